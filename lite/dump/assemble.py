@@ -1,0 +1,133 @@
+"""Turns the operator records of either format into a checked graph."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from lite.dump import limits
+from lite.dump.flatbuffer import Damaged, Table
+from lite.dump.naming import Namer
+from lite.dump.parameters import read_params
+from lite.dump.releases import Release
+from lite.dump.tensors import StoredTensor, decode
+from lite.errors import InvalidModel, quoted
+from lite.graph import Constant, DType, Graph, Input, Operator, Output
+from lite.graph.catalogue import INPUT, OPERATORS, REFUSED, SOURCES
+from lite.graph.model import Refusal
+
+
+class Record(NamedTuple):
+    """One operator, as both formats describe it."""
+
+    type: str
+    name: str | None
+    params_tag: int
+    params: Table | None
+    inputs: tuple[int, ...]
+    output_dtype: DType | None
+    tensors: list[StoredTensor]
+    blobs: list[Table]
+    output_count: int | None  # None where the file does not say
+    output_names: Sequence[str | None]
+
+
+def assemble(
+    records: Sequence[Record], outputs: Sequence[int], release: Release, compressed: bool
+) -> Graph:
+    _refuse_unknown(records)
+    namer = Namer()
+    inputs: list[Input] = []
+    constants: dict[int, Constant] = {}
+    operators: list[Operator] = []
+    names: dict[int, str] = {}
+    ids: dict[int, int] = {}
+    for position, record in enumerate(records):
+        first = len(names)
+        if any(variable >= first for variable in record.inputs):
+            raise Damaged(f"operator #{position} reads a variable that nothing has made")
+        if record.type in SOURCES:
+            held = _read_source(record, first, inputs, compressed)
+            constants.update(enumerate(held, first))
+            count, made_up = len(record.tensors), namer.source(record.type, held)
+        else:
+            params, count = _read_operator(record, release)
+            sources = [names[variable] for variable in record.inputs[:32]]
+            made_up = namer.operator(record.type, params, sources, count)
+            made = tuple(range(first, first + count))
+            operator = Operator(record.type, params, record.inputs, made, record.output_dtype)
+            operators.append(
+                _modernised(operator._replace(name=record.name or made_up, position=position))
+            )
+        if record.output_count not in (None, count):
+            raise Damaged(f"operator #{position} has {record.output_count} outputs, not {count}")
+        owner = record.name or made_up
+        for index in range(count):
+            given = record.output_names[index] if record.output_names else None
+            names[first + index] = given or (owner if count == 1 else f"{owner}:o{index}")
+            ids[first + index] = namer.latest_id + 1 + index
+    if any(variable not in names for variable in outputs):
+        raise Damaged("an output is a variable that nothing makes")
+    listed = tuple(Output(names[variable], variable) for variable in dict.fromkeys(outputs))
+    graph = Graph(tuple(inputs), constants, tuple(operators), listed, names, ids)
+    try:
+        graph.check()
+    except InvalidModel as error:
+        raise Damaged(str(error)) from None
+    return graph
+
+
+def _refuse_unknown(records: Sequence[Record]) -> None:
+    reasons = []
+    for position, record in enumerate(records):
+        if record.type not in OPERATORS and record.type not in SOURCES:
+            kind = quoted(record.type)[1:-1]
+            operator = Operator(kind, None, (), (), name=record.name or "", position=position)
+            reason = REFUSED.get(record.type, (0, "is a type that lite does not know"))[1]
+            loader = bytes(record.blobs[0].raw(0)[:200]) if record.blobs else b""
+            reasons.append(
+                (operator, reason.format(loader=quoted(loader.decode(errors="replace"))))
+            )
+    if reasons:
+        raise Refusal(reasons)
+
+
+def _read_source(
+    record: Record, variable: int, inputs: list[Input], compressed: bool
+) -> list[Constant]:
+    """The constants that the record holds. An input is added to `inputs` instead."""
+    if record.inputs or (len(record.tensors) != 1 and not record.type.startswith("Multiple")):
+        raise Damaged(f"a {record.type} must hold one tensor and read none")
+    if record.type != INPUT:
+        return [Constant(tensor.dtype, decode(tensor, compressed)) for tensor in record.tensors]
+    tensor = record.tensors[0]
+    if tensor.name is None:
+        raise Damaged("an input has no name")
+    elements = math.prod(size or 1 for size in tensor.shape)
+    limits.at_most(limits.INPUT_ELEMENTS, elements, "elements in an input")
+    default = decode(tensor, compressed) if len(tensor.data) else None
+    inputs.append(Input(tensor.name, variable, tensor.dtype, tensor.shape or (1,), default))
+    return []
+
+
+def _read_operator(record: Record, release: Release) -> tuple[Any, int]:
+    """The operator's parameters, and the number of its outputs."""
+    signature = OPERATORS[record.type]
+    if not signature.accepts(len(record.inputs)):
+        raise Damaged(f"a {record.type} has {len(record.inputs)} inputs")
+    params = None
+    if signature.params is not None:
+        params = read_params(signature.params, record.params_tag, record.params, release)
+    count = signature.output_count(params, len(record.inputs))
+    if record.type == "BatchNorm":
+        # Before 1.0 the running statistics were outputs in every mode.
+        count = (6 if release.number < (1, 0) else count) - release.batch_norm_shortfall
+    return params, count
+
+
+def _modernised(operator: Operator) -> Operator:
+    """Give a BatchNorm of any release today's outputs. The missing ones get unused numbers."""
+    if operator.type != "BatchNorm" or len(operator.outputs) % 2 == 0:
+        return operator
+    *statistics, result = operator.outputs
+    count = OPERATORS["BatchNorm"].output_count(operator.params, len(operator.inputs))
+    return operator._replace(outputs=(*statistics, -1 - result, result)[-count:])

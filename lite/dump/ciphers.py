@@ -1,0 +1,121 @@
+"""The built-in ciphers and the register of users' own. Plain bytes stay in memory."""
+
+import struct
+import threading
+from collections.abc import Callable
+
+from lite.dump import rc4
+from lite.errors import Error, InvalidInput, InvalidModel, quoted
+
+Bytes = bytes | bytearray | memoryview
+Decrypt = Callable[[memoryview, bytes], Bytes]
+
+_RC4_KEY = struct.pack("<QQ", 0x686B66676A65696C, 0x7A7B7D78797E7F7C)
+
+
+class _WrongKey(InvalidModel):
+    pass
+
+
+def looks_like_aes(data: memoryview) -> bool:
+    """An IV, whole blocks, and a plain length that fits them."""
+    padding = len(data) - 24 - int.from_bytes(data[-8:], "big")
+    return len(data) >= 40 and len(data) % 16 == 8 and 0 <= padding <= 16
+
+
+def _aes(data: memoryview, key: bytes) -> Bytes:
+    from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+
+    if not looks_like_aes(data):
+        raise InvalidModel("it is cut short, or was not encrypted with AES_default")
+    cipher = Cipher(algorithms.AES(_key_start(key, 32)), modes.CBC(bytes(data[:16])))
+    plain = memoryview(cipher.decryptor().update(data[16:-8]))
+    return plain[: int.from_bytes(data[-8:], "big")]
+
+
+def _key_start(key: bytes, size: int) -> bytes:
+    if len(key) < size:
+        raise InvalidInput(f"the cipher needs a key of {size} bytes, and its key has {len(key)}")
+    return key[:size]
+
+
+def _rc4_parts(data: memoryview, key: bytes) -> tuple[memoryview, int, int]:
+    if len(data) < 16 or len(data) % 8:
+        raise InvalidModel("it is cut short, or was not encrypted with an RC4 cipher")
+    hash_key, stream_key = struct.unpack("<QQ", _key_start(key, 16))
+    return memoryview(bytearray(data)), hash_key, stream_key
+
+
+def _fast_rc4(data: memoryview, key: bytes) -> Bytes:
+    work, hash_key, stream_key = _rc4_parts(data, key)
+    body = work[:-8]
+    if rc4.digest(body, hash_key) != int.from_bytes(work[-8:], "little"):
+        raise _WrongKey
+    rc4.apply_stream(body, stream_key)
+    return body
+
+
+def _double_rc4(data: memoryview, key: bytes) -> Bytes:
+    work, hash_key, stream_key = _rc4_parts(data, key)
+    rc4.apply_stream(work, stream_key)
+    body = work[:-8]
+    inner_key = int.from_bytes(work[-8:], "little") ^ rc4.digest(body, hash_key)
+    rc4.apply_stream(body, inner_key)
+    if rc4.digest(body, hash_key) != inner_key:
+        raise _WrongKey
+    return body
+
+
+_lock = threading.Lock()
+_ciphers: dict[str, tuple[Decrypt, bytes]] = {
+    "AES_default": (_aes, bytes(range(32))),
+    "RC4_default": (_double_rc4, _RC4_KEY),
+    "SIMPLE_FAST_RC4_default": (_fast_rc4, _RC4_KEY),
+}
+
+
+def names() -> str:
+    return ", ".join(list(_ciphers))
+
+
+def register_cipher(name: str, decrypt: Decrypt, key: bytes = b"") -> None:
+    """Let models name a cipher of your own. `decrypt(data, key)` returns the plain bytes."""
+    with _lock:
+        if name in _ciphers:
+            raise InvalidInput(f"the decryption method {quoted(name)} is already registered")
+        _ciphers[name] = (decrypt, bytes(key))
+
+
+def update_cipher(name: str, *, decrypt: Decrypt | None = None, key: bytes | None = None) -> None:
+    """Replace the key or the function of a registered or built-in cipher, for later loads."""
+    with _lock:
+        if name not in _ciphers:
+            raise InvalidInput(f"there is no decryption method {quoted(name)}; there are {names()}")
+        old_decrypt, old_key = _ciphers[name]
+        _ciphers[name] = (decrypt or old_decrypt, old_key if key is None else bytes(key))
+
+
+def wrong_key(name: str) -> InvalidModel:
+    return InvalidModel(
+        f"decrypting it with {quoted(name)} gives no model: the key or the method is wrong, "
+        "or the file is damaged"
+    )
+
+
+def decrypt(data: memoryview, name: str) -> memoryview:
+    if name == "NONE":
+        return data
+    if name not in _ciphers:
+        raise InvalidModel(
+            f"it needs the decryption method {quoted(name)}, which is not registered. "
+            f"Registered are {names()}"
+        )
+    function, key = _ciphers[name]
+    try:
+        return memoryview(function(data, key)).cast("B").toreadonly()
+    except _WrongKey:
+        raise wrong_key(name) from None
+    except Error:
+        raise
+    except Exception as error:
+        raise InvalidModel(f"the decryption method {quoted(name)} failed: {error!r}") from error

@@ -1,0 +1,49 @@
+"""MegEngine's element types."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+# A quantized type's least and greatest stored number, and the numpy type that holds it.
+_QUANTIZED = {
+    "qint4": (-8, 7, "int8"),
+    "quint4": (0, 15, "uint8"),
+    "qint8": (-128, 127, "int8"),
+    "quint8": (0, 255, "uint8"),
+    "qint16": (-(2**15), 2**15 - 1, "int16"),
+    "qint32": (-(2**31), 2**31 - 1, "int32"),
+}
+_PLAIN = ("float32", "float16", "int32", "int16", "int8", "uint16", "uint8", "bool")
+NAMES = frozenset([*_PLAIN, "bfloat16", *_QUANTIZED])
+
+
+class DType(NamedTuple):
+    """A stored number `q` of a quantized type stands for `(q - zero_point) * scale`."""
+
+    name: str
+    scale: float = 1.0
+    zero_point: int = 0
+
+    @property
+    def quantized(self) -> bool:
+        return self.name in _QUANTIZED
+
+    @property
+    def limits(self) -> tuple[int, int]:
+        """The range of a quantized type's stored numbers."""
+        return _QUANTIZED[self.name][:2]
+
+    @property
+    def numpy(self) -> np.dtype[Any]:
+        """The type of the arrays that hold such values: 4 bits take a byte, bfloat16 a float."""
+        if self.quantized:
+            return np.dtype(_QUANTIZED[self.name][2])
+        return np.dtype("float32" if self.name == "bfloat16" else self.name)
+
+
+FLOAT32 = DType("float32")
+FLOAT16 = DType("float16")
+INT32 = DType("int32")
