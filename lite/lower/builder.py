@@ -1,0 +1,211 @@
+"""Collects ONNX nodes. It knows each value's type and rank, folds what is known, and makes equal
+nodes once. Nodes that no output needs are dropped at the end, so making one costs nothing."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from lite.graph import Operator
+from lite.graph.dtypes import Array
+from lite.lower import protos
+from lite.lower.faults import Mismatch
+from lite.lower.folding import fold
+from lite.lower.protos import Node
+from lite.lower.value import BOOL, FLOAT, INT32, INT64, Operand, Size, Sizes, Value, shown
+from lite.program import Target
+
+MAX_ELEMENTS = 2**40
+
+# An operand of a node: a value; a number, of the first value's type; sizes; an array; or nothing.
+Argument = Value | float | Sequence[Size] | Array | np.generic | None
+Shape = Sequence[Size | None]  # None: a size that only the result will tell
+Type = tuple[np.dtype[Any], Shape]
+
+_COMPARISONS = ("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual")
+
+
+class Builder:
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.operator = Operator("", None, (), ())  # the one being lowered
+        self.nodes: list[Node] = []
+        self.checks: list[tuple[Value, float, str, Operator]] = []
+        self._made: dict[Any, tuple[Value, ...]] = {}
+        self._count = 0
+
+    def _new(self, dtype: np.dtype[Any]) -> Value:
+        self._count += 1
+        return Value(self, f"op{self.operator.position}_{self._count}", dtype)
+
+    def input(self, dtype: np.dtype[Any], shape: Shape) -> Value:
+        value = self._new(dtype)
+        self._set_shape(value, shape)
+        return value
+
+    def const(self, contents: Any, dtype: Any = None) -> Value:
+        array = np.asarray(contents, dtype)
+        key = (array.dtype, array.shape, array.tobytes()) if array.size <= 16 else None
+        if key in self._made:
+            return self._made[key][0]
+        value = self._new(array.dtype)
+        value.const, value.shape = array, array.shape
+        if key:
+            self._made[key] = (value,)
+        return value
+
+    def size(self, size: Size) -> Value:
+        return size if isinstance(size, Value) else self.const(size, INT64)
+
+    def real(self, size: Size, dtype: np.dtype[Any] = FLOAT) -> Value:
+        return self.size(size).cast(dtype)
+
+    def vector(self, sizes: Sequence[Size]) -> Value:
+        """The sizes as one int64 tensor."""
+        items = tuple(known(size) for size in sizes)
+        if all(isinstance(size, int) for size in items):
+            return self.const(items, INT64)
+        parts = [self.op("Unsqueeze", self.size(size), [0], shape=(1,)) for size in items]
+        vector = self.op("Concat", *parts, axis=0, shape=(len(parts),))
+        vector.items = items
+        return vector
+
+    def op(
+        self,
+        op: str,
+        *arguments: Argument,
+        shape: Shape | None = None,
+        dtype: np.dtype[Any] | None = None,
+        **attributes: Any,
+    ) -> Value:
+        """Add a node with one result. ONNX infers its type, unless `shape` states it; the
+        element type is then `dtype`, or the first operand's."""
+        inputs = self._operands(arguments)
+        if shape is None:
+            return self._node(op, inputs, attributes, None, 1)[0]
+        dtype = dtype or next(value.dtype for value in inputs if value is not None)
+        return self._node(op, inputs, attributes, [(dtype, shape)], 1)[0]
+
+    def ops(
+        self, op: str, results: int | Sequence[Type], *arguments: Argument, **attributes: Any
+    ) -> tuple[Value, ...]:
+        """Add a node with several results, given by their number or their types."""
+        inputs = self._operands(arguments)
+        if isinstance(results, int):
+            return self._node(op, inputs, attributes, None, results)
+        return self._node(op, inputs, attributes, results, len(results))
+
+    def elementwise(self, op: str, *operands: Operand, **attributes: Any) -> Value:
+        """A broadcasting operator. For Where, the condition comes first."""
+        skip = int(op == "Where")
+        dtypes = {x.dtype for x in operands[skip:] if isinstance(x, Value)} or {FLOAT}
+        if len(dtypes) > 1 and dtypes != {INT32, INT64}:
+            raise Mismatch(f"its operands mix {' and '.join(sorted(d.name for d in dtypes))}")
+        dtype = dtypes.pop() if len(dtypes) == 1 else INT64
+        values = [x if isinstance(x, Value) else self.const(x, dtype) for x in operands]
+        values[skip:] = [value.cast(dtype) for value in values[skip:]]
+        shape = broadcast_shape([value.shape for value in values])
+        dtype = BOOL if op in _COMPARISONS else dtype
+        return self._node(op, tuple(values), attributes, [(dtype, shape)], 1)[0]
+
+    def host(
+        self, function: Callable[..., Any], inputs: Sequence[Value], results: Sequence[Type]
+    ) -> tuple[Value, ...]:
+        """Run a numpy function between two sessions. Such a program cannot be exported."""
+        return self._append("", tuple(inputs), {}, results, function)
+
+    def check(self, figure: Value, limit: float, message: str) -> None:
+        """Fail any run in which the scalar `figure` is not between 0 and `limit`."""
+        self.checks.append((figure.cast(FLOAT), limit, message, self.operator))
+
+    def require(self, condition: Value | bool, message: str) -> None:
+        """Refuse now if the scalar `condition` is known to be false; else fail such a run."""
+        if isinstance(condition, Value) and condition.const is None:
+            self.check(~condition, 0, message)
+        elif not condition:
+            raise Mismatch(message)
+
+    def _operands(self, arguments: Sequence[Argument]) -> tuple[Value | None, ...]:
+        def convert(argument: Argument) -> Value | None:
+            if argument is None or isinstance(argument, Value):
+                return argument
+            if isinstance(argument, np.ndarray | np.generic):
+                return self.const(argument)
+            if isinstance(argument, int | float):
+                first = next((a.dtype for a in arguments if isinstance(a, Value)), INT64)
+                return self.const(argument, first)
+            return self.vector(argument)
+
+        return tuple(map(convert, arguments))
+
+    def _node(
+        self,
+        op: str,
+        inputs: tuple[Value | None, ...],
+        attributes: dict[str, Any],
+        types: Sequence[Type] | None,
+        count: int,
+    ) -> tuple[Value, ...]:
+        names = tuple(None if value is None else value.name for value in inputs)
+        key = (op, names, repr(attributes), types[0][0] if types else None, count)
+        if key in self._made and not op.startswith("Random"):
+            return self._made[key]
+        types = types or protos.infer(op, inputs, count, attributes)
+        dtype, shape = types[0][0], [known(size) for size in types[0][1] if size is not None]
+        if any(isinstance(size, int) and size < 0 for size in shape):
+            raise Mismatch(f"its result would have the shape {shown(tuple(shape))}")
+        elements = math.prod(size for size in shape if isinstance(size, int))
+        if elements > MAX_ELEMENTS:
+            raise Mismatch(f"its result would have {elements:,} elements")
+        operands = [v.const for v in inputs if v is not None and v.const is not None]
+        folded = None
+        if len(operands) == len(inputs) and len(shape) == len(types[0][1]):
+            folded = fold(op, operands, attributes, dtype, elements)
+        if folded is not None:
+            self._made[key] = (self.const(folded),)
+        else:
+            if op == "Cast":
+                attributes = {"to": protos.element_type(dtype)}
+            self._made[key] = self._append(op, inputs, attributes, types)
+        return self._made[key]
+
+    def _append(
+        self,
+        op: str,
+        inputs: tuple[Value | None, ...],
+        attributes: dict[str, Any],
+        types: Sequence[Type],
+        host: Callable[..., Any] | None = None,
+    ) -> tuple[Value, ...]:
+        outputs = tuple(self._new(dtype) for dtype, _ in types)
+        self.nodes.append(Node(op, inputs, outputs, attributes, self.operator.position, host))
+        for value, (_, shape) in zip(outputs, types, strict=True):
+            self._set_shape(value, shape)
+        return outputs
+
+    def _set_shape(self, value: Value, shape: Shape) -> None:
+        def measured(axis: int) -> Value:
+            whole = self.op("Shape", value, shape=(len(shape),), dtype=INT64)
+            return self.op("Gather", whole, axis, axis=0, shape=())
+
+        value.shape = tuple(
+            measured(axis) if size is None else known(size) for axis, size in enumerate(shape)
+        )
+
+
+def known(size: Size) -> Size:
+    """The size as a number, where it is one."""
+    return size if isinstance(size, Value) and size.const is None else int(size)
+
+
+def broadcast_shape(shapes: Sequence[Sizes]) -> list[Size | None]:
+    result: list[Size | None] = []
+    for axis in range(-max(map(len, shapes)), 0):
+        sizes = {shape[axis] for shape in shapes if len(shape) >= -axis} - {1}
+        numbers = {size for size in sizes if isinstance(size, int)}
+        if len(numbers) > 1:
+            raise Mismatch(f"the shapes {' and '.join(map(shown, shapes))} do not broadcast")
+        candidates = numbers or sizes or {1}
+        result.append(next(iter(candidates)) if len(candidates) == 1 else None)
+    return result

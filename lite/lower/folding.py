@@ -1,0 +1,91 @@
+"""Computes operators of known operands while the program is built.
+
+That gives shapes their numbers, and rearranges weights once. ONNX Runtime folds what is left.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from lite.graph.dtypes import Array
+from lite.lower.faults import Mismatch
+
+_GROWTH = 4096  # a result may have this many elements more than its operands
+
+
+def _divide(x: Array, y: Array) -> Any:
+    return x / y if x.dtype.kind == "f" else (x - np.fmod(x, _nonzero(y))) // y
+
+
+def _nonzero(divisor: Array) -> Array:
+    if not divisor.all():
+        raise Mismatch("an integer is divided by zero")
+    return divisor
+
+
+def _slice(x: Array, starts: Array, ends: Array, axes: Array, steps: Array) -> Any:
+    index = [slice(None)] * x.ndim
+    for axis, *bounds in zip(*(part.tolist() for part in (axes, starts, ends, steps)), strict=True):
+        index[axis] = slice(*bounds)
+    return x[tuple(index)]
+
+
+def _reduction(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda x, axes, keepdims: function(x, tuple(axes), keepdims=bool(keepdims))
+
+
+_RULES: dict[str, Callable[..., Any]] = {
+    "Abs": np.abs,
+    "Add": np.add,
+    "And": np.logical_and,
+    "Cast": lambda x: x,
+    "Ceil": np.ceil,
+    "Clip": np.clip,
+    "Concat": lambda *parts, axis: np.concatenate(parts, axis),
+    "Div": _divide,
+    "Equal": np.equal,
+    "Expand": lambda x, shape: np.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(shape))),
+    "Floor": np.floor,
+    "Gather": lambda x, index, axis: np.take(x, index, axis),
+    "Greater": np.greater,
+    "GreaterOrEqual": np.greater_equal,
+    "Less": np.less,
+    "LessOrEqual": np.less_equal,
+    "Max": np.maximum,
+    "Min": np.minimum,
+    "Mod": lambda x, y, fmod=0: np.fmod(x, y) if fmod else np.mod(x, _nonzero(y)),
+    "Mul": np.multiply,
+    "Neg": np.negative,
+    "Not": np.logical_not,
+    "Or": np.logical_or,
+    "Pow": np.power,
+    "Range": np.arange,
+    "ReduceProd": _reduction(np.prod),
+    "ReduceSum": _reduction(np.sum),
+    "Relu": lambda x: np.maximum(x, 0),
+    "Reshape": lambda x, shape, allowzero: x.reshape(shape),
+    "Round": np.rint,
+    "Sign": np.sign,
+    "Sin": np.sin,
+    "Slice": _slice,
+    "Sqrt": np.sqrt,
+    "Sub": np.subtract,
+    "Transpose": lambda x, perm: x.transpose(perm),
+    "Unsqueeze": lambda x, axes: np.expand_dims(x, tuple(axes)),
+    "Where": np.where,
+}
+
+
+def fold(
+    op: str,
+    operands: Sequence[Array],
+    attributes: Mapping[str, Any],
+    dtype: np.dtype[Any],
+    elements: int,
+) -> Array | None:
+    """The result, which has `elements` elements; None where it is better computed later."""
+    if op not in _RULES or elements > sum(operand.size for operand in operands) + _GROWTH:
+        return None
+    with np.errstate(all="ignore"):
+        return np.asarray(_RULES[op](*operands, **attributes)).astype(dtype, copy=False)

@@ -1,0 +1,107 @@
+"""Pooling and its gradients, in NCHW."""
+
+from typing import Any
+
+from lite.graph import params
+from lite.lower import arrays as a
+from lite.lower import maths as m
+from lite.lower import quantization as q
+from lite.lower.builder import Builder
+from lite.lower.faults import Mismatch
+from lite.lower.ops.convolution import Geometry
+from lite.lower.registry import lowers
+from lite.lower.value import DOUBLE, FLOAT, INT8, INT32, Sizes, Value
+
+
+def _pool(x: Value, p: params.Pooling) -> Value:
+    geometry, kernel = Geometry.of(p), (p.window_h, p.window_w)
+    if p.pad_h >= p.window_h or p.pad_w >= p.window_w:
+        raise Mismatch("its padding is as large as its window")
+    settings: dict[str, Any] = {"kernel_shape": kernel, "strides": geometry.strides}
+    settings |= {"pads": geometry.padding * 2, "shape": (*x.shape[:2], *geometry.output(x, kernel))}
+    if p.mode != "MAX":
+        include = int(p.mode == "AVERAGE")
+        means = x.b.op("AveragePool", _summable(x), count_include_pad=include, **settings)
+        return _stored_mean(means, x, p.mode)
+    if x.is_float or x.dtype.itemsize == 1:
+        return x.b.op("MaxPool", x, **settings)
+    return x.b.op("MaxPool", x.cast(DOUBLE), **settings).cast(x.dtype)
+
+
+def _summable(x: Value) -> Value:
+    return q.centered(x) if x.quantized else x.cast(FLOAT)
+
+
+def _stored_mean(means: Value, x: Value, mode: str) -> Value:
+    """Quantized means are rounded, and most integer ones truncated."""
+    if x.is_float:
+        return means
+    # The factor undoes a division that fell just short of a whole number or a half.
+    means = (means + x.model_dtype.zero_point) * (1 + 2**-21)
+    if x.quantized:
+        return q.from_steps(means, x.model_dtype._replace(zero_point=0))
+    rounds = x.dtype == INT8 and mode == "AVERAGE_COUNT_EXCLUDE_PADDING"
+    return (m.round_away(means) if rounds else means).cast(INT32).cast(x.dtype)
+
+
+@lowers("Pooling", operands="stored")
+def pooling(b: Builder, p: params.Pooling, x: Value) -> Value:
+    return _pool(x, p)
+
+
+def _adaptive_window(x: Value, shape: Value) -> tuple[Sizes, Sizes]:
+    """One size and stride for all windows, unlike other frameworks."""
+    wanted = a.as_sizes(shape, 1 if shape.shape == (1,) else 2)
+    kernel, strides = [], []
+    for size, count in zip(a.dims(x, 4)[2:], (wanted * 2)[:2], strict=True):
+        if count != 1:
+            fits = (x.b.size(count) > 0) & (x.b.size(count) <= size)
+            x.b.require(fits, "its output is empty, or larger than its input")
+        strides.append(size // count)
+        kernel.append(size - (count - 1) * strides[-1] if count != 1 else size)
+    return tuple(kernel), tuple(strides)
+
+
+@lowers("AdaptivePooling", operands="stored")
+def adaptive_pooling(b: Builder, p: params.AdaptivePooling, x: Value, shape: Value) -> Value:
+    kernel, strides = _adaptive_window(x, shape)
+    if kernel == x.shape[2:] and p.mode != "MAX":
+        means = b.op("GlobalAveragePool", _summable(x), shape=(*x.shape[:2], 1, 1))
+        return _stored_mean(means, x, p.mode)
+    if all(isinstance(size, int) for size in (*kernel, *strides)):
+        return _pool(x, params.Pooling(p.mode, 0, 0, *map(int, (*strides, *kernel)), p.format))  # type: ignore[arg-type]
+    windows = a.sliding(x, kernel, strides, (0, 0), (1, 1))
+    if p.mode == "MAX":
+        wide = windows if x.is_float else windows.cast(INT32)
+        return m.reduce("Max", wide, (4, 5), keep=False).cast(x.dtype)
+    means = m.reduce("Mean", _summable(windows.standing_for(x.kind)), (4, 5), keep=False)
+    return _stored_mean(means, x, p.mode)
+
+
+def _gradient(
+    mode: str, x: Value, y: Value, dy: Value, kernel: Sizes, strides: Sizes, padding: Sizes
+) -> Value:
+    def windows(t: Value) -> Value:
+        return a.sliding(t, kernel, strides, padding, (1, 1))
+
+    share = a.unsqueeze(dy, 4, 5)
+    if mode == "MAX":  # every element that ties gets the whole gradient
+        share = a.where(windows(x).eq(a.unsqueeze(y, 4, 5)), share, 0)
+    elif mode == "AVERAGE":
+        share = share / x.b.real(a.product(kernel))
+    else:
+        share = share / m.total(windows(a.full(x.b, x.shape[2:], 1, FLOAT)), 2, 3, keep=True)
+    return a.adjoint(windows, a.dims(x, 4), share)
+
+
+@lowers("PoolingBackward")
+def pooling_backward(b: Builder, p: params.Pooling, x: Value, y: Value, dy: Value) -> Value:
+    strides, padding, _ = Geometry.of(p)
+    return _gradient(p.mode, x, y, dy, (p.window_h, p.window_w), strides, padding)
+
+
+@lowers("AdaptivePoolingBackward")
+def adaptive_pooling_backward(
+    b: Builder, p: params.AdaptivePooling, x: Value, shape: Value, y: Value, dy: Value
+) -> Value:
+    return _gradient(p.mode, x, y, dy, *_adaptive_window(x, shape), (0, 0))

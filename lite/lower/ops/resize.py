@@ -1,0 +1,169 @@
+"""Resizing. NHWC images of 1 or 3 channels follow OpenCV, with its fixed-point arithmetic."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lite.graph import params
+from lite.lower import arrays as a
+from lite.lower import maths as m
+from lite.lower import pixels, sampling
+from lite.lower.builder import Builder
+from lite.lower.faults import Unsupported
+from lite.lower.registry import lowers
+from lite.lower.sampling import Taps, channels_first, channels_last
+from lite.lower.value import DOUBLE, FLOAT, INT32, UINT8, Size, Value
+
+_ONE = 2**11  # of OpenCV's fixed-point weights
+
+
+def _clamped(interpolation: str, whole: Value, part: Value, size: Size) -> Taps:
+    index = m.clip(sampling.neighbours(interpolation, whole), 0, size - 1)
+    return Taps(index, sampling.weights(interpolation, part))
+
+
+def _taps(b: Builder, interpolation: str, size: Size, wanted: Size) -> Taps:
+    scale, places = b.real(wanted) / b.real(size), a.arange(b, wanted).cast(FLOAT)
+    at = places / scale if interpolation == "NEAREST" else (places + 0.5) / scale - 0.5
+    return _clamped(interpolation, m.floor(at), at - m.floor(at), size)
+
+
+def _mix(x: Value, axis: int, taps: Taps) -> Value:
+    terms = zip(a.unstack(taps.index, 0), a.unstack(taps.weight, 0), strict=True)
+    return m.added(a.take(x, axis, i) * a.along(w, axis, x.rank).cast(x.dtype) for i, w in terms)
+
+
+def _onnx_resize(x: Value, sizes: Sequence[Size], **settings: object) -> Value:
+    shape = (*x.shape[:2], *sizes)
+    return x.b.op("Resize", x, None, None, shape, shape=shape, **settings)
+
+
+def _nearest(x: Value, sizes: Sequence[Size]) -> Value:
+    factors = [
+        n / o if isinstance(n, int) and isinstance(o, int) and o else 0
+        for n, o in zip(sizes, x.shape[2:], strict=True)
+    ]
+    if x.is_float and all(factor in (1, 2, 4, 8, 16, 32) for factor in factors):
+        settings = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+        return _onnx_resize(x, sizes, mode="nearest", **settings)
+    for axis, size in enumerate(sizes, 2):
+        x = a.take(x, axis, a.flatten(_taps(x.b, "NEAREST", x.shape[axis], size).index))
+    return x
+
+
+def _planar(x: Value, interpolation: str, sizes: Sequence[Size]) -> Value:
+    if interpolation == "NEAREST":
+        return _nearest(x, sizes)
+    if interpolation not in ("LINEAR", "CUBIC"):
+        raise Unsupported(f"MegEngine defines no {interpolation} in this layout")
+    if interpolation == "LINEAR":
+        return pixels.stored_like(_onnx_resize(pixels.numbers(x), sizes, mode="linear"), x)
+    y = pixels.numbers(x)
+    for axis, size in enumerate(sizes, 2):
+        y = _mix(y, axis, _taps(x.b, interpolation, x.shape[axis], size))
+    return pixels.stored_like(y, x)
+
+
+def _step(b: Builder, size: Size, wanted: Size) -> Value:
+    return 1 / (b.real(wanted, DOUBLE) / b.real(size, DOUBLE))
+
+
+def _opencv_taps(b: Builder, interpolation: str, size: Size, wanted: Size) -> Taps:
+    places, step = a.arange(b, wanted).cast(DOUBLE), _step(b, size, wanted)
+    if interpolation == "LINEAR":
+        at = (places.cast(FLOAT) + 0.5) * (1 / (b.real(wanted) / b.real(size))) - 0.5
+    elif interpolation in ("CUBIC", "LANCZOS4"):
+        at = ((places + 0.5) * step - 0.5).cast(FLOAT)
+    else:  # AREA, when it enlarges, is linear across the pixels' edges alone
+        whole = m.floor(places * step)
+        growth = b.real(wanted, DOUBLE) / b.real(size, DOUBLE)
+        part = m.relu(((places + 1) - (whole + 1) * growth).cast(FLOAT))
+        kind = "LINEAR" if interpolation == "AREA" else "NEAREST"
+        return _clamped(kind, whole, part - m.floor(part), size)
+    return _clamped(interpolation, m.floor(at), at - m.floor(at), size)
+
+
+def _area_matrix(size: int, wanted: int) -> np.ndarray:
+    """How much of each source pixel lies in each result pixel. Slivers are dropped."""
+    edges = np.arange(wanted + 1) * (1 / (wanted / size))
+    low, high, pixel = edges[:-1, None], edges[1:, None], np.arange(size)
+    overlap = np.minimum(high, pixel + 1) - np.maximum(low, pixel)
+    return (np.where(overlap > 1e-3, overlap, 0) / (np.minimum(high, size) - low)).astype(FLOAT)
+
+
+def _shrink_by_area(x: Value, sizes: Sequence[int]) -> Value:
+    rows, columns = (
+        x.b.const(_area_matrix(int(n), o)) for n, o in zip(x.shape[1:3], sizes, strict=True)
+    )
+    y = channels_last(m.matmul(rows, m.matmul(channels_first(x.cast(FLOAT)), m.swapped(columns))))
+    if x.is_float:
+        return y
+    halves = tuple(x.shape[1:3]) == tuple(2 * size for size in sizes)
+    return m.clip(m.floor(y + 0.5) if halves else y.apply("Round"), 0, 255).cast(UINT8)
+
+
+def _opencv(x: Value, interpolation: str, sizes: Sequence[Size]) -> Value:
+    if interpolation == "AREA" and x.shape[1] >= int(sizes[0]) and x.shape[2] >= int(sizes[1]):
+        return _shrink_by_area(x, [int(size) for size in sizes])
+    rows, columns = (
+        _opencv_taps(x.b, interpolation, *n) for n in zip(x.shape[1:3], sizes, strict=True)
+    )
+    if interpolation == "NEAREST":
+        return a.take(a.take(x, 1, a.flatten(rows.index)), 2, a.flatten(columns.index))
+    if x.is_float:
+        return _mix(_mix(x, 2, columns), 1, rows)
+
+    def fixed(taps: Taps) -> Taps:
+        if interpolation != "LINEAR":
+            return Taps(taps.index, (taps.weight * _ONE).apply("Round").cast(INT32))
+        second = (a.take(taps.weight, 0, 1) * _ONE).cast(INT32)
+        return Taps(taps.index, a.stack([_ONE - second, second], 0))
+
+    wide, rows = _mix(x.cast(INT32), 2, fixed(columns)), fixed(rows)
+    if interpolation == "AREA":
+        parts = [
+            Taps(a.window(rows.index, 0, i, 1), a.window(rows.weight, 0, i, 1)) for i in (0, 1)
+        ]
+        return ((m.added(_mix(wide / 16, 1, part) / 2**16 for part in parts) + 2) / 4).cast(UINT8)
+    half = 0 if interpolation == "LINEAR" else _ONE**2 // 2  # on x86 the linear kernel truncates
+    return m.clip((_mix(wide, 1, rows) + half) / _ONE**2, 0, 255).cast(UINT8)
+
+
+def follows_opencv(x: Value, format: str, channels: tuple[int, ...]) -> bool:
+    plain = format == "NHWC" and x.kind is None and x.dtype in (FLOAT, UINT8)
+    return plain and int(a.dims(x, 4)[3]) in channels
+
+
+@lowers("Resize", operands="stored")
+def resize(b: Builder, p: params.Resize, x: Value, shape: Value) -> Value:
+    height, width = a.as_sizes(shape, 2)
+    a.dims(x, 4)
+    if p.format == "NCHW":
+        return _planar(x, p.interpolation, (height, width))
+    if p.format != "NHWC":
+        raise Unsupported(f"format {p.format} is not supported")
+    if follows_opencv(x, p.format, (1, 3)):
+        return _opencv(x, p.interpolation, (height, width))
+    interpolation = "NEAREST" if p.interpolation == "NEAREST" else "LINEAR"  # as MegEngine does
+    planes = channels_first(x).standing_for(x.kind)
+    return channels_last(_planar(planes, interpolation, (height, width)))
+
+
+@lowers("ResizeBackward")
+def resize_backward(b: Builder, p: params.Resize, dy: Value, x: Value) -> Value:
+    for axis in (2, 3) if p.format == "NCHW" else (1, 2):
+        index, weight = _taps(b, p.interpolation, a.dims(x, 4)[axis], dy.shape[axis])
+        hits = a.unsqueeze(index, -1).eq(a.arange(b, x.shape[axis]))
+        matrix = m.total(a.where(hits, a.unsqueeze(weight, -1), 0), 0)
+        dy = a.move_axis(m.matmul(a.move_axis(dy, axis, -1), matrix), -1, axis)
+    return dy
+
+
+@lowers("Resize3D")
+def resize_3d(b: Builder, p: params.Resize3D, x: Value, shape: Value) -> Value:
+    if (p.format, p.interpolation) != ("NCDHW", "LINEAR"):
+        raise Unsupported("MegEngine defines only LINEAR in NCDHW")
+    a.dims(x, 5)
+    corners = "align_corners" if p.align_corners else "half_pixel"
+    sizes = a.as_sizes(shape, 3)
+    return _onnx_resize(x, sizes, mode="linear", coordinate_transformation_mode=corners)

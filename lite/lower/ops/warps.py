@@ -1,0 +1,216 @@
+"""Geometric warps and their gradients.
+
+NHWC images of up to 3 channels follow OpenCV, which snaps coordinates to 1/32 of a pixel.
+"""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from lite.graph import params
+from lite.graph.dtypes import Array
+from lite.lower import arrays as a
+from lite.lower import maths as m
+from lite.lower import pixels, sampling
+from lite.lower import quantization as q
+from lite.lower.builder import Builder
+from lite.lower.faults import Mismatch, Unsupported
+from lite.lower.ops.layouts import packed
+from lite.lower.ops.resize import follows_opencv
+from lite.lower.registry import lowers
+from lite.lower.sampling import Sampler, Taps, channels_first, channels_last
+from lite.lower.value import DOUBLE, FLOAT, INT32, INT64, UINT8, Sizes, Value, differ, shown
+
+_STEPS = 32  # OpenCV's positions within a pixel
+_ONE = 2**15  # of its fixed-point weights
+
+
+def _image(x: Value, format: str) -> Value:
+    a.dims(x, 4)
+    if not format.startswith(("NHWC", "NCHW")) or format in ("NHWCD4", "NCHW4"):
+        raise Unsupported(f"format {format} is not supported")
+    return x if format.startswith("NHWC") else channels_last(x).standing_for(x.kind)
+
+
+def _items(image: Value, count: Any, chosen: Value | None = None) -> Value:
+    if chosen is not None:
+        return a.reshape(sampling.checked_items(chosen, image.shape[0]), (count, 1, 1))
+    matches = a.equal(image.b, image.shape[0], count)
+    image.b.require(matches, "it needs one transform for each image")
+    return a.arange(image.b, count, 0, 3)
+
+
+def _terms(matrix: Value, sizes: Sizes, dtype: Any) -> list[tuple[Value, Value, Value]]:
+    """For each row of the matrices: its products with the column, the row and 1."""
+    shape = (a.dims(matrix, 3)[0], 2 if matrix.b.operator.type == "WarpAffine" else 3, 3)
+    if any(map(differ, matrix.shape, shape)):
+        raise Mismatch(f"{shown(matrix.shape)} is no batch of {shape[1]}x3 transforms")
+    row, column = (
+        a.arange(matrix.b, size, axis, 3).cast(dtype) for axis, size in enumerate(sizes, 1)
+    )
+    terms = []
+    for line in a.unstack(a.reshape(matrix.cast(dtype), shape), 1):
+        by_x, by_y, alone = (a.unsqueeze(entry, 1, 2) for entry in a.unstack(line, 1))
+        terms.append((by_x * column, by_y * row, alone))
+    return terms
+
+
+def _projected(matrix: Value, sizes: Sizes) -> tuple[Value, Value, Value | int]:
+    """The source's x and y for each result pixel, and what they were divided by."""
+    x, y, *depth = (m.added(terms) for terms in _terms(matrix, sizes, FLOAT))
+    return (x / depth[0], y / depth[0], depth[0]) if depth else (x, y, 1)
+
+
+def _linear_sampler(image: Value, items: Value, x: Value, y: Value, border: str) -> Sampler:
+    return Sampler(
+        image.shape, items, sampling.taps("LINEAR", y), sampling.taps("LINEAR", x), border
+    )
+
+
+def _finite(x: Value, otherwise: float) -> Value:
+    return a.where(abs(x) < math.inf, x, otherwise)
+
+
+def _snapped(matrix: Value, sizes: Sizes, steps: int) -> list[Value]:
+    """OpenCV's source x and y, as whole numbers of `steps` to a pixel."""
+
+    def whole(x: Value) -> Value:
+        return m.clip(x, -(2**31), 2**31 - 1).apply("Round").cast(INT64)
+
+    rows = _terms(matrix, sizes, DOUBLE)
+    if len(rows) == 2:  # affine: in 1024ths first
+        unit = 1024 // steps
+        return [(whole(x * 1024) + whole((y + c) * 1024) + unit // 2) // unit for x, y, c in rows]
+    x, y, depth = (m.added(terms[::-1]) for terms in rows)
+    factor = a.where(depth.eq(0), 0, steps / depth)
+    return [whole(x * factor), whole(y * factor)]
+
+
+@functools.cache
+def _fixed_weights(interpolation: str, line: bytes) -> Array:
+    """OpenCV's integer weights by (y tap, x tap, position), each set mended to sum to one."""
+    count = sampling.TAPS[interpolation]
+    along = np.frombuffer(line, FLOAT).reshape(count, _STEPS).T
+    products = along[:, None, :, None] * along[None, :, None, :] * np.float32(_ONE)
+    table = np.minimum(np.rint(products), _ONE - 1).reshape(-1, count, count)
+    for weights in table:
+        middle = weights[count // 2 : count // 2 + 2, count // 2 : count // 2 + 2]
+        excess = weights.sum() - _ONE
+        middle.flat[middle.argmax() if excess < 0 else middle.argmin()] -= excess
+    return table.transpose(1, 2, 0)
+
+
+def _opencv_warp(p: Any, image: Value, items: Value, matrix: Value, sizes: Sizes) -> Value:
+    b, interpolation = image.b, p.interpolation
+    if interpolation not in sampling.TAPS:
+        raise Unsupported(f"MegEngine defines no {interpolation} warp")
+    steps = 1 if interpolation == "NEAREST" else _STEPS
+    line = sampling.weights(interpolation, b.const(np.arange(_STEPS) / _STEPS, FLOAT))
+    x, y = _snapped(matrix, sizes, steps)
+    taps = [
+        Taps(
+            sampling.neighbours(interpolation, m.clip(at // steps, -(2**15), 2**15 - 1)),
+            a.take(line, 1, at % steps),
+        )
+        for at in (y, x)
+    ]
+    sampler = Sampler(image.shape, items, taps[0], taps[1], p.border)
+    if image.is_float:
+        return sampler.read(image, p.border_value)
+    fill = b.const(p.border_value, FLOAT).cast(INT32).cast(UINT8).scalar
+    if interpolation in ("NEAREST", "LINEAR"):  # these weights are exact
+        return m.floor(sampler.read(image, fill) + 0.5).cast(UINT8)
+    assert line.const is not None
+    table = b.const(_fixed_weights(interpolation, line.const.tobytes()))
+    weight = a.unsqueeze(a.take(table, 2, y % steps * steps + x % steps), -1)
+    sums = m.total(sampler.pixels(image, fill) * weight, 0, 1)
+    return m.clip(m.floor(sums / _ONE + 0.5), 0, 255).cast(UINT8)
+
+
+@lowers("WarpPerspective", "WarpAffine", operands="typed")
+def warp(b: Builder, p: Any, x: Value, matrix: Value, *rest: Value) -> Value:
+    *chosen, shape = rest
+    sizes = a.as_sizes(shape, 2)
+    image = _image(q.unsigned(x) if x.quantized else x, p.format)
+    items = _items(image, matrix.shape[0], *chosen)
+    result = b.operator.output_dtype or x.model_dtype
+    if follows_opencv(x, p.format, (1, 2, 3)) and result == x.model_dtype:
+        return _opencv_warp(p, image, items, matrix, sizes)
+    if p.interpolation != "LINEAR":
+        raise Unsupported(f"MegEngine defines no {p.interpolation} warp in this layout")
+    sampler = _linear_sampler(image, items, *_projected(matrix, sizes)[:2], p.border)
+    y = sampler.read(pixels.numbers(image), p.border_value)
+    y = _finite(y, p.border_value) if p.border == "CONSTANT" else y
+    y = y if p.format == "NHWC" else channels_first(y)
+    if result == x.model_dtype:
+        return pixels.stored_like(y, image).standing_for(x.kind)
+    # Fused preprocessing: the warp also converts an 8-bit image.
+    y = y - (x.model_dtype.zero_point if x.quantized else 128 * result.quantized)
+    if p.format.endswith("NCHW4_IC_SMALL"):
+        y = packed(a.pad(y, (0, 0, 0), (4 - y.shape[1], 0, 0)), "NCHW4")
+    return q.from_steps(y, result) if result.quantized else y * x.model_dtype.scale
+
+
+def _planar_gradient(p: Any) -> None:
+    if p.format != "NCHW":
+        raise Unsupported("MegEngine defines this gradient only in NCHW")
+
+
+@lowers("WarpPerspectiveBackwardData")
+def warp_data_gradient(b: Builder, p: params.WarpPerspective, matrix: Value, *rest: Value) -> Value:
+    *chosen, dy, x = rest
+    _planar_gradient(p)
+    image = _image(x, p.format)
+    items = _items(image, matrix.shape[0], *chosen)
+    sampler = _linear_sampler(image, items, *_projected(matrix, dy.shape[2:])[:2], p.border)
+    return channels_first(sampler.spread(channels_last(dy)))
+
+
+@lowers("WarpPerspectiveBackwardMat")
+def warp_matrix_gradient(
+    b: Builder, p: params.WarpPerspective, x: Value, matrix: Value, *rest: Value
+) -> Value:
+    *chosen, dy = rest
+    _planar_gradient(p)
+    image, sizes = _image(x, p.format), dy.shape[2:]
+    at_x, at_y, depth = _projected(matrix, sizes)
+    sampler = _linear_sampler(image, _items(image, matrix.shape[0], *chosen), at_x, at_y, p.border)
+    slopes = sampler.slopes(image, p.border_value)
+    by_y, by_x = (m.total(slope * channels_last(dy), -1) / depth for slope in slopes)
+    rows = _finite(a.stack([by_x, by_y, -(by_x * at_x + by_y * at_y)], 1), 0)
+    row, column = (a.arange(b, size, axis, 2).cast(FLOAT) for axis, size in enumerate(sizes))
+    return a.stack([m.total(rows * factor, 2, 3) for factor in (column, row, 1)], 2)
+
+
+def _map_sampler(p: params.Remap, image: Value, places: Value) -> Sampler:
+    if p.interpolation not in ("NEAREST", "LINEAR"):
+        raise Unsupported(f"MegEngine defines no {p.interpolation} remap")
+    items = _items(image, a.dims(places, 4)[0])
+    x, y = (sampling.taps(p.interpolation, a.take(places, 3, i)) for i in (0, 1))
+    return Sampler(image.shape, items, y, x, p.border)
+
+
+@lowers("Remap", operands="stored")
+def remap(b: Builder, p: params.Remap, x: Value, places: Value) -> Value:
+    image, fill = _image(x, p.format), b.const(p.border_value, FLOAT)
+    fill = pixels.numbers(pixels.stored_like(fill, x).standing_for(x.kind))
+    y = _map_sampler(p, image, places).read(pixels.numbers(image), fill.scalar)
+    return pixels.stored_like(y if p.format == "NHWC" else channels_first(y), x)
+
+
+@lowers("RemapBackwardData")
+def remap_data_gradient(b: Builder, p: params.Remap, places: Value, dy: Value, x: Value) -> Value:
+    _planar_gradient(p)
+    return channels_first(_map_sampler(p, _image(x, p.format), places).spread(channels_last(dy)))
+
+
+@lowers("RemapBackwardMat")
+def remap_map_gradient(b: Builder, p: params.Remap, x: Value, places: Value, dy: Value) -> Value:
+    _planar_gradient(p)
+    if p.interpolation == "NEAREST":
+        return a.full(b, places.shape, 0, FLOAT)
+    image = _image(x, p.format)
+    slopes = _map_sampler(p, image, places).slopes(image, p.border_value)
+    return a.stack([m.total(slope * channels_last(dy), -1) for slope in slopes[::-1]], -1)

@@ -1,0 +1,125 @@
+"""How the model's element types are stored, and conversion between them.
+
+Quantized values of 8 bits or fewer are computed as uint8, signed ones shifted by 128: ONNX
+Runtime's fast kernels take nothing else. Constants stay int8 until an operator needs otherwise.
+float16 and bfloat16 are computed as float32, and rounded where the model casts to them.
+"""
+
+import numpy as np
+
+from lite.graph import DType
+from lite.lower import maths as m
+from lite.lower.value import DOUBLE, FLOAT, INT8, INT32, UINT8, Value
+
+_HALVES = ("float16", "bfloat16")
+
+
+def from_model(x: Value, dtype: DType) -> Value:
+    """An input or constant, which holds the numbers that the model stores."""
+    if dtype.name in _HALVES:
+        return x.cast(FLOAT).standing_for(dtype)
+    return x.standing_for(dtype) if dtype.quantized else x
+
+
+def to_model(x: Value) -> Value:
+    """An output, holding the numbers that the model would store."""
+    if x.quantized and x.model_dtype.numpy == INT8:
+        return signed(x)
+    return x.cast(x.model_dtype.numpy)
+
+
+def is_small(x: Value) -> bool:
+    return x.quantized and x.dtype.itemsize == 1
+
+
+def shift(dtype: DType) -> int:
+    """What the uint8 form adds to a quantized type's own numbers."""
+    return 128 if dtype.numpy == INT8 else 0
+
+
+def zero_of(x: Value) -> int:
+    """The stored number that stands for zero."""
+    return x.model_dtype.zero_point + (shift(x.model_dtype) if x.dtype == UINT8 else 0)
+
+
+def _flip_top_bit(x: Value, dtype: np.dtype[np.generic]) -> Value:
+    if x.const is not None:
+        return x.b.const((x.const.view(UINT8) ^ 128).view(dtype))
+    return (x.cast(INT32) + (128 if dtype == UINT8 else -128)).cast(dtype)
+
+
+def unsigned(x: Value) -> Value:
+    """int8 as uint8, 128 higher."""
+    return _flip_top_bit(x, UINT8).standing_for(x.kind) if x.dtype == INT8 else x
+
+
+def signed(x: Value) -> Value:
+    """uint8 as int8, 128 lower."""
+    return _flip_top_bit(x, INT8).standing_for(x.kind) if x.dtype == UINT8 else x
+
+
+def centered(x: Value) -> Value:
+    """A quantized value in steps of its scale, as float."""
+    return x.cast(FLOAT) - zero_of(x)
+
+
+def real(x: Value) -> Value:
+    """The numbers that a value stands for."""
+    if not x.quantized:
+        return x.standing_for(None)
+    scale = x.model_dtype.scale
+    if is_small(x) and x.const is None:
+        zero = x.dtype.type(zero_of(x))
+        return x.b.op("DequantizeLinear", x, np.float32(scale), zero, shape=x.shape, dtype=FLOAT)
+    return centered(x) * scale
+
+
+def from_steps(steps: Value, dtype: DType) -> Value:
+    """Round a float count of steps half away from zero, and clamp it to a quantized type."""
+    low, high = dtype.limits
+    if dtype.numpy.itemsize > 1:
+        whole = m.clip(m.round_away(steps).cast(DOUBLE), low, high)
+        return whole.cast(dtype.numpy).standing_for(dtype)
+    zero = np.uint8(dtype.zero_point + shift(dtype))
+    if steps.const is not None:
+        stored = m.clip(m.round_away(steps) + int(zero), 0, 255).cast(UINT8)
+    else:
+        # QuantizeLinear takes halves to the even side. This divisor moves every number one unit
+        # in the last place away from zero, so that they no longer are halves.
+        divisor = np.nextafter(np.float32(1), np.float32(0))
+        stored = steps.b.op("QuantizeLinear", steps, divisor, zero, shape=steps.shape, dtype=UINT8)
+    return clamped(stored, dtype)
+
+
+def clamped(stored: Value, dtype: DType, relu: bool = False) -> Value:
+    """Narrow uint8 results to the type's range, and with `relu` to its non-negative part."""
+    low, high = (limit + shift(dtype) for limit in dtype.limits)
+    low = dtype.zero_point + shift(dtype) if relu else low
+    return (stored if (low, high) == (0, 255) else m.clip(stored, low, high)).standing_for(dtype)
+
+
+def convert(x: Value, dtype: DType) -> Value:
+    """MegEngine's TypeCvt."""
+    if x.model_dtype == dtype:
+        return x
+    x = real(x)
+    if dtype.quantized:
+        return from_steps(x.cast(FLOAT) / dtype.scale, dtype)
+    if dtype.name in _HALVES:
+        return _rounded(x.cast(FLOAT), dtype).standing_for(dtype)
+    if x.is_float and dtype.numpy.kind in "iu":
+        x = x.cast(INT32)  # a narrower type then wraps
+    return x.cast(dtype.numpy)
+
+
+def _rounded(x: Value, dtype: DType) -> Value:
+    if dtype.name == "float16":
+        return x.cast(np.float16).cast(FLOAT)
+    import ml_dtypes
+
+    return x.cast(ml_dtypes.bfloat16).cast(FLOAT)
+
+
+def as_result(x: Value, dtype: DType) -> Value:
+    """Real numbers as an operator's result of type `dtype`."""
+    return x.standing_for(dtype) if dtype.name in _HALVES else convert(x, dtype)

@@ -1,0 +1,55 @@
+"""What the lowering hands to the runtime: plain data, which needs neither of them to be read."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Shape = tuple[int | None, ...]  # None: known only after a run
+
+
+class Target(NamedTuple):
+    """What the machine that will run a program offers."""
+
+    contrib: bool = False  # ONNX Runtime's own operators, beyond the standard
+    signed_weights: bool = False  # its uint8 x int8 products do not saturate
+
+
+class Port(NamedTuple):
+    name: str  # inside the program
+    dtype: np.dtype[Any]
+    shape: Shape
+
+
+class OnnxStage(NamedTuple):
+    model: bytes
+    weights: Mapping[str, NDArray[Any]]  # the "external files" that the model refers to
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+
+
+class HostStage(NamedTuple):
+    """A step that ONNX cannot express."""
+
+    function: Callable[..., Sequence[NDArray[Any]]]
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    origin: str
+
+
+class Check(NamedTuple):
+    """A run fails unless the scalar `figure` lies between 0 and `limit`."""
+
+    figure: str
+    limit: float
+    message: str  # `{}` stands for the figure
+    origin: str
+
+
+class Program(NamedTuple):
+    stages: tuple[OnnxStage | HostStage, ...]
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    checks: tuple[Check, ...]
+    origins: Mapping[int, str]  # a node or value named `op12_3` was made for `origins[12]`
