@@ -1,0 +1,103 @@
+"""A network's lasting input and output tensors, and how they are tied to a session."""
+
+import functools
+from collections.abc import Callable, Collection, Sequence
+
+from lite.engine import Engine
+from lite.errors import InvalidInput, quoted
+from lite.graph.dtypes import Array
+from lite.model import TensorInfo, described, listed
+from lite.tensor import Gate, Tensor
+
+
+def wrong_dtype(info: TensorInfo, given: Array) -> InvalidInput:
+    return InvalidInput(
+        f"input {quoted(info.name)}: expected {described(info.dtype, info.shape)}, "
+        f"got {described(given.dtype, given.shape)}"
+    )
+
+
+def lookup(role: str, tensors: dict[str, Tensor], name: str) -> Tensor:
+    if name not in tensors:
+        raise InvalidInput(f"there is no {role} {quoted(name)}; there are {listed(tensors)}")
+    return tensors[name]
+
+
+class Binding:
+    def __init__(
+        self,
+        engine: Engine,
+        inputs: Sequence[TensorInfo],
+        outputs: Sequence[TensorInfo],
+        on_device: Collection[str],
+    ) -> None:
+        self._engine, self._infos = engine, inputs
+        self.input_gate, self.output_gate = Gate(), Gate()
+        self.inputs = {i.name: self._tensor("input", i, i.name in on_device) for i in inputs}
+        self.outputs = {o.name: self._tensor("output", o, o.name in on_device) for o in outputs}
+        self.items: dict[str, list[Tensor]] = {}  # of the inputs that are given item by item
+        for item in engine.graph.inputs:
+            if item.default is not None and item.default.shape == item.shape:
+                self.inputs[item.name].copy_from(item.default)
+        self._tensors = [*self.inputs.values(), *self.outputs.values()]
+        self._bound: list[tuple[Tensor, Array | None]] = [(t, None) for t in self._tensors]
+        sides = (self._tensors[: len(inputs)], self._tensors[len(inputs) :])
+        self._indirect = functools.partial(_compute_and_copy, engine, *sides)
+        self.compute: Callable[[], None] = self._indirect
+
+    def _tensor(self, role: str, info: TensorInfo, on_device: bool) -> Tensor:
+        device = self._engine.options.device
+        shape = () if None in info.shape else [size or 0 for size in info.shape]
+        pinned = device.kind != "cpu" and not on_device
+        tensor = Tensor(shape, info.dtype, device=str(device), pinned=pinned)
+        tensor._label, tensor._required = f"{role} {quoted(info.name)}", info.dtype.name
+        tensor._gate = self.input_gate if role == "input" else self.output_gate
+        return tensor
+
+    def split(self, name: str) -> list[Tensor]:
+        whole = lookup("input", self.inputs, name)
+        if name not in self.items:
+            info = TensorInfo(name, (1, *whole.shape[1:]), whole.dtype)
+            count = whole.shape[0] if whole.shape else 0
+            self.items[name] = [self._tensor("input", info, whole._on_gpu) for _ in range(count)]
+        return self.items[name]
+
+    def gather(self) -> None:
+        for name, items in self.items.items():
+            if len({(item.shape, item.dtype) for item in items}) != 1:
+                shown = ", ".join(described(item.dtype, item.shape) for item in items)
+                raise InvalidInput(f"the items of input {quoted(name)} must be alike: {shown}")
+            self.inputs[name]._store(Tensor.concat(items, device="cpu").numpy())
+
+    def is_current(self) -> bool:
+        for tensor, data in self._bound:  # noqa: SIM110  (a generator costs a microsecond)
+            if tensor._data is not data:
+                return False
+        return True
+
+    def renew(self) -> bool:
+        """Tie the tensors' present memory to the session for their shapes.
+
+        Returns whether the shapes are known to suit the model, with no run.
+        """
+        arrays = [tensor._data for tensor in self.inputs.values()]
+        for info, tensor in zip(self._infos, self.inputs.values(), strict=True):
+            if tensor.dtype != info.dtype:
+                raise wrong_dtype(info, tensor._data)
+            if not tensor._shape:
+                raise InvalidInput(f"input {quoted(info.name)} has no shape")
+        session = self._engine.session(tuple(array.shape for array in arrays))
+        ports, direct = session.program.outputs, None
+        if all(None not in port.shape for port in ports):
+            for port, tensor in zip(ports, self.outputs.values(), strict=True):
+                tensor._resize(tuple(size or 0 for size in port.shape), port.dtype)
+            direct = session.bind(arrays, [tensor._owned() for tensor in self.outputs.values()])
+        self.compute = direct or self._indirect
+        self._bound = [(tensor, tensor._data) for tensor in self._tensors]
+        return all(None not in port.shape for port in session.program.inputs)
+
+
+def _compute_and_copy(engine: Engine, inputs: list[Tensor], outputs: list[Tensor]) -> None:
+    results = engine.run([tensor._values() for tensor in inputs])
+    for tensor, result in zip(outputs, results, strict=True):
+        tensor._store(result)

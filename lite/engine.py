@@ -1,0 +1,132 @@
+"""Picks the program for each run's input shapes, and keeps its session.
+
+The first program has fixed sizes. When an axis changes, one program with that axis unknown takes
+its place. A model that cannot do without its sizes keeps a few fixed programs instead.
+"""
+
+import functools
+import threading
+from collections.abc import Sequence
+
+import numpy as np
+
+from lite import lower
+from lite.errors import InvalidInput, RunFailed, UnsupportedModel, quoted
+from lite.graph import Constant, DType, Graph, Input, Operator, Output, params
+from lite.graph.dtypes import Array
+from lite.graph.model import MAX_RANK
+from lite.model import described
+from lite.program import Shape, Target
+from lite.runtime import forks
+from lite.runtime.providers import Options
+from lite.runtime.session import Session
+
+Shapes = tuple[Shape, ...]
+
+_MOST_SESSIONS = 4  # each holds its own threads and repacked weights
+
+
+class Engine:
+    def __init__(self, graph: Graph, options: Options) -> None:
+        self.graph, self.options = graph, options
+        has_bytes = any(constant.value.itemsize == 1 for constant in graph.constants.values())
+        exact = has_bytes and options.device.kind == "cpu" and _signed_weights_are_exact()
+        self.target = Target(contrib=True, signed_weights=exact)
+        self._lock = threading.Lock()
+        self._sessions: dict[Shapes, Session] = {}  # the most recently used last
+        self._latest: tuple[Shapes | None, Session | None] = (None, None)
+        self._needs_sizes = False
+        forks.watch(self)
+
+    def _after_fork(self) -> None:
+        self._lock = threading.Lock()
+
+    def open(self) -> Session:
+        """Open the session for the dumped shapes. It gives way if the first run has others."""
+        shapes = tuple(item.shape for item in self.graph.inputs)
+        self._sessions[shapes] = self._open(self.build(shapes))
+        return self._sessions[shapes]
+
+    def build(self, shapes: Shapes) -> lower.Built:
+        return lower.build(self.graph, shapes, self.target)
+
+    def _open(self, built: lower.Built) -> Session:
+        return Session(lower.emit(built), self.options)
+
+    def session(self, shapes: Shapes) -> Session:
+        latest, session = self._latest
+        if shapes == latest and session is not None:
+            return session
+        with self._lock:
+            key = next((key for key in self._sessions if _covers(key, shapes)), None)
+            key, session = self._new(shapes) if key is None else (key, self._sessions.pop(key))
+            self._sessions[key] = session
+            if len(self._sessions) > _MOST_SESSIONS:
+                del self._sessions[next(iter(self._sessions))]
+            self._latest = (shapes, session)
+        return session
+
+    def _new(self, shapes: Shapes) -> tuple[Shapes, Session]:
+        key, built = shapes, self.build_checked(shapes)
+        ranks = list(map(len, shapes))
+        old = next((key for key in self._sessions if list(map(len, key)) == ranks), None)
+        if self._latest[0] is None:
+            self._sessions.clear()
+        elif old is not None and not self._needs_sizes:
+            wide = tuple(
+                tuple(size if size == other else None for size, other in zip(*pair, strict=True))
+                for pair in zip(old, shapes, strict=True)
+            )
+            try:
+                key, built = wide, self.build(wide)
+                del self._sessions[old]
+            except (lower.SizesNeeded, lower.Misfit):
+                self._needs_sizes = True
+        return key, self._open(built)
+
+    def build_checked(self, shapes: Shapes) -> lower.Built:
+        """Lower for a caller's shapes, and blame them if that fails."""
+        for item, shape in zip(self.graph.inputs, shapes, strict=True):
+            if len(shape) > MAX_RANK:
+                raise InvalidInput(f"input {quoted(item.name)} has more than {MAX_RANK} axes")
+        try:
+            return self.build(shapes)
+        except (lower.Misfit, UnsupportedModel) as error:
+            changed = [
+                f"input {quoted(item.name)}: expected a shape like "
+                f"{described(item.dtype.numpy, item.shape)}, got {described(item.dtype.numpy, shape)}"
+                for item, shape in zip(self.graph.inputs, shapes, strict=True)
+                if shape != item.shape
+            ]
+            raise InvalidInput(f"{'; '.join(changed)} ({' '.join(str(error).split())})") from None
+
+    def run(self, arrays: Sequence[Array]) -> list[Array]:
+        shapes = tuple([array.shape for array in arrays])
+        try:
+            return self.session(shapes).run(arrays)
+        except RunFailed:
+            self.build_checked(shapes)  # with all sizes known, a wrong shape shows better
+            raise
+
+
+def _covers(key: Shapes, shapes: Shapes) -> bool:
+    return all(
+        len(known) == len(shape) and all(k in (None, n) for k, n in zip(known, shape, strict=True))
+        for known, shape in zip(key, shapes, strict=True)
+    )
+
+
+@functools.cache
+def _signed_weights_are_exact() -> bool:
+    """Without VNNI, x86 kernels add pairs of uint8 x int8 products in 16 bits, which saturate."""
+    byte, size = DType("int8"), 64
+    graph = Graph(
+        inputs=(Input("x", 0, byte, (size, size)),),
+        constants={1: Constant(byte, np.full((size, size), 127, np.int8))},
+        operators=(Operator("MatrixMul", params.MatrixMul(), (0, 1), (2,)),),
+        outputs=(Output("y", 2),),
+        names={},
+    )
+    program = lower.emit(lower.build(graph, [(size, size)], Target(signed_weights=True)))
+    (sums,) = Session(program, Options()).run([graph.constants[1].value])
+    return bool((sums == 127 * 127 * size).all())

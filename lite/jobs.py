@@ -1,0 +1,45 @@
+"""One forward pass that may run in the background."""
+
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from lite.errors import RunFailed
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+
+class Job:
+    """Whichever thread first asks for the result computes it.
+
+    A caller who waits at once therefore runs the pass on its own thread, with its warm caches.
+    """
+
+    def __init__(self, compute: Callable[[], None]) -> None:
+        self._compute: Callable[[], None] | None = compute
+        self._lock = threading.Lock()
+        self.error: BaseException | None = None
+        self.callbacks: Future[None] | None = None  # where a worker thread calls them
+        self.worker: int | None = None  # that thread, once it has started
+
+    def complete(self) -> None:
+        with self._lock:
+            if self._compute is not None:
+                try:
+                    self._compute()
+                except Exception as error:
+                    self.error = error
+                self._compute = None
+
+    def result(self) -> None:
+        self.complete()
+        if self.error is not None:
+            raise self.error
+
+    def after_fork(self) -> None:
+        """The thread that was to compute it, or to call back, is not in the child."""
+        if self._lock.locked():
+            self._compute = None
+            self.error = RunFailed("the process was forked during this run; run it again")
+        self._lock, self.callbacks = threading.Lock(), None

@@ -1,0 +1,53 @@
+"""MegEngine's file of kernel choices. lite needs none, but older programs load and save one, and
+MegEngine may read it again: so what was loaded is what gets saved."""
+
+import os
+from pathlib import Path
+
+from lite.errors import InvalidInput, quoted
+from lite.files import whole_file
+
+__all__ = ["load", "save"]
+
+_EMPTY = bytes(4)
+_held = _EMPTY
+
+
+def _is_cache(data: bytes) -> bool:
+    """A count of categories; each has a name, a count, and that many keys and values."""
+    at = 0
+
+    def number() -> int:
+        nonlocal at
+        at += 4
+        if at > len(data):
+            raise EOFError
+        return int.from_bytes(data[at - 4 : at], "little")
+
+    def skip(blobs: int) -> None:
+        nonlocal at
+        for _ in range(blobs):
+            size = number()
+            at += size
+
+    try:
+        for _ in range(number()):
+            skip(1)
+            skip(2 * number())
+    except EOFError:
+        return False
+    return at == len(data)
+
+
+def load(path: str | os.PathLike[str]) -> None:
+    """Hold the cache at `path`, which need not exist."""
+    global _held
+    data = (Path(path).read_bytes() if Path(path).is_file() else b"") or _EMPTY
+    if not _is_cache(data):
+        raise InvalidInput(f"{quoted(os.fspath(path), 4096)} is no kernel cache, and is ignored")
+    _held = data
+
+
+def save(path: str | os.PathLike[str]) -> None:
+    with whole_file(path) as file:
+        file.write(_held)

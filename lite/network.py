@@ -1,0 +1,280 @@
+"""A model, opened on a device."""
+
+import functools
+import threading
+import time
+from collections.abc import Callable, Collection, Mapping
+from typing import TYPE_CHECKING, Any, Self
+
+from lite.binding import Binding, lookup, wrong_dtype
+from lite.engine import Engine
+from lite.errors import DeviceUnavailable, Error, InvalidInput, quoted
+from lite.graph.dtypes import Array
+from lite.jobs import Job
+from lite.model import Model, Source, TensorInfo, listed
+from lite.profiling import Profile, profile
+from lite.runtime import forks
+from lite.runtime.devices import Device, usable_cpus
+from lite.runtime.providers import Options
+from lite.tensor import Tensor, as_array
+from lite.tracing import Trace, trace
+
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
+
+Feed = Mapping[str, Any]
+TensorCallback = Callable[[dict[str, Tensor]], object]
+
+_MOST_THREADS = 1024
+_WORTH_A_THREAD = 0.0005  # seconds; a shorter pass runs inside `forward`
+
+
+class Network:
+    """Runs a model: on arrays with `run`, or on its lasting tensors with `forward` and `wait`.
+
+    `device` and `threads` default to what a packed model asks for, and else to the CPU and to all
+    the CPUs that the process may use. On a GPU, the lasting tensors named in `on_device` live there.
+    """
+
+    def __init__(
+        self,
+        model: Model | Source,
+        device: str | None = None,
+        threads: int | None = None,
+        *,
+        on_device: Collection[str] = (),
+    ) -> None:
+        model = model if isinstance(model, Model) else Model(model)
+        options = _options(model, device, threads)
+        with model._named_errors():
+            engine = Engine(model._simplified, options)
+            ports = engine.open().program.outputs
+        names = [output.name for output in engine.graph.outputs]
+        outputs = [TensorInfo(name, p.shape, p.dtype) for name, p in zip(names, ports, strict=True)]
+        self._start(model, engine, tuple(outputs), on_device)
+
+    def _start(
+        self,
+        model: Model,
+        engine: Engine,
+        outputs: tuple[TensorInfo, ...],
+        on_device: Collection[str],
+    ) -> None:
+        self.inputs, self.outputs = model.inputs, outputs
+        self.device, self.threads = str(engine.options.device), engine.options.threads
+        if unknown := set(on_device) - {info.name for info in (*self.inputs, *outputs)}:
+            raise InvalidInput(f"on_device names no input or output: {listed(unknown)}")
+        self.on_start: TensorCallback | None = None
+        self.on_finish: TensorCallback | None = None
+        self.on_done: Callable[[], object] | None = None
+        self._open: tuple[Model, Engine] | None = (model, engine)
+        self._output_names = [info.name for info in outputs]
+        self._on_device = tuple(on_device)
+        self._binding: Binding | None = None
+        self._lock = threading.RLock()
+        self._worker: ThreadPoolExecutor | None = None
+        self._job: Job | None = None
+        self._is_quick = self._unfinished = False
+        forks.watch(self)
+
+    def _after_fork(self) -> None:
+        self._lock, self._worker = threading.RLock(), None
+        if self._job is not None:
+            self._job.after_fork()
+
+    def _parts(self) -> tuple[Model, Engine]:
+        if self._open is None:
+            raise Error("the network is closed")
+        return self._open
+
+    @property
+    def model(self) -> Model:
+        return self._parts()[0]
+
+    def clone(self, *, on_device: Collection[str] | None = None) -> Self:
+        """A network with tensors of its own that shares this one's weights and sessions."""
+        twin = object.__new__(type(self))
+        twin._start(
+            *self._parts(), self.outputs, self._on_device if on_device is None else on_device
+        )
+        return twin
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As its model and options: neither the tensors' contents nor the callbacks."""
+        reopen = functools.partial(type(self), on_device=self._on_device)
+        return reopen, (self.model, self.device, self.threads)
+
+    def close(self) -> None:
+        """Free the sessions, weights and threads. Tensors that you still hold keep their values."""
+        with self._lock:
+            self._settle()
+            self._open = self._binding = self._job = None
+            self._is_quick = False
+            if self._worker is not None:
+                self._worker.shutdown(wait=False)
+                self._worker = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _arrays(self, feed: Feed | None) -> list[Array]:
+        """The inputs' values: those of `feed`, or else those of the lasting tensors."""
+        if feed is None:
+            binding = self._tensors()
+            binding.gather()
+            feed = binding.inputs
+        if not isinstance(feed, Mapping):
+            raise InvalidInput(f"inputs are a dict by name, not a {type(feed).__name__}")
+        arrays, missing = [], 0
+        for info, item in zip(self.inputs, self._parts()[1].graph.inputs, strict=True):
+            value = feed.get(info.name)
+            missing += value is None
+            if value is None and item.default is None:
+                raise _wrong_names(self.inputs, feed, f"input {info} is missing")
+            arrays.append(as_array(item.default if value is None else value))
+            if arrays[-1].dtype != info.dtype:
+                raise wrong_dtype(info, arrays[-1])
+        if len(feed) > len(arrays) - missing:
+            raise _wrong_names(self.inputs, feed, "an input is None")
+        return arrays
+
+    def run(self, feed: Feed) -> dict[str, Array]:
+        """New arrays for the outputs, by name. Any number of threads may call this at once."""
+        results = self._parts()[1].run(self._arrays({} if feed is None else feed))
+        return dict(zip(self._output_names, results, strict=True))
+
+    async def run_async(self, feed: Feed) -> dict[str, Array]:
+        """`run` on a thread of the event loop's executor. Leave the arrays alone until it ends."""
+        import asyncio
+
+        return await asyncio.to_thread(self.run, feed)
+
+    def trace(self, feed: Feed | None = None, names: Collection[str] | None = None) -> Trace:
+        """The values of the named variables inside the model, or of all, from a run of their own."""
+        return trace(self.model, self._parts()[1], self._arrays(feed), names)
+
+    def profile(self, feed: Feed | None = None, runs: int = 5) -> Profile:
+        """Time each operator, in a session of its own: ordinary runs never pay for profiling."""
+        return profile(self.model, self._parts()[1], self._arrays(feed), runs)
+
+    def _tensors(self) -> Binding:
+        with self._lock:
+            if self._binding is None:
+                self._binding = Binding(
+                    self._parts()[1], self.inputs, self.outputs, self._on_device
+                )
+            return self._binding
+
+    def input(self, name: str) -> Tensor:
+        """The lasting tensor that `forward` reads. It starts as zeros of the dumped shape."""
+        return lookup("input", self._tensors().inputs, name)
+
+    def output(self, name: str) -> Tensor:
+        """The lasting tensor that `forward` writes. Reading it waits for the pass."""
+        return lookup("output", self._tensors().outputs, name)
+
+    def input_items(self, name: str) -> tuple[Tensor, ...]:
+        """One tensor for each item along the input's first axis. From now on they feed it."""
+        return tuple(self._tensors().split(name))
+
+    def forward(self, block: bool = False) -> None:
+        """Start a pass from the input tensors to the output tensors. Passes take turns.
+
+        With `block` it is computed on this thread, before the call returns.
+        """
+        with self._lock:
+            binding = self._binding or self._tensors()
+            if self._job is not None and (error := self._settle()):
+                raise error
+            if self.on_start is not None:
+                self.on_start(dict(binding.inputs))
+            if binding.items:
+                binding.gather()
+            shapes_fit = True
+            if not binding.is_current():
+                self._is_quick, shapes_fit = False, binding.renew()
+            self._unfinished = False
+            if self._is_quick and self.on_done is None:
+                binding.compute()
+            else:
+                self._launch(binding, at_once=block or not shapes_fit)
+            self._unfinished = self.on_done is None
+
+    def _launch(self, binding: Binding, at_once: bool) -> None:
+        compute, on_done = binding.compute, self.on_done
+
+        def timed() -> None:
+            start = time.perf_counter()
+            compute()
+            self._is_quick = time.perf_counter() - start < _WORTH_A_THREAD
+
+        def in_background() -> None:
+            job.worker = threading.get_ident()
+            job.complete()
+            if on_done is not None:
+                on_done()
+                if self.on_finish is not None and job.error is None:
+                    self.on_finish(dict(binding.outputs))
+
+        job = Job(timed)
+        if at_once:  # so that a wrong shape raises here
+            job.result()
+        binding.input_gate.wait, binding.output_gate.wait = job.complete, job.result
+        self._job = job
+        if self._worker is None:
+            from concurrent.futures import ThreadPoolExecutor
+
+            self._worker = ThreadPoolExecutor(1, "lite")
+        future = self._worker.submit(in_background)
+        job.callbacks = future if on_done is not None else None
+
+    def _settle(self) -> BaseException | None:
+        """Let the last pass end. Returns an error of it, or of its callback, that nobody saw."""
+        job, self._job = self._job, None
+        if job is None or self._binding is None:
+            return None
+        job.complete()
+        self._binding.input_gate.wait = self._binding.output_gate.wait = None
+        self._unfinished &= job.error is None
+        return job.callbacks.exception() if job.callbacks and job.callbacks.done() else None
+
+    def wait(self) -> None:
+        """Return once the last pass has ended and its callbacks have run, or raise their error."""
+        job = self._job
+        if job is not None:
+            if job.callbacks is not None and job.worker != threading.get_ident():
+                job.callbacks.exception()  # without the lock: a callback may use the network
+            with self._lock:
+                if self._job is job:
+                    self._settle()
+            if error := job.error or (
+                job.callbacks and job.callbacks.done() and job.callbacks.exception()
+            ):
+                raise error
+        if self.on_finish is not None and self._unfinished:
+            self._unfinished = False
+            self.on_finish(dict(self._tensors().outputs))
+
+
+def _options(model: Model, device: str | None, threads: int | None) -> Options:
+    if device is None and model.device and not model.device.startswith(("cpu", "cuda:")):
+        raise DeviceUnavailable(
+            f"{model._label} asks for the device {quoted(model.device)}, which lite does not have. "
+            "Name another device, or load it without its settings"
+        )
+    if threads is None:
+        threads = min(model.threads or _MOST_THREADS, usable_cpus())
+    if not isinstance(threads, int) or not 1 <= threads <= _MOST_THREADS:
+        raise InvalidInput(f"threads must be a number from 1 to {_MOST_THREADS}, not {threads!r}")
+    return Options(Device.named(model.device or "cpu" if device is None else device), threads)
+
+
+def _wrong_names(inputs: tuple[TensorInfo, ...], feed: Feed, otherwise: str) -> InvalidInput:
+    names = dict.fromkeys(info.name for info in inputs)
+    for name in feed:
+        if name not in names:
+            return InvalidInput(f"there is no input {quoted(name)}; there are {listed(names)}")
+    return InvalidInput(otherwise)

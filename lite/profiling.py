@@ -1,0 +1,156 @@
+"""Where a run's time goes, by the model's own operators."""
+
+import collections
+import json
+import math
+import os
+import statistics
+import tempfile
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from lite import lower
+from lite.engine import Engine
+from lite.errors import InvalidInput
+from lite.files import whole_file
+from lite.graph import Graph, Operator
+from lite.graph.dtypes import Array
+from lite.lower.protos import Node
+from lite.model import Model, TensorInfo
+from lite.runtime.session import KernelTime, Session
+from lite.tracing import exposed
+
+
+class OperatorProfile(NamedTuple):
+    """`seconds` is measured. An operator that is folded away has none, and a fused group's time
+    stands with one of its members. `flops` is derived from the shapes."""
+
+    name: str
+    type: str
+    seconds: float
+    flops: int
+    inputs: tuple[TensorInfo, ...]
+    outputs: tuple[TensorInfo, ...]
+
+
+class Profile:
+    def __init__(self, graph: Graph, operators: Sequence[OperatorProfile]) -> None:
+        self._graph = graph
+        self.operators = tuple(operators)  # in the file's order
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the JSON that MegEngine's `profile_analyze` reads."""
+        operators, variables, times, footprints = {}, {}, {}, {}
+        clock = 0.0
+        for operator, entry in zip(self._graph.operators, self.operators, strict=True):
+            reads, makes = ([str(self._graph.ids.get(v, v)) for v in vs] for vs in operator[2:4])
+            own = str(int(makes[0]) - 1)
+            operators[own] = {"id": own, "name": entry.name, "type": entry.type}
+            operators[own] |= {"input": reads, "output": makes}  # type: ignore[dict-item]
+            tensors = (*entry.inputs, *entry.outputs)
+            variables |= {
+                i: _variable(i, info) for i, info in zip(reads + makes, tensors, strict=True)
+            }
+            times[own] = {"lite": {"start": clock, "kern": clock, "end": clock + entry.seconds}}
+            clock += entry.seconds
+            footprints[own] = {
+                "computation": entry.flops,
+                "memory": sum(math.prod(_sizes(info)) * info.dtype.itemsize for info in tensors),
+                "in_shapes": [_sizes(info) for info in entry.inputs],
+                "out_shapes": [_sizes(info) for info in entry.outputs],
+                "param": operator.params._asdict() if operator.params is not None else {},
+            }
+        document = {
+            "graph_exec": {
+                "operator": operators,
+                "var": variables,
+                "comp_seq": list(operators),
+                "mem_chunk": {},
+            },
+            "profiler": {
+                "device": times,
+                "host": times,
+                "opr_footprint": footprints,
+                "opr_internal_pf": {},
+            },
+        }
+        with whole_file(path) as file:
+            file.write(json.dumps(document).encode())
+
+
+def _sizes(info: TensorInfo) -> list[int]:
+    return [size or 0 for size in info.shape]
+
+
+def _variable(number: str, info: TensorInfo) -> dict[str, Any]:
+    shape = _sizes(info)
+    strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    layout = {"dtype": info.dtype.name.capitalize(), "shape": shape, "stride": strides}
+    return {"id": number, "name": info.name, "mem_plan": {"layout": layout}}
+
+
+def _flops(node: Node) -> int:
+    """Two for each multiply-add of a product; one for each result of other arithmetic."""
+
+    def count(index: int, axes: slice = slice(None)) -> int:
+        value = node.outputs[0] if index < 0 else node.inputs[index]
+        return math.prod(n or 0 for n in lower.plain_shape(value)[axes]) if value is not None else 0
+
+    match node.op:
+        case "Conv" | "ConvInteger" | "DeformConv" | "QLinearConv":
+            return 2 * count(-1) * count(3 if node.op == "QLinearConv" else 1, slice(1, None))
+        case "ConvTranspose":
+            return 2 * count(0) * count(1, slice(1, None))
+        case "Gemm":
+            return 2 * count(0) * count(-1, slice(1, None))
+        case "MatMul" | "MatMulInteger":
+            return 2 * count(-1) * count(0, slice(-1, None))
+        case "Reshape" | "Transpose" | "Slice" | "Gather" | "Concat" | "Expand" | "Pad" | "Split":
+            return 0
+    return max(count(-1), count(0))
+
+
+def _by_operator(kernels: Sequence[KernelTime]) -> dict[int | None, float]:
+    """A change of layout that ONNX Runtime adds counts towards the next operator, or the last."""
+    seconds: dict[int | None, float] = collections.defaultdict(float)
+    owner = next((kernel.origin for kernel in reversed(kernels) if kernel.origin is not None), None)
+    for kernel in reversed(kernels):
+        owner = owner if kernel.origin is None else kernel.origin
+        seconds[owner] += kernel.duration
+    return seconds
+
+
+def profile(model: Model, engine: Engine, arrays: Sequence[Array], runs: int) -> Profile:
+    if not isinstance(runs, int) or runs < 1:
+        raise InvalidInput(f"runs must be a positive number, not {runs!r}")
+    graph, shapes = model._graph, tuple(array.shape for array in arrays)
+    built = engine.build_checked(shapes)
+    flops: collections.Counter[int] = collections.Counter()
+    for node in lower.needed_nodes(built.builder.nodes, built.outputs):
+        flops[node.position] += _flops(node)
+    with tempfile.TemporaryDirectory() as folder:
+        options = engine.options._replace(profile_prefix=os.path.join(folder, "profile"))
+        session = Session(lower.emit(built), options)
+        try:
+            for _ in range(1 + runs):  # the first one warms up
+                session.run(arrays)
+        finally:
+            timed = [_by_operator(kernels) for kernels in session.end_profile()[1:]]
+    values = lower.build(exposed(graph, graph.names), shapes, engine.target).variables
+
+    def infos(variables: Sequence[int]) -> tuple[TensorInfo, ...]:
+        return tuple(
+            TensorInfo(
+                graph.names.get(v, ""), lower.plain_shape(values[v]), values[v].model_dtype.numpy
+            )
+            for v in variables
+        )
+
+    def entry(operator: Operator) -> OperatorProfile:
+        seconds = statistics.median([run.get(operator.position, 0.0) for run in timed] or [0.0])
+        ports = infos(operator.inputs), infos(operator.outputs)
+        return OperatorProfile(
+            operator.name, operator.type, seconds, flops[operator.position], *ports
+        )
+
+    return Profile(graph, [entry(operator) for operator in graph.operators])

@@ -1,0 +1,75 @@
+"""Opens an ONNX Runtime session on the requested device, or says what is missing."""
+
+import contextlib
+import functools
+import io
+from typing import Any, NamedTuple
+
+import onnxruntime
+
+from lite.errors import DeviceUnavailable
+from lite.program import OnnxStage
+from lite.runtime import cuda
+from lite.runtime.devices import CPU, Device
+
+_CUDA = "CUDAExecutionProvider"
+
+# Rewrites of ONNX Runtime that change results.
+_UNSOUND = (
+    "Pad_Fusion",  # turns zeros in front of a pooling into padding that it ignores
+    "DivMulFusion",
+    "LayerNormFusionL1",
+)
+
+
+class Options(NamedTuple):
+    device: Device = CPU
+    threads: int = 1
+    profile_prefix: str | None = None
+
+
+@functools.cache
+def _load_cuda_libraries() -> None:
+    with contextlib.redirect_stdout(io.StringIO()):  # it prints what it misses
+        onnxruntime.preload_dlls()
+
+
+def _cuda_provider(device: Device) -> tuple[str, dict[str, Any]]:
+    cuda.require(device.number)
+    if _CUDA not in onnxruntime.get_available_providers():
+        raise DeviceUnavailable(
+            f"{device} needs onnxruntime-gpu, and {onnxruntime.package_name} is in its place. "
+            "Uninstall both onnxruntime packages, then install onnxruntime-gpu"
+        )
+    _load_cuda_libraries()
+    # TF32 keeps 10 bits of each factor, which is coarser than MegEngine's results on a CPU.
+    return _CUDA, {"device_id": device.number, "use_tf32": 0}
+
+
+def open_session(stage: OnnxStage, options: Options) -> Any:
+    settings = onnxruntime.SessionOptions()
+    settings.log_severity_level = 4
+    settings.intra_op_num_threads = options.threads
+    settings.inter_op_num_threads = 1
+    # The lowering has chosen its integer kernels; this rewrite would choose inexact ones.
+    settings.add_session_config_entry("session.disable_quant_qdq", "1")
+    settings.add_session_config_entry("session.use_external_initializer_file_buffers_directly", "1")
+    if stage.weights:
+        buffers = [array.reshape(-1).view("uint8") for array in stage.weights.values()]
+        sizes = [buffer.size for buffer in buffers]
+        settings.add_external_initializers_from_files_in_memory(list(stage.weights), buffers, sizes)
+    if options.profile_prefix is not None:
+        settings.enable_profiling, settings.profile_file_prefix = True, options.profile_prefix
+    on_gpu = options.device.kind == "cuda"
+    providers = [*([_cuda_provider(options.device)] if on_gpu else []), "CPUExecutionProvider"]
+    if on_gpu:
+        onnxruntime.set_default_logger_severity(4)  # the error below says it once
+    session = onnxruntime.InferenceSession(
+        stage.model, settings, providers, disabled_optimizers=set(_UNSOUND), enable_fallback=0
+    )
+    if on_gpu and _CUDA not in session.get_providers():
+        raise DeviceUnavailable(
+            f"{options.device} needs the CUDA 13 and cuDNN 9 libraries, which did not load. "
+            "Install lite with its `cuda` extra"
+        )
+    return session

@@ -1,0 +1,147 @@
+"""The values of a model's variables in one run, and MegEngine's two formats for them."""
+
+import os
+import struct
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from lite import lower
+from lite.engine import Engine
+from lite.errors import InvalidInput, quoted
+from lite.files import whole_file
+from lite.graph import DType, Graph, Operator, Output
+from lite.graph.dtypes import Array
+from lite.graph.model import MAX_RANK
+from lite.model import Model
+from lite.passes import simplify
+from lite.runtime.session import Session
+
+# What the binary format calls each type. The others are written as the numbers that hold them.
+_CODES = {"float32": 0, "uint8": 1, "int8": 2, "int16": 3, "int32": 4, "float16": 9}
+_CODES |= {"quint8": 100000, "qint32": 100001, "qint8": 100002}
+
+
+def exposed(graph: Graph, variables: Collection[int]) -> Graph:
+    """The graph, ready to lower, with these variables as its outputs."""
+    return simplify(graph._replace(outputs=tuple(Output("", variable) for variable in variables)))
+
+
+class _Variable(NamedTuple):
+    name: str
+    id: int
+    dtype: DType
+    value: Array
+    producer: Operator | None
+    producer_id: int
+
+
+class Trace(Mapping[str, Array]):
+    """Arrays by variable name, in the file's order. A quantized one holds its stored integers.
+
+    Where several variables have one name, the later ones get `#` and their number after it.
+    """
+
+    def __init__(self, variables: dict[int, _Variable], keys: Mapping[int, str]) -> None:
+        self._variables = variables
+        self._values = {keys[number]: variable.value for number, variable in variables.items()}
+
+    def __getitem__(self, name: str) -> Array:
+        return self._values[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def save_binary(self, folder: str | os.PathLike[str]) -> None:
+        """One file for each variable, as `compare_binary_iodump` reads them."""
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        for variable in self._variables.values():
+            value, code = variable.value, _CODES.get(variable.dtype.name)
+            if code is None:
+                value = value if value.dtype.name in _CODES else value.astype(np.int32)
+                code = _CODES[value.dtype.name]
+            name = f"name={variable.name} {_owner(variable)}".encode("ascii", "backslashreplace")
+            sizes = (*value.shape, *[0] * (MAX_RANK - value.ndim))
+            with whole_file(Path(folder, f"{variable.id:06x}")) as file:
+                file.write(struct.pack(f"<{3 + MAX_RANK}I", len(name), code, MAX_RANK, *sizes))
+                file.write(name + value.tobytes())
+
+    def text(self) -> str:
+        """A few lines for each variable, in the form of MegEngine's text dump."""
+        lines = []
+        for variable in self._variables.values():
+            value = np.ascontiguousarray(variable.value)
+            steps = ",".join(
+                f"{n}({s // value.itemsize})"
+                for n, s in zip(value.shape, value.strides, strict=True)
+            )
+            layout = f"{{{steps} {variable.dtype.name.capitalize()}}}"
+            head = f"var{variable.id} produced: name={_bare(variable.name)} layout={layout}"
+            lines += [f"{head} {_owner(variable)}", " deps:"]
+            for index, number in enumerate(variable.producer.inputs if variable.producer else ()):
+                if source := self._variables.get(number):
+                    lines.append(f"  [i{index}]var{source.id}: {_start(source.value)} s")
+            lines.append(f" val: {_start(value)}{_statistics(value)} s")
+        return "".join(f"{line}\n" for line in lines)
+
+
+def _bare(name: str) -> str:
+    return quoted(name, len(name))[1:-1]
+
+
+def _owner(variable: _Variable) -> str:
+    producer = variable.producer
+    name, kind = (producer.name, producer.type) if producer else (variable.name, "Source")
+    return f"owner_opr={_bare(name)}{{{kind}}} opr{variable.producer_id}"
+
+
+def _start(value: Array) -> str:
+    first = [f"{float(number):.4g}" for number in value.flat[:5]]
+    return f"[{', '.join(first + ['...'] * (value.size > 5))}]"
+
+
+def _statistics(value: Array) -> str:
+    if value.size == 0:
+        return ""
+    with np.errstate(all="ignore"):
+        x = value.astype(np.float64)
+        spread = x.std(ddof=1) if x.size > 1 else 0
+        figures = {"min": x.min(), "max": x.max(), "mean": x.mean(), "l2": (x * x).mean() ** 0.5}
+    return " ".join(f"{name}={figure:.3g}" for name, figure in {**figures, "sd": spread}.items())
+
+
+def trace(
+    model: Model, engine: Engine, arrays: Sequence[Array], names: Collection[str] | None
+) -> Trace:
+    graph = model._graph
+    keys, by_key = {}, {item.name: item.variable for item in graph.inputs}
+    for number, name in graph.names.items():
+        keys[number] = name if by_key.get(name, number) == number else f"{name}#{graph.ids[number]}"
+        by_key[keys[number]] = number
+    if names is not None:
+        for name in [names] if isinstance(names, str) else names:
+            if name not in by_key:
+                raise InvalidInput(f"there is no variable {quoted(name)}; trace all to see them")
+        keys = {by_key[name]: name for name in ([names] if isinstance(names, str) else names)}
+    producers = {number: operator for operator in graph.operators for number in operator.outputs}
+    read = {number for operator in graph.operators for number in operator.inputs}
+    read.update(output.variable for output in graph.outputs)
+    # An unread output is scratch space, which lite does not fill as MegEngine does.
+    numbers = [n for n in sorted(keys) if n in read or names is not None or n not in producers]
+    if not numbers:
+        return Trace({}, {})
+    built = Engine(exposed(graph, numbers), engine.options).build_checked(
+        tuple(a.shape for a in arrays)
+    )
+    values = Session(lower.emit(built), engine.options).run(arrays)
+    variables = {}
+    for n, value in zip(numbers, values, strict=True):
+        producer, dtype = producers.get(n), built.variables[n].model_dtype
+        first = graph.ids[producer.outputs[0] if producer else n]
+        variables[n] = _Variable(graph.names[n], graph.ids[n], dtype, value, producer, first - 1)
+    return Trace(variables, keys)
