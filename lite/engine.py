@@ -31,7 +31,7 @@ class Engine:
         self.graph, self.options = graph, options
         has_bytes = any(constant.value.itemsize == 1 for constant in graph.constants.values())
         exact = has_bytes and options.device.kind == "cpu" and _signed_weights_are_exact()
-        self.target = Target(contrib=True, signed_weights=exact)
+        self.target = Target(own_runtime=True, signed_weights=exact)
         self._lock = threading.Lock()
         self._sessions: dict[Shapes, Session] = {}  # the most recently used last
         self._latest: tuple[Shapes | None, Session | None] = (None, None)
@@ -69,7 +69,8 @@ class Engine:
     def _new(self, shapes: Shapes) -> tuple[Shapes, Session]:
         key, built = shapes, self.build_checked(shapes)
         ranks = list(map(len, shapes))
-        old = next((key for key in self._sessions if list(map(len, key)) == ranks), None)
+        alike = (key for key in self._sessions if list(map(len, key)) == ranks)
+        old = next((key for key in alike if not _has_empty(key + shapes)), None)
         if self._latest[0] is None:
             self._sessions.clear()
         elif old is not None and not self._needs_sizes:
@@ -94,7 +95,8 @@ class Engine:
         except (lower.Misfit, UnsupportedModel) as error:
             changed = [
                 f"input {quoted(item.name)}: expected a shape like "
-                f"{described(item.dtype.numpy, item.shape)}, got {described(item.dtype.numpy, shape)}"
+                f"{described(item.dtype.numpy, item.shape)}, "
+                f"got {described(item.dtype.numpy, shape)}"
                 for item, shape in zip(self.graph.inputs, shapes, strict=True)
                 if shape != item.shape
             ]
@@ -109,7 +111,13 @@ class Engine:
             raise
 
 
+def _has_empty(shapes: Shapes) -> bool:
+    return any(0 in shape for shape in shapes)
+
+
 def _covers(key: Shapes, shapes: Shapes) -> bool:
+    if _has_empty(shapes):  # several kernels crash on these, so the lowering must see them
+        return key == shapes
     return all(
         len(known) == len(shape) and all(k in (None, n) for k, n in zip(known, shape, strict=True))
         for known, shape in zip(key, shapes, strict=True)

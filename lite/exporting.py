@@ -92,7 +92,7 @@ def _port_names(graph: Graph, internal: Sequence[str]) -> dict[str, str]:
     for output in graph.outputs:
         if variables.get(output.name, output.variable) != output.variable:
             raise UnsupportedModel(
-                f"an input and another output are both named {quoted(output.name)}, which ONNX forbids"
+                f"an input and an output are both named {quoted(output.name)}, which ONNX forbids"
             )
     names = [port.name for ports in (graph.inputs, graph.outputs) for port in ports]
     if "" in names:

@@ -33,7 +33,7 @@ class Network:
     """Runs a model: on arrays with `run`, or on its lasting tensors with `forward` and `wait`.
 
     `device` and `threads` default to what a packed model asks for, and else to the CPU and to all
-    the CPUs that the process may use. On a GPU, the lasting tensors named in `on_device` live there.
+    CPUs that the process may use. On a GPU, the lasting tensors named in `on_device` live there.
     """
 
     def __init__(
@@ -153,7 +153,7 @@ class Network:
         return await asyncio.to_thread(self.run, feed)
 
     def trace(self, feed: Feed | None = None, names: Collection[str] | None = None) -> Trace:
-        """The values of the named variables inside the model, or of all, from a run of their own."""
+        """The values of the named variables, or of all, from a run of their own."""
         return trace(self.model, self._parts()[1], self._arrays(feed), names)
 
     def profile(self, feed: Feed | None = None, runs: int = 5) -> Profile:

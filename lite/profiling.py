@@ -40,13 +40,15 @@ class Profile:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the JSON that MegEngine's `profile_analyze` reads."""
-        operators, variables, times, footprints = {}, {}, {}, {}
+        operators: dict[str, dict[str, Any]] = {}
+        variables: dict[str, dict[str, Any]] = {}
+        times, footprints = {}, {}
         clock = 0.0
         for operator, entry in zip(self._graph.operators, self.operators, strict=True):
             reads, makes = ([str(self._graph.ids.get(v, v)) for v in vs] for vs in operator[2:4])
             own = str(int(makes[0]) - 1)
             operators[own] = {"id": own, "name": entry.name, "type": entry.type}
-            operators[own] |= {"input": reads, "output": makes}  # type: ignore[dict-item]
+            operators[own] |= {"input": reads, "output": makes}
             tensors = (*entry.inputs, *entry.outputs)
             variables |= {
                 i: _variable(i, info) for i, info in zip(reads + makes, tensors, strict=True)

@@ -12,7 +12,7 @@ Shape = tuple[int | None, ...]  # None: known only after a run
 class Target(NamedTuple):
     """What the machine that will run a program offers."""
 
-    contrib: bool = False  # ONNX Runtime's own operators, beyond the standard
+    own_runtime: bool = False  # lite's, which has ONNX Runtime's extra operators and numpy stages
     signed_weights: bool = False  # its uint8 x int8 products do not saturate
 
 

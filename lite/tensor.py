@@ -15,7 +15,7 @@ from lite.runtime import cuda
 from lite.runtime.cuda import DeviceArray
 from lite.runtime.devices import Device
 
-_DTYPES = frozenset(map(np.dtype, ["float32", "float16", "int32", "int16", "int8", "uint16", "uint8", "bool"]))
+_DTYPES = frozenset(map(np.dtype, ("float32 float16 int32 int16 int8 uint16 uint8 bool").split()))
 
 
 def checked_shape(shape: Sequence[int]) -> tuple[int, ...]:
@@ -46,8 +46,12 @@ def as_array(source: Any) -> Array:
             source = Tensor.wrap(source).numpy()
         elif hasattr(source, "__dlpack__") and not hasattr(source, "__array__"):
             source = np.from_dlpack(source)
-        source = np.asarray(source)
-    return source if source.ndim else source.reshape(1)
+        try:
+            source = np.asarray(source)
+        except ValueError as error:
+            raise InvalidInput(f"this {type(source).__name__} is no array: {error}") from None
+    array: Array = source
+    return array if array.ndim else array.reshape(1)
 
 
 def _gpu_of(source: Any) -> int | None:
@@ -79,7 +83,9 @@ class Tensor:
     ) -> None:
         self._device, self._pinned = Device.named(device), pinned
         self._gate = Gate()
-        self._label, self._required = "the tensor", None  # a network's tensors say more
+        # A network's tensors have a name, and the one type that may be shared with them.
+        self._label = "the tensor"
+        self._required: str | None = None
         self._room = self._allocate(0)  # the bytes that a new shape may use
         self._data: Array = self._room.view(_checked_dtype(dtype))
         self._shape: tuple[int, ...] = ()
@@ -270,7 +276,7 @@ class Tensor:
         return cuda.download(self._device.number, self._data) if self._on_gpu else self._data
 
     def copy_from(self, source: Any) -> None:
-        """Take the shape and contents of a tensor or array of the same type, in place if they fit."""
+        """Take the shape and contents of a tensor or array of this type, in place if they fit."""
         data = self._ready()
         if type(source) is np.ndarray and source.ndim:
             values = source

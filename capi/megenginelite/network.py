@@ -48,7 +48,9 @@ def _translated(
         )
         return LiteIO(name, is_host, io_type, handles[name].layout)
 
-    return callback and (lambda _: callback({describe(name): handles[name] for name in handles}))
+    if callback is None:
+        return None
+    return lambda _: callback({describe(name): handles[name] for name in handles})
 
 
 class LiteNetwork:

@@ -25,6 +25,11 @@ def _address(data: Any, needed: int) -> int:
     if isinstance(data, ctypes.Array):
         size = ctypes.sizeof(data)
         _require(size >= needed, f"the data has {size} bytes, and the tensor needs {needed}")
+    _require(not isinstance(data, str), "a str is no array and no address")
+    if isinstance(data, bytes):
+        _require(
+            len(data) >= needed, f"the data has {len(data)} bytes, and the tensor needs {needed}"
+        )
     try:
         address = ctypes.cast(int(data) if isinstance(data, np.integer) else data, ctypes.c_void_p)
     except ctypes.ArgumentError:

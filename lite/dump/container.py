@@ -41,7 +41,8 @@ def read_model(
     if data[:8] == _WITH_TESTS:
         case_count, data = struct.unpack_from("<I", data, 8)[0], data[12:]
     dump = read_dump(data, compressed)
-    cases, at = [], dump.size
+    cases: list[Graph] = []
+    at = dump.size
     for _ in range(case_count):
         if not is_dump(data[at:]):
             raise InvalidModel(

@@ -24,14 +24,18 @@ class Dump(NamedTuple):
     size: int  # in bytes; another dump may follow
 
 
+def _is_v2(data: memoryview) -> bool:
+    return bytes(data[8:12]) == b"mgv2"
+
+
 def is_dump(data: memoryview) -> bool:
-    return bytes(data[:4]) in _V1_HEADERS or data[8:12] == b"mgv2"
+    return bytes(data[:4]) in _V1_HEADERS or _is_v2(data)
 
 
 def read_dump(data: memoryview, compressed: bool) -> Dump:
     """Read the dump that `data` starts with."""
     try:
-        return (_read_v2 if data[8:12] == b"mgv2" else _read_v1)(data, compressed)
+        return (_read_v2 if _is_v2(data) else _read_v1)(data, compressed)
     except Damaged as error:
         raise InvalidModel(f"the dump is damaged ({error}). Copy or download it again") from None
 

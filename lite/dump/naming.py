@@ -7,8 +7,16 @@ from lite.graph import Constant, DType
 from lite.graph.catalogue import OPERATORS, SOURCES
 
 # The loader adds one helper, with two ids, after the first operator of these types.
-_SEARCHES_KERNELS = ("Conv", "BatchConv", "DeformableConv", "RegionRestricted", "Pooling")
-_SEARCHES_KERNELS += ("MatrixMul", "BatchedMatrixMul", "BatchNorm")
+_SEARCHES_KERNELS = (
+    "Conv",
+    "BatchConv",
+    "DeformableConv",
+    "RegionRestricted",
+    "Pooling",
+    "MatrixMul",
+    "BatchedMatrixMul",
+    "BatchNorm",
+)
 _FIXED_IDS = {"BatchNorm": 7, "TopK": 3, "SVD": 4}  # with the outputs that a mode hides
 _TYPE_LABELS = {
     "qint8": "QuantizedS8",

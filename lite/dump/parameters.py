@@ -1,7 +1,7 @@
 """Fills the declarations of `graph.params` from a file's tables."""
 
 import functools
-from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
+from typing import Any, NamedTuple, cast, get_args, get_origin
 
 from lite.dump.flatbuffer import Damaged, Table
 from lite.dump.releases import Release
@@ -39,17 +39,17 @@ class Field(NamedTuple):
 
 
 @functools.cache
-def fields(declaration: type[Any]) -> list[Field]:
-    found = []
-    for name, kind in declaration.__annotations__.items():
-        code = {bool: "?", int: "i", float: "f"}.get(kind, "I")
-        if get_origin(kind) is Annotated:
-            kind, code = get_args(kind)
-        if get_origin(kind) is tuple:
-            found.append(Field(name, "", item=get_args(kind)[0]))
-        else:
-            found.append(Field(name, code, get_args(kind) if get_origin(kind) is Literal else ()))
-    return found
+def fields(declaration: Any) -> list[Field]:
+    return [_field(name, kind) for name, kind in declaration.__annotations__.items()]
+
+
+def _field(name: str, kind: Any) -> Field:
+    code = {bool: "?", int: "i", float: "f"}.get(kind, "I")
+    if hasattr(kind, "__metadata__"):  # Annotated
+        kind, code = get_args(kind)
+    if get_origin(kind) is tuple:
+        return Field(name, "", item=get_args(kind)[0])
+    return Field(name, code, get_args(kind))
 
 
 def read_params(declaration: type[Any], tag: int, table: Table | None, release: Release) -> Any:
@@ -63,7 +63,7 @@ def read_params(declaration: type[Any], tag: int, table: Table | None, release: 
         axis = table.scalar(0, "i", -1)
         return p.OptionalAxis() if axis == -1 else p.OptionalAxis(axis)
     values: dict[str, Any] = {}
-    for position, field in enumerate(fields(declaration)):
+    for position, field in enumerate(fields(cast(Any, declaration))):
         slot = release.slot(declaration, field.name, position)
         if slot is None:
             continue

@@ -90,5 +90,5 @@ def _unpack_nibbles(data: memoryview, shape: tuple[int, ...], dtype: DType) -> A
     """Two values a byte, low half first; each row of the last axis starts on a new byte."""
     rows, width = math.prod(shape[:-1]), shape[-1]
     pairs = _view(data, "u1", rows * ((width + 1) // 2)).reshape(rows, -1)
-    halves = np.stack([pairs << 4, pairs], axis=-1).view(dtype.numpy) >> 4
+    halves: Array = np.stack([pairs << 4, pairs], axis=-1).view(dtype.numpy) >> 4
     return halves.reshape(rows, -1)[:, :width].reshape(shape)

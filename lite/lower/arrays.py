@@ -214,7 +214,8 @@ def slice_axis(
     """As a Python slice, on one axis."""
     b, axis = x.b, axis_of(axis, x.rank)
     size, length = x.shape[axis], None
-    start, stop, step = (None if n is None else known(n) for n in (start, stop, step))  # type: ignore[assignment]
+    start, stop = (None if n is None else known(n) for n in (start, stop))
+    step = known(step)
     if step == 1 and start in (None, 0) and stop in (None, size):
         return x
     if not any(isinstance(n, Value) for n in (size, start, stop, step)):
@@ -224,8 +225,9 @@ def slice_axis(
         if x.items is not None:
             return from_sizes(b, [x.items[i] for i in picked])
         length = len(picked)
-        start, stop = (picked.start, picked.stop) if length else (0, 0)
-        stop = -_END if stop < 0 else stop  # type: ignore[operator]
+        start, stop = (
+            (picked.start, picked.stop if picked.stop >= 0 else -_END) if length else (0, 0)
+        )
     forward = b.size(step) > 0
     if start is None:
         start = known(where(forward, b.size(0), -1))

@@ -26,6 +26,13 @@ Type = tuple[np.dtype[Any], Shape]
 _COMPARISONS = ("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual")
 
 
+# ONNX Runtime crashes or hangs on an empty operand of these. The number is the first axis that
+# must not be empty.
+_FRAGILE = {"LSTM": 0, "RNN": 0, "Einsum": 0}
+_FRAGILE |= dict.fromkeys(("Conv", "ConvInteger", "ConvTranspose", "DeformConv", "QLinearConv"), 1)
+_FRAGILE |= dict.fromkeys(("AveragePool", "MaxPool", "MaxRoiPool", "Resize", "RoiAlign"), 1)
+
+
 class Builder:
     def __init__(self, target: Target) -> None:
         self.target = target
@@ -33,6 +40,7 @@ class Builder:
         self.nodes: list[Node] = []
         self.checks: list[tuple[Value, float, str, Operator]] = []
         self._made: dict[Any, tuple[Value, ...]] = {}
+        self._may_be_zero: set[Size] = set()  # an empty input always has its sizes known
         self._count = 0
 
     def _new(self, dtype: np.dtype[Any]) -> Value:
@@ -109,6 +117,10 @@ class Builder:
         dtype = BOOL if op in _COMPARISONS else dtype
         return self._node(op, tuple(values), attributes, [(dtype, shape)], 1)[0]
 
+    def copy(self, x: Value) -> Value:
+        """The same tensor, from a node of its own."""
+        return self._append("Identity", (x,), {}, [(x.dtype, x.shape)])[0]
+
     def host(
         self, function: Callable[..., Any], inputs: Sequence[Value], results: Sequence[Type]
     ) -> tuple[Value, ...]:
@@ -137,6 +149,9 @@ class Builder:
                 return self.const(argument, first)
             return self.vector(argument)
 
+        # ONNX Runtime keeps a Conv off its fast kernels if the absent bias is listed as empty.
+        while arguments[-1] is None:
+            arguments = arguments[:-1]
         return tuple(map(convert, arguments))
 
     def _node(
@@ -152,23 +167,58 @@ class Builder:
         if key in self._made and not op.startswith("Random"):
             return self._made[key]
         types = types or protos.infer(op, inputs, count, attributes)
-        dtype, shape = types[0][0], [known(size) for size in types[0][1] if size is not None]
-        if any(isinstance(size, int) and size < 0 for size in shape):
-            raise Mismatch(f"its result would have the shape {shown(tuple(shape))}")
-        elements = math.prod(size for size in shape if isinstance(size, int))
-        if elements > MAX_ELEMENTS:
-            raise Mismatch(f"its result would have {elements:,} elements")
-        operands = [v.const for v in inputs if v is not None and v.const is not None]
-        folded = None
-        if len(operands) == len(inputs) and len(shape) == len(types[0][1]):
-            folded = fold(op, operands, attributes, dtype, elements)
-        if folded is not None:
-            self._made[key] = (self.const(folded),)
-        else:
+        made = self._fold(op, inputs, attributes, types)
+        if made is None:
             if op == "Cast":
-                attributes = {"to": protos.element_type(dtype)}
-            self._made[key] = self._append(op, inputs, attributes, types)
-        return self._made[key]
+                attributes = {"to": protos.element_type(types[0][0])}
+            if op in _FRAGILE:
+                inputs = tuple(
+                    None if v is None else self._not_empty(v, _FRAGILE[op]) for v in inputs
+                )
+            made = self._append(op, inputs, attributes, types)
+            if op in ("Slice", "NonZero"):
+                pairs = zip(types[0][1], made[0].shape, strict=True)
+                self._may_be_zero.update(size for stated, size in pairs if stated is None)
+        self._made[key] = made
+        return made
+
+    def _fold(
+        self,
+        op: str,
+        inputs: tuple[Value | None, ...],
+        attributes: dict[str, Any],
+        types: Sequence[Type],
+    ) -> tuple[Value, ...] | None:
+        """The results as constants, if the operands or their emptiness tell them."""
+        shapes = [[None if size is None else known(size) for size in shape] for _, shape in types]
+        numbers = [[size for size in shape if isinstance(size, int)] for shape in shapes]
+        dtype, elements = types[0][0], math.prod(numbers[0])
+        if min(numbers[0], default=0) < 0 or math.prod(n or 1 for n in numbers[0]) > MAX_ELEMENTS:
+            raise Mismatch(f"its result would have the shape {shown(shapes[0])}")
+        if numbers != shapes:
+            return None
+        if all(0 in shape for shape in numbers):
+            return tuple(
+                self.const(np.zeros(n, t)) for n, (t, _) in zip(numbers, types, strict=True)
+            )
+        if op == "Einsum" and any(value is not None and 0 in value.shape for value in inputs):
+            return (self.op("Expand", np.zeros((), dtype), numbers[0], shape=numbers[0]),)
+        operands = [v.const for v in inputs if v is not None and v.const is not None]
+        folded = (
+            fold(op, operands, attributes, dtype, elements)
+            if len(operands) == len(inputs)
+            else None
+        )
+        return None if folded is None else (self.const(folded),)
+
+    def _not_empty(self, x: Value, first_axis: int) -> Value:
+        """`x`, by way of a node that fails the run if it is empty."""
+        if 0 in x.shape[first_axis:]:
+            raise Mismatch(f"it cannot take the empty operand {shown(x.shape)}")
+        if self._may_be_zero.isdisjoint(x.shape[first_axis:]):
+            return x
+        least = [self.elementwise("Max", self.size(size), 1) for size in x.shape[first_axis:]]
+        return self.op("Reshape", x, [*x.shape[:first_axis], *least], allowzero=1, shape=x.shape)
 
     def _append(
         self,

@@ -39,11 +39,8 @@ def own_results(built: Built, values: Iterable[Value]) -> list[Value]:
     free = {value.name for node in b.nodes if not node.host for value in node.outputs}
     results = []
     for value in values:
-        while value.name not in free:
-            value = value.apply("Identity")
-            free.update({value.name} - {result.name for result in results})
-        free.remove(value.name)
-        results.append(value)
+        results.append(value if value.name in free else b.copy(value))
+        free.discard(value.name)
     return results
 
 
@@ -134,7 +131,7 @@ def _onnx_stage(nodes: list[Node], inputs: list[Value], outputs: list[Value]) ->
     weights: dict[str, Array] = {}
 
     def store(name: str, array: Array) -> dict[str, str]:
-        weights[name] = np.require(array, requirements="CA")
+        weights[name] = np.require(array, requirements=["C", "A"])
         return {"location": name, "length": str(math.prod(array.shape) * array.itemsize)}
 
     model = model_proto(nodes, inputs, outputs, store).SerializeToString()

@@ -31,6 +31,11 @@ def _slice(x: Array, starts: Array, ends: Array, axes: Array, steps: Array) -> A
     return x[tuple(index)]
 
 
+def _pad(x: Array, pads: Array, fill: Any = 0, mode: Any = "constant") -> Any:
+    settings = {"constant_values": fill} if mode == "constant" else {}
+    return np.pad(x, pads.reshape(2, -1).T, mode, **settings)
+
+
 def _reduction(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda x, axes, keepdims: function(x, tuple(axes), keepdims=bool(keepdims))
 
@@ -59,6 +64,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "Neg": np.negative,
     "Not": np.logical_not,
     "Or": np.logical_or,
+    "Pad": _pad,
     "Pow": np.power,
     "Range": np.arange,
     "ReduceProd": _reduction(np.prod),

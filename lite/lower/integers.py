@@ -4,7 +4,7 @@ import numpy as np
 
 from lite.lower import arrays as a
 from lite.lower import maths as m
-from lite.lower.value import INT64, Value
+from lite.lower.value import INT64, Size, Value
 
 
 def two_to(bits: Value) -> Value:
@@ -33,17 +33,14 @@ def multiply_high(x: Value, y: Value) -> Value:
 
 
 def total_product(x: Value, axis: int) -> Value:
-    """The product along an axis, wrapping as int32 does. ReduceProd would saturate."""
+    """The product along an axis, by halving it: Mul wraps as C does, and ReduceProd saturates."""
+
+    def padded(x: Value, amount: Size) -> Value:
+        return a.pad(x, [0] * x.rank, [amount if i == axis else 0 for i in range(x.rank)], fill=1)
+
+    x = padded(x, 1)
     size = x.shape[axis]
-    if not isinstance(size, int) or size == 0:
-        product = m.reduce("Prod", x.cast(INT64), [axis])
-        x.b.require(~m.any_of(abs(product) > 2**53), "an integer product passes 2**53")
-        return product
-    while size > 1:
-        x, size = a.pad(x, *_end_padding(x, axis, size % 2), fill=1), (size + 1) // 2
+    for _ in range((size - 1).bit_length() if isinstance(size, int) else 31):
+        x, size = padded(x, size % 2), (size + 1) // 2
         x = a.window(x, axis, 0, size) * a.window(x, axis, size, size)
-    return x
-
-
-def _end_padding(x: Value, axis: int, amount: int) -> tuple[list[int], list[int]]:
-    return [0] * x.rank, [amount * (i == axis) for i in range(x.rank)]
+    return a.window(x, axis, 0, 1)

@@ -46,7 +46,7 @@ def infer(
     given = [value for value in inputs if value is not None]
     sizes = {size.name: size for value in given for size in value.shape if isinstance(size, Value)}
     types = {
-        value.name: type_proto(value.dtype, [getattr(s, "name", s) for s in value.shape])  # type: ignore[arg-type]
+        value.name: type_proto(value.dtype, [getattr(s, "name", s) for s in value.shape])
         for value in given
     }
     data = {

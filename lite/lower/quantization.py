@@ -80,15 +80,11 @@ def from_steps(steps: Value, dtype: DType) -> Value:
     if dtype.numpy.itemsize > 1:
         whole = m.clip(m.round_away(steps).cast(DOUBLE), low, high)
         return whole.cast(dtype.numpy).standing_for(dtype)
-    zero = np.uint8(dtype.zero_point + shift(dtype))
-    if steps.const is not None:
-        stored = m.clip(m.round_away(steps) + int(zero), 0, 255).cast(UINT8)
-    else:
-        # QuantizeLinear takes halves to the even side. This divisor moves every number one unit
-        # in the last place away from zero, so that they no longer are halves.
-        divisor = np.nextafter(np.float32(1), np.float32(0))
-        stored = steps.b.op("QuantizeLinear", steps, divisor, zero, shape=steps.shape, dtype=UINT8)
-    return clamped(stored, dtype)
+    # QuantizeLinear would take halves to the even side. Adding just under a half, and truncating
+    # in the cast, does not.
+    zero, half = dtype.zero_point, float(np.nextafter(np.float32(0.5), np.float32(0)))
+    whole = m.clip(steps + m.clip(steps, -half, half), low - zero, high - zero).cast(INT32)
+    return (whole + (zero + shift(dtype))).cast(UINT8).standing_for(dtype)
 
 
 def clamped(stored: Value, dtype: DType, relu: bool = False) -> Value:

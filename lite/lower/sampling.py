@@ -17,7 +17,7 @@ TAPS = {"NEAREST": 1, "LINEAR": 2, "CUBIC": 4, "LANCZOS4": 8}
 class Taps(NamedTuple):
     """Along one axis: both have the shape (taps, *samples)."""
 
-    index: Value
+    place: Value
     weight: Value
 
 
@@ -78,7 +78,7 @@ class Sampler:
         self.shape, self.y, self.x = shape, y, x
         self._count = a.product(shape[:3])
         self._has_outside = border == "CONSTANT"
-        rows, columns = a.unsqueeze(y.index, 1), a.unsqueeze(x.index, 0)
+        rows, columns = a.unsqueeze(y.place, 1), a.unsqueeze(x.place, 0)
         row, column = _folded(rows, shape[1], border), _folded(columns, shape[2], border)
         self._places = a.flat_index((item, row, column), shape[:3])
         if self._has_outside:  # one more pixel, after the last, stands for all of them

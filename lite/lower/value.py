@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -167,5 +168,5 @@ def differ(first: Size, second: Size) -> bool:
     return isinstance(first, int) and isinstance(second, int) and first != second
 
 
-def shown(shape: Sizes) -> str:
+def shown(shape: Iterable[Size | None]) -> str:
     return "[" + ",".join(str(size) if isinstance(size, int) else "?" for size in shape) + "]"

@@ -14,7 +14,7 @@ def unfuse(graph: Graph) -> Graph:
     editor = Editor(graph)
     for operator in graph.operators:
         inputs = operator.inputs
-        if operator.type == "ConvBiasForward" and editor.is_float(inputs[1]):
+        if operator.type == "ConvBiasForward" and _has_float_filter(editor, operator):
             _convolution(editor, operator)
         elif operator.type != "Elemwise" or not any(map(editor.is_float, inputs)):
             editor.add(operator)
@@ -28,6 +28,11 @@ def unfuse(graph: Graph) -> Graph:
         else:
             editor.add(operator)
     return editor.finish()
+
+
+def _has_float_filter(editor: Editor, convolution: Operator) -> bool:
+    source = editor.producers.get(weight := convolution.inputs[1])
+    return editor.is_float(source.inputs[0] if source and source.type == "UnpackFilter" else weight)
 
 
 def _convolution(editor: Editor, operator: Operator) -> None:

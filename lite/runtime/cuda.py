@@ -9,6 +9,7 @@ import ctypes
 import functools
 import os
 import sys
+import types
 import weakref
 from collections.abc import Iterator
 from ctypes import byref, c_int, c_size_t, c_void_p
@@ -19,7 +20,7 @@ from numpy.typing import NDArray
 
 from lite.errors import DeviceUnavailable, RunFailed
 
-DLPACK_CPU, DLPACK_CUDA, DLPACK_PINNED = 1, 2, 3
+DLPACK_CPU, DLPACK_CUDA = 1, 2
 
 
 class DeviceArray(np.ndarray[Any, Any]):
@@ -31,12 +32,9 @@ class DeviceArray(np.ndarray[Any, Any]):
 
 def at_address(address: int, size: int, owner: object = None) -> NDArray[np.uint8]:
     """The bytes at an address. They and their views keep `owner` alive."""
-
-    class Region:
-        kept = owner
-        __array_interface__ = {"data": (address, False), "shape": (size,), "typestr": "|u1"}  # noqa: RUF012
-
-    return np.asarray(Region()) if size else np.empty(0, np.uint8)
+    interface = {"data": (address, False), "shape": (size,), "typestr": "|u1"}
+    region = types.SimpleNamespace(__array_interface__=interface, owner=owner)
+    return np.asarray(region) if size else np.empty(0, np.uint8)
 
 
 @functools.cache
@@ -155,12 +153,8 @@ def relabelled(capsule: Any, kind: int, number: int) -> Any:
 
 def from_dlpack(source: Any) -> NDArray[Any]:
     """Describe another library's GPU array."""
-
-    class AsHost:
-        def __dlpack__(self, **_: Any) -> Any:
-            return relabelled(source.__dlpack__(), DLPACK_CPU, 0)
-
-    host = np.from_dlpack(AsHost())  # type: ignore[arg-type]
+    capsule = relabelled(source.__dlpack__(), DLPACK_CPU, 0)
+    host = np.from_dlpack(types.SimpleNamespace(__dlpack__=lambda **_: capsule))
     low, high = np.lib.array_utils.byte_bounds(host)
     memory = at_address(low, high - low, host)  # numpy holds such an import read-only
     return DeviceArray(host.shape, host.dtype, memory, host.ctypes.data - low, host.strides)

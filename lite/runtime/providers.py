@@ -17,9 +17,8 @@ _CUDA = "CUDAExecutionProvider"
 # Rewrites of ONNX Runtime that change results.
 _UNSOUND = (
     "Pad_Fusion",  # turns zeros in front of a pooling into padding that it ignores
-    "DivMulFusion",
-    "LayerNormFusionL1",
 )
+_SLOW_ON_CPU = ("SkipLayerNormFusion",)  # five times the time of Add and LayerNormalization
 
 
 class Options(NamedTuple):
@@ -64,8 +63,9 @@ def open_session(stage: OnnxStage, options: Options) -> Any:
     providers = [*([_cuda_provider(options.device)] if on_gpu else []), "CPUExecutionProvider"]
     if on_gpu:
         onnxruntime.set_default_logger_severity(4)  # the error below says it once
+    disabled = {*_UNSOUND, *(() if on_gpu else _SLOW_ON_CPU)}
     session = onnxruntime.InferenceSession(
-        stage.model, settings, providers, disabled_optimizers=set(_UNSOUND), enable_fallback=0
+        stage.model, settings, providers, disabled_optimizers=disabled, enable_fallback=0
     )
     if on_gpu and _CUDA not in session.get_providers():
         raise DeviceUnavailable(

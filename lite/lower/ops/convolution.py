@@ -3,6 +3,7 @@
 They arrive in NCHW: `passes.layouts` has undone the other formats.
 """
 
+import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -99,8 +100,7 @@ def convolve(
         y = b.op("Conv", x, weight, vector, **settings)
         bias = bias if vector is None else None
     else:
-        (x, x_zero), (weight, weight_zero) = map(products.data_operand, (x, weight))
-        y = b.op("ConvInteger", x, weight, x_zero, weight_zero, dtype=INT32, **settings)
+        y = _integer_sums(x, weight, geometry, settings)
     if bias is not None and bias.is_float == y.is_float:
         y, bias = y + bias.cast(y.dtype), None
     if bias is None and z is None and activation == "IDENTITY":
@@ -108,6 +108,34 @@ def convolve(
     y = q.real(y.standing_for(accumulated) if accumulated.quantized else y)
     y = m.added([y, *(q.real(term).cast(y.dtype) for term in (bias, z) if term is not None)])
     return q.as_result(y if activation == "IDENTITY" else compute(activation, y), result)
+
+
+def _integer_sums(x: Value, weight: Value, geometry: Geometry, settings: dict[str, Any]) -> Value:
+    b, kernel, (batch, _, *sizes) = x.b, weight.shape[2:], settings["shape"]
+    x, x_zero = products.data_operand(x)
+    taps = a.product(kernel)
+    if (
+        not b.target.signed_weights
+        or settings["group"] > 1
+        or not isinstance(taps, int)
+        or taps > 49
+    ):
+        weight, weight_zero = products.data_operand(weight)
+        return b.op("ConvInteger", x, weight, x_zero, weight_zero, dtype=INT32, **settings)
+    # A product of each pixel's gathered window is twice as fast as ConvInteger.
+    weight, weight_zero = products.weight_operand(weight)
+    padding = (*geometry.padding, 0)
+    pixels, windows = a.pad(a.move_axis(x, 1, -1), padding, padding, int(x_zero)), []
+    for tap in itertools.product(*map(range, kernel)):
+        part = pixels
+        for axis, at in enumerate(tap):
+            start = at * geometry.dilations[axis]
+            part = a.window(part, axis + 1, start, sizes[axis], geometry.strides[axis])
+        windows.append(part)
+    matrix = a.reshape(a.transpose(weight, *range(2, weight.rank), 1, 0), (-1, weight.shape[0]))
+    shape = (batch, *sizes, weight.shape[0])
+    operands = (a.concat(windows, -1), matrix, x_zero, weight_zero)
+    return a.move_axis(b.op("MatMulInteger", *operands, shape=shape, dtype=INT32), -1, 1)
 
 
 def _requantizing(

@@ -39,8 +39,8 @@ def correlation(b: Builder, p: params.Correlation, x: Value, y: Value) -> Value:
     for down, right in _displacements(p):
         second = _shifted(y, margin, down, right, spare)
         planes.append(m.mean(first * second if p.is_multiply else abs(first - second), 1))
-    window = {"kernel_shape": [_side(p)] * 2, "strides": [p.stride1] * 2}
-    return b.op("AveragePool", a.concat(planes, 1), **window)
+    joined = a.concat(planes, 1)
+    return b.op("AveragePool", joined, kernel_shape=[_side(p)] * 2, strides=[p.stride1] * 2)
 
 
 @lowers("CorrelationBackwardData1", "CorrelationBackwardData2", note="as MegEngine's CPU kernels")

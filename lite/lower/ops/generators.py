@@ -48,7 +48,7 @@ def eye(b: Builder, p: params.Eye, shape: Value) -> Value:
     return _typed(diagonal.cast(FLOAT), p.dtype)
 
 
-def _random(b: Builder, op: str, seed: int, shape: Sizes, dtype: Any, **settings: float) -> Value:
+def _random(b: Builder, op: str, seed: int, shape: Sizes, dtype: Any, **settings: Any) -> Value:
     # The attribute is a float, and ONNX Runtime's generator starts badly from small seeds.
     mixed = int.from_bytes(hashlib.sha256(str(seed).encode()).digest()[:3], "little")
     like = a.full(b, shape, 0, dtype)

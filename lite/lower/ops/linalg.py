@@ -67,9 +67,9 @@ def dot(b: Builder, p: None, x: Value, y: Value) -> Value:
 @lowers("Cross")
 def cross(b: Builder, p: params.Cross, x: Value, y: Value) -> Value:
     wide = FLOAT if x.is_float else INT32
-    u, v = (a.unstack(t.cast(wide), axis) for t, axis in ((x, p.axisa), (y, p.axisb)))
-    if len(u) != 3 or len(v) != 3:
+    if int(x.shape[p.axisa]) != 3 or int(y.shape[p.axisb]) != 3:
         raise Mismatch("its vectors must have 3 elements")
+    u, v = (a.unstack(t.cast(wide), axis) for t, axis in ((x, p.axisa), (y, p.axisb)))
     parts = [u[i - 2] * v[i - 1] - u[i - 1] * v[i - 2] for i in range(3)]
     return a.stack(parts, p.axisc).cast(x.dtype)
 
@@ -102,6 +102,8 @@ def svd(b: Builder, p: params.SVD, x: Value) -> tuple[Value, ...]:
     count = a.least(b, rows, columns)
 
     def decompose(matrices: Array) -> tuple[Array, ...]:
+        if not np.isfinite(matrices).all():  # LAPACK would never return
+            raise ValueError("a matrix is not finite")
         if not p.compute_uv:
             return (np.linalg.svd(matrices, compute_uv=False),)
         return tuple(np.linalg.svd(matrices, full_matrices=p.full_matrices))

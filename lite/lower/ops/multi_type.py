@@ -49,7 +49,7 @@ def _quantized(b: Builder, mode: str, operands: tuple[Value, ...]) -> Value:
         match mode, operands:
             case "RELU", [x] if x.kind == dtype:
                 return q.clamped(q.unsigned(x), dtype, relu=True)
-            case "ADD" | "FUSE_ADD_RELU", [x, y] if b.target.contrib and _few_ties(x, y, dtype):
+            case "ADD" | "FUSE_ADD_RELU", [x, y] if b.target.own_runtime and _few_ties(x, y, dtype):
                 return q.clamped(_integer_add(x, y, dtype), dtype, relu=mode != "ADD")
     return q.convert(compute(mode, *map(q.real, operands)).cast(FLOAT), dtype)
 

@@ -69,7 +69,8 @@ def adaptive_pooling(b: Builder, p: params.AdaptivePooling, x: Value, shape: Val
         means = b.op("GlobalAveragePool", _summable(x), shape=(*x.shape[:2], 1, 1))
         return _stored_mean(means, x, p.mode)
     if all(isinstance(size, int) for size in (*kernel, *strides)):
-        return _pool(x, params.Pooling(p.mode, 0, 0, *map(int, (*strides, *kernel)), p.format))  # type: ignore[arg-type]
+        down, right, height, width = map(int, (*strides, *kernel))
+        return _pool(x, params.Pooling(p.mode, 0, 0, down, right, height, width, p.format))
     windows = a.sliding(x, kernel, strides, (0, 0), (1, 1))
     if p.mode == "MAX":
         wide = windows if x.is_float else windows.cast(INT32)

@@ -6,11 +6,12 @@ from lite.graph import params
 from lite.lower import arrays as a
 from lite.lower import maths as m
 from lite.lower.builder import Builder
-from lite.lower.faults import Unsupported
+from lite.lower.faults import Mismatch, Unsupported
 from lite.lower.ops.elementwise import compute
 from lite.lower.registry import lowers
 from lite.lower.value import FLOAT, Size, Value
 
+_MOST_LAYERS = 1024
 _ONNX_GATES = (0, 3, 1, 2)  # i, o, f, g
 
 
@@ -57,6 +58,8 @@ def layers(b: Builder, p: Any, x: Value, *operands: Value) -> tuple[Value, ...]:
     is_lstm, sides, hidden = len(states) == 2, 1 + p.bidirectional, p.hidden_size
     if is_lstm and p.proj_size:
         raise Unsupported("MegEngine defines no projection")
+    if not (hidden and 0 < p.num_layers <= _MOST_LAYERS):
+        raise Mismatch(f"it has {p.num_layers} layers of size {hidden}")
     settings: dict[str, Any] = {"direction": "bidirectional" if p.bidirectional else "forward"}
     if not is_lstm:
         settings["activations"] = [p.activation.title().replace("Identity", "Affine")] * sides

@@ -1,12 +1,10 @@
-"""Operators on boxes: pooling within regions of interest, and non-maximum suppression.
+"""Pooling within regions of interest.
 
 A region is a row of (batch index, x0, y0, x1, y1).
 """
 
 import math
-from typing import NamedTuple
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from lite.graph import params
 from lite.lower import arrays as a
@@ -54,8 +52,10 @@ def roi_align(b: Builder, p: params.ROIAlign, x: Value, rois: Value) -> tuple[Va
     def sampled(height: int, width: int, ratio: int) -> Value:
         # ONNX repeats the edge pixels, so those become zeros; and it shifts boxes by half a pixel.
         operands = (a.pad(x, (1, 1), (1, 1)), a.concat([start, end], 1) + 1.5, item)
-        sizes = {"output_height": height, "output_width": width, "sampling_ratio": ratio}
-        return b.op("RoiAlign", *operands, shape=(*lead, height, width), **sizes)
+        sizes: dict[str, Any] = {"output_height": height, "output_width": width}
+        return b.op(
+            "RoiAlign", *operands, shape=(*lead, height, width), sampling_ratio=ratio, **sizes
+        )
 
     points = sampled(bins[0] * p.sample_height, bins[1] * p.sample_width, 1)
     points = a.rearrange(points, "r c hy wx -> r c h w yx", y=p.sample_height, x=p.sample_width)
@@ -153,8 +153,8 @@ def roi_pooling(
         means = channels_first(high - low).cast(FLOAT) / _areas(rows, columns)
         return means, a.full(b, result, 0, INT32)
     boxes = a.concat([a.unsqueeze(regions.item.cast(FLOAT), 1), regions.start, regions.end], 1)
-    settings = {"pooled_shape": [int(count) for count in counts], "spatial_scale": p.scale}
-    y = b.op("MaxRoiPool", x, boxes, shape=result, **settings)
+    bins = [int(count) for count in counts]
+    y = b.op("MaxRoiPool", x, boxes, shape=result, pooled_shape=bins, spatial_scale=p.scale)
     # Only a gradient reads the places of the maxima.
     inside = a.unsqueeze(rows.holds(), 1, 3, 5) & a.unsqueeze(columns.holds(), 1, 2, 4)
     hits = inside & a.unsqueeze(a.take(x, 0, regions.item), 2, 3).eq(a.unsqueeze(y, 4, 5))
@@ -183,7 +183,7 @@ def roi_pooling_backward(
 
 
 class _Deformed:
-    """The samples of deformable pooling, as (regions, classes, bins y, bins x, points y, points x)."""
+    """Deformable pooling's samples: (regions, classes, bins y, bins x, points y, points x)."""
 
     def __init__(
         self, p: params.DeformablePSROIPooling, x: Value, rois: Value, shifts: Value
@@ -247,22 +247,3 @@ def deformable_pooling_backward(
     sides = [m.total(slope * shares, 4, 5, 6) for slope in d.sampler.slopes(d.image)[::-1]]
     moves = a.stack(sides, 0) * a.rearrange(d.extent, "r s -> s r 1 1 1") * p.trans_std
     return dx, a.adjoint(lambda t: a.stack([d.shift(t, 0), d.shift(t, 1)], 0), shifts.shape, moves)
-
-
-@lowers("NMSKeepMGB")
-def nms(b: Builder, p: params.NMSKeep, boxes: Value) -> tuple[Value, ...]:
-    """The boxes come sorted. Each image's list is filled up with its last kept index."""
-    batch, count, _ = a.dims(boxes, 3)
-    if not 0 <= p.iou_thresh <= 1:
-        raise Unsupported(f"its threshold {p.iou_thresh:g} is not between 0 and 1")
-    # ONNX would turn an inverted box around. In MegEngine it overlaps nothing.
-    start = a.window(boxes, 2, 0, 2)
-    boxes = a.concat([start, m.maximum(start, a.window(boxes, 2, 2, 2))], 2)
-    scores = a.expand((count - a.arange(b, count)).cast(FLOAT), (batch, 1, count))
-    limits = [p.max_output], np.array([p.iou_thresh], FLOAT)
-    kept = b.op("NonMaxSuppression", boxes, scores, *limits, shape=(None, 3), dtype=INT64)
-    image, index = a.take(kept, 1, 0), a.take(kept, 1, 2)
-    sizes = m.total(a.arange(b, batch, 0, 2).eq(image).cast(INT64), 1, keep=True)
-    first = b.op("CumSum", sizes, b.size(0), exclusive=1)
-    slots = first + m.minimum(a.arange(b, p.max_output), m.maximum(sizes - 1, 0))
-    return a.take(a.pad(index, [0], [1]), 0, slots), a.flatten(sizes)

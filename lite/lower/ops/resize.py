@@ -1,6 +1,8 @@
 """Resizing. NHWC images of 1 or 3 channels follow OpenCV, with its fixed-point arithmetic."""
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +14,7 @@ from lite.lower.builder import Builder
 from lite.lower.faults import Unsupported
 from lite.lower.registry import lowers
 from lite.lower.sampling import Taps, channels_first, channels_last
-from lite.lower.value import DOUBLE, FLOAT, INT32, UINT8, Size, Value
+from lite.lower.value import DOUBLE, FLOAT, INT32, INT64, UINT8, Size, Value
 
 _ONE = 2**11  # of OpenCV's fixed-point weights
 
@@ -25,29 +27,41 @@ def _clamped(interpolation: str, whole: Value, part: Value, size: Size) -> Taps:
 def _taps(b: Builder, interpolation: str, size: Size, wanted: Size) -> Taps:
     scale, places = b.real(wanted) / b.real(size), a.arange(b, wanted).cast(FLOAT)
     at = places / scale if interpolation == "NEAREST" else (places + 0.5) / scale - 0.5
+    if interpolation == "LINEAR":
+        at = m.clip(at, 0, b.real(size - 1))
     return _clamped(interpolation, m.floor(at), at - m.floor(at), size)
 
 
+def _each(taps: Taps) -> list[tuple[Value, Value]]:
+    return list(zip(a.unstack(taps.place, 0), a.unstack(taps.weight, 0), strict=True))
+
+
 def _mix(x: Value, axis: int, taps: Taps) -> Value:
-    terms = zip(a.unstack(taps.index, 0), a.unstack(taps.weight, 0), strict=True)
-    return m.added(a.take(x, axis, i) * a.along(w, axis, x.rank).cast(x.dtype) for i, w in terms)
+    if taps.place.shape[0] > 16:  # too many for a node each
+        weight = a.reshape(taps.weight, (*taps.weight.shape, *[1] * (x.rank - 1 - axis)))
+        return m.total(a.take(x, axis, taps.place) * weight, axis)
+    return m.added(
+        a.take(x, axis, i) * a.along(w, axis, x.rank).cast(x.dtype) for i, w in _each(taps)
+    )
 
 
-def _onnx_resize(x: Value, sizes: Sequence[Size], **settings: object) -> Value:
+def _onnx_resize(x: Value, sizes: Sequence[Size], **settings: Any) -> Value:
     shape = (*x.shape[:2], *sizes)
     return x.b.op("Resize", x, None, None, shape, shape=shape, **settings)
 
 
+def _doubles(x: Value, sizes: Sequence[Size]) -> bool:
+    """Whether each axis grows by a power of two. Then no formula has a rounding error."""
+    pairs = zip(x.shape[2:], sizes, strict=True)
+    return all(any(new == old * 2**n for n in range(6)) for old, new in pairs)
+
+
 def _nearest(x: Value, sizes: Sequence[Size]) -> Value:
-    factors = [
-        n / o if isinstance(n, int) and isinstance(o, int) and o else 0
-        for n, o in zip(sizes, x.shape[2:], strict=True)
-    ]
-    if x.is_float and all(factor in (1, 2, 4, 8, 16, 32) for factor in factors):
+    if x.is_float and _doubles(x, sizes):
         settings = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
         return _onnx_resize(x, sizes, mode="nearest", **settings)
     for axis, size in enumerate(sizes, 2):
-        x = a.take(x, axis, a.flatten(_taps(x.b, "NEAREST", x.shape[axis], size).index))
+        x = a.take(x, axis, a.flatten(_taps(x.b, "NEAREST", x.shape[axis], size).place))
     return x
 
 
@@ -56,12 +70,21 @@ def _planar(x: Value, interpolation: str, sizes: Sequence[Size]) -> Value:
         return _nearest(x, sizes)
     if interpolation not in ("LINEAR", "CUBIC"):
         raise Unsupported(f"MegEngine defines no {interpolation} in this layout")
-    if interpolation == "LINEAR":
-        return pixels.stored_like(_onnx_resize(pixels.numbers(x), sizes, mode="linear"), x)
     y = pixels.numbers(x)
-    for axis, size in enumerate(sizes, 2):
-        y = _mix(y, axis, _taps(x.b, interpolation, x.shape[axis], size))
-    return pixels.stored_like(y, x)
+    if interpolation == "LINEAR" and (x.is_float or _doubles(x, sizes)):
+        return pixels.stored_like(_onnx_resize(y, sizes, mode="linear"), x)
+    rows, columns = (
+        _taps(x.b, interpolation, *pair) for pair in zip(x.shape[2:], sizes, strict=True)
+    )
+    if x.is_float:
+        return _mix(_mix(y, 2, rows), 3, columns)
+    # Many results are near a half, so the terms are summed in MegEngine's order.
+    terms = (
+        a.take(a.take(y, 2, row), 3, column) * a.unsqueeze(down, 1) * across
+        for row, down in _each(rows)
+        for column, across in _each(columns)
+    )
+    return pixels.stored_like(m.added(terms), x)
 
 
 def _step(b: Builder, size: Size, wanted: Size) -> Value:
@@ -83,46 +106,52 @@ def _opencv_taps(b: Builder, interpolation: str, size: Size, wanted: Size) -> Ta
     return _clamped(interpolation, m.floor(at), at - m.floor(at), size)
 
 
-def _area_matrix(size: int, wanted: int) -> np.ndarray:
+def _area_taps(b: Builder, size: int, wanted: int) -> Taps:
     """How much of each source pixel lies in each result pixel. Slivers are dropped."""
-    edges = np.arange(wanted + 1) * (1 / (wanted / size))
-    low, high, pixel = edges[:-1, None], edges[1:, None], np.arange(size)
+    if size > 2**20:
+        raise Unsupported(f"AREA of an image with a side of {size} pixels is not supported")
+    step = 1 / (wanted / size)
+    low = np.arange(wanted) * step
+    pixel = np.floor(low) + np.arange(math.ceil(step) + 1)[:, None]
+    high = np.minimum(low + step, size)
     overlap = np.minimum(high, pixel + 1) - np.maximum(low, pixel)
-    return (np.where(overlap > 1e-3, overlap, 0) / (np.minimum(high, size) - low)).astype(FLOAT)
+    weight = np.where(overlap > 1e-3, overlap, 0) / (high - low)
+    return Taps(b.const(np.minimum(pixel, size - 1), INT64), b.const(weight, FLOAT))
 
 
-def _shrink_by_area(x: Value, sizes: Sequence[int]) -> Value:
-    rows, columns = (
-        x.b.const(_area_matrix(int(n), o)) for n, o in zip(x.shape[1:3], sizes, strict=True)
-    )
-    y = channels_last(m.matmul(rows, m.matmul(channels_first(x.cast(FLOAT)), m.swapped(columns))))
-    if x.is_float:
-        return y
-    halves = tuple(x.shape[1:3]) == tuple(2 * size for size in sizes)
-    return m.clip(m.floor(y + 0.5) if halves else y.apply("Round"), 0, 255).cast(UINT8)
+def _shrink_by_area(x: Value, height: int, width: int) -> Value:
+    """OpenCV rounds a halving of uint8, and truncates every other result."""
+    b, rows, columns = x.b, int(x.shape[1]), int(x.shape[2])
+    if rows % height or columns % width:
+        y = _mix(x.cast(FLOAT), 2, _area_taps(b, columns, width))
+        return _mix(y, 1, _area_taps(b, rows, height)).cast(x.dtype)
+    cells = a.rearrange(x.cast(FLOAT), "n hi wj c -> n h w c ij", h=height, w=width)
+    y = m.total(cells, 4) * (1 / int(cells.shape[4]))
+    halves = (rows, columns) == (2 * height, 2 * width)
+    return (y + 0.5 if halves and not x.is_float else y).cast(x.dtype)
 
 
 def _opencv(x: Value, interpolation: str, sizes: Sequence[Size]) -> Value:
     if interpolation == "AREA" and x.shape[1] >= int(sizes[0]) and x.shape[2] >= int(sizes[1]):
-        return _shrink_by_area(x, [int(size) for size in sizes])
+        return _shrink_by_area(x, *map(int, sizes))
     rows, columns = (
         _opencv_taps(x.b, interpolation, *n) for n in zip(x.shape[1:3], sizes, strict=True)
     )
     if interpolation == "NEAREST":
-        return a.take(a.take(x, 1, a.flatten(rows.index)), 2, a.flatten(columns.index))
+        return a.take(a.take(x, 1, a.flatten(rows.place)), 2, a.flatten(columns.place))
     if x.is_float:
         return _mix(_mix(x, 2, columns), 1, rows)
 
     def fixed(taps: Taps) -> Taps:
         if interpolation != "LINEAR":
-            return Taps(taps.index, (taps.weight * _ONE).apply("Round").cast(INT32))
+            return Taps(taps.place, (taps.weight * _ONE).apply("Round").cast(INT32))
         second = (a.take(taps.weight, 0, 1) * _ONE).cast(INT32)
-        return Taps(taps.index, a.stack([_ONE - second, second], 0))
+        return Taps(taps.place, a.stack([_ONE - second, second], 0))
 
     wide, rows = _mix(x.cast(INT32), 2, fixed(columns)), fixed(rows)
     if interpolation == "AREA":
         parts = [
-            Taps(a.window(rows.index, 0, i, 1), a.window(rows.weight, 0, i, 1)) for i in (0, 1)
+            Taps(a.window(rows.place, 0, i, 1), a.window(rows.weight, 0, i, 1)) for i in (0, 1)
         ]
         return ((m.added(_mix(wide / 16, 1, part) / 2**16 for part in parts) + 2) / 4).cast(UINT8)
     half = 0 if interpolation == "LINEAR" else _ONE**2 // 2  # on x86 the linear kernel truncates

@@ -74,8 +74,9 @@ def split(b: Builder, p: params.Axis, x: Value, *lengths: Value) -> tuple[Value,
 
 
 def _padded(b: Builder, p: params.Padding, x: Value, fill: float) -> Value:
-    before, after = p[: x.rank], p[7 : 7 + x.rank]
-    if any(p[x.rank : 7] + p[7 + x.rank : 14]):
+    fronts, backs = ([getattr(p, f"{side}_{i}") for i in range(7)] for side in ("front", "back"))
+    before, after = fronts[: x.rank], backs[: x.rank]
+    if any(fronts[x.rank :] + backs[x.rank :]):
         raise Mismatch(f"it pads more axes than {shown(x.shape)} has")
     if p.padding_mode == "CONSTANT":
         return a.pad(x, before, after, fill)

@@ -140,7 +140,10 @@ def deformable(
 ) -> Value:
     weight, groups = onnx_filter(p._replace(mode="CROSS_CORRELATION"), weight)
     geometry, kernel = Geometry.of(p), weight.shape[2:]
-    settings = {"group": groups, "offset_group": int(a.dims(mask, 4)[1] // a.product(kernel))}
+    settings: dict[str, Any] = {
+        "group": groups,
+        "offset_group": int(a.dims(mask, 4)[1] // a.product(kernel)),
+    }
     shape = (x.shape[0], weight.shape[0], *geometry.output(x, kernel))
     operands = (x, weight, offsets, None, mask)
     return b.op("DeformConv", *operands, shape=shape, **geometry.attributes, **settings)
@@ -149,7 +152,7 @@ def deformable(
 def _deformed(
     p: params.Convolution, x: Value, kernel: Sizes, offsets: Value, mask: Value
 ) -> tuple[Value, sampling.Sampler, Value]:
-    """The image, its sampler and the mask, by (items and offset groups, kernel h, w, rows, columns)."""
+    """The image, its sampler and the mask, by (item and offset group, kernel h, w, row, column)."""
     b, (strides, padding, dilations) = x.b, Geometry.of(p)
     sizes = {"i": kernel[0], "j": kernel[1]}
     mask = a.rearrange(mask, "n dij h w -> nd i j h w 1", **sizes)
