@@ -1,0 +1,1 @@
+"""The `lite-run` command: arguments in, text out."""
