@@ -1,0 +1,68 @@
+/* The enumerations. Each takes four bytes. */
+#ifndef LITE_COMMON_ENUM_C_H_
+#define LITE_COMMON_ENUM_C_H_
+
+/* Warnings go to stderr at every level but ERROR. */
+typedef enum {
+    DEBUG = 0,
+    INFO = 1,
+    WARN = 2,
+    ERROR = 3,
+} LiteLogLevel;
+
+/* Every failure is a LITE_INTERNAL_ERROR; the message tells them apart. */
+typedef enum {
+    OK = 0,
+    LITE_INTERNAL_ERROR = 1,
+    LITE_UNKNOWN_ERROR = 2,
+} ErrorCode;
+
+typedef enum {
+    LITE_DEFAULT = 0,
+} LiteBackend;
+
+/* lite runs on the CPU and on CUDA, and refuses the others. The default device is the CPU. */
+typedef enum {
+    LITE_CPU = 0,
+    LITE_CUDA = 1,
+    LITE_ATLAS = 3,
+    LITE_NPU = 4,
+    LITE_CAMBRICON = 5,
+    LITE_DEVICE_DEFAULT = 7,
+} LiteDeviceType;
+
+typedef enum {
+    LITE_FLOAT = 0, /* 32 bits */
+    LITE_HALF = 1,
+    LITE_INT = 2, /* 32 bits */
+    LITE_INT16 = 3,
+    LITE_INT8 = 4,
+    LITE_UINT8 = 5,
+    LITE_UINT = 6, /* refused: no model has it */
+    LITE_UINT16 = 7,
+    LITE_INT64 = 8, /* refused: no model has it */
+    LITE_BOOL = 9,  /* one byte, 0 or 1; MegEngine Lite has no such type */
+} LiteDataType;
+
+/* Where to look for a name. LITE_IO tries the inputs first. */
+typedef enum {
+    LITE_IO = 0,
+    LITE_INPUT = 1,
+    LITE_OUTPUT = 2,
+} LiteTensorPhase;
+
+/* An output listed as LITE_IO_SHAPE gets its shape, and zeros for values. */
+typedef enum {
+    LITE_IO_VALUE = 0,
+    LITE_IO_SHAPE = 1,
+} LiteIOType;
+
+/* Bits, for LITE_set_network_algo_policy. */
+typedef enum {
+    LITE_ALGO_HEURISTIC = 1,
+    LITE_ALGO_PROFILE = 2,
+    LITE_ALGO_REPRODUCIBLE = 4,
+    LITE_ALGO_OPTIMIZED = 8,
+} LiteAlgoSelectStrategy;
+
+#endif
