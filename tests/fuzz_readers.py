@@ -1,6 +1,9 @@
 """Coverage-guided fuzzing of the readers. Needs atheris; test_bad_files.py has a seeded form.
 
-python tests/fuzz_readers.py FOLDER -max_total_time=600 -rss_limit_mb=2048
+python tests/fuzz_readers.py FOLDER -max_total_time=300 -rss_limit_mb=2048
+
+Under atheris the process grows by about 1.5 KB an input, which it does not without. For longer
+runs, repeat the command: it goes on from the inputs in FOLDER.
 """
 
 import sys

@@ -1,5 +1,8 @@
 """Every recorded case gives MegEngine's outputs."""
 
+import os
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -10,10 +13,12 @@ from lite.lower.registry import LOWERINGS
 from recorded import MODELS, Case
 from routes import run_dynamic
 
+FOLDER = Path(os.environ.get("LITE_CORPUS", recorded.CASES))
 
-@pytest.mark.parametrize("name", recorded.names())
+
+@pytest.mark.parametrize("name", recorded.names(folder=FOLDER))
 def test_case(name):
-    case = Case(name)
+    case = Case(name, FOLDER)
     network = case.network(threads=1)
     inputs = [info.name for info in network.inputs]
     order = list if case.facts.get("reference_runs", True) else sorted

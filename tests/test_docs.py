@@ -1,0 +1,41 @@
+"""The manual is true: its examples run, its links lead somewhere, its table is current."""
+
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+import lite
+import operator_table
+from recorded import MODELS, ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.S | re.M)
+
+
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+def test_examples_run(page, tmp_path):
+    shutil.copytree(MODELS, tmp_path / "models")
+    command = [sys.executable, "-W", "error", "-c", "\n".join(examples(page))]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_links():
+    for page in PAGES:
+        for target in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text("utf-8")):
+            assert (page.parent / target).exists(), (page, target)
+
+
+def test_every_public_name_is_in_the_manual():
+    manual = "".join(page.read_text("utf-8") for page in PAGES)
+    assert [name for name in lite.__all__ if name not in manual] == []
+
+
+def test_the_operator_table_is_current():
+    assert operator_table.PAGE.read_text("utf-8") == operator_table.page()
