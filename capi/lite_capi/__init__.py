@@ -1,0 +1,1 @@
+"""The core of liblite.so: it translates C calls to `megenginelite`. It has no Python API."""

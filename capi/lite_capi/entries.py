@@ -1,0 +1,62 @@
+"""Makes a Python function the body of the C function of its name."""
+
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
+
+from lite_capi._core import ffi, lib
+
+Pointer = Any  # refused if it is NULL
+Nullable = Annotated[Any, "may be NULL"]
+Struct = Any  # passed by value, and valid only during the call
+
+_Body = TypeVar("_Body", bound=Callable[..., None])
+
+defined: dict[str, Any] = {}
+reporters: list[Callable[[bytes], object]] = []  # each front's way to record an error
+
+
+def text(pointer: Pointer) -> str:
+    return str(ffi.string(pointer).decode("utf-8", "surrogateescape"))
+
+
+def _report(name: str, error: BaseException) -> None:
+    message = f"{name}: {str(error) or type(error).__name__}".replace("\0", "\\0")
+    for report in reporters:
+        report(message.encode("utf-8", "backslashreplace"))
+
+
+def entry(body: _Body) -> _Body:
+    """The C function returns 0, or -1 with the message of whatever `body` raises.
+
+    Pointers are checked for NULL, and a parameter annotated `str` is decoded.
+    """
+    name = body.__name__
+    function = getattr(lib, name)
+    parameters = inspect.signature(body).parameters.values()
+    pointers = [
+        (index, parameter.name, parameter.annotation is str)
+        for index, (parameter, ctype) in enumerate(
+            zip(parameters, ffi.typeof(function).args, strict=True)
+        )
+        if ctype.kind in ("pointer", "function") and parameter.annotation is not Nullable
+    ]
+
+    def plain(*arguments: Any) -> int:
+        body(*arguments)
+        return 0
+
+    def checked(*arguments: Any) -> int:
+        values = list(arguments)
+        for index, label, is_text in pointers:
+            if not values[index]:
+                raise ValueError(f"{label} is NULL")
+            if is_text:
+                values[index] = text(values[index])
+        body(*values)
+        return 0
+
+    attach = ffi.def_extern(name, error=-1, onerror=lambda _, error, __: _report(name, error))
+    attach(checked if pointers else plain)
+    defined[name] = function
+    return body

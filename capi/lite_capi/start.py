@@ -1,0 +1,25 @@
+"""Hands the front its entry points."""
+
+# Imported now, so that a fork never finds another thread halfway through it.
+import concurrent.futures.thread  # noqa: F401
+
+from lite_capi import entries, held, networks, process, settings, tensors  # noqa: F401
+from lite_capi._core import ffi, lib
+
+
+def _settle() -> None:
+    for network in list(held.networks.values()):
+        network.settle()
+
+
+def connect(address: int) -> None:
+    """Fill the LiteLink at `address`. cffi would let a function with no body return 0."""
+    link = ffi.cast("LiteLink*", address)
+    for slot in link.entries[0 : link.entry_count]:
+        name = entries.text(slot.name)
+        if name not in entries.defined:
+            raise ImportError(f"lite_capi has no {name}: install lite again")
+        slot.function = entries.defined[name]
+    ffi.def_extern("settle")(_settle)
+    link.settle = lib.settle
+    entries.reporters.append(link.fail)

@@ -1,0 +1,87 @@
+/* The version, the defaults, and the calls that take a LiteConfig of either size.
+ *
+ * Up to 1.10 LiteConfig ended after its options, 16 bytes short of today's. It goes by value, so
+ * for such a caller the last two fields are whatever follows on its stack. */
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "front.h"
+
+#define DEFAULT_CONFIG                                                                         \
+    {                                                                                          \
+        .device_id = -1,                                                                       \
+        .options = {.var_sanity_check_first_run = 1, .graph_opt_level = 2, .async_exec_level = 1}, \
+    }
+
+enum { OLD_CONFIG_SIZE = offsetof(LiteConfig, auto_optimize_inference) };
+
+int LITE_get_version(int* major, int* minor, int* patch) {
+    if (!major || !minor || !patch) return fail("LITE_get_version: a pointer is NULL");
+    *major = 1, *minor = 13, *patch = 0;
+    return 0;
+}
+
+LiteConfig* default_config(void) {
+    static LiteConfig config = DEFAULT_CONFIG;
+    return &config;
+}
+
+LiteNetworkIO* default_network_io(void) {
+    static LiteNetworkIO io;
+    return &io;
+}
+
+/* Copies a string from an address that may be garbage, or gives "". The kernel does the reading,
+ * and answers a bad address with an error instead of a signal. */
+static int copy_if_readable(const char* source, char* target, size_t room) {
+    int ends[2];
+    target[0] = 0;
+    if (!source) return 0;
+    if (pipe2(ends, O_CLOEXEC)) return failf("cannot read discrete_input_name: %m");
+    size_t at = 0;
+    while (at < room && write(ends[1], source + at, 1) == 1 && read(ends[0], target + at, 1) == 1) {
+        if (!target[at++]) break;
+    }
+    if (at && target[at - 1]) target[0] = 0;
+    close(ends[0]);
+    close(ends[1]);
+    return 0;
+}
+
+/* Not inlined, so that the copy is a real one: `given` may reach into an old caller's variables. */
+__attribute__((noinline)) static int make(LiteNetwork* network, const LiteConfig* given,
+                                          const char* discrete_name, LiteNetworkIO io) {
+    char name[MESSAGE_SIZE];
+    if (copy_if_readable(discrete_name, name, sizeof name)) return -1;
+    LiteConfig config = {.discrete_input_name = name};
+    memcpy(&config, given, OLD_CONFIG_SIZE);
+    if (!io.inputs) io.input_size = 0;
+    if (!io.outputs) io.output_size = 0;
+    return core_make_network(network, config, io);
+}
+
+int LITE_make_default_network(LiteNetwork* network) {
+    return make(network, &(LiteConfig)DEFAULT_CONFIG, NULL, (LiteNetworkIO){0});
+}
+
+int LITE_make_network_config(LiteNetwork* network, const LiteConfig config) {
+    return make(network, &config, config.discrete_input_name, (LiteNetworkIO){0});
+}
+
+int LITE_make_network(LiteNetwork* network, const LiteConfig config, const LiteNetworkIO io) {
+#ifdef __x86_64__
+    /* An old caller's IO block starts where the new fields do. It shows by an address in place of
+     * a 0 or 1, or, if it lists only outputs, by a small count in place of an address. */
+    LiteNetworkIO old;
+    memcpy(&old.inputs, (const char*)&config + OLD_CONFIG_SIZE, sizeof old.inputs);
+    old.outputs = (LiteIO*)config.discrete_input_name;
+    old.input_size = (size_t)io.inputs;
+    old.output_size = (size_t)io.outputs;
+    bool only_outputs = !old.inputs && old.outputs && !old.input_size && old.output_size &&
+                        old.output_size < 65536;
+    if ((unsigned)config.auto_optimize_inference > 1 || only_outputs)
+        return make(network, &config, NULL, old);
+#endif
+    return make(network, &config, config.discrete_input_name, io);
+}

@@ -1,0 +1,30 @@
+/* What the files of the front share. None of it is exported. */
+#ifndef LITE_FRONT_H_
+#define LITE_FRONT_H_
+
+#include <limits.h>
+#include <stdbool.h>
+
+#include "core.h"
+#include "lite-c/global_c.h"
+
+enum { MESSAGE_SIZE = 4096 };
+
+/* errors.c. Both record a message and return -1. */
+int fail(const char* message);
+int failf(const char* format, ...) __attribute__((format(printf, 1, 2)));
+
+/* locate.c. Each returns 0, or records an error. Paths have room for PATH_MAX bytes. */
+int find_core(char* site, char* core);
+int find_python(const char* site, char* executable);
+int load_libpython(const char* executable);
+
+/* lifecycle.c. Every call into the core lies between an `enter` that gave true and a `leave`. */
+bool enter(void);
+int leave(size_t entry, int status);
+
+/* Generated from the headers. */
+extern LiteEntry entries[ENTRY_COUNT];
+int core_make_network(LiteNetwork* network, const LiteConfig config, const LiteNetworkIO io);
+
+#endif

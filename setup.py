@@ -1,0 +1,78 @@
+"""Builds the compiled parts. Each is optional: without a compiler the Python packages install."""
+
+import runpy
+import shutil
+import sys
+import sysconfig
+from pathlib import Path
+
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+SOURCES, INCLUDE = Path("capi/src"), Path("capi/include")
+HEADERS = sorted(str(path) for path in (*SOURCES.glob("*.h"), *INCLUDE.rglob("*.h")))
+
+# Without it, RC4 models decrypt in Python.
+RC4 = Extension("lite.dump._rc4", ["lite/dump/_rc4.c"], optional=True, py_limited_api=True)
+CORE = Extension("lite_capi._core", [str(SOURCES / "embed.c")], depends=HEADERS, optional=True)
+# No Python module, but a plain library that needs only libc.
+FRONT = Extension(
+    "megenginelite.libs.liblite",
+    [str(SOURCES / f"{name}.c") for name in ("config", "errors", "lifecycle", "locate")],
+    include_dirs=[str(SOURCES), str(INCLUDE)],
+    depends=HEADERS,
+    libraries=["dl", "pthread"],
+    extra_compile_args=["-std=gnu11", "-Wall", "-fvisibility=hidden", "-D_GNU_SOURCE"],
+    # Wrappers close the library and open it again, while Python's threads live on.
+    extra_link_args=["-Wl,-soname,liblite.so", "-Wl,-z,nodelete", "-Wl,-z,defs"],
+    optional=True,
+)
+HAS_C_ABI = sys.platform == "linux" and sys.maxsize > 2**32 and sys.implementation.name == "cpython"
+
+
+def python_facts() -> dict[str, str]:
+    """What the front must know of the Python that the core is built for."""
+    setting = sysconfig.get_config_var
+    return {
+        "PYTHON_VERSION": sysconfig.get_python_version(),
+        "LIBPYTHON": f"libpython{setting('LDVERSION')}.so.1.0",
+        "MULTIARCH": setting("MULTIARCH") or "",
+        "CORE_FILE": f"_core{setting('EXT_SUFFIX')}",
+    }
+
+
+class Build(build_ext):
+    def get_ext_filename(self, fullname: str) -> str:
+        if fullname.rpartition(".")[2] == "liblite":
+            return fullname.replace(".", "/") + ".so"
+        return super().get_ext_filename(fullname)
+
+    def run(self) -> None:
+        in_place = self.inplace or self.editable_mode
+        if HAS_C_ABI:
+            self._generate()
+        if HAS_C_ABI and in_place:
+            Path("capi/megenginelite/libs").mkdir(exist_ok=True)
+            Path("capi/lite_capi/interpreter.txt").write_text(sys.executable + "\n", "utf-8")
+        elif HAS_C_ABI:
+            shutil.copytree(INCLUDE, Path(self.build_lib, "lite_capi/include"), dirs_exist_ok=True)
+        super().run()
+
+    def build_extensions(self) -> None:
+        if HAS_C_ABI:  # a wheel must not search the folders of the machine that built it
+            flags = [flag for flag in self.compiler.linker_so if "-rpath," not in flag]
+            self.compiler.set_executable("linker_so", flags)
+        super().build_extensions()
+
+    def _generate(self) -> None:
+        generate = runpy.run_path(str(SOURCES / "generate.py"))
+        Path(self.build_temp).mkdir(parents=True, exist_ok=True)
+        for extension, name in ((CORE, "core"), (FRONT, "exports")):
+            source = Path(self.build_temp, f"{name}.c")
+            generate[f"write_{name}"](source)
+            extension.sources.append(str(source))
+        FRONT.define_macros += [(name, f'"{text}"') for name, text in python_facts().items()]
+        FRONT.define_macros += [("ENTRY_COUNT", str(len(generate["core_functions"]())))]
+
+
+setup(ext_modules=[RC4, CORE, FRONT] if HAS_C_ABI else [RC4], cmdclass={"build_ext": Build})
