@@ -16,7 +16,8 @@ MAY_IMPORT = {
     "lite/lower": {"lite.lower", "lite.graph", "lite.program", "onnx", "ml_dtypes"},
     "lite/runtime": {"lite.runtime", "lite.program", "onnxruntime"},
     "capi/megenginelite": {"megenginelite"},
-    "cli/lite_cli": {"lite_cli", "click"},
+    "capi/lite_capi": {"lite_capi", "megenginelite"},
+    "cli/lite_cli": {"lite_cli", "click", "lite_capi.locations"},
 }
 FRONT_ENDS = [folder for folder in MAY_IMPORT if not folder.startswith("lite/")]
 
