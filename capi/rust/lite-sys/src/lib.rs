@@ -1,0 +1,11 @@
+//! Raw declarations of lite's C library. The headers in `lite-c/` document each name.
+//!
+//! Nothing is linked: [`locate`] finds the library and [`Api::open`] loads it, at run time.
+
+mod functions;
+mod locate;
+mod types;
+
+pub use functions::Api;
+pub use locate::locate;
+pub use types::*;
