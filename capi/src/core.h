@@ -16,6 +16,7 @@ typedef struct {
 
     /* Set by the core. */
     void (*settle)(void); /* waits for the passes that run in the background */
+    int (*in_python)(void); /* whether Python code is on this thread's stack */
     void (*before_fork)(void);
     void (*after_fork_in_parent)(void);
     void (*after_fork_in_child)(void);

@@ -6,6 +6,13 @@
 
 /* ---- Fork ---- */
 
+static int in_python(void) {
+    PyGILState_STATE state = PyGILState_Ensure();
+    int found = PyEval_GetFrame() != NULL;
+    PyGILState_Release(state);
+    return found;
+}
+
 static _Thread_local PyGILState_STATE before;
 
 /* A thread that holds the GIL is forking from Python, which takes these steps itself. */
@@ -86,6 +93,7 @@ int lite_core_start(LiteLink* link, const char* executable, const char* site) {
         import_signal();
         PyEval_SaveThread();
     }
+    link->in_python = in_python;
     link->before_fork = before_fork;
     link->after_fork_in_parent = after_fork_in_parent;
     link->after_fork_in_child = after_fork_in_child;

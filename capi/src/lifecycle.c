@@ -11,7 +11,7 @@
 
 #include "front.h"
 
-enum { STARTER_STACK = 8 << 20, MOST_EXIT_MILLISECONDS = 10000 };
+enum { STARTER_STACK = 8 << 20, MOST_MILLISECONDS_TO_REST = 10000 };
 
 static _Atomic enum { UNSTARTED, STARTING, READY, BROKEN } state;
 static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -20,34 +20,61 @@ static LiteLink core = {.entries = entries, .entry_count = ENTRY_COUNT, .fail = 
 static int (*host_python_runs)(void); /* NULL where the interpreter is our own */
 
 static atomic_bool exiting;
-static atomic_int calls;            /* in progress */
+static atomic_int forks, calls;     /* in progress */
 static _Thread_local int own_calls; /* more than one inside a callback */
 static _Thread_local bool prepared_fork;
+
+static void pause_briefly(void) { nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL); }
+
+/* Lets the other threads' calls and the background passes end. A callback may never return, so
+ * the wait has a limit. */
+static void come_to_rest(void) {
+    for (int waited = 0; calls > own_calls; waited++) {
+        if (waited == MOST_MILLISECONDS_TO_REST) return;
+        pause_briefly();
+    }
+    if (state == READY && !host_python_runs) core.settle();
+}
 
 /* ---- Exit ---- */
 
 /* ONNX Runtime's static objects are about to be destroyed, so nothing may be using them. */
 static void drain(void) {
-    if (atomic_exchange(&exiting, true)) return;
-    for (int waited = 0; calls > own_calls; waited++) {
-        if (waited == MOST_EXIT_MILLISECONDS) return; /* a callback may never return */
-        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
-    }
-    if (state == READY && !host_python_runs) core.settle();
+    if (!atomic_exchange(&exiting, true)) come_to_rest();
 }
 
 /* ---- Fork. A Python host prepares its interpreter by itself. ---- */
 
+static bool in_callback(void) {
+    return own_calls || (state == READY && !host_python_runs && core.in_python());
+}
+
+/* Any lock that another thread holds, in Python or in ONNX Runtime, stays locked in the child. */
 static void before_fork(void) {
+    forks++;
+    if (state != UNSTARTED && !host_python_runs && !in_callback()) come_to_rest();
     prepared_fork = state == READY && !host_python_runs;
     if (prepared_fork) core.before_fork();
 }
 
 static void after_fork_in_parent(void) {
     if (prepared_fork) core.after_fork_in_parent();
+    forks--;
+}
+
+/* Counts a call in, after any fork. A callback goes ahead, as a call may be waiting for it. */
+static void admit(void) {
+    calls++;
+    while (forks && !host_python_runs && !in_callback()) {
+        calls--;
+        while (forks) pause_briefly();
+        calls++;
+    }
+    own_calls++;
 }
 
 static void after_fork_in_child(void) {
+    forks = 0;
     calls = own_calls;
     pthread_mutex_init(&start_lock, NULL);
     if (prepared_fork) {
@@ -80,9 +107,10 @@ static int start_core(void) {
 }
 
 static void* try_start(void* unused) {
-    (void)unused;
+    own_calls++; /* an import that forks must not wait for the start */
     if (start_core()) snprintf(why_broken, sizeof why_broken, "%s", LITE_get_last_error());
-    return NULL;
+    own_calls--;
+    return unused;
 }
 
 /* The caller's stack may be too small for the imports. Threads that they create inherit a mask
@@ -107,15 +135,14 @@ static void start_on_own_thread(void) {
 static bool started(void) {
     pthread_mutex_lock(&start_lock);
     if (state == UNSTARTED) {
+        int (*python_runs)(void) = dlsym(RTLD_DEFAULT, "Py_IsInitialized");
+        if (python_runs && python_runs()) host_python_runs = python_runs;
         state = STARTING;
         atexit(drain);
-        int (*python_runs)(void) = dlsym(RTLD_DEFAULT, "Py_IsInitialized");
-        if (python_runs && python_runs()) {
-            host_python_runs = python_runs;
+        if (host_python_runs)
             try_start(NULL);
-        } else {
+        else
             start_on_own_thread();
-        }
         atexit(drain);
         state = why_broken[0] ? BROKEN : READY;
     }
@@ -126,8 +153,7 @@ static bool started(void) {
 /* ---- Calls ---- */
 
 bool enter(void) {
-    calls++;
-    own_calls++;
+    admit();
     if (exiting)
         fail("lite takes no more calls: the process is exiting");
     else if (state != READY && !started())
