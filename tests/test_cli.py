@@ -60,3 +60,22 @@ def test_a_failure_is_one_line(arguments, message):
 
 def test_a_usage_error_exits_2():
     assert lite_run(DIGITS, "--iter", 0).returncode == 2
+
+
+def test_config_needs_a_flag():
+    done = lite_run("config")
+    assert done.returncode == 2 and "--cflags, --libs or both" in done.stderr
+
+
+def test_config_says_what_a_missing_library_needs(python):
+    done = python("""
+import sys
+sys.modules["lite_capi._core"] = None
+sys.argv = ["lite-run", "config", "--libs"]
+from lite_cli.main import main
+try:
+    main()
+except SystemExit as end:
+    assert end.code == 1
+""")
+    assert done.stdout == "" and "no C library" in done.stderr and "compiler" in done.stderr

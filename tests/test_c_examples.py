@@ -1,0 +1,37 @@
+"""Each example builds as its opening comment says, and reads the seven."""
+
+import os
+import shlex
+from pathlib import Path
+
+import c
+from recorded import MODELS, ROOT
+
+EXAMPLES, DIGITS = ROOT / "capi" / "examples", MODELS / "digits.mge"
+
+
+def test_c(tmp_path):
+    flags = c.flags("--cflags", "--libs")
+    program = c.build(EXAMPLES / "c" / "digits.c", tmp_path / "digits", *flags)
+    assert c.run(program, DIGITS, env=c.BARE_ENVIRONMENT) == "digit: 7\n"
+
+
+def test_go():
+    environment = {
+        **os.environ,
+        "CC": c.tool("cc"),
+        "CGO_ENABLED": "1",
+        "CGO_CFLAGS": shlex.join(c.flags("--cflags")),
+        "CGO_LDFLAGS": shlex.join(c.flags("--libs")),
+    }
+    source = EXAMPLES / "go" / "digits.go"
+    assert c.run(c.tool("go"), "run", source, DIGITS, env=environment) == "digit: 7\n"
+
+
+def test_java(tmp_path):
+    home = Path(c.tool("javac")).resolve().parents[1]
+    flags = ["-shared", "-fPIC", f"-I{home}/include", f"-I{home}/include/linux"]
+    flags += c.flags("--cflags", "--libs")
+    c.build(EXAMPLES / "java" / "digits_jni.c", tmp_path / "libdigits.so", *flags)
+    java = [home / "bin" / "java", f"-Djava.library.path={tmp_path}"]
+    assert c.run(*java, EXAMPLES / "java" / "Digits.java", DIGITS) == "digit: 7\n"

@@ -1,0 +1,98 @@
+"""The library inside a host program: how it starts, and what it leaves alone."""
+
+import shutil
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+import c
+import lite
+from dumps import slow
+
+PYTHON = f"python{sysconfig.get_python_version()}"
+
+
+@pytest.fixture(scope="module")
+def host(tmp_path_factory):
+    """With no search path of its own, so that each test chooses the library."""
+    target, folder = tmp_path_factory.mktemp("host") / "host", c.library().parent
+    program = c.build(c.HERE / "host.c", target, *c.flags("--cflags"), f"-L{folder}", "-llite")
+
+    def play(scenario, model=c.MODEL, folder=folder, **more):
+        environment = {**c.BARE_ENVIRONMENT, "LD_LIBRARY_PATH": str(folder), **more}
+        done = c.attempt(program, scenario, model, env=environment)
+        return done.returncode, done.stdout + done.stderr
+
+    return play
+
+
+@pytest.mark.parametrize(
+    "scenario", ["racing_start", "small_stack", "forks", "call_after_exit", "errors_on_threads"]
+)
+def test_a_host_may(host, scenario):
+    assert host(scenario) == (0, "")
+
+
+@pytest.mark.parametrize("more", [{}, {"LANG": "C.UTF-8", "PYTHONHOME": "/no/such/folder"}])
+def test_signals_and_locale_stay_the_hosts(host, more):
+    assert host("settings", **more) == (0, "")
+
+
+@pytest.mark.parametrize("scenario", ["while_busy", "during_first_load", "without_wait"])
+def test_exit_is_clean(host, scenario, tmp_path):
+    (tmp_path / "slow.mge").write_bytes(slow())
+    for _ in range(3):
+        assert host(f"exit_{scenario}", tmp_path / "slow.mge") == (0, "")
+
+
+def link_packages(site):
+    """As an installer does that links each file into its cache. Gives the library's folder."""
+    source = c.library().parents[2]
+    for package in ("megenginelite", "lite_capi"):
+        for file in (source / package).rglob("*"):
+            if file.suffix in (".py", ".so"):
+                link = site / file.relative_to(source)
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(file)
+    return site / "megenginelite" / "libs"
+
+
+@pytest.fixture
+def environment(tmp_path):
+    """The packages' folder of a new virtual environment."""
+    c.run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
+    return tmp_path / "venv" / "lib" / PYTHON / "site-packages"
+
+
+def add_dependencies(site):
+    folders = [Path(lite.__file__).parents[1], sysconfig.get_path("platlib")]
+    (site / "dependencies.pth").write_text("".join(f"{folder}\n" for folder in folders))
+
+
+def test_it_finds_the_environment_that_it_lies_in(host, environment):
+    add_dependencies(environment)
+    assert host("once", folder=link_packages(environment), PATH="") == (0, "")
+
+
+def test_outside_an_environment_it_looks_on_path(host, environment, tmp_path):
+    folder = link_packages(tmp_path / "target")
+    add_dependencies(tmp_path / "target")
+    assert host("once", folder=folder, PATH=str(environment.parents[2] / "bin")) == (0, "")
+    status, output = host("once", folder=folder, PATH=str(tmp_path))
+    assert status == 1 and f"lite cannot start: there is no {PYTHON}" in output
+
+
+def test_a_link_to_the_library_works_and_a_copy_says_why_not(host, tmp_path):
+    (tmp_path / "liblite.so").symlink_to(c.library())
+    assert host("once", folder=tmp_path) == (0, "")
+    (tmp_path / "liblite.so").unlink()
+    shutil.copy(c.library(), tmp_path)
+    status, output = host("once", folder=tmp_path)
+    assert status == 1 and "is not inside an installation of lite" in output
+
+
+def test_a_missing_dependency_is_an_error(host, environment):
+    status, output = host("once", folder=link_packages(environment))
+    assert status == 1 and "lite cannot start: ModuleNotFoundError" in output
