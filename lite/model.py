@@ -1,7 +1,6 @@
 """A model file, read but not yet opened for running."""
 
 import contextlib
-import functools
 import os
 import stat
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -66,6 +65,11 @@ class Model:
     JSON is ignored.
     """
 
+    # Not functools.cached_property: in Python 3.11 it holds one lock for all models, which makes
+    # loads take turns, and hangs a child that was forked during one.
+    _known_simplified: Graph | None = None
+    _known_outputs: tuple[TensorInfo, ...] | None = None
+
     def __init__(
         self,
         source: Source,
@@ -115,9 +119,11 @@ class Model:
         except (UnsupportedModel, lower.Misfit) as error:
             raise UnsupportedModel(f"cannot {verb} {self._label}: {error}") from None
 
-    @functools.cached_property
+    @property
     def _simplified(self) -> Graph:
-        return simplify(self._graph)
+        if self._known_simplified is None:
+            self._known_simplified = simplify(self._graph)
+        return self._known_simplified
 
     @property
     def inputs(self) -> tuple[TensorInfo, ...]:
@@ -128,14 +134,16 @@ class Model:
         """These are known even where an operator is not supported."""
         return tuple(output.name for output in self._graph.outputs)
 
-    @functools.cached_property
+    @property
     def outputs(self) -> tuple[TensorInfo, ...]:
-        with self._named_errors():
-            built = lower.build(self._simplified, [i.shape for i in self.inputs], Target())
-        return tuple(
-            TensorInfo(output.name, lower.plain_shape(value), value.dtype)
-            for output, value in zip(self._graph.outputs, built.outputs, strict=True)
-        )
+        if self._known_outputs is None:
+            with self._named_errors():
+                built = lower.build(self._simplified, [i.shape for i in self.inputs], Target())
+            self._known_outputs = tuple(
+                TensorInfo(output.name, lower.plain_shape(value), value.dtype)
+                for output, value in zip(self._graph.outputs, built.outputs, strict=True)
+            )
+        return self._known_outputs
 
     @property
     def format(self) -> str:
