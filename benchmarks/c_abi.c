@@ -3,7 +3,7 @@
  *   cc -O2 benchmarks/c_abi.c -o c_abi -pthread $(lite-run config --cflags --libs)
  *   c_abi threads MODEL   runs a second with one and with two threads, each on its own network
  *   c_abi runs MODEL      resident memory over 100,000 runs
- *   c_abi cycles MODEL    resident memory over 1,000 times make, load, run and destroy
+ *   c_abi cycles MODEL    resident memory over 5,000 times make, load, run and destroy
  */
 #include <pthread.h>
 #include <stdio.h>
@@ -90,9 +90,9 @@ static void runs(void) {
 }
 
 static void cycles(void) {
-    for (int done = 1; done <= 1000; done++) {
+    for (int done = 1; done <= 5000; done++) {
         check(LITE_destroy_network(warm_network()));
-        if (done == 10 || done % 200 == 0) print_memory(done, "cycles");
+        if (done == 10 || done % 1000 == 0) print_memory(done, "cycles");
     }
 }
 

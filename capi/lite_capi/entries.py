@@ -10,7 +10,7 @@ Pointer = Any  # refused if it is NULL
 Nullable = Annotated[Any, "may be NULL"]
 Struct = Any  # passed by value, and valid only during the call
 
-_Body = TypeVar("_Body", bound=Callable[..., None])
+_Body = TypeVar("_Body", bound=Callable[..., int | None])
 
 defined: dict[str, Any] = {}
 reporters: list[Callable[[bytes], object]] = []  # each front's way to record an error
@@ -29,11 +29,13 @@ def _report(name: str, error: BaseException) -> None:
 def entry(body: _Body) -> _Body:
     """The C function returns 0, or -1 with the message of whatever `body` raises.
 
-    Pointers are checked for NULL, and a parameter annotated `str` is decoded.
+    Pointers are checked for NULL, and a parameter annotated `str` is decoded. A body that takes no
+    pointer may return the 0 itself, and then runs with no wrapper: a tiny model notices that.
     """
     name = body.__name__
     function = getattr(lib, name)
-    parameters = inspect.signature(body).parameters.values()
+    signature = inspect.signature(body)
+    parameters = signature.parameters.values()
     pointers = [
         (index, parameter.name, parameter.annotation is str)
         for index, (parameter, ctype) in enumerate(
@@ -57,6 +59,6 @@ def entry(body: _Body) -> _Body:
         return 0
 
     attach = ffi.def_extern(name, error=-1, onerror=lambda _, error, __: _report(name, error))
-    attach(checked if pointers else plain)
+    attach(checked if pointers else body if signature.return_annotation is int else plain)
     defined[name] = function
     return body

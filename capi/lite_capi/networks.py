@@ -66,13 +66,15 @@ def LITE_get_model_io_info_by_memory(
 
 
 @entry
-def LITE_forward(network: int) -> None:
+def LITE_forward(network: int) -> int:
     networks[network].forward()
+    return 0
 
 
 @entry
-def LITE_wait(network: int) -> None:
+def LITE_wait(network: int) -> int:
     networks[network].wait()
+    return 0
 
 
 @entry

@@ -114,7 +114,7 @@ class Session:
             binding.bind_input(*source)
         for pair in zip(self._output_names, outputs, strict=True):
             binding.bind_output(*place(*pair))
-        start = functools.partial(session.run_with_iobinding, binding)
+        start = _starter(session, binding)
 
         def run() -> None:
             try:
@@ -140,6 +140,15 @@ class Session:
                     times = (event["ts"] / 1e6, event["dur"] / 1e6)
                     runs.setdefault(count, []).append(KernelTime(node and int(node[1]), *times))
         return list(runs.values())
+
+
+def _starter(session: Any, binding: Any) -> Callable[[], None]:
+    """ONNX Runtime's Python wrapper checks for WebGPU on each run, which is a tenth of a tiny
+    model's time. Go past it, for as long as its insides have these names."""
+    try:
+        return functools.partial(session._sess.run_with_iobinding, binding._iobinding, None)
+    except AttributeError:
+        return functools.partial(session.run_with_iobinding, binding)
 
 
 def _overlap(inputs: Sequence[Array], outputs: Sequence[Array]) -> bool:
