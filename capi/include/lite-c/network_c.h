@@ -190,17 +190,20 @@ LITE_API int LITE_enable_io_bin_dump(LiteNetwork network, const char* folder);
 
 /* ---- Hints for MegEngine's executor. They are accepted, and change no result. ---- */
 
-LITE_API int LITE_set_stream_id(LiteNetwork network, int stream_id);
-LITE_API int LITE_use_tensorrt(LiteNetwork network);
+/* At any time. */
 LITE_API int LITE_set_network_algo_policy(LiteNetwork network, LiteAlgoSelectStrategy strategy);
 LITE_API int LITE_set_network_algo_fastrun_config(LiteNetwork network,
                                                   unsigned int shared_batch_size,
                                                   int binary_equal_between_batch);
-LITE_API int LITE_set_network_algo_workspace_limit(LiteNetwork network, size_t limit);
+
+/* Before loading. */
+LITE_API int LITE_set_stream_id(LiteNetwork network, int stream_id);
+LITE_API int LITE_use_tensorrt(LiteNetwork network);
 LITE_API int LITE_share_runtime_memroy(LiteNetwork target, LiteNetwork source);
 LITE_API int LITE_enable_global_layout_transform(LiteNetwork network);
 
-/* Writes the model as it was read, as lite chooses layouts when it loads. */
+/* After loading. The dump is the model as it was read, since lite chooses layouts when it loads. */
+LITE_API int LITE_set_network_algo_workspace_limit(LiteNetwork network, size_t limit);
 LITE_API int LITE_dump_layout_transform_model(LiteNetwork network, const char* path);
 
 /* ---- Refused: these always fail, and say why. ---- */
