@@ -45,7 +45,7 @@ class Build(build_ext):
     def get_ext_filename(self, fullname: str) -> str:
         if fullname.rpartition(".")[2] == "liblite":
             return fullname.replace(".", "/") + ".so"
-        return super().get_ext_filename(fullname)
+        return str(super().get_ext_filename(fullname))  # type: ignore[no-untyped-call]
 
     def run(self) -> None:
         in_place = self.inplace or self.editable_mode
@@ -70,7 +70,7 @@ class Build(build_ext):
         for extension, name in ((CORE, "core"), (FRONT, "exports")):
             source = Path(self.build_temp, f"{name}.c")
             generate[f"write_{name}"](source)
-            extension.sources.append(str(source))
+            extension.sources = [*extension.sources, str(source)]
         FRONT.define_macros += [(name, f'"{text}"') for name, text in python_facts().items()]
         FRONT.define_macros += [("ENTRY_COUNT", str(len(generate["core_functions"]())))]
 
