@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import onnxruntime
 from numpy.typing import NDArray
 
 from lite.errors import Error, RunFailed, UnsupportedModel
@@ -145,10 +146,11 @@ class Session:
 def _starter(session: Any, binding: Any) -> Callable[[], None]:
     """ONNX Runtime's Python wrapper checks for WebGPU on each run, which is a tenth of a tiny
     model's time. Go past it, for as long as its insides have these names."""
+    options = onnxruntime.RunOptions()  # passing None costs half a microsecond
     try:
-        return functools.partial(session._sess.run_with_iobinding, binding._iobinding, None)
+        return functools.partial(session._sess.run_with_iobinding, binding._iobinding, options)
     except AttributeError:
-        return functools.partial(session.run_with_iobinding, binding)
+        return functools.partial(session.run_with_iobinding, binding, options)
 
 
 def _overlap(inputs: Sequence[Array], outputs: Sequence[Array]) -> bool:
