@@ -18,7 +18,7 @@ CORE = Extension("lite_capi._core", [str(SOURCES / "embed.c")], depends=HEADERS,
 # No Python module, but a plain library that needs only libc.
 FRONT = Extension(
     "megenginelite.libs.liblite",
-    [str(SOURCES / f"{name}.c") for name in ("config", "errors", "lifecycle", "locate")],
+    [str(SOURCES / f"{name}.c") for name in ("config", "errors", "lifecycle", "locate", "passes")],
     include_dirs=[str(SOURCES), str(INCLUDE)],
     depends=HEADERS,
     libraries=["dl", "pthread"],

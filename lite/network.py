@@ -180,10 +180,11 @@ class Network:
         """One tensor for each item along the input's first axis. From now on they feed it."""
         return tuple(self._tensors().split(name))
 
-    def forward(self, block: bool = False) -> None:
+    def forward(self, block: bool = False) -> bool:
         """Start a pass from the input tensors to the output tensors. Passes take turns.
 
-        With `block` it is computed on this thread, before the call returns.
+        With `block` it is computed on this thread, before the call returns. A very short pass
+        always is, and then gives True: there is nothing to wait for but `on_finish`.
         """
         with self._lock:
             binding = self._binding or self._tensors()
@@ -202,6 +203,7 @@ class Network:
             else:
                 self._launch(binding, at_once=block or not shapes_fit)
             self._unfinished = self.on_done is None
+            return self._job is None
 
     def _launch(self, binding: Binding, at_once: bool) -> None:
         compute, on_done = binding.compute, self.on_done

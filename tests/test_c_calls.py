@@ -298,6 +298,21 @@ def test_a_failed_pass_calls_back_and_wait_reports_it(api):
     assert api.run(network, x=0).tolist() == [0]
 
 
+def test_wait_notices_what_happened_since_a_short_pass(api):
+    network, calls = api.network(affine()), []
+    finish = ffi.callback("LiteFinishCallback", lambda *_: calls.append(1) or 0)
+    other = api.network(affine())
+    for _ in range(50):
+        api.forward(network)
+        api.forward(other)
+    api.set_finish_callback(network, finish)
+    api.destroy_network(other)
+    api.wait(network)
+    assert calls == [1]
+    with pytest.raises(Failure, match="has been destroyed"):
+        api.wait(other)
+
+
 def test_a_discrete_input(api):
     name = ffi.new("char[]", b"x")
     network = api.network(affine(), discrete_input_name=name)

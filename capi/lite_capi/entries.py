@@ -30,7 +30,7 @@ def entry(body: _Body) -> _Body:
     """The C function returns 0, or -1 with the message of whatever `body` raises.
 
     Pointers are checked for NULL, and a parameter annotated `str` is decoded. A body that takes no
-    pointer may return the 0 itself, and then runs with no wrapper: a tiny model notices that.
+    pointer may return its status itself, and then runs with no wrapper: a tiny model notices that.
     """
     name = body.__name__
     function = getattr(lib, name)

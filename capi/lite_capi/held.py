@@ -47,6 +47,14 @@ class Held(mge.LiteNetwork):
             self._open(model)
             self._release(earlier)
 
+    def start_pass(self) -> bool:
+        """`forward`. Returns whether it leaves nothing for `wait` to do."""
+        watched = self._on_start or self._on_finish or self._dump_paths
+        if self._network is None or watched or self._profile_path is not None:
+            self.forward()
+            return False
+        return self._network.forward(self._in_place)
+
     @property
     def device_type(self) -> int:
         """Once loaded, the one in use: a packed model may have chosen it."""

@@ -67,14 +67,13 @@ def LITE_get_model_io_info_by_memory(
 
 @entry
 def LITE_forward(network: int) -> int:
-    networks[network].forward()
-    return 0
+    """1 tells the front that a wait would do nothing."""
+    return networks[network].start_pass()
 
 
 @entry
-def LITE_wait(network: int) -> int:
+def LITE_wait(network: int) -> None:
     networks[network].wait()
-    return 0
 
 
 @entry

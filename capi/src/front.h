@@ -23,8 +23,13 @@ int load_libpython(const char* executable);
 bool enter(void);
 int leave(size_t entry, int status);
 
+/* passes.c. Any call on a network may give LITE_wait something to do. */
+void forget_pass(LiteNetwork network);
+
 /* Generated from the headers. */
 extern LiteEntry entries[ENTRY_COUNT];
 int core_make_network(LiteNetwork* network, const LiteConfig config, const LiteNetworkIO io);
+int core_forward(const LiteNetwork network); /* 1: a wait would do nothing */
+int core_wait(const LiteNetwork network);
 
 #endif

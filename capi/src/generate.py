@@ -21,8 +21,8 @@ _FRONT_ONLY = {
     "LITE_make_default_network",
     "LITE_make_network_config",
 }
-# config.c exports this one, and calls the generated function under another name.
-_RENAMED = {"LITE_make_network": "core_make_network"}
+# config.c and passes.c export these, and call the generated functions under other names.
+_RENAMED = {f"LITE_{name}": f"core_{name}" for name in ("make_network", "forward", "wait")}
 _PROTOTYPE = re.compile(r"LITE_API [^(]*?(\w+)\(([^)]*)\);")
 
 
@@ -50,8 +50,10 @@ def write_exports(path: Path) -> None:
     lines += ["};"]
     for index, (name, parameters) in enumerate(functions):
         arguments = ", ".join(re.findall(r"[ *](\w+)(?:,|$)", parameters))
+        networks = re.findall(r"LiteNetwork (\w+)", parameters)
         lines += [
             f"int {_RENAMED.get(name, name)}({parameters}) {{",
+            *(f"    forget_pass({network});" for network in networks),
             "    if (!enter()) return -1;",
             f"    int (*in_core)({parameters}) = entries[{index}].function;",
             f"    return leave({index}, in_core({arguments}));",

@@ -171,7 +171,8 @@ int leave(size_t entry, int status) {
     /* Exit handlers run last to first, and ours must precede the destructors of static objects.
      * The first load and the first run create more of those. */
     static atomic_bool succeeded[ENTRY_COUNT];
-    if (!status && !succeeded[entry] && !atomic_exchange(&succeeded[entry], true)) atexit(drain);
+    if (status >= 0 && !succeeded[entry] && !atomic_exchange(&succeeded[entry], true))
+        atexit(drain);
     calls--;
     own_calls--;
     return status;
