@@ -1,7 +1,9 @@
 """Runs MegEngine model dumps on ONNX Runtime, with no MegEngine."""
 
 from lite import kernel_cache
-from lite.dump.ciphers import register_cipher, update_cipher
+from lite.comparing import Difference, compare
+from lite.dump.ciphers import encrypt, register_cipher, update_cipher
+from lite.dump.packing import pack
 from lite.errors import (
     DeviceUnavailable,
     Error,
@@ -11,16 +13,22 @@ from lite.errors import (
     UnsupportedModel,
 )
 from lite.exporting import export
+from lite.inspection import Inspection, inspect
 from lite.model import Model, TensorInfo
 from lite.network import Network
 from lite.profiling import OperatorProfile, Profile
 from lite.runtime.devices import device_count
 from lite.tensor import Tensor
-from lite.tracing import Trace
+from lite.timeline import Timeline, scope
+from lite.tracing import Assertion, Trace
+from lite.value_dumps import read_dumps
 
 __all__ = [
+    "Assertion",
     "DeviceUnavailable",
+    "Difference",
     "Error",
+    "Inspection",
     "InvalidInput",
     "InvalidModel",
     "Model",
@@ -30,11 +38,18 @@ __all__ = [
     "RunFailed",
     "Tensor",
     "TensorInfo",
+    "Timeline",
     "Trace",
     "UnsupportedModel",
+    "compare",
     "device_count",
+    "encrypt",
     "export",
+    "inspect",
     "kernel_cache",
+    "pack",
+    "read_dumps",
     "register_cipher",
+    "scope",
     "update_cipher",
 ]

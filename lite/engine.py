@@ -45,6 +45,7 @@ class Engine:
         """Open the session for the dumped shapes. It gives way if the first run has others."""
         shapes = tuple(item.shape for item in self.graph.inputs)
         self._sessions[shapes] = self._open(self.build(shapes))
+        self.provider = self._sessions[shapes].provider
         return self._sessions[shapes]
 
     def build(self, shapes: Shapes) -> lower.Built:

@@ -139,11 +139,14 @@ class Model:
         if self._known_outputs is None:
             with self._named_errors():
                 built = lower.build(self._simplified, [i.shape for i in self.inputs], Target())
-            self._known_outputs = tuple(
-                TensorInfo(output.name, lower.plain_shape(value), value.dtype)
-                for output, value in zip(self._graph.outputs, built.outputs, strict=True)
-            )
+            self._known_outputs = self._outputs_of(built)
         return self._known_outputs
+
+    def _outputs_of(self, built: lower.Built) -> tuple[TensorInfo, ...]:
+        return tuple(
+            TensorInfo(output.name, lower.plain_shape(value), value.dtype)
+            for output, value in zip(self._graph.outputs, built.outputs, strict=True)
+        )
 
     @property
     def format(self) -> str:

@@ -17,7 +17,7 @@ from lite.runtime import forks
 from lite.runtime.devices import Device, usable_cpus
 from lite.runtime.providers import Options
 from lite.tensor import Tensor, as_array
-from lite.tracing import Trace, trace
+from lite.tracing import Assertion, Trace, assertions, trace
 
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 Feed = Mapping[str, Any]
 TensorCallback = Callable[[dict[str, Tensor]], object]
 
+_SWITCHES = ("deterministic", "search_kernels", "reuse_memory", "assertions")
 _MOST_THREADS = 1024
 _WORTH_A_THREAD = 0.0005  # seconds; a shorter pass runs inside `forward`
 
@@ -34,6 +35,10 @@ class Network:
 
     `device` and `threads` default to what a packed model asks for, and else to the CPU and to all
     CPUs that the process may use. On a GPU, the lasting tensors named in `on_device` live there.
+
+    `deterministic` allows only kernels that give the same bits on every run. `search_kernels` times
+    CUDA's convolution kernels for each new shape. `reuse_memory=False` gives every value a buffer
+    of its own. With `assertions=False`, a model's own AssertEqual operators never fail a run.
     """
 
     def __init__(
@@ -43,9 +48,16 @@ class Network:
         threads: int | None = None,
         *,
         on_device: Collection[str] = (),
+        deterministic: bool = False,
+        search_kernels: bool = False,
+        reuse_memory: bool = True,
+        assertions: bool = True,
     ) -> None:
         model = model if isinstance(model, Model) else Model(model)
-        options = _options(model, device, threads)
+        switches = map(bool, (deterministic, search_kernels, reuse_memory, assertions))
+        options = _options(model, device, threads)._replace(
+            **dict[str, Any](zip(_SWITCHES, switches, strict=True))
+        )
         with model._named_errors():
             engine = Engine(model._simplified, options)
             ports = engine.open().program.outputs
@@ -91,6 +103,11 @@ class Network:
     def model(self) -> Model:
         return self._parts()[0]
 
+    @property
+    def provider(self) -> str:
+        """The first of ONNX Runtime's providers that the open session really has."""
+        return self._parts()[1].provider
+
     def clone(self, *, on_device: Collection[str] | None = None) -> Self:
         """A network with tensors of its own that shares this one's weights and sessions."""
         twin = object.__new__(type(self))
@@ -101,7 +118,8 @@ class Network:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """As its model and options: neither the tensors' contents nor the callbacks."""
-        reopen = functools.partial(type(self), on_device=self._on_device)
+        switches = {name: getattr(self._parts()[1].options, name) for name in _SWITCHES}
+        reopen = functools.partial(type(self), on_device=self._on_device, **switches)
         return reopen, (self.model, self.device, self.threads)
 
     def close(self) -> None:
@@ -155,6 +173,10 @@ class Network:
     def trace(self, feed: Feed | None = None, names: Collection[str] | None = None) -> Trace:
         """The values of the named variables, or of all, from a run of their own."""
         return trace(self.model, self._parts()[1], self._arrays(feed), names)
+
+    def check(self, feed: Feed | None = None) -> list[Assertion]:
+        """What each of the model's own AssertEqual operators finds, from a run of their own."""
+        return assertions(self.model, self._parts()[1], self._arrays(feed))
 
     def profile(self, feed: Feed | None = None, runs: int = 5) -> Profile:
         """Time each operator, in a session of its own: ordinary runs never pay for profiling."""

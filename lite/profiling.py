@@ -6,17 +6,18 @@ import math
 import os
 import statistics
 import tempfile
+import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from lite import lower
+from lite import lower, memory_flow, timeline
+from lite.costs import flops_by_operator
 from lite.engine import Engine
 from lite.errors import InvalidInput
 from lite.files import whole_file
 from lite.graph import Graph, Operator
 from lite.graph.dtypes import Array
-from lite.lower.protos import Node
-from lite.model import Model, TensorInfo
+from lite.model import Model, TensorInfo, described
 from lite.runtime.session import KernelTime, Session
 from lite.tracing import exposed
 
@@ -38,6 +39,33 @@ class Profile:
         self._graph = graph
         self.operators = tuple(operators)  # in the file's order
 
+    def _lifetimes(self) -> list[memory_flow.Lifetime]:
+        """Inputs live from the start, and outputs to the end."""
+        graph, found = self._graph, dict[int, memory_flow.Lifetime]()
+        for step, (operator, entry) in enumerate(zip(graph.operators, self.operators, strict=True)):
+            infos = (*entry.inputs, *entry.outputs)
+            for variable, info in zip((*operator.inputs, *operator.outputs), infos, strict=True):
+                if variable in found:
+                    found[variable] = found[variable]._replace(last=step)
+                elif variable not in graph.constants:
+                    first = step if variable in operator.outputs else 0
+                    form = described(info.dtype, info.shape)
+                    found[variable] = memory_flow.Lifetime(
+                        info.name, form, _bytes(info), first, step
+                    )
+        kept, end = {output.variable for output in graph.outputs}, len(self.operators) - 1
+        return [item._replace(last=end) if v in kept else item for v, item in found.items()]
+
+    @property
+    def peak_bytes(self) -> int:
+        """The most that the file's variables hold at once, derived from their shapes."""
+        return max(memory_flow.live_bytes(self._lifetimes()))
+
+    def save_memory_flow(self, path: str | os.PathLike[str]) -> None:
+        """Write an SVG picture of the variables' lifetimes and their peak."""
+        with whole_file(path) as file:
+            file.write(memory_flow.picture(self._lifetimes()).encode())
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the JSON that MegEngine's `profile_analyze` reads."""
         operators: dict[str, dict[str, Any]] = {}
@@ -57,7 +85,7 @@ class Profile:
             clock += entry.seconds
             footprints[own] = {
                 "computation": entry.flops,
-                "memory": sum(math.prod(_sizes(info)) * info.dtype.itemsize for info in tensors),
+                "memory": sum(map(_bytes, tensors)),
                 "in_shapes": [_sizes(info) for info in entry.inputs],
                 "out_shapes": [_sizes(info) for info in entry.outputs],
                 "param": operator.params._asdict() if operator.params is not None else {},
@@ -84,6 +112,10 @@ def _sizes(info: TensorInfo) -> list[int]:
     return [size or 0 for size in info.shape]
 
 
+def _bytes(info: TensorInfo) -> int:
+    return math.prod(_sizes(info)) * info.dtype.itemsize
+
+
 def _variable(number: str, info: TensorInfo) -> dict[str, Any]:
     shape = _sizes(info)
     strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
@@ -91,29 +123,9 @@ def _variable(number: str, info: TensorInfo) -> dict[str, Any]:
     return {"id": number, "name": info.name, "mem_plan": {"layout": layout}}
 
 
-def _flops(node: Node) -> int:
-    """Two for each multiply-add of a product; one for each result of other arithmetic."""
-
-    def count(index: int, axes: slice = slice(None)) -> int:
-        value = node.outputs[0] if index < 0 else node.inputs[index]
-        return math.prod(n or 0 for n in lower.plain_shape(value)[axes]) if value is not None else 0
-
-    match node.op:
-        case "Conv" | "ConvInteger" | "DeformConv" | "QLinearConv":
-            return 2 * count(-1) * count(3 if node.op == "QLinearConv" else 1, slice(1, None))
-        case "ConvTranspose":
-            return 2 * count(0) * count(1, slice(1, None))
-        case "Gemm":
-            return 2 * count(0) * count(-1, slice(1, None))
-        case "MatMul" | "MatMulInteger":
-            return 2 * count(-1) * count(0, slice(-1, None))
-        case "Reshape" | "Transpose" | "Slice" | "Gather" | "Concat" | "Expand" | "Pad" | "Split":
-            return 0
-    return max(count(-1), count(0))
-
-
 def _by_operator(kernels: Sequence[KernelTime]) -> dict[int | None, float]:
-    """A change of layout that ONNX Runtime adds counts towards the next operator, or the last."""
+    """The last to run comes first. A change of layout that ONNX Runtime adds counts towards the
+    next operator, or the last."""
     seconds: dict[int | None, float] = collections.defaultdict(float)
     owner = next((kernel.origin for kernel in reversed(kernels) if kernel.origin is not None), None)
     for kernel in reversed(kernels):
@@ -127,15 +139,15 @@ def profile(model: Model, engine: Engine, arrays: Sequence[Array], runs: int) ->
         raise InvalidInput(f"runs must be a positive number, not {runs!r}")
     graph, shapes = model._graph, tuple(array.shape for array in arrays)
     built = engine.build_checked(shapes)
-    flops: collections.Counter[int] = collections.Counter()
-    for node in lower.needed_nodes(built.builder.nodes, built.outputs):
-        flops[node.position] += _flops(node)
+    flops = flops_by_operator(built)
     with tempfile.TemporaryDirectory() as folder:
         options = engine.options._replace(profile_prefix=os.path.join(folder, "profile"))
         session = Session(lower.emit(built), options)
         try:
             for _ in range(1 + runs):  # the first one warms up
+                start = time.perf_counter_ns()
                 session.run(arrays)
+                end = time.perf_counter_ns()
         finally:
             timed = [_by_operator(kernels) for kernels in session.end_profile()[1:]]
     values = lower.build(exposed(graph, graph.names), shapes, engine.target).variables
@@ -155,4 +167,13 @@ def profile(model: Model, engine: Engine, arrays: Sequence[Array], runs: int) ->
             operator.name, operator.type, seconds, flops[operator.position], *ports
         )
 
-    return Profile(graph, [entry(operator) for operator in graph.operators])
+    entries = {operator.position: entry(operator) for operator in graph.operators}
+    last = timed[-1] if timed else {}
+    steps = [_step(entries[at], last[at]) for at in reversed(last) if at in entries and last[at]]
+    timeline.record(timeline.spans_of_run(start, end, steps))
+    return Profile(graph, list(entries.values()))
+
+
+def _step(entry: OperatorProfile, seconds: float) -> timeline.Step:
+    details = {"type": entry.type, "outputs": list(map(str, entry.outputs)), "flops": entry.flops}
+    return timeline.Step(entry.name, entry.outputs[0].name, round(seconds * 1e9), details)

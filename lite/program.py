@@ -45,6 +45,7 @@ class Check(NamedTuple):
     limit: float
     message: str  # `{}` stands for the figure
     origin: str
+    is_assertion: bool  # the model's own, not a guard against a wrong result
 
 
 class Program(NamedTuple):

@@ -1,27 +1,20 @@
 """The values of a model's variables in one run, and MegEngine's two formats for them."""
 
 import os
-import struct
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from lite import lower
+from lite import lower, value_dumps
 from lite.engine import Engine
 from lite.errors import InvalidInput, quoted
-from lite.files import whole_file
 from lite.graph import DType, Graph, Operator, Output
 from lite.graph.dtypes import Array
-from lite.graph.model import MAX_RANK
 from lite.model import Model
 from lite.passes import simplify
 from lite.runtime.session import Session
-
-# What the binary format calls each type. The others are written as the numbers that hold them.
-_CODES = {"float32": 0, "uint8": 1, "int8": 2, "int16": 3, "int32": 4, "float16": 9}
-_CODES |= {"quint8": 100000, "qint32": 100001, "qint8": 100002}
 
 
 def exposed(graph: Graph, variables: Collection[int]) -> Graph:
@@ -46,30 +39,30 @@ class Trace(Mapping[str, Array]):
 
     def __init__(self, variables: dict[int, _Variable], keys: Mapping[int, str]) -> None:
         self._variables = variables
-        self._values = {keys[number]: variable.value for number, variable in variables.items()}
+        self._named = {keys[number]: variable for number, variable in variables.items()}
 
     def __getitem__(self, name: str) -> Array:
-        return self._values[name]
+        return self._named[name].value
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._values)
+        return iter(self._named)
 
     def __len__(self) -> int:
-        return len(self._values)
+        return len(self._named)
 
-    def save_binary(self, folder: str | os.PathLike[str]) -> None:
-        """One file for each variable, as `compare_binary_iodump` reads them."""
+    def producer(self, name: str) -> str | None:
+        """The operator that makes a variable; None for an input or a constant."""
+        operator = self._named[name].producer
+        return operator and str(operator)
+
+    def save_binary(self, folder: str | os.PathLike[str], run: int | None = None) -> None:
+        """One file for each variable, as `compare_binary_iodump` reads them. With the number of a
+        `run` in their names, files of several runs can share the folder."""
         Path(folder).mkdir(parents=True, exist_ok=True)
         for variable in self._variables.values():
-            value, code = variable.value, _CODES.get(variable.dtype.name)
-            if code is None:
-                value = value if value.dtype.name in _CODES else value.astype(np.int32)
-                code = _CODES[value.dtype.name]
-            name = f"name={variable.name} {_owner(variable)}".encode("ascii", "backslashreplace")
-            sizes = (*value.shape, *[0] * (MAX_RANK - value.ndim))
-            with whole_file(Path(folder, f"{variable.id:06x}")) as file:
-                file.write(struct.pack(f"<{3 + MAX_RANK}I", len(name), code, MAX_RANK, *sizes))
-                file.write(name + value.tobytes())
+            stem = f"{variable.id:06x}" if run is None else f"run{run:d}-var{variable.id}"
+            description = f"name={variable.name} {_owner(variable)}"
+            value_dumps.write(Path(folder, stem), description, variable.dtype, variable.value)
 
     def text(self) -> str:
         """A few lines for each variable, in the form of MegEngine's text dump."""
@@ -115,15 +108,51 @@ def _statistics(value: Array) -> str:
     return " ".join(f"{name}={figure:.3g}" for name, figure in {**figures, "sd": spread}.items())
 
 
+def _run(
+    graph: Graph, variables: Sequence[int], engine: Engine, arrays: Sequence[Array]
+) -> tuple[lower.Built, list[Array]]:
+    """Assertions are off: a run that fails them is one that people want to look into."""
+    options = engine.options._replace(assertions=False)
+    built = Engine(exposed(graph, variables), options).build_checked(tuple(a.shape for a in arrays))
+    return built, Session(lower.emit(built), options).run(arrays)
+
+
+class Assertion(NamedTuple):
+    """The error that an AssertEqual operator finds, by the model's own measure."""
+
+    name: str
+    id: int
+    error: float
+    limit: float
+
+    @property
+    def ok(self) -> bool:
+        return 0 <= self.error <= self.limit
+
+
+def assertions(model: Model, engine: Engine, arrays: Sequence[Array]) -> list[Assertion]:
+    graph = model._graph
+    operators = [operator for operator in graph.operators if operator.type == "AssertEqual"]
+    if not operators:
+        return []
+    _, errors = _run(graph, [operator.inputs[-1] for operator in operators], engine, arrays)
+    return [
+        Assertion(op.name, graph.ids[op.outputs[0]] - 1, error.item(), op.params.maxerr)
+        for op, error in zip(operators, errors, strict=True)
+    ]
+
+
 def trace(
     model: Model, engine: Engine, arrays: Sequence[Array], names: Collection[str] | None
 ) -> Trace:
     graph = model._graph
     keys, by_key = {}, {item.name: item.variable for item in graph.inputs}
-    for number, name in graph.names.items():
+    labels = {**graph.names, **{item.variable: item.name for item in graph.inputs}}
+    for number, name in labels.items():
         keys[number] = name if by_key.get(name, number) == number else f"{name}#{graph.ids[number]}"
         by_key[keys[number]] = number
     if names is not None:
+        by_key = {output.name: output.variable for output in graph.outputs} | by_key
         for name in [names] if isinstance(names, str) else names:
             if name not in by_key:
                 raise InvalidInput(f"there is no variable {quoted(name)}; trace all to see them")
@@ -135,13 +164,10 @@ def trace(
     numbers = [n for n in sorted(keys) if n in read or names is not None or n not in producers]
     if not numbers:
         return Trace({}, {})
-    built = Engine(exposed(graph, numbers), engine.options).build_checked(
-        tuple(a.shape for a in arrays)
-    )
-    values = Session(lower.emit(built), engine.options).run(arrays)
+    built, values = _run(graph, numbers, engine, arrays)
     variables = {}
     for n, value in zip(numbers, values, strict=True):
         producer, dtype = producers.get(n), built.variables[n].model_dtype
         first = graph.ids[producer.outputs[0] if producer else n]
-        variables[n] = _Variable(graph.names[n], graph.ids[n], dtype, value, producer, first - 1)
+        variables[n] = _Variable(labels[n], graph.ids[n], dtype, value, producer, first - 1)
     return Trace(variables, keys)

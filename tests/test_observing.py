@@ -23,7 +23,7 @@ def network():
 
 def test_variables_by_name(network):
     trace = network.trace({"x": X})
-    assert list(trace) == ["h2d[0]", "const<1>[2]", "step", "step#7", "y"]
+    assert list(trace) == ["x", "const<1>[2]", "step", "step#7", "y"]
     assert (trace["step"] == X + 1).all() and (trace["step#7"] == (X + 1).clip(0)).all()
     assert list(network.trace({"x": X}, ["step", "x"])) == ["x", "step"]
     with pytest.raises(lite.InvalidInput, match='no variable "nope"'):

@@ -1,5 +1,6 @@
 """The built-in ciphers and the register of users' own. Plain bytes stay in memory."""
 
+import os
 import struct
 import threading
 from collections.abc import Callable
@@ -66,6 +67,36 @@ def _double_rc4(data: memoryview, key: bytes) -> Bytes:
     return body
 
 
+def _to_aes(plain: bytes, key: bytes) -> bytes:
+    from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+
+    padding, iv = 16 - len(plain) % 16, os.urandom(16)
+    cipher = Cipher(algorithms.AES(_key_start(key, 32)), modes.CBC(iv))
+    blocks = cipher.encryptor().update(plain + bytes([padding]) * padding)
+    return iv + blocks + len(plain).to_bytes(8, "big")
+
+
+def _to_fast_rc4(plain: bytes, key: bytes) -> bytes:
+    work, hash_key, stream_key = _rc4_parts(memoryview(plain + bytes(-len(plain) % 8 + 8)), key)
+    rc4.apply_stream(work[:-8], stream_key)
+    work[-8:] = rc4.digest(work[:-8], hash_key).to_bytes(8, "little")
+    return bytes(work)
+
+
+def _to_double_rc4(plain: bytes, key: bytes) -> bytes:
+    work, hash_key, stream_key = _rc4_parts(memoryview(plain + bytes(-len(plain) % 8 + 8)), key)
+    inner_key = rc4.digest(work[:-8], hash_key)
+    rc4.apply_stream(work[:-8], inner_key)
+    work[-8:] = (inner_key ^ rc4.digest(work[:-8], hash_key)).to_bytes(8, "little")
+    rc4.apply_stream(work, stream_key)
+    return bytes(work)
+
+
+_INVERSES: dict[Decrypt, Callable[[bytes, bytes], bytes]] = {
+    _aes: _to_aes,
+    _fast_rc4: _to_fast_rc4,
+    _double_rc4: _to_double_rc4,
+}
 _lock = threading.Lock()
 _ciphers: dict[str, tuple[Decrypt, bytes]] = {
     "AES_default": (_aes, bytes(range(32))),
@@ -93,6 +124,17 @@ def update_cipher(name: str, *, decrypt: Decrypt | None = None, key: bytes | Non
             raise InvalidInput(f"there is no decryption method {quoted(name)}; there are {names()}")
         old_decrypt, old_key = _ciphers[name]
         _ciphers[name] = (decrypt or old_decrypt, old_key if key is None else bytes(key))
+
+
+def encrypt(data: bytes, name: str) -> bytes:
+    """With a built-in cipher and its present key."""
+    known = {n: entry for n, entry in list(_ciphers.items()) if entry[0] in _INVERSES}
+    if name not in known:
+        raise InvalidInput(f"lite cannot encrypt with {quoted(name)}, only {', '.join(known)}")
+    if not data:
+        raise InvalidInput("there is nothing to encrypt")
+    function, key = known[name]
+    return _INVERSES[function](bytes(data), key)
 
 
 def wrong_key(name: str) -> InvalidModel:

@@ -46,13 +46,18 @@ def _shape(item: Mapping[str, Any]) -> tuple[int, ...]:
     return tuple(sizes)
 
 
-def read_settings(text: bytes, model_name: str) -> Settings:
+def parsed(text: bytes) -> dict[str, Any]:
     try:
         document = json.loads(text.rstrip(b"\0"))
     except (ValueError, RecursionError):
         document = None
     if not isinstance(document, dict):
         raise InvalidModel("its settings are no JSON object: the key is wrong, or they are damaged")
+    return document
+
+
+def read_settings(text: bytes, model_name: str) -> Settings:
+    document = parsed(text)
     if not document.get("valid"):
         return Settings()
     if document.get("name") != model_name:

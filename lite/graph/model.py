@@ -75,9 +75,9 @@ class Refusal(UnsupportedModel):
         alike: dict[tuple[str, str], list[Operator]] = {}
         for operator, reason in reasons:
             alike.setdefault((operator.type, reason), []).append(operator)
-        lines = [
-            f"  {first}{f' and {len(others)} more' if others else ''}: {reason}"
+        self.lines = [
+            f"{first}{f' and {len(others)} more' if others else ''}: {reason}"
             for (_, reason), (first, *others) in alike.items()
         ]
         count = "1 operator is" if len(reasons) == 1 else f"{len(reasons)} operators are"
-        super().__init__("\n".join([f"{count} not supported", *lines]))
+        super().__init__("\n  ".join([f"{count} not supported", *self.lines]))

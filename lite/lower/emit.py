@@ -89,7 +89,7 @@ def emit(built: Built) -> Program:
     outputs, figures = results[: len(built.outputs)], results[len(built.outputs) :]
     origins = {position: str(operator) for position, operator in built.operators.items()}
     checks = [
-        Check(figure.name, limit, message, str(operator))
+        Check(figure.name, limit, message, str(operator), operator.type == "AssertEqual")
         for figure, (_, limit, message, operator) in zip(figures, b.checks, strict=True)
     ]
     ports = [[Port(v.name, v.dtype, plain_shape(v)) for v in vs] for vs in (built.inputs, outputs)]

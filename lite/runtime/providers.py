@@ -24,6 +24,10 @@ _SLOW_ON_CPU = ("SkipLayerNormFusion",)  # five times the time of Add and LayerN
 class Options(NamedTuple):
     device: Device = CPU
     threads: int = 1
+    deterministic: bool = False
+    search_kernels: bool = False
+    reuse_memory: bool = True
+    assertions: bool = True
     profile_prefix: str | None = None
 
 
@@ -33,7 +37,7 @@ def _load_cuda_libraries() -> None:
         onnxruntime.preload_dlls()
 
 
-def _cuda_provider(device: Device) -> tuple[str, dict[str, Any]]:
+def _cuda_provider(device: Device, search_kernels: bool) -> tuple[str, dict[str, Any]]:
     cuda.require(device.number)
     if _CUDA not in onnxruntime.get_available_providers():
         raise DeviceUnavailable(
@@ -42,7 +46,8 @@ def _cuda_provider(device: Device) -> tuple[str, dict[str, Any]]:
         )
     _load_cuda_libraries()
     # TF32 keeps 10 bits of each factor, which is coarser than MegEngine's results on a CPU.
-    return _CUDA, {"device_id": device.number, "use_tf32": 0}
+    search = "EXHAUSTIVE" if search_kernels else "HEURISTIC"
+    return _CUDA, {"device_id": device.number, "use_tf32": 0, "cudnn_conv_algo_search": search}
 
 
 def open_session(stage: OnnxStage, options: Options) -> Any:
@@ -50,6 +55,8 @@ def open_session(stage: OnnxStage, options: Options) -> Any:
     settings.log_severity_level = 4
     settings.intra_op_num_threads = options.threads
     settings.inter_op_num_threads = 1
+    settings.use_deterministic_compute = options.deterministic
+    settings.enable_mem_reuse = settings.enable_mem_pattern = options.reuse_memory
     # The lowering has chosen its integer kernels; this rewrite would choose inexact ones.
     settings.add_session_config_entry("session.disable_quant_qdq", "1")
     settings.add_session_config_entry("session.use_external_initializer_file_buffers_directly", "1")
@@ -60,8 +67,9 @@ def open_session(stage: OnnxStage, options: Options) -> Any:
     if options.profile_prefix is not None:
         settings.enable_profiling, settings.profile_file_prefix = True, options.profile_prefix
     on_gpu = options.device.kind == "cuda"
-    providers = [*([_cuda_provider(options.device)] if on_gpu else []), "CPUExecutionProvider"]
+    providers: list[Any] = ["CPUExecutionProvider"]
     if on_gpu:
+        providers.insert(0, _cuda_provider(options.device, options.search_kernels))
         onnxruntime.set_default_logger_severity(4)  # the error below says it once
     disabled = {*_UNSOUND, *(() if on_gpu else _SLOW_ON_CPU)}
     session = onnxruntime.InferenceSession(

@@ -44,6 +44,10 @@ class Session:
         self._is_simple = len(program.stages) == 1 and not program.checks
         forks.watch(self)
 
+    @property
+    def provider(self) -> str:
+        return str(next((s.get_providers()[0] for s in self._sessions if s), "numpy"))
+
     def _after_fork(self) -> None:
         """The child can run a session, but would wait forever for its threads when freeing it."""
         if self.options.threads > 1:
@@ -80,6 +84,8 @@ class Session:
 
     def _failed_check(self, values: dict[str, Array]) -> RunFailed | None:
         for check in self.program.checks:
+            if check.is_assertion and not self.options.assertions:
+                continue
             figure = float(values.get(check.figure, 0))
             if not 0 <= figure <= np.float32(check.limit):
                 return RunFailed(f"{check.origin}: {check.message.format(figure)}")

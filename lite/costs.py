@@ -1,0 +1,36 @@
+"""What a graph's arithmetic costs, derived from its shapes."""
+
+import collections
+import math
+
+from lite import lower
+from lite.lower.protos import Node
+
+
+def flops_by_operator(built: lower.Built) -> collections.Counter[int]:
+    """By the operators' positions."""
+    flops: collections.Counter[int] = collections.Counter()
+    for node in lower.needed_nodes(built.builder.nodes, built.outputs):
+        flops[node.position] += _flops(node)
+    return flops
+
+
+def _flops(node: Node) -> int:
+    """Two for each multiply-add of a product; one for each result of other arithmetic."""
+
+    def count(index: int, axes: slice = slice(None)) -> int:
+        value = node.outputs[0] if index < 0 else node.inputs[index]
+        return math.prod(n or 0 for n in lower.plain_shape(value)[axes]) if value is not None else 0
+
+    match node.op:
+        case "Conv" | "ConvInteger" | "DeformConv" | "QLinearConv":
+            return 2 * count(-1) * count(3 if node.op == "QLinearConv" else 1, slice(1, None))
+        case "ConvTranspose":
+            return 2 * count(0) * count(1, slice(1, None))
+        case "Gemm":
+            return 2 * count(0) * count(-1, slice(1, None))
+        case "MatMul" | "MatMulInteger":
+            return 2 * count(-1) * count(0, slice(-1, None))
+        case "Reshape" | "Transpose" | "Slice" | "Gather" | "Concat" | "Expand" | "Pad" | "Split":
+            return 0
+    return max(count(-1), count(0))
