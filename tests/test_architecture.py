@@ -17,7 +17,14 @@ MAY_IMPORT = {
     "lite/runtime": {"lite.runtime", "lite.program", "onnxruntime"},
     "capi/megenginelite": {"megenginelite"},
     "capi/lite_capi": {"lite_capi", "megenginelite"},
-    "cli/lite_cli": {"lite_cli", "click", "lite_capi.locations"},
+    "cli/lite_cli": {
+        "lite_cli",
+        "click",
+        "PIL",
+        "lite_capi.locations",
+        "lite.errors",
+        "lite.files",
+    },
 }
 FRONT_ENDS = [folder for folder in MAY_IMPORT if not folder.startswith("lite/")]
 

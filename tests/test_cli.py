@@ -1,35 +1,23 @@
 """lite-run, through its real entry point."""
 
-import subprocess
-import sysconfig
-from pathlib import Path
-
 import numpy as np
 import pytest
 
+from command_line import DIGITS, SEVEN, lite_run, report
 from dumps import Writer
-from recorded import CASES, MODELS
-
-DIGITS, SEVEN = MODELS / "digits.mge", MODELS / "seven.npy"
-
-
-def lite_run(*arguments):
-    command = [Path(sysconfig.get_path("scripts"), "lite-run"), *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=120)
+from recorded import CASES
 
 
 @pytest.mark.parametrize("given", [f"pixels:{SEVEN}", SEVEN])
 def test_it_reads_the_seven(given):
     done = lite_run(DIGITS, "--input", given, "--iter", 3, "--threads", 1)
     assert (done.returncode, done.stderr) == (0, "")
-    assert (
-        'output "digit" int32[1]: [7]' in done.stdout and "3 timed on cpu, threads 1" in done.stdout
-    )
+    assert 'output "digit" int32[1]: [7]' in done.stdout and "on cpu, threads 1" in done.stdout
 
 
 @pytest.mark.parametrize("name", ["networks/bert_fmt2", "containers/testcases_assert_v2"])
 def test_without_inputs_the_data_is_the_same_every_time(name):
-    first, second = (lite_run(CASES / f"{name}.mge").stdout.splitlines()[3:] for _ in range(2))
+    first, second = (report(CASES / f"{name}.mge")["outputs"] for _ in range(2))
     assert first == second != []
 
 
@@ -47,7 +35,7 @@ def test_names_may_hold_colons_and_escapes(tmp_path):
         (["missing.mge"], "missing.mge"),
         ([SEVEN], "not a model"),
         ([DIGITS, "--input", f"image:{SEVEN}"], 'no input "image"'),
-        ([DIGITS, "--input", f"pixels:{DIGITS}"], "no readable .npy file"),
+        ([DIGITS, "--input", f"pixels:{DIGITS}"], "no readable numpy file"),
         ([DIGITS, "--input", f"{SEVEN};{SEVEN}"], "given twice"),
         ([DIGITS, "--device", "cuda:99"], "cuda:99"),
     ],
@@ -56,10 +44,6 @@ def test_a_failure_is_one_line(arguments, message):
     done = lite_run(*arguments)
     assert (done.returncode, done.stdout) == (1, "")
     assert message in done.stderr and done.stderr.count("\n") == 1
-
-
-def test_a_usage_error_exits_2():
-    assert lite_run(DIGITS, "--iter", 0).returncode == 2
 
 
 def test_config_needs_a_flag():

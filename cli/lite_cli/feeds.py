@@ -1,53 +1,112 @@
-"""A run's inputs, from files or made up."""
+"""A run's inputs, from `--input` or made up."""
 
-from collections.abc import Sequence
-from typing import Any
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 import lite
+from lite.errors import quoted
+from lite_cli import arrays
+from lite_cli.arrays import Array
+from lite_cli.loading import shown
+from lite_cli.options import Options
 
-Array = NDArray[Any]
+Feed = dict[str, Array]
+
+_SHAPE = re.compile(r"\{\s*\d{1,18}\s*(,\s*\d{1,18}\s*)*\}")
+_LITERAL = re.compile(r"[][\s,.+\-eE\d]*\d[][\s,.]*")
+_PICTURES = (".png", ".jpg", ".jpeg", ".ppm", ".pgm")
 
 
 def _seeded(info: lite.TensorInfo, random: np.random.Generator) -> Array:
     """Integers are often indices or masks, so they are 0 or 1; bytes are often pixels."""
     shape = [size or 0 for size in info.shape]
-    if info.dtype.kind == "f":
-        return random.standard_normal(shape, np.float32).astype(info.dtype)
-    return random.integers(256 if info.dtype == np.uint8 else 2, size=shape, dtype=info.dtype)
+    try:
+        if info.dtype.kind == "f":
+            return random.standard_normal(shape, np.float32).astype(info.dtype)
+        return random.integers(256 if info.dtype == np.uint8 else 2, size=shape, dtype=info.dtype)
+    except (ValueError, MemoryError):
+        raise lite.InvalidInput(f"input {info} is too large to make") from None
 
 
-def _split(item: str, names: Sequence[str]) -> tuple[str, str]:
-    """Names and paths may both hold colons, so the model's own names decide."""
+def _split(item: str, names: Sequence[str]) -> tuple[str | None, str]:
+    """Names and paths may both hold colons, so the model's names and the files there decide."""
     for name in sorted(names, key=len, reverse=True):
         if item.startswith(f"{name}:"):
             return name, item[len(name) + 1 :]
-    name, colon, path = item.partition(":")
-    return (name, path) if colon else (names[0] if len(names) == 1 else "data", item)
+    name, colon, value = item.partition(":")
+    return (name, value) if colon and not os.path.exists(item) else (None, item)
 
 
-def _read(path: str) -> Array:
-    with open(path, "rb") as file:
-        try:
-            return np.lib.format.read_array(file, allow_pickle=False)
-        except Exception as error:  # numpy's header parser raises many kinds
-            raise lite.InvalidInput(f"{path!r} is no readable .npy file: {error}") from None
+def _items(flags: Sequence[str], names: Sequence[str]) -> Iterator[tuple[str | None, str]]:
+    for flag in flags:
+        whole = os.path.exists(_split(flag, names)[1])
+        for item in [flag] if whole else filter(None, map(str.strip, flag.split(";"))):
+            yield _split(item, names)
 
 
-def make_feed(model: lite.Model, items: Sequence[str]) -> dict[str, Array]:
-    names, given = [info.name for info in model.inputs], {}
-    for item in filter(None, ";".join(items).split(";")):
-        name, path = _split(item, names)
-        if name in given:
-            raise lite.InvalidInput(f"the input {name!r} is given twice")
-        given[name] = _read(path)
-    # A model with embedded cases checks its results, which made-up data would fail.
-    cases, random = model.test_cases, np.random.default_rng(0)
-    rest = (
-        cases[0]
-        if cases
-        else {i.name: _seeded(i, random) for i in model.inputs if i.name not in given}
-    )
-    return rest | given
+def _read(
+    name: str | None, value: str, infos: Mapping[str, lite.TensorInfo], options: Options
+) -> Feed:
+    def target() -> lite.TensorInfo:
+        return _input(name or (next(iter(infos)) if len(infos) == 1 else "data"), infos)
+
+    found: Array | Feed
+    if _SHAPE.fullmatch(value):
+        shape = tuple(map(int, value[1:-1].split(",")))
+        found = _seeded(target()._replace(shape=shape), np.random.default_rng(0))
+    elif _LITERAL.fullmatch(value) and not os.path.exists(value):
+        found = arrays.literal(value)
+    elif value.lower().endswith(_PICTURES):
+        from lite_cli.pictures import read_picture
+
+        found = read_picture(value, target(), options)
+    elif value.lower().endswith(".json"):
+        found = arrays.read_json_arrays(value)
+    else:
+        found = arrays.read_numpy(value)
+    if not isinstance(found, dict):
+        return {target().name: found}
+    if len(found) == 1 and (name is not None or len(infos) == 1):
+        return {target().name: next(iter(found.values()))}
+    if not found or (name is not None and name not in found):
+        raise lite.InvalidInput(f"{shown(value)} holds no array {quoted(name or 'at all')}")
+    return found if name is None else {name: found[name]}
+
+
+def _input(name: str, infos: Mapping[str, lite.TensorInfo]) -> lite.TensorInfo:
+    if name not in infos:
+        known = ", ".join(map(quoted, list(infos)[:20])) or "none"
+        raise lite.InvalidInput(f"there is no input {quoted(name)}; there are {known}")
+    return infos[name]
+
+
+def given_inputs(model: lite.Model, options: Options) -> Feed:
+    infos, given = {info.name: info for info in model.inputs}, Feed()
+    for item in _items(options.input, list(infos)):
+        for name, values in _read(*item, infos, options).items():
+            if _input(name, infos).name in given:
+                raise lite.InvalidInput(f"the input {quoted(name)} is given twice")
+            given[name] = values
+    return given
+
+
+def _batched(values: Array, size: int | None) -> Array:
+    if size is None or not len(values):
+        return values
+    return values[np.arange(size) % len(values)]
+
+
+def make_feeds(model: lite.Model, options: Options, given: Feed | None = None) -> list[Feed]:
+    """One for each embedded test case, whose checks made-up data would fail; else just one."""
+    given = given_inputs(model, options) if given is None else given
+    infos, random = {info.name: info for info in model.inputs}, np.random.default_rng(0)
+    cases = model.test_cases[: 1 if given else None]
+    rest = cases or [{n: _seeded(info, random) for n, info in infos.items() if n not in given}]
+    given = {n: arrays.converted(v, infos[n].dtype, f"input {quoted(n)}") for n, v in given.items()}
+    return [
+        {name: _batched(values, options.batch_size) for name, values in (feed | given).items()}
+        for feed in rest
+    ]

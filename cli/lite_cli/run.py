@@ -1,58 +1,180 @@
 """`lite-run MODEL`: loads a model, runs it, and prints timings and a summary of each output."""
 
-import statistics
+import os
+import sys
 import time
+from typing import Any
 
 import click
 
+import lite
+from lite_cli import old_flags, side_outputs, timing
+from lite_cli.arrays import write_npz
+from lite_cli.feeds import Feed, make_feeds
+from lite_cli.fitting import fit
+from lite_cli.inspect import port_rows
+from lite_cli.loading import read_model, spare_the_model
+from lite_cli.options import Options
+from lite_cli.reports import Report, plain, port, progress
+from lite_cli.summaries import largest, read_labels, summary
 
-@click.command(epilog="For the flags that build a C program, see: lite-run config --help")
-@click.argument("model")
-@click.option(
-    "--input",
-    "inputs",
-    multiple=True,
-    metavar="NAME:FILE.npy",
-    help="An input's values. Repeat it, or join items with ';'. Other inputs get seeded data.",
-)
-@click.option(
-    "--iter", "runs", type=click.IntRange(1), default=10, show_default=True, help="Timed runs."
-)
-@click.option("--device", metavar="cpu|cuda|cuda:N", help="Default: the CPU.")
-@click.option("--threads", type=click.IntRange(1), help="Default: all CPUs that it may use.")
-@click.option("--decryption", metavar="NAME", help="The cipher of a bare encrypted model.")
-def run(
-    model: str,
-    inputs: tuple[str, ...],
-    runs: int,
-    device: str | None,
-    threads: int | None,
-    decryption: str | None,
-) -> None:
-    """Run the MegEngine dump MODEL, and print timings and a summary of each output."""
-    # Imported here, so that --help and usage errors answer at once.
-    import lite
-    from lite_cli.feeds import make_feed
-    from lite_cli.summaries import summary
+_MOST_COPIES = 1024
 
-    try:
-        start = time.perf_counter()
-        network = lite.Network(lite.Model(model, decryption=decryption), device, threads)
-        loading = time.perf_counter() - start
-        feed, times = make_feed(network.model, inputs), []
-        for _ in range(1 + runs):
-            start = time.perf_counter()
-            outputs = network.run(feed)
-            times.append((time.perf_counter() - start) * 1000)
-    except (lite.Error, OSError, MemoryError) as error:
-        raise click.ClickException(str(error) or "there is not enough memory") from None
-    first, *steady = times
-    click.echo(f"load model: {loading * 1000:.3f}ms")
-    click.echo(f"first run: {first:.3f} ms")
-    click.echo(
-        f"{runs} timed on {network.device}, threads {network.threads}: "
-        f"median {statistics.median(steady):.3f} ms, "
-        f"min {min(steady):.3f} ms, max {max(steady):.3f} ms"
+
+def _settle_flags(options: Options) -> None:
+    """Turn load_and_run's ways to say a thing into lite-run's own."""
+    old_flags.answer(options)
+    threads = {options.threads, options.multithread, options.multithread_default} - {None}
+    on_cpu = (
+        options.cpu or options.cpu_default or options.multithread or options.multithread_default
     )
+    devices = {options.device and options.device.partition(":")[0]}
+    devices |= {"cpu" if on_cpu else None, "cuda" if options.cuda else None}
+    if len(threads) > 1 or len(devices - {None}) > 1:
+        raise click.UsageError("the flags name more than one device or thread count")
+    if options.json and options.io_dump_stdout:
+        raise click.UsageError("--json and --io-dump-stdout both need standard output")
+    if options.thread > _MOST_COPIES:
+        raise click.UsageError(f"--thread takes at most {_MOST_COPIES}")
+    options.device = options.device or next(iter(devices - {None}), None)
+    options.threads = next(iter(threads), 1 if on_cpu else None)
+    options.decryption = options.decryption or options.pack_model_cryption
+    options.fitting = options.fitting or bool(options.dump_fitting_model)
+    if options.multi_thread_core_ids:
+        _pin(options.multi_thread_core_ids)
+    files = ("save_outputs", "io_dump", "profile", "profile_host", "packed_model_dump")
+    spare_the_model(options, options.dump_fitting_model, *(getattr(options, f) for f in files))
+
+
+def _pin(listed: str) -> None:
+    """Threads that start later, as ONNX Runtime's do, inherit the set."""
+    if not hasattr(os, "sched_setaffinity"):
+        raise lite.InvalidInput("this system cannot pin threads to cores")
+    allowed = {str(core) for core in os.sched_getaffinity(0)}
+    cores = {core.strip() for core in listed.split(",")}
+    if not cores <= allowed:
+        raise lite.InvalidInput(f"the cores must be among {', '.join(sorted(allowed, key=int))}")
+    os.sched_setaffinity(0, map(int, cores))
+
+
+def _peak_megabytes() -> float | None:
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
+
+
+def _test(
+    copies: list[lite.Network], number: int, feed: Feed, options: Options, report: Report
+) -> dict[str, Any]:
+    network = copies[0]
+    found = network.check(feed)
+    for entry in found:
+        report.line(f"AssertEqual: err={entry.error:g} (name={plain(entry.name)} id={entry.id})")
+    for copy in copies:
+        timing.fill(copy, feed)
+    with progress("warming up"):
+        passes = [timing.one_pass(copy) for _ in range(options.warmup_iter) for copy in copies]
+    warm = passes[:: len(copies)]
+    for at, spent in enumerate(warm):
+        report.line(f"warm up {at}  {spent:.3f}ms")
+    with progress(f"test {number}") as update:
+        timed = timing.measure(copies, options.iter, options.duration, update)
+    if options.duration is None:
+        for at, spent in enumerate(timed.times):
+            place = f"{at % options.iter}/{options.iter}"
+            report.line(f"iter {place}: e2e={spent:.3f} ms (host={spent:.3f} ms)")
+    figures = timed.figures()
+    if timed.times:
+        report.line(
+            "=== finished test #{}: time={total_ms:.3f} ms avg_time={mean_ms:.3f} ms "
+            "standard_deviation={deviation_ms:.3f} ms min={min_ms:.3f} ms max={max_ms:.3f} ms\n"
+            "p50 {p50_ms:.3f} ms, p90 {p90_ms:.3f} ms, p99 {p99_ms:.3f} ms; "
+            "{runs} runs, {} at once: {runs_per_second:.1f} a second".format(
+                number, len(copies), **figures
+            )
+        )
+    first = next(iter(warm + timed.times), None)
+    return {"first_run_ms": first, **figures, "assertions": [e._asdict() for e in found]}
+
+
+def _show_outputs(
+    outputs: Feed, labels: list[str] | None, options: Options, report: Report
+) -> list[dict[str, Any]]:
+    entries, count = [], options.top or (5 if labels is not None else 0)
     for name, array in outputs.items():
-        click.echo(f"output {lite.TensorInfo(name, array.shape, array.dtype)}: {summary(array)}")
+        info = lite.TensorInfo(name, array.shape, array.dtype)
+        top = largest(array, count, labels) if count else []
+        entries.append({**port(info), "summary": summary(array), "top": top})
+        report.line(f"output {info}: {entries[-1]['summary']}")
+        for entry in top:
+            place, label = f"[{entry['item']},{entry['index']}]", plain(entry.get("label", ""))
+            report.line(f"  {entry['value']:10.4g}  {place:9} {label}".rstrip())
+    if labels is not None and not any(entry["top"] for entry in entries):
+        raise lite.InvalidInput(
+            f"there are {len(labels)} labels, and no output has so many classes"
+        )
+    return entries
+
+
+def main(options: Options) -> None:
+    _settle_flags(options)
+    report, document = Report(options.json), dict[str, Any]()
+
+    def tell(step: str) -> None:
+        if options.verbose:
+            click.echo(f"debug: {step}", err=True)
+
+    def open_on(device: str | None, threads: int | None) -> lite.Network:
+        tell(f"opening a session on {device or 'the default device'}")
+        return lite.Network(
+            model,
+            device,
+            threads,
+            deterministic=options.reproducible,
+            search_kernels=options.fast_run or options.full_run,
+            reuse_memory=not options.disable_mem_opt,
+            assertions=not options.disable_assert_throw,
+        )
+
+    if options.wait_gdb:
+        click.echo(f"wait for gdb attach (pid={os.getpid()}): press Enter", err=True)
+        sys.stdin.readline()
+    labels = read_labels(options.labels) if options.labels else None
+    start = time.perf_counter()
+    model = read_model(options)
+    loading = time.perf_counter() - start
+    tell(f"read {len(model.data):,} bytes, format {model.format}")
+    feeds = make_feeds(model, options)
+    if options.fitting:
+        best = document["fitting"] = fit(open_on, feeds[0], options.iter, report)
+        options.device, options.threads = best["device"], best["threads"]
+    with progress("loading"):
+        start = time.perf_counter()
+        network = open_on(options.device, options.threads)
+        loading += time.perf_counter() - start
+    if (options.fast_run or options.full_run) and network.device == "cpu":
+        old_flags.note("--fast-run and --full-run have no effect on the CPU")
+    report.line(f"load model: {loading * 1000:.3f}ms")
+    report.line(f"running on {network.device}, threads {network.threads}, {network.provider}")
+    if options.model_info:
+        report.table(port_rows(network.inputs, network.outputs))
+
+    copies = [network, *(network.clone() for _ in range(options.thread - 1))]
+    tests = [_test(copies, number, feed, options, report) for number, feed in enumerate(feeds)]
+    report.line(f"=== total time: {sum(test['total_ms'] for test in tests):.3f}ms")
+    if tests[0]["first_run_ms"] is not None:
+        report.line(f"first run: {tests[0]['first_run_ms']:.3f} ms")
+    if (peak := _peak_megabytes()) is not None:
+        report.line(f"peak memory of the process: {peak:.0f} MB")
+    outputs = network.run(feeds[-1])
+    document["outputs"] = _show_outputs(outputs, labels, options, report)
+    if options.save_outputs:
+        write_npz(options.save_outputs, outputs)
+    side_outputs.observe(network, feeds, options)
+    side_outputs.write_packed(network, options)
+    place = {"device": network.device, "threads": network.threads, "provider": network.provider}
+    times = {"load_ms": loading * 1000, "concurrency": len(copies), "tests": tests}
+    report.finish({**place, **times, "peak_memory_mb": peak, **document})

@@ -1,0 +1,118 @@
+"""The commands and their flags."""
+
+from lite_cli import old_flags
+from lite_cli.config import config
+from lite_cli.options import (
+    DEVICE,
+    INPUT,
+    JSON,
+    KEY,
+    PICTURES,
+    READING,
+    command,
+    count,
+    magnitude,
+    option,
+    switch,
+)
+
+_BATCH = count("--batch-size", "Repeat or cut every input's first axis to this size.")
+_FEED = [INPUT, _BATCH, *DEVICE]
+
+RUN = command(
+    "run",
+    """Run the MegEngine dump MODEL, and print timings and a summary of each output.
+
+    \b
+    Other commands, each with its own --help:
+      lite-run inspect MODEL   what the file holds, and what is unsupported
+      lite-run export MODEL    write it as ONNX
+      lite-run verify MODEL    compare its outputs with expected ones
+      lite-run profile MODEL   the slowest operators, a timeline, a picture of memory
+      lite-run pack MODEL      write a packed or encrypted model
+      lite-run config          the flags for building a C program
+
+    Every flag of load_and_run is known, in each of its spellings. Those not listed here are
+    accepted with a note, or refused with the reason.""",
+    [
+        *_FEED,
+        count("--iter", "Timed runs.", 10, least=0),
+        count("--warmup-iter", "Runs before those.", 1, least=0),
+        option("--duration", "SECONDS", "Run for this long, in place of --iter.", type=magnitude),
+        count("--thread", "Copies of the network that run at once.", 1),
+        option("--save-outputs", "FILE.npz", "Write the outputs, by name."),
+        count("--top", "Show each output's N largest values. Default with --labels: 5."),
+        option("--labels", "FILE", "Class names: one to a line, or JSON."),
+        JSON,
+        *PICTURES,
+        *READING,
+        *old_flags.HONOURED,
+        *old_flags.HIDDEN,
+    ],
+)
+
+SUBCOMMANDS = {
+    "config": config,
+    "inspect": command("inspect", "Tell what MODEL holds, without running it.", [JSON, *READING]),
+    "export": command(
+        "export",
+        "Write MODEL as a standard ONNX file.",
+        [
+            option("-o --output", "OUT.onnx", "The file to write.", required=True),
+            switch("--fixed", "Keep the dumped input sizes. Default: dynamic sizes."),
+            JSON,
+            *READING,
+        ],
+    ),
+    "verify": command(
+        "verify",
+        "Compare MODEL's outputs with expected ones, by default those of its embedded test cases. "
+        "A mismatch exits with 1.",
+        [
+            option("--expect", "FILE.npz", "Outputs by name. It may hold the inputs too."),
+            option("--dumps", "DIR", "MegEngine's binary I/O dumps of one run."),
+            option("--against-device", "DEVICE", "The same model on another device."),
+            option("--against-model", "FILE", "Another dump, such as one in another precision."),
+            option(
+                "--tolerance",
+                "X",
+                "For floats, the largest |a - b| / max(|a|, |b|, 1).",
+                type=magnitude,
+                default=1e-3,
+                show_default=True,
+            ),
+            count("--steps", "For integers, the largest |a - b|.", 0, least=0),
+            *_FEED,
+            JSON,
+            *PICTURES,
+            *READING,
+        ],
+    ),
+    "profile": command(
+        "profile",
+        "Print MODEL's slowest operators. With -o, write chrome_timeline.json for Perfetto, "
+        "memory_flow.svg, and profile.json for profile_analyze.",
+        [
+            option("-o --output", "DIR", "The folder for the files."),
+            count("--top", "Operators to list.", 15),
+            count("--iter", "Timed runs.", 5),
+            *_FEED,
+            JSON,
+            *PICTURES,
+            *READING,
+        ],
+    ),
+    "pack": command(
+        "pack",
+        "Write the plain dump MODEL as a packed model, which MegEngine Lite loads too.",
+        [
+            option("-o --output", "FILE", "The file to write.", required=True),
+            option("--settings", "FILE.json", "Device, threads, IO and extra_info."),
+            option("--encrypt", "NAME", "AES_default, RC4_default or SIMPLE_FAST_RC4_default."),
+            KEY,
+            switch("--bare", "Only encrypt: whoever loads the file must name the cipher."),
+            switch("--compressed", "The dump's weights are compressed."),
+            JSON,
+        ],
+    ),
+}

@@ -1,0 +1,56 @@
+"""`lite-run inspect`"""
+
+import json
+from collections.abc import Sequence
+
+import lite
+from lite_cli.loading import read_model
+from lite_cli.options import Options
+from lite_cli.reports import Report, plain, port
+
+
+def port_rows(
+    inputs: Sequence[lite.TensorInfo], outputs: Sequence[lite.TensorInfo]
+) -> Sequence[Sequence[str]]:
+    def shape(info: lite.TensorInfo) -> str:
+        return "{" + ",".join("?" if size is None else str(size) for size in info.shape) + "}"
+
+    return [("type", "name", "shape", "dtype")] + [
+        (role, plain(info.name), shape(info), info.dtype.name)
+        for role, infos in (("INPUT", inputs), ("OUTPUT", outputs))
+        for info in infos
+    ]
+
+
+def main(options: Options) -> None:
+    report = Report(options.json)
+    try:
+        model = read_model(options)
+    except lite.UnsupportedModel as error:  # operators whose parameters cannot even be read
+        head, *lines = (line.strip() for line in str(error).splitlines())
+        for line in lines or [head]:
+            report.line(f"unsupported: {line}")
+        report.finish({"unsupported": lines or [head]})
+        return
+    found, cases = lite.inspect(model), len(model.test_cases)
+    report.line(f"format {model.format}, written by MegEngine {model.writer}")
+    report.table(port_rows(model.inputs, found.outputs))
+    report.line(f"parameters: {found.parameters:,} in {found.parameter_bytes:,} bytes")
+    if found.flops is not None:
+        report.line(f"FLOPs: {found.flops:,}, derived from the dumped shapes")
+    if cases:
+        report.line(f"embedded test cases: {cases}")
+    if found.settings:
+        report.line(f"packed settings: {json.dumps(found.settings)}")
+    report.line(f"operators: {sum(found.operators.values())}")
+    report.table([(f"{count:7}", kind) for kind, count in found.operators.items()], numbers=1)
+    for label, lines_ in (("unsupported", found.unsupported), ("warning", found.warnings)):
+        for line in lines_:
+            report.line(f"{label}: {line}")
+    outputs = list(map(port, found.outputs)) or [{"name": name} for name in model.output_names]
+    facts = {
+        "format": model.format,
+        "writer": model.writer,
+        "inputs": list(map(port, model.inputs)),
+    }
+    report.finish(facts | found._asdict() | {"outputs": outputs, "test_cases": cases})

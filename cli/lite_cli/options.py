@@ -1,0 +1,107 @@
+"""The flags that several commands share, and how a command finds its code.
+
+Nothing here imports lite, so that `--help` and usage errors answer at once.
+"""
+
+import importlib
+import math
+import re
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import click
+
+Options = SimpleNamespace
+
+
+def switch(name: str, help: str) -> click.Option:
+    return click.Option([name], is_flag=True, help=help)
+
+
+def option(name: str, metavar: str, help: str, **more: Any) -> click.Option:
+    return click.Option(name.split(), metavar=metavar, help=help, **more)
+
+
+def count(name: str, help: str, default: int | None = None, least: int = 1) -> click.Option:
+    return option(name, "N", help, type=_at_least(least), default=default, show_default=True)
+
+
+def _at_least(least: int) -> Any:
+    def number(text: str) -> int:
+        if not least <= int(text) < 2**31:
+            raise ValueError(f"{text} is not a whole number from {least} up")
+        return int(text)
+
+    return number
+
+
+def magnitude(text: str) -> float:
+    if not 0 <= float(text) < math.inf:
+        raise ValueError(f"{text} is not a number from 0 up")
+    return float(text)
+
+
+def _numbers(text: str) -> tuple[float, ...]:
+    numbers = tuple(map(float, text.split(",")))
+    if not all(map(math.isfinite, numbers)):
+        raise ValueError(f"{text} is not finite")
+    return numbers
+
+
+def _size(text: str) -> tuple[int, ...]:
+    if text != "keep" and not re.fullmatch(r"[1-9]\d{0,3}x[1-9]\d{0,3}", text):
+        raise ValueError(f"{text} is neither `keep` nor WIDTHxHEIGHT, each below 10,000")
+    return () if text == "keep" else tuple(map(int, text.split("x")))
+
+
+def _choice(*names: str) -> click.Choice[str]:
+    return click.Choice(names, case_sensitive=False)
+
+
+JSON = switch("--json", "Print one JSON report, and nothing else.")
+INPUT = option(
+    "--input",
+    "NAME:VALUE",
+    "A .npy, .npz or .json file, a picture, a shape {1,3,224,224} or numbers 1,2. Repeat it, or "
+    "join items with ';'. Other inputs get seeded data.",
+    multiple=True,
+)
+DEVICE = [
+    option("--device", "cpu|cuda|cuda:N", "Default: the CPU."),
+    count("--threads", "Default: all CPUs that it may use."),
+]
+PICTURES = [
+    option("--size", "WxH|keep", "Resize pictures. Default: to the input's size.", type=_size),
+    switch("--crop", "Keep a picture's proportions, and take its centre."),
+    option("--layout", "nchw|nhwc", "Default: by the input's shape.", type=_choice("nchw", "nhwc")),
+    option("--channels", "rgb|bgr", "Default: rgb.", type=_choice("rgb", "bgr")),
+    option("--mean", "A,B,C", "Subtracted from a picture's values of 0 to 255.", type=_numbers),
+    option("--scale", "A,B,C", "Divides them after that.", type=_numbers),
+]
+KEY = option("--key-file", "FILE", "The bytes of a built-in cipher's key. Default: MegEngine's.")
+READING = [
+    option("--decryption", "NAME", "The cipher of a bare encrypted model."),
+    KEY,
+    switch("--compressed", "The dump's weights are compressed."),
+]
+
+
+def command(module: str, help: str, flags: Sequence[click.Parameter]) -> click.Command:
+    """A command whose work is `main(options)` of `module`, which may return an exit status."""
+
+    def callback(**values: Any) -> None:
+        import lite
+
+        try:
+            status = importlib.import_module(f"lite_cli.{module}").main(Options(**values))
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except (lite.Error, OSError, MemoryError) as error:
+            lines = [line.strip() for line in str(error).splitlines()] or ["not enough memory"]
+            message = lines[0] + (f": {'; '.join(lines[1:])}" if lines[1:] else "")
+            raise click.ClickException(message) from None
+        raise click.exceptions.Exit(status or 0)
+
+    parameters = [click.Argument(["model"]), *flags]
+    return click.Command(module, callback=callback, params=parameters, help=help)

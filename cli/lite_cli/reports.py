@@ -1,0 +1,79 @@
+"""What the commands print: lines and tables, or one JSON document, and progress."""
+
+import contextlib
+import json
+import math
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import click
+
+import lite
+from lite.errors import quoted
+
+
+def plain(name: str, limit: int = 120) -> str:
+    """A name from a model or a file, with nothing in it that a terminal would obey."""
+    return quoted(name, limit)[1:-1]
+
+
+def port(info: lite.TensorInfo) -> dict[str, Any]:
+    return {"name": info.name, "shape": info.shape, "dtype": info.dtype.name}
+
+
+def _finite(item: Any) -> Any:
+    """JSON has no NaN or infinity: they become null."""
+    if isinstance(item, dict):
+        return {key: _finite(value) for key, value in item.items()}
+    if isinstance(item, list | tuple):
+        return list(map(_finite, item))
+    return None if isinstance(item, float) and not math.isfinite(item) else item
+
+
+class Report:
+    """Prints lines as they come, or with `--json` only the final document."""
+
+    def __init__(self, as_json: bool) -> None:
+        self._as_json = as_json
+
+    def line(self, text: str) -> None:
+        if not self._as_json:
+            click.echo(text)
+
+    def table(self, rows: Sequence[Sequence[str]], numbers: int = 0) -> None:
+        """The first `numbers` columns are aligned to the right."""
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        for row in rows:
+            cells = (
+                cell.rjust(widths[at]) if at < numbers else cell.ljust(widths[at])
+                for at, cell in enumerate(row)
+            )
+            self.line("  ".join(cells).rstrip())
+
+    def finish(self, document: dict[str, Any]) -> None:
+        if self._as_json:
+            click.echo(json.dumps(_finite(document), indent=2))
+
+
+@contextlib.contextmanager
+def progress(label: str) -> Iterator[Callable[[float], None]]:
+    """Shows `label` on a terminal while the block lasts. Yields a function for the share done."""
+    visible, due = sys.stderr.isatty(), 0.0
+
+    def show(text: str) -> None:
+        if visible:
+            click.echo(f"\r\x1b[K{text}", nl=False, err=True)
+
+    def update(share: float) -> None:
+        nonlocal due
+        if visible and time.monotonic() > due:
+            due = time.monotonic() + 0.1
+            show(f"{label}: {min(share, 1):.0%}")
+
+    show(f"{label}...")
+    try:
+        yield update
+    finally:
+        show("")

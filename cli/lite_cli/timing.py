@@ -1,0 +1,71 @@
+"""Times passes, on one network or on several copies at once."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+
+import lite
+from lite_cli.feeds import Feed
+
+
+class Timing(NamedTuple):
+    times: list[float]  # milliseconds, of every pass of every copy
+    seconds: float  # by the wall clock
+
+    def figures(self) -> dict[str, float]:
+        if not self.times:
+            return {"runs": 0, "total_ms": 0.0}
+        times = np.array(self.times)
+        return {
+            "runs": len(times),
+            "total_ms": float(times.sum()),
+            "mean_ms": float(times.mean()),
+            "deviation_ms": float(times.std(ddof=1)) if len(times) > 1 else 0.0,
+            "min_ms": float(times.min()),
+            "max_ms": float(times.max()),
+            **{f"p{n}_ms": float(np.percentile(times, n)) for n in (50, 90, 99)},
+            "runs_per_second": len(times) / self.seconds,
+        }
+
+
+def fill(network: lite.Network, feed: Feed) -> None:
+    for name, values in feed.items():
+        network.input(name).copy_from(values)
+
+
+def one_pass(network: lite.Network) -> float:
+    start = time.perf_counter()
+    network.forward(block=True)
+    network.wait()
+    return (time.perf_counter() - start) * 1000
+
+
+def measure(
+    copies: list[lite.Network], runs: int, duration: float | None, update: Callable[[float], None]
+) -> Timing:
+    """Each copy makes `runs` passes, or as many as start within `duration` seconds."""
+    stop, start = threading.Event(), time.perf_counter()
+
+    def share(done: int) -> float:
+        if duration is None:
+            return done / runs if runs else 1
+        return done and (time.perf_counter() - start) / max(duration, 1e-9)
+
+    def work(network: lite.Network) -> list[float]:
+        times: list[float] = []
+        while (done := share(len(times))) < 1 and not stop.is_set():
+            update(done)
+            times.append(one_pass(network))
+        return times
+
+    with ThreadPoolExecutor(len(copies)) as pool:
+        try:
+            others = [pool.submit(work, network) for network in copies[1:]]
+            times = work(copies[0]) + [each for other in others for each in other.result()]
+        finally:
+            stop.set()  # after an error or Ctrl-C
+    return Timing(times, time.perf_counter() - start)
