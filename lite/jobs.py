@@ -21,7 +21,6 @@ class Job:
         self._lock = threading.Lock()
         self.error: BaseException | None = None
         self.callbacks: Future[None] | None = None  # where a worker thread calls them
-        self.worker: int | None = None  # that thread, once it has started
 
     def complete(self) -> None:
         with self._lock:

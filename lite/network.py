@@ -20,7 +20,7 @@ from lite.tensor import Tensor, as_array
 from lite.tracing import Assertion, Trace, assertions, trace
 
 if TYPE_CHECKING:
-    from concurrent.futures import ThreadPoolExecutor
+    from concurrent.futures import Future, ThreadPoolExecutor
 
 Feed = Mapping[str, Any]
 TensorCallback = Callable[[dict[str, Tensor]], object]
@@ -85,12 +85,15 @@ class Network:
         self._binding: Binding | None = None
         self._lock = threading.RLock()
         self._worker: ThreadPoolExecutor | None = None
+        self._worker_id: int | None = None
         self._job: Job | None = None
+        self._callbacks: Future[None] | None = None  # the last to be queued; they run in order
         self._is_quick = self._unfinished = False
         forks.watch(self)
 
     def _after_fork(self) -> None:
         self._lock, self._worker = threading.RLock(), None
+        self._worker_id = self._callbacks = None
         if self._job is not None:
             self._job.after_fork()
 
@@ -126,7 +129,7 @@ class Network:
         """Free the sessions, weights and threads. Tensors that you still hold keep their values."""
         with self._lock:
             self._settle()
-            self._open = self._binding = self._job = None
+            self._open = self._binding = self._job = self._callbacks = None
             self._is_quick = False
             if self._worker is not None:
                 self._worker.shutdown(wait=False)
@@ -236,7 +239,7 @@ class Network:
             self._is_quick = time.perf_counter() - start < _WORTH_A_THREAD
 
         def in_background() -> None:
-            job.worker = threading.get_ident()
+            self._worker_id = threading.get_ident()
             job.complete()
             if on_done is not None:
                 on_done()
@@ -253,7 +256,8 @@ class Network:
 
             self._worker = ThreadPoolExecutor(1, "lite")
         future = self._worker.submit(in_background)
-        job.callbacks = future if on_done is not None else None
+        if on_done is not None:
+            job.callbacks = self._callbacks = future
 
     def _settle(self) -> BaseException | None:
         """Let the last pass end. Returns an error of it, or of its callback, that nobody saw."""
@@ -267,10 +271,10 @@ class Network:
 
     def wait(self) -> None:
         """Return once the last pass has ended and its callbacks have run, or raise their error."""
-        job = self._job
+        job, callbacks = self._job, self._callbacks
+        if callbacks is not None and self._worker_id != threading.get_ident():
+            callbacks.exception()  # without the lock: a callback may use the network
         if job is not None:
-            if job.callbacks is not None and job.worker != threading.get_ident():
-                job.callbacks.exception()  # without the lock: a callback may use the network
             with self._lock:
                 if self._job is job:
                     self._settle()

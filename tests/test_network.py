@@ -394,3 +394,32 @@ def test_a_forked_child_runs_and_exits(python):
 
 def test_exit_with_a_pass_in_flight(python):
     python("import dumps, lite; n = lite.Network(dumps.slow(depth=60)); n.forward()")
+
+
+def test_wait_covers_a_callback_from_before_a_forward_that_failed():
+    network, release, calls = lite.Network(dumps.affine()), threading.Event(), []
+    network.on_done = lambda: calls.append(release.wait(60))
+    network.forward()
+    network.input("x").resize(())
+    with pytest.raises(lite.InvalidInput):
+        network.forward()
+    threading.Timer(0.05, release.set).start()
+    network.wait()
+    assert calls == [True]
+
+
+def test_a_callback_may_start_the_next_pass_and_wait_for_it(python):
+    done = python("""
+import threading, dumps, lite
+network, calls, ended = lite.Network(dumps.affine()), [], threading.Event()
+def again():
+    calls.append(1)
+    if len(calls) == 3:
+        return ended.set()
+    network.forward()
+    network.wait()
+network.on_done = again
+network.forward()
+print(ended.wait(60), len(calls))
+""")
+    assert done.stdout == "True 3\n"
