@@ -298,3 +298,13 @@ def test_extra_info():
 def test_the_import_is_silent(python):
     done = python("import megenginelite")
     assert done.stdout == done.stderr == ""
+
+
+@pytest.mark.parametrize("shape_only_in_source", [False, True])
+def test_a_shape_only_output_is_not_shared_with_the_weights(shape_only_in_source):
+    only_shape = ml.LiteNetworkIO(outputs=[ml.LiteIO("y", io_type=ml.LiteIOType.LITE_IO_SHAPE)])
+    source = ml.LiteNetwork(io=only_shape if shape_only_in_source else None)
+    sharer = ml.LiteNetwork(io=None if shape_only_in_source else only_shape)
+    source.load(dumps.affine())
+    sharer.share_weights_with(source)
+    assert (run(sharer) == shape_only_in_source).all()

@@ -74,6 +74,7 @@ class Held(mge.LiteNetwork):
             self._finish(self._network)
             self._release(self._network)
         self._network = self._on_start = self._on_finish = self._on_done = None
+        vars(self).pop("_model", None)  # now, not when the cycle collector comes
 
     def _finish(self, network: lite.Network) -> None:
         """Wait until the library uses neither the caller's memory nor its async callback."""

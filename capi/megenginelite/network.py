@@ -86,20 +86,22 @@ class LiteNetwork:
     def share_weights_with(self, src_network: "LiteNetwork") -> None:
         _require(isinstance(src_network, LiteNetwork), "weights are shared with a LiteNetwork")
         self._before_load("share_weights_with")
-        self._open(src_network._loaded().model, src_network._loaded())
+        src_network._loaded()
+        self._open(src_network._model, src_network)
 
-    def _open(self, model: lite.Model, source: lite.Network | None = None) -> None:
+    def _open(self, model: lite.Model, source: "LiteNetwork | None" = None) -> None:
         listed = _Listed(self.network_io, model)
         # A packed model's settings come before the program's.
         device = model.device or _device_name(self.config.device_type, self._device_id)
         threads = model.threads or self._threads
-        if source is not None and (source.device, source.threads) == (device, threads):
-            network = source.clone(on_device=listed.on_device)
+        kind = (device, threads, set(listed.shape_only))
+        if source is not None and source._kind == kind:
+            network = source._loaded().clone(on_device=listed.on_device)
             for name, shape in listed.shapes.items():
                 network.input(name).resize(shape)
         else:
-            model = model.with_io(listed.shapes, listed.shape_only)
-            network = lite.Network(model, device, threads, on_device=listed.on_device)
+            configured = model.with_io(listed.shapes, listed.shape_only)
+            network = lite.Network(configured, device, threads, on_device=listed.on_device)
             listed.check_outputs(network.outputs)
         self._inputs = {
             i.name: LiteTensor._of(network.input(i.name), i.dtype) for i in network.inputs
@@ -108,6 +110,8 @@ class LiteNetwork:
             o.name: LiteTensor._of(network.output(o.name), o.dtype) for o in network.outputs
         }
         self._network, self._listed, self.model_bytes = network, listed, model.data
+        self._model: lite.Model = model
+        self._kind: object = kind  # networks of one kind can share their sessions
         self._threads, self._device_id = threads, int(device.partition(":")[2] or self._device_id)
         self._connect_callbacks()
 
