@@ -7,7 +7,9 @@
  * stale or wrong-kind handle is an error.
  *
  * Threads. Any thread may call any function, and different networks run in parallel. One network
- * with its tensors, or tensors that share memory, are for one thread at a time.
+ * with its tensors is for one thread at a time, with these exceptions: any number of threads may
+ * read a tensor that nobody changes, share the weights of an idle network, or write to slices that
+ * do not overlap.
  */
 #ifndef LITE_C_GLOBAL_H_
 #define LITE_C_GLOBAL_H_
