@@ -56,7 +56,9 @@ def open_session(stage: OnnxStage, options: Options) -> Any:
     settings.intra_op_num_threads = options.threads
     settings.inter_op_num_threads = 1
     settings.use_deterministic_compute = options.deterministic
-    settings.enable_mem_reuse = settings.enable_mem_pattern = options.reuse_memory
+    settings.enable_mem_reuse = options.reuse_memory
+    # A pattern takes one more block beside the first run's, and gains no time on the CPU.
+    settings.enable_mem_pattern = options.reuse_memory and options.device.kind != "cpu"
     # The lowering has chosen its integer kernels; this rewrite would choose inexact ones.
     settings.add_session_config_entry("session.disable_quant_qdq", "1")
     settings.add_session_config_entry("session.use_external_initializer_file_buffers_directly", "1")
