@@ -19,6 +19,7 @@ SUITE = (
 ).split()
 OTHERS = ["shufflenet_v2_u8", "tiny_mlp"]  # not in the mean
 THREADS = (1, 2)
+ROUNDS = 2  # a busy neighbour can slow a whole process
 
 
 def output_of(*command: object) -> str:
@@ -50,10 +51,9 @@ def main() -> None:
     for name in arguments.names:
         model, row = arguments.folder / f"{name}.mge", f"| {name} |"
         for threads in THREADS:
-            old, new = (
-                least_ms(python, model, threads, arguments.seconds)
-                for python in (reference, sys.executable)
-            )
+            turns = (reference, sys.executable) * ROUNDS
+            times = [least_ms(python, model, threads, arguments.seconds) for python in turns]
+            old, new = min(times[::2]), min(times[1::2])
             row += f" {old:.3g} | {new:.3g} | {old / new:.1f}x |"
             if name in SUITE:
                 ratios[threads].append(old / new)
