@@ -4,9 +4,9 @@ import functools
 from collections.abc import Callable, Collection, Sequence
 
 from lite.engine import Engine
-from lite.errors import InvalidInput, quoted
+from lite.errors import InvalidInput, no_such, quoted
 from lite.graph.dtypes import Array
-from lite.model import TensorInfo, described, listed
+from lite.model import TensorInfo, described
 from lite.tensor import Gate, Tensor
 
 
@@ -19,7 +19,7 @@ def wrong_dtype(info: TensorInfo, given: Array) -> InvalidInput:
 
 def lookup(role: str, tensors: dict[str, Tensor], name: str) -> Tensor:
     if name not in tensors:
-        raise InvalidInput(f"there is no {role} {quoted(name)}; there are {listed(tensors)}")
+        raise no_such(role, name, tensors)
     return tensors[name]
 
 

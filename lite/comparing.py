@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lite.errors import InvalidInput, quoted
+from lite.errors import InvalidInput, no_such
 from lite.graph.dtypes import Array
-from lite.model import described, listed
+from lite.model import described
 
 
 class Difference(NamedTuple):
@@ -53,7 +53,7 @@ def compare(
         raise InvalidInput("there are no expected values to compare with")
     for name in expected:
         if name not in got:
-            raise InvalidInput(f"there is no value {quoted(name)}; there are {listed(got)}")
+            raise no_such("value", name, got)
     return [
         difference(name, np.asarray(got[name]), np.asarray(expected[name]), tolerance, steps)
         for name in got

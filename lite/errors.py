@@ -1,5 +1,8 @@
 """The errors that lite raises. All derive from RuntimeError, which older programs catch."""
 
+import os
+from collections.abc import Collection
+
 
 class Error(RuntimeError):
     """The base of every error of lite."""
@@ -25,8 +28,25 @@ class RunFailed(Error):
     """A run stopped before it gave its outputs. The network stays usable."""
 
 
-def quoted(name: object, limit: int = 120) -> str:
-    """Show text from a model on one line, with nothing in it that a terminal would obey."""
+def printable(name: object, limit: int = 120) -> str:
+    """Text from a model on one line, with nothing in it that a terminal would obey."""
     text = str(name)
     shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:limit])
-    return f'"{shown}{"..." if len(text) > limit else ""}"'
+    return shown + ("..." if len(text) > limit else "")
+
+
+def quoted(name: object, limit: int = 120) -> str:
+    return f'"{printable(name, limit)}"'
+
+
+def quoted_path(path: str | os.PathLike[str]) -> str:
+    return quoted(os.fspath(path), 4096)
+
+
+def listed(names: Collection[str]) -> str:
+    shown = ", ".join(quoted(name) for name in list(names)[:20]) or "none"
+    return shown + (f" and {len(names) - 20} more" if len(names) > 20 else "")
+
+
+def no_such(role: str, name: str, names: Collection[str]) -> InvalidInput:
+    return InvalidInput(f"there is no {role} {quoted(name)}; there are {listed(names)}")

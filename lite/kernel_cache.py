@@ -4,7 +4,7 @@ MegEngine may read it again: so what was loaded is what gets saved."""
 import os
 from pathlib import Path
 
-from lite.errors import InvalidInput, quoted
+from lite.errors import InvalidInput, quoted_path
 from lite.files import whole_file
 
 __all__ = ["load", "save"]
@@ -44,7 +44,7 @@ def load(path: str | os.PathLike[str]) -> None:
     global _held
     data = (Path(path).read_bytes() if Path(path).is_file() else b"") or _EMPTY
     if not _is_cache(data):
-        raise InvalidInput(f"{quoted(os.fspath(path), 4096)} is no kernel cache, and is ignored")
+        raise InvalidInput(f"{quoted_path(path)} is no kernel cache, and is ignored")
     _held = data
 
 

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from lite.errors import quoted
+from lite.errors import printable
 
 _WIDTH, _LEFT, _RIGHT = 1200, 84, 24
 _MOST_BOXES = 1500  # smaller tensors would be thinner than a pixel
@@ -52,7 +52,7 @@ def _amount(size: float) -> str:
 
 
 def _plain(name: str, limit: int) -> str:
-    return html.escape(quoted(name, limit)[1:-1])
+    return html.escape(printable(name, limit))
 
 
 def _text(x: float, y: float, markup: str, style: str = "") -> str:

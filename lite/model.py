@@ -11,7 +11,7 @@ import numpy as np
 
 from lite import lower
 from lite.dump import read_model
-from lite.errors import InvalidInput, InvalidModel, UnsupportedModel, quoted
+from lite.errors import InvalidInput, InvalidModel, UnsupportedModel, no_such, quoted, quoted_path
 from lite.files import whole_file
 from lite.graph import Graph
 from lite.graph.dtypes import Array
@@ -37,11 +37,6 @@ def described(dtype: np.dtype[Any], shape: Shape) -> str:
     return f"{dtype}[{','.join('?' if size is None else str(size) for size in shape)}]"
 
 
-def listed(names: Collection[str]) -> str:
-    shown = ", ".join(quoted(name) for name in list(names)[:20]) or "none"
-    return shown + (f" and {len(names) - 20} more" if len(names) > 20 else "")
-
-
 def _read(source: Source) -> tuple[bytes, str]:
     """The bytes, and what to call them in an error."""
     if isinstance(source, bytes | bytearray | memoryview):
@@ -49,12 +44,12 @@ def _read(source: Source) -> tuple[bytes, str]:
     if isinstance(source, str | os.PathLike):
         if stat.S_ISCHR(os.stat(source).st_mode):
             raise InvalidModel(f"cannot load {quoted(os.fspath(source))}: it is a device")
-        return Path(source).read_bytes(), quoted(os.fspath(source), 4096)
+        return Path(source).read_bytes(), quoted_path(source)
     data = source.read() if hasattr(source, "read") and not hasattr(source, "encoding") else None
     if not isinstance(data, bytes):
         raise InvalidInput("a model is a path, bytes, or a file opened in binary mode")
     name = getattr(source, "name", None)
-    return data, quoted(name, 4096) if isinstance(name, str) else "the model"
+    return data, quoted_path(name) if isinstance(name, str) else "the model"
 
 
 class Model:
@@ -201,7 +196,7 @@ def _configured(
         names = dict.fromkeys(item.name for item in items)
         for name in given:
             if name not in names:
-                raise InvalidInput(f"there is no {role} {quoted(name)}; there are {listed(names)}")
+                raise no_such(role, name, names)
     return graph._replace(
         inputs=tuple(
             i._replace(shape=checked_shape(shapes.get(i.name, i.shape))) for i in graph.inputs

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 from lite.binding import Binding, lookup, wrong_dtype
 from lite.engine import Engine
-from lite.errors import DeviceUnavailable, Error, InvalidInput, quoted
+from lite.errors import DeviceUnavailable, Error, InvalidInput, listed, no_such, quoted
 from lite.graph.dtypes import Array
 from lite.jobs import Job
-from lite.model import Model, Source, TensorInfo, listed
+from lite.model import Model, Source, TensorInfo
 from lite.profiling import Profile, profile
 from lite.runtime import forks
 from lite.runtime.devices import Device, usable_cpus
@@ -304,5 +304,5 @@ def _wrong_names(inputs: tuple[TensorInfo, ...], feed: Feed, otherwise: str) -> 
     names = dict.fromkeys(info.name for info in inputs)
     for name in feed:
         if name not in names:
-            return InvalidInput(f"there is no input {quoted(name)}; there are {listed(names)}")
+            return no_such("input", name, names)
     return InvalidInput(otherwise)

@@ -9,7 +9,7 @@ import numpy as np
 
 from lite import lower, value_dumps
 from lite.engine import Engine
-from lite.errors import InvalidInput, quoted
+from lite.errors import InvalidInput, printable, quoted
 from lite.graph import DType, Graph, Operator, Output
 from lite.graph.dtypes import Array
 from lite.model import Model
@@ -84,7 +84,7 @@ class Trace(Mapping[str, Array]):
 
 
 def _bare(name: str) -> str:
-    return quoted(name, len(name))[1:-1]
+    return printable(name, len(name))
 
 
 def _owner(variable: _Variable) -> str:

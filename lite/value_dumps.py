@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lite.errors import InvalidInput, quoted
+from lite.errors import InvalidInput, quoted_path
 from lite.files import whole_file
 from lite.graph.dtypes import Array, DType
 from lite.graph.model import MAX_RANK
@@ -44,7 +44,7 @@ def _read(path: Path) -> tuple[str, Array]:
         or code not in _DTYPES
         or len(data) - start != math.prod(shape) * _DTYPES[code].itemsize
     ):
-        raise InvalidInput(f"{quoted(path, 4096)} is no whole binary dump of a known type")
+        raise InvalidInput(f"{quoted_path(path)} is no whole binary dump of a known type")
     return name[1] or name[2] or "", np.frombuffer(data[start:], _DTYPES[code]).reshape(shape)
 
 
@@ -58,7 +58,7 @@ def read_dumps(folder: str | os.PathLike[str]) -> dict[str, Array]:
         if found := re.fullmatch(r"([0-9a-f]{6})|run0-var(\d+)", path.name):
             numbered.append((int(found[1], 16) if found[1] else int(found[2]), path))
     if not numbered:
-        raise InvalidInput(f"{quoted(os.fspath(folder), 4096)} holds no binary dumps")
+        raise InvalidInput(f"{quoted_path(folder)} holds no binary dumps")
     values: dict[str, Array] = {}
     for number, path in sorted(numbered):
         name, value = _read(path)

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 import lite
-from lite.errors import quoted
+from lite.errors import quoted, quoted_path
 from lite.files import whole_file
-from lite_cli.loading import read_json, shown
+from lite_cli.loading import read_json
 
 Array = NDArray[Any]
 
@@ -54,7 +54,9 @@ def read_numpy(path: str) -> Array | dict[str, Array]:
         except Exception as error:  # the header parser and zlib raise many kinds
             pickled = "allow_pickle" in str(error) and "Object" in str(error)
             reason = "it holds Python objects" if pickled else quoted(error, 200)
-            raise lite.InvalidInput(f"{shown(path)} is no readable numpy file: {reason}") from None
+            raise lite.InvalidInput(
+                f"{quoted_path(path)} is no readable numpy file: {reason}"
+            ) from None
 
 
 def write_npz(path: str, arrays: Mapping[str, Array]) -> None:
@@ -77,15 +79,15 @@ def read_json_arrays(path: str) -> dict[str, Array]:
     document, arrays = read_json(path), {}
     try:
         for name, item in document.items():
-            what, values = f"{quoted(name)} of {shown(path)}", np.array(item["raw"])
+            what, values = f"{quoted(name)} of {quoted_path(path)}", np.array(item["raw"])
             shape = converted(np.array(item["shape"]), np.int64, f"the shape of {what}").tolist()
             if values.size != math.prod(shape):
                 raise lite.InvalidInput(f"{what} has {values.size} values, which is not its shape")
             arrays[name] = converted(values, _JSON_TYPES[item["type"]], what).reshape(shape)
     except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
         raise lite.InvalidInput(
-            f'{shown(path)} must map each name to its "shape", "raw" values and "type", one of '
-            + ", ".join(_JSON_TYPES)
+            f'{quoted_path(path)} must map each name to its "shape", "raw" values and "type", '
+            f"one of {', '.join(_JSON_TYPES)}"
         ) from None
     return arrays
 

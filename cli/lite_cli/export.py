@@ -1,7 +1,8 @@
 """`lite-run export`"""
 
 import lite
-from lite_cli.loading import read_model, shown, spare_the_model
+from lite.errors import quoted_path
+from lite_cli.loading import read_model, spare_the_model
 from lite_cli.options import Options
 from lite_cli.reports import Report, progress
 
@@ -11,5 +12,5 @@ def main(options: Options) -> None:
     with progress("exporting"):
         lite.export(read_model(options), options.output, fixed=options.fixed)
     report = Report(options.json)
-    report.line(f"wrote {shown(options.output)}")
+    report.line(f"wrote {quoted_path(options.output)}")
     report.finish({"files": [options.output]})

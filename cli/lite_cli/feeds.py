@@ -7,10 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 import lite
-from lite.errors import quoted
+from lite.errors import no_such, quoted, quoted_path
 from lite_cli import arrays
 from lite_cli.arrays import Array
-from lite_cli.loading import shown
 from lite_cli.options import Options
 
 Feed = dict[str, Array]
@@ -72,14 +71,13 @@ def _read(
     if len(found) == 1 and (name is not None or len(infos) == 1):
         return {target().name: next(iter(found.values()))}
     if not found or (name is not None and name not in found):
-        raise lite.InvalidInput(f"{shown(value)} holds no array {quoted(name or 'at all')}")
+        raise lite.InvalidInput(f"{quoted_path(value)} holds no array {quoted(name or 'at all')}")
     return found if name is None else {name: found[name]}
 
 
 def _input(name: str, infos: Mapping[str, lite.TensorInfo]) -> lite.TensorInfo:
     if name not in infos:
-        known = ", ".join(map(quoted, list(infos)[:20])) or "none"
-        raise lite.InvalidInput(f"there is no input {quoted(name)}; there are {known}")
+        raise no_such("input", name, infos)
     return infos[name]
 
 

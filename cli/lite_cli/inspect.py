@@ -4,9 +4,10 @@ import json
 from collections.abc import Sequence
 
 import lite
+from lite.errors import printable
 from lite_cli.loading import read_model
 from lite_cli.options import Options
-from lite_cli.reports import Report, plain, port
+from lite_cli.reports import Report, port
 
 
 def port_rows(
@@ -16,7 +17,7 @@ def port_rows(
         return "{" + ",".join("?" if size is None else str(size) for size in info.shape) + "}"
 
     return [("type", "name", "shape", "dtype")] + [
-        (role, plain(info.name), shape(info), info.dtype.name)
+        (role, printable(info.name), shape(info), info.dtype.name)
         for role, infos in (("INPUT", inputs), ("OUTPUT", outputs))
         for info in infos
     ]

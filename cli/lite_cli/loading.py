@@ -6,14 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import lite
-from lite.errors import quoted
+from lite.errors import quoted_path
 from lite_cli.options import Options
 
 _BUILT_IN = ("AES_default", "RC4_default", "SIMPLE_FAST_RC4_default")
-
-
-def shown(path: str) -> str:
-    return quoted(path, 4096)
 
 
 def use_key(options: Options) -> None:
@@ -31,7 +27,9 @@ def read_model(options: Options) -> lite.Model:
 def spare_the_model(options: Options, *outputs: str | None) -> None:
     for path in filter(None, outputs):
         if os.path.exists(path) and os.path.samefile(path, options.model):
-            raise lite.InvalidInput(f"{shown(path)} is the model itself; write to another file")
+            raise lite.InvalidInput(
+                f"{quoted_path(path)} is the model itself; write to another file"
+            )
 
 
 def read_text(path: str) -> str:
@@ -39,11 +37,11 @@ def read_text(path: str) -> str:
     try:
         return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
     except UnicodeError:
-        raise lite.InvalidInput(f"{shown(path)} is no UTF-8 text") from None
+        raise lite.InvalidInput(f"{quoted_path(path)} is no UTF-8 text") from None
 
 
 def read_json(path: str) -> Any:
     try:
         return json.loads(read_text(path))
     except (ValueError, RecursionError) as error:
-        raise lite.InvalidInput(f"{shown(path)} is no JSON: {error}") from None
+        raise lite.InvalidInput(f"{quoted_path(path)} is no JSON: {error}") from None

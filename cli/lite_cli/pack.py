@@ -7,7 +7,8 @@ from typing import Any
 import click
 
 import lite
-from lite_cli.loading import read_json, shown, spare_the_model, use_key
+from lite.errors import quoted_path
+from lite_cli.loading import read_json, spare_the_model, use_key
 from lite_cli.options import Options
 from lite_cli.reports import Report, progress
 
@@ -22,7 +23,7 @@ def settings_text(path: str | None, compressed: bool, more: Mapping[str, Any] = 
     """The JSON at `path`, with the fields that MegEngine Lite cannot do without."""
     document = read_json(path) if path else {}
     if not isinstance(document, dict):
-        raise lite.InvalidInput(f"{shown(path or '')} is no JSON object")
+        raise lite.InvalidInput(f"{quoted_path(path or '')} is no JSON object")
     needed = {"name": "model", "valid": True, "version": "1.13.0", "has_compression": compressed}
     return json.dumps(needed | document | dict(more)).encode()
 
@@ -42,7 +43,7 @@ def main(options: Options) -> None:
     with progress("packing"):
         dump = lite.Model(options.model, compressed=options.compressed).data
         if dump.startswith(b"packed_model"):
-            raise lite.InvalidInput(f"{shown(options.model)} is packed already")
+            raise lite.InvalidInput(f"{quoted_path(options.model)} is packed already")
         if options.bare:
             result = lite.Model(sealed(dump), decryption=cipher, compressed=options.compressed)
         else:
@@ -52,5 +53,5 @@ def main(options: Options) -> None:
             )
         result.save(options.output)  # only what has been read back is written
     report = Report(options.json)
-    report.line(f"wrote {shown(options.output)}")
+    report.line(f"wrote {quoted_path(options.output)}")
     report.finish({"files": [options.output]})

@@ -6,9 +6,8 @@ import numpy as np
 from PIL import Image, ImageOps
 
 import lite
-from lite.errors import quoted
+from lite.errors import quoted, quoted_path
 from lite_cli.arrays import Array
-from lite_cli.loading import shown
 from lite_cli.old_flags import note
 from lite_cli.options import Options
 
@@ -24,7 +23,9 @@ def _opened(path: str) -> tuple[Image.Image, bool]:
             with Image.open(path, formats=["PNG", "JPEG", "PPM"]) as file:
                 picture, is_raw = ImageOps.exif_transpose(file), file.format == "PPM"
     except Exception as error:  # the decoders raise many kinds
-        raise lite.InvalidInput(f"{shown(path)} is no readable picture: {quoted(error)}") from None
+        raise lite.InvalidInput(
+            f"{quoted_path(path)} is no readable picture: {quoted(error)}"
+        ) from None
     if picture.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
         picture = Image.fromarray(np.rint(np.asarray(picture) / 257).astype(np.uint8))
     return picture, is_raw
@@ -54,7 +55,7 @@ def read_picture(path: str, info: lite.TensorInfo, options: Options) -> Array:
     if picture.has_transparency_data and channels < 4:
         picture = picture.convert("RGBA")
         if np.asarray(picture)[..., 3].min() < 255:
-            note(f"{shown(path)} has transparent parts, which become white")
+            note(f"{quoted_path(path)} has transparent parts, which become white")
         picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture)
     picture = picture.convert(_MODES[channels])
     # As in load_and_run, a PPM or PGM file keeps its size unless asked.

@@ -3,10 +3,11 @@
 from pathlib import Path
 
 import lite
+from lite.errors import printable, quoted_path
 from lite_cli.feeds import make_feeds
-from lite_cli.loading import read_model, shown
+from lite_cli.loading import read_model
 from lite_cli.options import Options
-from lite_cli.reports import Report, plain, port, progress
+from lite_cli.reports import Report, port, progress
 
 
 def main(options: Options) -> None:
@@ -22,7 +23,7 @@ def main(options: Options) -> None:
     for operator in slowest:
         ms, share = operator.seconds * 1000, operator.seconds / total
         rate = operator.flops / operator.seconds / 1e9
-        names = (plain(operator.outputs[0].name, 40), plain(operator.name, 60))
+        names = (printable(operator.outputs[0].name, 40), printable(operator.name, 60))
         rows.append((f"{ms:.3f}", f"{share:.1%}", f"{rate:.1f}", operator.type, *names))
         figures = {"ms": ms, "share": share, "flops": operator.flops, "gflops_per_second": rate}
         outputs = list(map(port, operator.outputs))
@@ -43,7 +44,7 @@ def main(options: Options) -> None:
         ):
             files.append(str(Path(options.output, name)))
             save(files[-1])
-            report.line(f"wrote {shown(files[-1])}")
+            report.line(f"wrote {quoted_path(files[-1])}")
     totals = {"total_ms": total * 1000, "peak_bytes": profile.peak_bytes}
     origin = {"measured": ["ms", "total_ms"], "derived": ["flops", "peak_bytes"]}
     report.finish({"operators": entries, **totals, **origin, "files": files})

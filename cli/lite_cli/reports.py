@@ -11,12 +11,6 @@ from typing import Any
 import click
 
 import lite
-from lite.errors import quoted
-
-
-def plain(name: str, limit: int = 120) -> str:
-    """A name from a model or a file, with nothing in it that a terminal would obey."""
-    return quoted(name, limit)[1:-1]
 
 
 def port(info: lite.TensorInfo) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 import lite
+from lite.errors import printable
 from lite_cli import old_flags, side_outputs, timing
 from lite_cli.arrays import write_npz
 from lite_cli.feeds import Feed, make_feeds
@@ -15,7 +16,7 @@ from lite_cli.fitting import fit
 from lite_cli.inspect import port_rows
 from lite_cli.loading import read_model, spare_the_model
 from lite_cli.options import Options
-from lite_cli.reports import Report, plain, port, progress
+from lite_cli.reports import Report, port, progress
 from lite_cli.summaries import largest, read_labels, summary
 
 _MOST_COPIES = 1024
@@ -72,7 +73,9 @@ def _test(
     network = copies[0]
     found = network.check(feed)
     for entry in found:
-        report.line(f"AssertEqual: err={entry.error:g} (name={plain(entry.name)} id={entry.id})")
+        report.line(
+            f"AssertEqual: err={entry.error:g} (name={printable(entry.name)} id={entry.id})"
+        )
     for copy in copies:
         timing.fill(copy, feed)
     with progress("warming up"):
@@ -110,7 +113,7 @@ def _show_outputs(
         entries.append({**port(info), "summary": summary(array), "top": top})
         report.line(f"output {info}: {entries[-1]['summary']}")
         for entry in top:
-            place, label = f"[{entry['item']},{entry['index']}]", plain(entry.get("label", ""))
+            place, label = f"[{entry['item']},{entry['index']}]", printable(entry.get("label", ""))
             report.line(f"  {entry['value']:10.4g}  {place:9} {label}".rstrip())
     if labels is not None and not any(entry["top"] for entry in entries):
         raise lite.InvalidInput(

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import lite
-from lite_cli.loading import read_json, read_text, shown
+from lite.errors import quoted_path
+from lite_cli.loading import read_json, read_text
 
 
 def summary(array: NDArray[Any]) -> str:
@@ -36,7 +37,9 @@ def read_labels(path: str) -> list[str]:
     if isinstance(table, dict):
         table = [table.get(str(number)) for number in range(len(table))]
     if not isinstance(table, list) or not all(isinstance(name, str) for name in table):
-        raise lite.InvalidInput(f"{shown(path)} is no list of names, and no names by number from 0")
+        raise lite.InvalidInput(
+            f"{quoted_path(path)} is no list of names, and no names by number from 0"
+        )
     return table
 
 

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import click
 
 import lite
-from lite.errors import quoted
+from lite.errors import printable, quoted, quoted_path
 from lite_cli.arrays import Array, read_numpy
 from lite_cli.feeds import Feed, given_inputs, make_feeds
-from lite_cli.loading import read_model, shown
+from lite_cli.loading import read_model
 from lite_cli.options import Options
-from lite_cli.reports import Report, plain, progress
+from lite_cli.reports import Report, progress
 
 
 class Verdict(NamedTuple):
@@ -57,7 +57,7 @@ def _feed(network: lite.Network, options: Options, held: Mapping[str, Array]) ->
 def _file(network: lite.Network, options: Options) -> Verdict:
     held = read_numpy(options.expect)
     if not isinstance(held, dict):
-        raise lite.InvalidInput(f"{shown(options.expect)} is no .npz file of outputs by name")
+        raise lite.InvalidInput(f"{quoted_path(options.expect)} is no .npz file of outputs by name")
     inputs = {info.name for info in network.inputs}.difference(network.model.output_names)
     outputs = network.run(
         _feed(network, options, {name: held[name] for name in inputs & held.keys()})
@@ -110,7 +110,7 @@ def main(options: Options) -> int:
                 f"{e.error:.3g}",
                 f"{e.limit:.3g}",
                 "ok" if e.ok else "MISMATCH",
-                plain(e.name),
+                printable(e.name),
                 e.fault,
             )
             for e in found

@@ -22,7 +22,6 @@ class ModelFile(NamedTuple):
     writer: str
     settings: Settings
     test_cases: tuple[Graph, ...]  # each gives the model's inputs, sorted by name
-    encrypted: bool
 
 
 def read_model(
@@ -53,7 +52,7 @@ def read_model(
         cases.append(case.graph)
         at += case.size
     graph = _in_listed_order(dump.graph, settings)
-    return ModelFile(graph, dump.format, dump.writer, settings, tuple(cases), cipher != "NONE")
+    return ModelFile(graph, dump.format, dump.writer, settings, tuple(cases))
 
 
 def _is_model(data: memoryview) -> bool:
