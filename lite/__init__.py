@@ -4,7 +4,6 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from lite import kernel_cache
-from lite.comparing import Difference, compare
 from lite.dump.ciphers import encrypt, register_cipher, update_cipher
 from lite.errors import (
     DeviceUnavailable,
@@ -15,40 +14,41 @@ from lite.errors import (
     RunFailed,
     UnsupportedModel,
 )
-from lite.hardware import devices
+from lite.execution.hardware import devices
+from lite.execution.ort.providers import device_count
 from lite.model import Model, TensorInfo
 from lite.network import Network
-from lite.runtime.providers import device_count
 from lite.tensor import Tensor
+from lite.tools.comparing import Difference, compare
 from lite.tuning.record import Tuning
 
 if TYPE_CHECKING:
     from lite import batch, serving
     from lite.dump.packing import pack
-    from lite.exporting import export
-    from lite.inspection import Inspection, inspect
-    from lite.profiling import OperatorProfile, Profile
-    from lite.timeline import Timeline, scope
-    from lite.tracing import Assertion, Trace
-    from lite.tuning.search import tune
-    from lite.value_dumps import read_dumps
+    from lite.tools.autotune.search import tune
+    from lite.tools.exporting import export
+    from lite.tools.inspection import Inspection, inspect
+    from lite.tools.profiling import OperatorProfile, Profile
+    from lite.tools.timeline import Timeline, scope
+    from lite.tools.tracing import Assertion, Trace
+    from lite.tools.value_dumps import read_dumps
 else:
     # These take time to import, and a program that only runs a model needs none of them.
     _LATER = {
         "batch": "batch",
         "serving": "serving",
         "pack": "dump.packing",
-        "export": "exporting",
-        "Inspection": "inspection",
-        "inspect": "inspection",
-        "OperatorProfile": "profiling",
-        "Profile": "profiling",
-        "Timeline": "timeline",
-        "scope": "timeline",
-        "Assertion": "tracing",
-        "Trace": "tracing",
-        "tune": "tuning.search",
-        "read_dumps": "value_dumps",
+        "export": "tools.exporting",
+        "Inspection": "tools.inspection",
+        "inspect": "tools.inspection",
+        "OperatorProfile": "tools.profiling",
+        "Profile": "tools.profiling",
+        "Timeline": "tools.timeline",
+        "scope": "tools.timeline",
+        "Assertion": "tools.tracing",
+        "Trace": "tools.tracing",
+        "tune": "tools.autotune.search",
+        "read_dumps": "tools.value_dumps",
     }
 
     def __getattr__(name: str) -> Any:

@@ -32,7 +32,7 @@ class OutOfMemory(RunFailed):
     """A run needs more memory than its limit or its device allows."""
 
 
-class Misfit(Exception):
+class ShapeError(Exception):
     """The input shapes do not suit an operator, which the message names. It never leaves lite."""
 
 

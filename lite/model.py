@@ -4,25 +4,25 @@ import contextlib
 import mmap
 import os
 import stat
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from lite.dump import read_model
+from lite.dump.loaded import LoadedModel, Reading, named_errors
 from lite.errors import (
     InvalidInput,
     InvalidModel,
-    Misfit,
-    UnsupportedModel,
     no_such,
     quoted,
     quoted_path,
 )
 from lite.files import whole_file
-from lite.graph import Graph
-from lite.graph.dtypes import Array
-from lite.program import Shape, Target
+from lite.ir import Graph
+from lite.ir.dtypes import Array
+from lite.ir.program import Shape
 from lite.tensor import checked_shape
 
 if TYPE_CHECKING:
@@ -73,11 +73,7 @@ class Model:
     JSON is ignored. With `low_memory`, a path is mapped and not read.
     """
 
-    # Not functools.cached_property: in Python 3.11 it holds one lock for all models, which makes
-    # loads take turns, and hangs a child that was forked during one.
-    _known_simplified: Graph | None = None
-    _known_outputs: tuple[TensorInfo, ...] | None = None
-    _known_sha256: str | None = None
+    _outputs: tuple[TensorInfo, ...] | None = None
 
     def __init__(
         self,
@@ -88,128 +84,112 @@ class Model:
         use_settings: bool = True,
         low_memory: bool = False,
     ) -> None:
-        self._bytes, self._label = _read(source, low_memory)
-        self._options = (decryption, compressed, use_settings)
-        with self._named_errors():
-            self._file = read_model(memoryview(self._bytes), *self._options)
-        self._graph = self._file.graph
+        data, label = _read(source, low_memory)
+        reading = Reading(decryption, compressed, use_settings)
+        with named_errors(label):
+            file = read_model(memoryview(data), *reading)
+        self._loaded = LoadedModel(data, label, reading, file, file.graph)
 
     def with_io(
         self, shapes: Mapping[str, Sequence[int]] | None = None, shape_only: Collection[str] = ()
     ) -> "Model":
         """A model with other first shapes for some inputs, or with outputs that are not computed:
         those in `shape_only` give zeros of the right shape. It shares this one's weights."""
-        twin = object.__new__(Model)
-        twin._bytes, twin._label, twin._options = self._bytes, self._label, self._options
-        twin._file, twin._graph = self._file, _configured(self._graph, shapes or {}, shape_only)
-        twin._known_sha256 = self._known_sha256
-        return twin
+        graph = _configured(self._loaded.graph, shapes or {}, shape_only)
+        return Model._of(replace(self._loaded, graph=graph))
+
+    @classmethod
+    def _of(cls, loaded: LoadedModel) -> "Model":
+        model = object.__new__(cls)
+        vars(model).update(_loaded=loaded)
+        return model
 
     def __reduce__(self) -> tuple[Any, ...]:
         """As the file's own bytes, so that an encrypted model stays encrypted."""
-        shapes = {item.name: item.shape for item in self._graph.inputs}
-        shape_only = [output.name for output in self._graph.outputs if output.shape_only]
-        return _restored, (self.data, *self._options, shapes, shape_only)
+        shapes = {item.name: item.shape for item in self._loaded.graph.inputs}
+        shape_only = [output.name for output in self._loaded.graph.outputs if output.shape_only]
+        return _restored, (self.data, *self._loaded.reading, shapes, shape_only)
 
     @property
     def data(self) -> bytes:
         """The file as it was read."""
-        return self._bytes[:]
+        return self._loaded.data[:]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the file as it was read."""
         with whole_file(path) as file:
-            file.write(self._bytes)
-
-    @contextlib.contextmanager
-    def _named_errors(self, verb: str = "load") -> Iterator[None]:
-        try:
-            yield
-        except InvalidModel as error:
-            raise InvalidModel(f"cannot {verb} {self._label}: {error}") from error.__cause__
-        except (UnsupportedModel, Misfit) as error:
-            raise UnsupportedModel(f"cannot {verb} {self._label}: {error}") from None
-
-    @property
-    def _simplified(self) -> Graph:
-        if self._known_simplified is None:
-            from lite.passes import simplify
-
-            self._known_simplified = simplify(self._graph)
-        return self._known_simplified
-
-    @property
-    def _sha256(self) -> str:
-        if self._known_sha256 is None:
-            import hashlib
-
-            self._known_sha256 = hashlib.sha256(self._bytes).hexdigest()
-        return self._known_sha256
+            file.write(self._loaded.data)
 
     @property
     def inputs(self) -> tuple[TensorInfo, ...]:
-        return tuple(TensorInfo(i.name, i.shape, i.dtype.numpy) for i in self._graph.inputs)
+        return tuple(TensorInfo(i.name, i.shape, i.dtype.numpy) for i in self._loaded.graph.inputs)
 
     @property
     def output_names(self) -> tuple[str, ...]:
         """These are known even where an operator is not supported."""
-        return tuple(output.name for output in self._graph.outputs)
+        return tuple(output.name for output in self._loaded.graph.outputs)
 
     @property
     def outputs(self) -> tuple[TensorInfo, ...]:
-        if self._known_outputs is None:
-            from lite import lower
+        if self._outputs is None:
+            from lite.backend.compiler import Compiler
 
-            with self._named_errors():
-                built = lower.build(self._simplified, [i.shape for i in self.inputs], Target())
-            self._known_outputs = self._outputs_of(built)
-        return self._known_outputs
-
-    def _outputs_of(self, built: "lower.Built") -> tuple[TensorInfo, ...]:
-        from lite import lower
-
-        return tuple(
-            TensorInfo(output.name, lower.plain_shape(value), value.dtype)
-            for output, value in zip(self._graph.outputs, built.outputs, strict=True)
-        )
+            with self._loaded.named_errors():
+                built = Compiler(self._loaded.graph).compile().built
+            self._outputs = output_infos(self._loaded.graph, built)
+        return self._outputs
 
     @property
     def format(self) -> str:
         """The dump's format, such as "v2 (mgv2)"."""
-        return self._file.format
+        return self._loaded.file.format
 
     @property
     def writer(self) -> str:
         """The version of MegEngine that wrote the dump."""
-        return self._file.writer
+        return self._loaded.file.writer
 
     @property
     def extra_info(self) -> Any:
         """The `extra_info` of a packed model's JSON; None without one."""
-        return self._file.settings.extra_info
+        return self._loaded.file.settings.extra_info
 
     @property
     def device(self) -> str | None:
         """The device that a packed model asks for."""
-        kind, number = self._file.settings.device_type, self._file.settings.device_id
+        kind, number = self._loaded.file.settings.device_type, self._loaded.file.settings.device_id
         return kind and ("cpu" if kind == "CPU" else f"{kind.lower()}:{number}")
 
     @property
     def threads(self) -> int | None:
         """The number of threads that a packed model asks for."""
-        return self._file.settings.threads
+        return self._loaded.file.settings.threads
 
     @property
     def test_cases(self) -> list[dict[str, Array]]:
         """The inputs of each embedded test case. Its expected values are inputs `NAME:expect`."""
         names, cases = sorted(item.name for item in self.inputs), []
-        for graph in self._file.test_cases:
+        for graph in self._loaded.file.test_cases:
             held = [graph.constants.get(output.variable) for output in graph.outputs]
             values = [constant.value.copy() for constant in held if constant is not None]
             if not len(held) == len(values) == len(names):
-                raise InvalidModel(f"a test case of {self._label} does not match its inputs")
+                raise InvalidModel(f"a test case of {self._loaded.label} does not match its inputs")
             cases.append(dict(zip(names, values, strict=True)))
         return cases
+
+
+def loaded(model: Model) -> LoadedModel:
+    """The one way from a public model to its insides."""
+    return model._loaded
+
+
+def output_infos(graph: Graph, built: "lower.Built") -> tuple[TensorInfo, ...]:
+    from lite import lower
+
+    return tuple(
+        TensorInfo(output.name, lower.plain_shape(value), value.dtype)
+        for output, value in zip(graph.outputs, built.outputs, strict=True)
+    )
 
 
 def _restored(data: bytes, decryption: str | None, compressed: bool, use: bool, *io: Any) -> Model:

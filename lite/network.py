@@ -4,28 +4,29 @@ import functools
 import os
 import threading
 import time
-from collections.abc import Callable, Collection, Mapping
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING, Any, Self, cast
 
-from lite.binding import Binding, lookup, wrong_dtype
-from lite.caching.folder import cache_for
-from lite.choices import KEYWORDS, options_for
-from lite.engine import Engine
-from lite.errors import Error, InvalidInput, listed, no_such
-from lite.graph.dtypes import Array
-from lite.jobs import Job
-from lite.model import Model, Source, TensorInfo
-from lite.runtime import forks
-from lite.tensor import Tensor, as_array
+from lite.errors import Error, InvalidInput, listed
+from lite.execution.binding import Binding, lookup
+from lite.execution.caching.folder import cache_for
+from lite.execution.choices import KEYWORDS, name_list, settings_for
+from lite.execution.engine import Engine
+from lite.execution.feeds import Feed as Feed
+from lite.execution.feeds import input_arrays
+from lite.execution.jobs import Job
+from lite.execution.ort import forks
+from lite.ir.dtypes import Array
+from lite.model import Model, Source, TensorInfo, loaded
+from lite.tensor import Tensor
 from lite.tuning.record import Tuning
 
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
 
-    from lite.profiling import Profile
-    from lite.tracing import Assertion, Trace
+    from lite.tools.profiling import Profile
+    from lite.tools.tracing import Assertion, Trace
 
-Feed = Mapping[str, Any]
 TensorCallback = Callable[[dict[str, Tensor]], object]
 
 _WORTH_A_THREAD = 0.0005  # seconds; a shorter pass runs inside `forward`
@@ -57,17 +58,20 @@ class Network:
         cache_dir: str | os.PathLike[str] | None = None,
         memory_limit: int | None = None,
         low_memory: bool = False,
+        skip_passes: Collection[str] = (),
+        print_after: Collection[str] = (),
+        verify_passes: bool = False,
     ) -> None:
         given = {name: value for name, value in locals().items() if name in KEYWORDS}
         if not isinstance(tuning, Tuning | str | os.PathLike | None):
             raise InvalidInput(f"tuning is a Tuning or a path, not a {type(tuning).__name__}")
         tuning = tuning if isinstance(tuning, Tuning | None) else Tuning.load(tuning)
         model = model if isinstance(model, Model) else Model(model, low_memory=bool(low_memory))
-        options = options_for(model, tuning, device, threads, **given)
+        settings = settings_for(model, tuning, device, threads, **given)
         self._keywords = {**given, "tuning": tuning, "cache_dir": cache_dir, "stream": None}
-        cache = cache_for(model, options, cache_dir, tuning._text() if tuning else "")
-        with model._named_errors():
-            engine = Engine(model._graph, options, tuning._prepare if tuning else None, cache)
+        cache = cache_for(loaded(model), settings, cache_dir)
+        with loaded(model).named_errors():
+            engine = Engine(loaded(model).graph, settings, cache)
             ports = engine.open().program.outputs
         names = [output.name for output in engine.graph.outputs]
         outputs = [TensorInfo(name, p.shape, p.dtype) for name, p in zip(names, ports, strict=True)]
@@ -81,7 +85,8 @@ class Network:
         on_device: Collection[str],
     ) -> None:
         self.inputs, self.outputs = model.inputs, outputs
-        self.device, self.threads = str(engine.options.device), engine.options.threads
+        self.device, self.threads = str(engine.settings.device), engine.settings.threads
+        on_device = name_list("on_device", on_device)
         if unknown := set(on_device) - {info.name for info in (*self.inputs, *outputs)}:
             raise InvalidInput(f"on_device names no input or output: {listed(unknown)}")
         self.on_start: TensorCallback | None = None
@@ -97,7 +102,7 @@ class Network:
         self._job: Job | None = None
         self._callbacks: Future[None] | None = None  # the last to be queued; they run in order
         self._is_quick = self._unfinished = False
-        forks.watch(self)
+        forks.watch(self._after_fork)
 
     def _after_fork(self) -> None:
         self._lock, self._worker = threading.RLock(), None
@@ -125,12 +130,11 @@ class Network:
 
     def clone(self, *, on_device: Collection[str] | None = None) -> Self:
         """A network with tensors of its own that shares this one's weights and sessions."""
-        twin = object.__new__(type(self))
-        twin._keywords = self._keywords
-        twin._start(
-            *self._parts(), self.outputs, self._on_device if on_device is None else on_device
-        )
-        return twin
+        names = self._on_device if on_device is None else on_device
+        clone: Network = object.__new__(type(self))
+        clone._keywords = self._keywords
+        clone._start(*self._parts(), self.outputs, names)
+        return cast(Self, clone)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """As its model and options: not the tensors' contents, the callbacks or the stream."""
@@ -159,20 +163,7 @@ class Network:
             binding = self._tensors()
             binding.gather()
             feed = binding.inputs
-        if not isinstance(feed, Mapping):
-            raise InvalidInput(f"inputs are a dict by name, not a {type(feed).__name__}")
-        arrays, missing = [], 0
-        for info, item in zip(self.inputs, self._parts()[1].graph.inputs, strict=True):
-            value = feed.get(info.name)
-            missing += value is None
-            if value is None and item.default is None:
-                raise _wrong_names(self.inputs, feed, f"input {info} is missing")
-            arrays.append(as_array(item.default if value is None else value))
-            if arrays[-1].dtype != info.dtype:
-                raise wrong_dtype(info, arrays[-1])
-        if len(feed) > len(arrays) - missing:
-            raise _wrong_names(self.inputs, feed, "an input is None")
-        return arrays
+        return input_arrays(self._parts()[1].graph, self.inputs, feed)
 
     def run(self, feed: Feed) -> dict[str, Array]:
         """New arrays for the outputs, by name. Any number of threads may call this at once."""
@@ -187,19 +178,19 @@ class Network:
 
     def trace(self, feed: Feed | None = None, names: Collection[str] | None = None) -> "Trace":
         """The values of the named variables, or of all, from a run of their own."""
-        from lite.tracing import trace
+        from lite.tools.tracing import trace
 
         return trace(self.model, self._parts()[1], self._arrays(feed), names)
 
     def check(self, feed: Feed | None = None) -> "list[Assertion]":
         """What each of the model's own AssertEqual operators finds, from a run of their own."""
-        from lite.tracing import assertions
+        from lite.tools.tracing import assertions
 
         return assertions(self.model, self._parts()[1], self._arrays(feed))
 
     def profile(self, feed: Feed | None = None, runs: int = 5) -> "Profile":
         """Time each operator, in a session of its own: ordinary runs never pay for profiling."""
-        from lite.profiling import profile
+        from lite.tools.profiling import profile
 
         return profile(self.model, self._parts()[1], self._arrays(feed), runs)
 
@@ -303,11 +294,3 @@ class Network:
         if self.on_finish is not None and self._unfinished:
             self._unfinished = False
             self.on_finish(dict(self._tensors().outputs))
-
-
-def _wrong_names(inputs: tuple[TensorInfo, ...], feed: Feed, otherwise: str) -> InvalidInput:
-    names = dict.fromkeys(info.name for info in inputs)
-    for name in feed:
-        if name not in names:
-            return no_such("input", name, names)
-    return InvalidInput(otherwise)

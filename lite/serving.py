@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from lite.batch.batching import MixesRows, Outcome, stated
 from lite.batch.cluster import last_line, ray_cluster, require_ray
-from lite.batch.joining import MixesRows, Outcome, stated
-from lite.batch.recipe import Recipe, require_count
+from lite.batch.worker_spec import WorkerSpec, require_count
 from lite.errors import (
     DeviceUnavailable,
     Error,
@@ -24,10 +24,10 @@ from lite.errors import (
     RunFailed,
     quoted,
 )
-from lite.graph.dtypes import Array
 from lite.inputs.arrays import TooLarge, write_arrays
 from lite.inputs.feeds import Feed
 from lite.inputs.pictures import Pictures
+from lite.ir.dtypes import Array
 from lite.model import Model, Source
 
 __all__ = ["deployment", "start"]
@@ -57,15 +57,15 @@ def deployment(
     require_count("replicas", replicas)
     if not isinstance(batch_wait, int | float) or not 0 <= batch_wait < math.inf:
         raise InvalidInput(f"batch_wait must be seconds from 0 up, not {batch_wait!r}")
-    recipe = Recipe(model, batch_size, pictures, options)
-    cpus, gpus = recipe.for_worker()
+    spec = WorkerSpec(model, batch_size, pictures, options)
+    cpus, gpus = spec.for_worker()
     declare = serve.deployment(
         name=_NAME,
         num_replicas=replicas,
         max_ongoing_requests=max(2 * (batch_size or 1), 8),  # one batch fills while another runs
         ray_actor_options={"num_cpus": cpus, "num_gpus": gpus},
     )
-    return declare(_Service).bind(recipe, batch_wait, max_request_bytes)
+    return declare(_Service).bind(spec, batch_wait, max_request_bytes)
 
 
 @contextlib.contextmanager
@@ -114,12 +114,12 @@ def _require_room(application: Any) -> None:
 
 
 class _Service:
-    def __init__(self, recipe: Recipe, wait: float, limit: int) -> None:
+    def __init__(self, spec: WorkerSpec, wait: float, limit: int) -> None:
         from ray import serve
 
         _keep_replica_on_loopback()
-        self._recipe, self._limit, self._runner = recipe, limit, recipe.open()
-        size = recipe.batch_size or 1
+        self._spec, self._limit, self._runner = spec, limit, spec.open()
+        size = spec.batch_size or 1
 
         @serve.batch(max_batch_size=size, batch_wait_timeout_s=wait if size > 1 else 0)
         async def run(feeds: list[Feed]) -> list[Outcome]:
@@ -173,7 +173,7 @@ class _Service:
 
     def _feed(self, body: bytes) -> Feed:
         is_json = body[:64].removeprefix(b"\xef\xbb\xbf").lstrip().startswith((b"{", b"["))
-        return self._recipe.feed(_from_json(body) if is_json else body, self._limit)
+        return self._spec.feed(_from_json(body) if is_json else body, self._limit)
 
 
 def _from_json(body: bytes) -> Feed:

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from lite.errors import InvalidInput, OutOfMemory, printable
-from lite.graph.dtypes import Array
-from lite.graph.model import MAX_RANK
-from lite.runtime import cuda
-from lite.runtime.cuda import DeviceArray
-from lite.runtime.devices import Device
+from lite.execution.ort import cuda
+from lite.execution.ort.cuda import DeviceArray
+from lite.ir.dtypes import Array
+from lite.ir.graph import MAX_RANK
+from lite.settings import Device
 
 _DTYPES = frozenset(map(np.dtype, ("float32 float16 int32 int16 int8 uint16 uint8 bool").split()))
 

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 
 class Variant(NamedTuple):
-    """The passes and lowerings find a variant's name in `Target.variants`."""
+    """The passes and lowerings find a variant's name in `Settings.variants`."""
 
     about: str
     devices: tuple[str, ...] = ("cpu",)  # the kinds that it can matter on
     disables: tuple[str, ...] = ()  # rewrites of ONNX Runtime
-    settings: Mapping[str, str] = MappingProxyType({})  # entries of the session's configuration
+    config: Mapping[str, str] = MappingProxyType({})  # entries of the session's configuration
 
 
 VARIANTS = {

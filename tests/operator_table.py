@@ -3,7 +3,7 @@
 import collections
 from pathlib import Path
 
-from lite.graph.catalogue import OPERATORS, REFUSED
+from lite.ir.catalogue import OPERATORS, REFUSED
 from lite.lower.registry import LOWERINGS
 
 PAGE = Path(__file__).parents[1] / "docs" / "operators.md"

@@ -1,27 +1,47 @@
-"""Runs a model with every input size unknown, which a Network reaches only as sizes change."""
+"""Compiles and runs models in ways that a Network reaches only on other machines or sizes."""
 
-from lite import lower
-from lite.engine import target_of
-from lite.passes import simplify
-from lite.runtime.options import Options
-from lite.runtime.providers import device_named
-from lite.runtime.session import Session
+from lite.backend.compiler import Compiler
+from lite.execution.hardware import target_for
+from lite.execution.ort.providers import device_named
+from lite.execution.ort.session import Session
+from lite.lower import SizesNeeded
+from lite.model import loaded
+from lite.settings import Settings
 
 
-def dynamic_session(network, ranks, target=None, device="cpu"):
-    """None if an operator needs a size; a Network then keeps to fixed sizes."""
-    shapes = [(None,) * rank for rank in ranks]
-    options = Options(device_named(device))
-    target = target or target_of(options)
+def compiled(model, shapes=None, target=None, **settings):
+    """As a Network would, with each pass verified. `target` holds what differs on the machine."""
+    graph, settings = loaded(model).graph, Settings(verify_passes=True, **settings)
+    machine = target_for(graph, settings)._replace(**target or {})
+    return Compiler(graph, settings, machine).compile(shapes)
+
+
+def run_compiled(compiled, arrays):
+    return Session(compiled.program(), compiled.context.settings).run(arrays)
+
+
+# The operators that cannot always do without their sizes. A Network then keeps to fixed ones.
+NEED_SIZES = set(
+    "BatchNorm Broadcast Convolution Cross DeformableConvForward Eye MatrixInverse Reduce Reshape "
+    "Resize UniformRNG WarpAffine WarpPerspective".split()
+)
+
+
+def dynamic_session(model, ranks, device="cpu"):
+    """With every size unknown, and the int8 kernels of a processor without VNNI.
+
+    None if one of the operators above needs a size.
+    """
+    shapes, target = [(None,) * rank for rank in ranks], {"signed_weights": False}
     try:
-        built = lower.build(simplify(network.model._graph, target), shapes, target)
-    except lower.SizesNeeded:
+        dynamic = compiled(model, shapes, target, device=device_named(device))
+    except SizesNeeded as refusal:
+        assert {line.split()[1].rstrip(":") for line in refusal.lines} <= NEED_SIZES, refusal
         return None
-    return Session(lower.emit(built), options)
+    return Session(dynamic.program(), dynamic.context.settings)
 
 
-def run_dynamic(network, feed, target=None, device="cpu"):
+def run_dynamic(network, feed, device="cpu"):
     arrays = [feed[info.name] for info in network.inputs]
-    session = dynamic_session(network, [array.ndim for array in arrays], target, device)
-    names = [info.name for info in network.outputs]
-    return session and dict(zip(names, session.run(arrays), strict=True))
+    session = dynamic_session(network.model, [array.ndim for array in arrays], device)
+    return session and dict(zip(network.model.output_names, session.run(arrays), strict=True))

@@ -1,20 +1,14 @@
 """Small networks written as Python expressions, and their results with and without rewrites."""
 
 import collections
-from unittest import mock
 
 import numpy as np
 import onnx
 
 import lite
 from dumps import Writer
-from lite import lower
-from lite.graph import params as p
-from lite.hardware import channel_block, signed_weights_are_exact
-from lite.lower import rewrites
-from lite.program import Target
-from lite.runtime.options import Options
-from lite.runtime.session import Session
+from lite.ir import params as p
+from routes import compiled, run_compiled
 
 
 def _binary(mode, flip=False):
@@ -133,21 +127,18 @@ def sketched(function, shape, seed=0):
     return lite.Model(w.v2(**{f"y{i}": y.variable for i, y in enumerate(made)}))
 
 
-def same_results(model, free=(), x=None, **target):
-    """Check that the rewrites change no result while the `free` axes are unknown. Returns how
+def same_results(model, free=(), x=None, target=None, **settings):
+    """Check that the passes change no result while the `free` axes are unknown. Returns how
     many nodes of each type they leave; a blocked kernel's type begins with `blocked`."""
     shape = model.inputs[0].shape
     x = np.random.default_rng(1).standard_normal(shape).astype("f") if x is None else x
-    known = tuple(None if axis in free else size for axis, size in enumerate(shape))
-    target = Target(True, signed_weights_are_exact(), channel_block=channel_block())._replace(
-        **target
+    known = [tuple(None if axis in free else size for axis, size in enumerate(shape))]
+    fast, plain = (
+        compiled(model, known, target, **settings),
+        compiled(model, known, skip_passes=("all",)),
     )
-    program = lower.emit(lower.build(model._simplified, [known], target))
-    with mock.patch.object(rewrites, "steps", lambda _: []):
-        plain = lower.emit(lower.build(model._simplified, [known], Target(True)))
-    results = [Session(each, Options()).run([x]) for each in (program, plain)]
-    for got, want in zip(*results, strict=True):
+    for got, want in zip(run_compiled(fast, [x]), run_compiled(plain, [x]), strict=True):
         scale = abs(want[np.isfinite(want)]).max(initial=1)
         np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-5 * scale, strict=True)
-    nodes = onnx.load_from_string(program.stages[0].model).graph.node
+    nodes = onnx.load_from_string(fast.program().stages[0].model).graph.node
     return collections.Counter("blocked " * ("nchwc" in n.domain) + n.op_type for n in nodes)

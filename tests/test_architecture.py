@@ -1,4 +1,4 @@
-"""Which folder may import which."""
+"""Which module may import which. Every module of the project has a place here."""
 
 import ast
 import sys
@@ -8,57 +8,83 @@ import pytest
 import lite
 from recorded import ROOT
 
-SHARED = {"lite.errors", "lite.variants", "numpy"}
+BASICS = "lite.errors lite.files lite.settings lite.variants lite.ir"
+PUBLIC = "lite.model lite.network lite.tensor lite.kernel_cache lite.tuning"
+COMPILER = f"{BASICS} lite.lower lite.kernels lite.backend"
+RUNTIME = f"{COMPILER} {PUBLIC} lite.dump lite.execution"
+
+# What a module or package may import besides itself, numpy and the standard library. The longest
+# name that holds a module counts.
 MAY_IMPORT = {
-    "lite/graph": {"lite.graph"},
-    "lite/dump": {"lite.dump", "lite.graph", "cryptography"},
-    "lite/passes": {"lite.passes", "lite.graph", "lite.program"},
-    "lite/lower": {"lite.lower", "lite.graph", "lite.program", "onnx", "ml_dtypes"},
-    "lite/runtime": {"lite.runtime", "lite.program", "onnx", "onnxruntime"},
-    "lite/inputs": {"lite.inputs", "lite.graph", "lite.model", "PIL"},
-    "capi/megenginelite": {"megenginelite"},
-    "capi/lite_capi": {"lite_capi", "megenginelite"},
-    "cli/lite_cli": {
-        "lite_cli",
-        "click",
-        "lite_capi.locations",
-        "lite.errors",
-        "lite.files",
-        "lite.inputs",
-    },
+    "lite.errors": "",
+    "lite.files": "lite.errors",
+    "lite.variants": "",
+    "lite.settings": "lite.errors",
+    "lite.ir": BASICS,
+    "lite.dump": f"{BASICS} cryptography",
+    "lite.lower": f"{BASICS} onnx ml_dtypes",
+    "lite.kernels": BASICS,
+    "lite.backend": COMPILER,
+    "lite.execution": f"{RUNTIME} onnx onnxruntime",
+    "lite.execution.ort": f"{BASICS} lite.kernels onnx onnxruntime",
+    "lite.tuning": BASICS,
+    "lite.kernel_cache": BASICS,
+    "lite.tensor": f"{BASICS} lite.execution.ort",
+    "lite.model": f"{COMPILER} lite.dump lite.tensor",
+    "lite.network": f"{RUNTIME} lite.tools.tracing lite.tools.profiling",  # these when called
+    "lite.inputs": f"{BASICS} lite.model PIL",
+    "lite.tools": f"{RUNTIME} lite.inputs",
+    "lite.batch": f"{RUNTIME} lite.inputs pyarrow ray",
+    "lite.serving": f"{RUNTIME} lite.inputs lite.batch ray starlette",
+    "megenginelite": "",
+    "lite_capi": "megenginelite",
+    "lite_cli": "click lite_capi.locations lite.errors lite.files lite.inputs",
 }
-FRONT_ENDS = [folder for folder in MAY_IMPORT if not folder.startswith("lite/")]
+FOLDERS = {"lite": ".", "megenginelite": "capi", "lite_capi": "capi", "lite_cli": "cli"}
+MODULES = {
+    ".".join(path.relative_to(ROOT / folder).with_suffix("").parts): path
+    for package, folder in FOLDERS.items()
+    for path in sorted((ROOT / folder / package).rglob("*.py"))
+}
 
 
-def nodes(folder):
-    paths = sorted((ROOT / folder).rglob("*.py"))
-    assert paths
-    return [(path, node) for path in paths for node in ast.walk(ast.parse(path.read_text("utf-8")))]
+def within(name, root):
+    return f"{name}.".startswith(f"{root}.")
+
+
+def nodes(module):
+    return ast.walk(ast.parse(MODULES[module].read_text("utf-8")))
 
 
 def imported(node):
     if isinstance(node, ast.ImportFrom):
-        return ["." * node.level + (node.module or "")]
+        return [f"{'.' * node.level}{node.module}.{alias.name}" for alias in node.names]
     return [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
 
 
-@pytest.mark.parametrize("folder", MAY_IMPORT)
-def test_imports(folder):
-    allowed = MAY_IMPORT[folder] | (SHARED if folder not in FRONT_ENDS else {"numpy"})
-    allowed |= sys.stdlib_module_names
-    for path, node in nodes(folder):
-        for name in imported(node):
-            public = name == "lite" and folder in FRONT_ENDS and isinstance(node, ast.Import)
-            assert public or any(f"{name}.".startswith(f"{root}.") for root in allowed), path
+@pytest.mark.parametrize("module", [name for name in MODULES if name != "lite.__init__"])
+def test_imports(module):
+    place = max((root for root in MAY_IMPORT if within(module, root)), key=len)
+    allowed = {place, "numpy", *MAY_IMPORT[place].split(), *sys.stdlib_module_names}
+    for name in (name for node in nodes(module) for name in imported(node)):
+        public = name == "lite" and not within(module, "lite")
+        assert public or any(within(name, root) for root in allowed), name
 
 
-def test_the_core_knows_no_front_end():
-    roots = {name.partition(".")[0] for _, node in nodes("lite") for name in imported(node)}
-    assert roots.isdisjoint({"megenginelite", "lite_cli", "lite_capi", "click", "megengine"})
+def test_the_package_gathers_only_its_own_modules():
+    roots = {name.partition(".")[0] for node in nodes("lite.__init__") for name in imported(node)}
+    assert roots <= {"lite", *sys.stdlib_module_names}
 
 
-@pytest.mark.parametrize("folder", FRONT_ENDS)
-def test_front_ends_use_only_public_names(folder):
-    for path, node in nodes(folder):
-        if isinstance(node, ast.Attribute) and getattr(node.value, "id", None) == "lite":
-            assert node.attr in lite.__all__, path
+def test_front_ends_use_only_public_names():
+    for module in (name for name in MODULES if not within(name, "lite")):
+        for node in nodes(module):
+            if isinstance(node, ast.Attribute) and getattr(node.value, "id", None) == "lite":
+                assert node.attr in lite.__all__, module
+
+
+def test_only_the_compiler_lowers_a_graph():
+    def lowers(node):
+        return isinstance(node, ast.Call) and ast.unparse(node.func) in ("lower.build", "build")
+
+    assert [name for name in MODULES if any(map(lowers, nodes(name)))] == ["lite.backend.compiler"]

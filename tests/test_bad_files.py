@@ -12,8 +12,8 @@ import dumps
 import lite
 from dumps import Table, Writer
 from fuzz_readers import read, samples
-from lite.graph import DType
-from lite.graph import params as p
+from lite.ir import DType
+from lite.ir import params as p
 from recorded import CASES
 
 V1, V2 = ((CASES / f"containers/bare_{form}.mge").read_bytes() for form in ("v1", "v2"))

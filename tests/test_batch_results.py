@@ -15,7 +15,7 @@ import lite
 from batches import assert_same, failures, results, saved
 from command_line import LITE_RUN, fails, lite_run, report
 from dumps import Writer, affine
-from lite.graph import params as p
+from lite.ir import params as p
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 SAMPLE = Path(__file__).with_name("batch_v1")

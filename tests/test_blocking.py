@@ -1,19 +1,22 @@
 """Images stay blocked, channels are not shuffled, and the results are those of the plain nodes."""
 
 import functools
+import platform
 
 import numpy as np
 import pytest
 
 import lite
-from lite import lower
-from lite.graph import DType
-from lite.graph import params as p
-from lite.hardware import channel_block, signed_weights_are_exact
-from lite.program import Target
+from lite.execution.hardware import channel_block, signed_weights_are_exact
+from lite.ir import DType
+from lite.ir import params as p
+from routes import compiled
 from sketches import same_results, sketched
 
-pytestmark = pytest.mark.skipif(not channel_block(), reason="no blocked kernels on this processor")
+pytestmark = pytest.mark.skipif(
+    platform.machine() not in ("x86_64", "AMD64") and not channel_block(),
+    reason="no blocked kernels on this processor",
+)
 ROUTES = pytest.mark.parametrize("free", [(), (0,), (2, 3), (0, 2, 3)])
 SHAPE = (2, 32, 10, 12)
 
@@ -90,8 +93,7 @@ def test_layers_that_share_a_filter_share_its_blocked_copy():
 
     model = sketched(function, SHAPE)
     same_results(model)
-    target = Target(True, channel_block=channel_block())
-    (stage,) = lower.emit(lower.build(model._simplified, [SHAPE], target)).stages
+    (stage,) = compiled(model).program().stages
     assert len(stage.weights) == 2  # the scale makes the last one another
 
 
@@ -132,7 +134,7 @@ def test_shuffles_move_into_filters(block, free):
         y = unit(unit(unit(x.conv(58))))
         return y.conv(58, 3, 2, groups=58).conv(20).join(y.conv(20, 1, 2))
 
-    found = same_results(sketched(function, SHAPE), free, channel_block=block)
+    found = same_results(sketched(function, SHAPE), free, target={"channel_block": block})
     assert not found["Transpose"] and (free or not found["Gather"])
 
 
@@ -205,7 +207,7 @@ def test_winograd(height, free):
         return y.conv(64, 3, 2).join(y.conv(64, 3, 2, pad=2, dilation=2)).conv(16, 3)
 
     model = sketched(function, (2, 64, height, 14))
-    assert same_results(model, free, variants={"winograd"})["MatMul"] == 3
+    assert same_results(model, free, variants=("winograd",))["MatMul"] == 3
     assert not same_results(model, free)["MatMul"]
 
 
@@ -216,7 +218,7 @@ def test_stacked_rows(outputs, height, free):
         return [x.conv(outputs, 3) + x.random(1, outputs, 1, 1), x.conv(outputs, 3, 2)]
 
     model = sketched(function, (2, 16, height, 5))
-    assert same_results(model, free, variants={"stacked_rows"})["Transpose"] == 1
+    assert same_results(model, free, variants=("stacked_rows",))["Transpose"] == 1
     assert not same_results(model, free)["Transpose"]
 
 
@@ -245,7 +247,8 @@ def test_few_rows_and_small_layers_stay_matrix_products():
 
 
 @pytest.mark.parametrize(
-    "target", [{"mapped_weights": True}, {"variants": {"plain_layout"}}, {"channel_block": 0}]
+    "target",
+    [{"low_memory": True}, {"variants": ("plain_layout",)}, {"target": {"channel_block": 0}}],
 )
 def test_some_targets_get_no_blocks(target):
     for model in (sketched(encoder, (37, 320)), sketched(lambda x: x.conv(32), SHAPE)):
@@ -265,7 +268,7 @@ def test_a_batch_may_turn_out_empty():
         y = excite(x.cut(0, 2).conv(64).conv(64, 3).pool()).deconv(32, 4, 2, 1)
         return [y, unit(unit(y)).conv(8)]
 
-    same_results(sketched(function, SHAPE), (0, 2, 3), variants={"winograd"})
+    same_results(sketched(function, SHAPE), (0, 2, 3), variants=("winograd",))
 
 
 def test_an_image_that_turns_out_empty_fails_the_run():
@@ -279,7 +282,7 @@ def test_a_cut_image_is_tested_for_emptiness_once():
 
 
 def test_plain_linears():
-    assert same_results(sketched(encoder, (37, 320)), variants={"plain_linears"})["Gemm"] == 6
+    assert same_results(sketched(encoder, (37, 320)), variants=("plain_linears",))["Gemm"] == 6
 
 
 def batched_linear(x, flip):
@@ -330,10 +333,8 @@ def test_an_int8_stem_gets_channels_in_fours(shape, stride, free, channels):
         model = sketched(functools.partial(int8_stem, size=size, stride=stride, pad=pad), shape)
         same_results(model, free)
         known = [None if axis in free else size for axis, size in enumerate(shape)]
-        built = lower.rewrites.rewritten(
-            lower.build(model._simplified, [known], Target(True, True))
-        )
-        (node,) = (node for node in built.builder.nodes if node.op == "QLinearConv")
+        draft = compiled(model, [known], {"signed_weights": True}).optimised()
+        (node,) = (node for node in draft.nodes if node.op == "QLinearConv")
         assert node.inputs[0].shape[1] == channels
 
 
@@ -341,7 +342,7 @@ def test_an_int8_stem_gets_channels_in_fours(shape, stride, free, channels):
 def test_quick_rounding_takes_halves_away_from_zero(dtype):
     x = np.arange(-600, 600, dtype=np.float32).reshape(1, -1) / 4 * np.float32(dtype.scale)
     model = sketched(lambda x: x.op("TypeCvt", dtype).op("TypeCvt", DType("float32")), x.shape)
-    assert same_results(model, x=x, variants={"quick_rounding"})["QuantizeLinear"] == 1
+    assert same_results(model, x=x, variants=("quick_rounding",))["QuantizeLinear"] == 1
     assert not same_results(model, x=x)["QuantizeLinear"]
 
 

@@ -13,7 +13,7 @@ import c
 import lite
 from dumps import Writer, affine, double_rc4, slow
 from lite.dump import ciphers
-from lite.graph import params
+from lite.ir import params
 from recorded import Case
 
 ffi = cffi.FFI()

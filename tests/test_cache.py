@@ -13,7 +13,8 @@ import megenginelite as ml
 import recorded
 from command_line import DIGITS, succeeds
 from lite import lower
-from lite.caching import folder
+from lite.execution.caching import folder
+from lite.model import loaded
 from recorded import Case
 
 RESNET = Case("networks/resnet18_fmt2")
@@ -33,7 +34,7 @@ def test_cached_models_give_the_recorded_results(name, tmp_path):
         network = case.network(cache_dir=tmp_path)
         for run, feed in enumerate(case.feeds):
             case.check(network.run(feed), run)
-    assert list(tmp_path.iterdir()) or case.model()._file.encrypted or "retinanet" in name
+    assert list(tmp_path.iterdir()) or loaded(case.model()).file.encrypted or "retinanet" in name
     assert sorted(tmp_path.iterdir()) == entries(tmp_path)
 
 

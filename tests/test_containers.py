@@ -12,7 +12,7 @@ import lite
 from dumps import Table, Writer
 from lite.dump import rc4
 from lite.dump.input_order import listed_order
-from lite.graph import params as p
+from lite.ir import params as p
 from recorded import Case
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)

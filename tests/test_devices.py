@@ -14,15 +14,14 @@ import lite
 import megenginelite as ml
 import recorded
 from command_line import DIGITS, fails, report
-from lite import lower
-from lite.graph import DType
-from lite.graph import params as p
-from lite.passes import simplify
-from lite.program import OnnxStage, Target
-from lite.runtime import cuda, providers
-from lite.runtime.options import Options
-from lite.runtime.session import Session
+from lite.execution.ort import cuda, providers
+from lite.execution.ort.session import Session
+from lite.ir import DType
+from lite.ir import params as p
+from lite.ir.program import OnnxStage
+from lite.settings import Settings
 from recorded import MODELS, Case
+from routes import compiled
 
 HERE = lite.devices()
 NETWORKS = recorded.names("networks")
@@ -49,14 +48,16 @@ def forward(network, feed):
     return {info.name: network.output(info.name).numpy(copy=True) for info in network.outputs}
 
 
+GPU = {"on_gpu": True, "signed_weights": False, "channel_block": 0}
+
+
 def lowered(model, feed, **traits):
     """The outputs and the nodes of the form for a GPU, run on the CPU."""
     import onnx
 
-    target, arrays = Target(True, on_gpu=True, **traits), [feed[i.name] for i in model.inputs]
-    built = lower.build(simplify(model._graph, target), [a.shape for a in arrays], target)
-    program = lower.emit(built)
-    outputs = dict(zip(model.output_names, Session(program, Options()).run(arrays), strict=True))
+    arrays = [feed[info.name] for info in model.inputs]
+    program = compiled(model, [a.shape for a in arrays], GPU, **traits).program()
+    outputs = dict(zip(model.output_names, Session(program, Settings()).run(arrays), strict=True))
     models = [stage.model for stage in program.stages if isinstance(stage, OnnxStage)]
     return outputs, [n.op_type for m in models for n in onnx.ModelProto.FromString(m).graph.node]
 
@@ -118,8 +119,7 @@ def test_the_forms_for_a_gpu_give_the_recorded_results(name):
 
 @pytest.mark.parametrize("name", [name for name in recorded.names("ops") if "psroi" in name])
 def test_deformable_pooling_has_no_more_axes_than_cuda_takes(name):
-    graph, target = Case(name).model()._graph, Target(True, on_gpu=True)
-    built = lower.build(simplify(graph, target), [item.shape for item in graph.inputs], target)
+    built = compiled(Case(name).model(), None, GPU).built
     assert max(value.rank for node in built.builder.nodes for value in node.outputs) <= 8
 
 
@@ -156,7 +156,9 @@ def test_a_sort_for_a_gpu_is_left_to_numpy_and_twins_cross_it():
     same = w.op("MatrixMul", p.MatrixMul(), w.input("x", x.shape), w.const(np.eye(4)))
     places = w.op("Argsort", p.Argsort(), same, outputs=2)
     later = w.op("MatrixMul", p.MatrixMul(), same, places - 1)
-    outputs, nodes = lowered(lite.Model(w.v2(places=places, y=later)), {"x": x}, float16=True)
+    outputs, nodes = lowered(
+        lite.Model(w.v2(places=places, y=later)), {"x": x}, precision="float16"
+    )
     assert "TopK" not in nodes
     np.testing.assert_array_equal(outputs["places"], np.argsort(x, kind="stable"))
     np.testing.assert_array_equal(outputs["y"], x @ np.sort(x))
@@ -168,7 +170,7 @@ def test_float16_leaves_squares_and_huge_weights_in_float32():
     same = w.op("MatrixMul", p.MatrixMul(), given, w.const(np.eye(4)))
     huge = w.op("MatrixMul", p.MatrixMul(), given, w.const(np.eye(4) * 1e6))
     model = lite.Model(w.v2(square=w.elemwise("MUL", same, same), huge=huge))
-    outputs, nodes = lowered(model, {"x": x}, float16=True)
+    outputs, nodes = lowered(model, {"x": x}, precision="float16")
     assert "Cast" in nodes
     np.testing.assert_array_equal(outputs["square"], x * x)
     np.testing.assert_array_equal(outputs["huge"], x * 1e6)

@@ -55,7 +55,7 @@ REFUSED = [
 @functools.cache
 def opened(name):
     network = lite.Network(edges.FOLDER / f"{name}.mge", threads=1)
-    return network, dynamic_session(network, [len(info.shape) for info in network.inputs])
+    return network, dynamic_session(network.model, [len(info.shape) for info in network.inputs])
 
 
 def attempt(name, trial):

@@ -9,7 +9,7 @@ import dumps
 import lite
 import recorded
 from dumps import Writer
-from lite.graph import params as p
+from lite.ir import params as p
 from recorded import Case
 
 
@@ -50,7 +50,7 @@ def test_names_may_be_anything(tmp_path):
 
 
 def test_large_weights_go_into_a_side_file(tmp_path, monkeypatch):
-    monkeypatch.setattr("lite.exporting._PROTOBUF_LIMIT", 10_000)
+    monkeypatch.setattr("lite.tools.exporting._PROTOBUF_LIMIT", 10_000)
     lite.export(dumps.slow(size=64, depth=2), tmp_path / "m.onnx")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["m.onnx", "m.onnx.data"]
     x = np.ones((3, 64), np.float32)

@@ -9,14 +9,15 @@ import pytest
 import lite
 from dumps import Writer
 from lite import lower
-from lite.graph import params as p
-from lite.program import Target
+from lite.ir import params as p
 from recorded import Case
+from routes import compiled
+
+UNBLOCKED = {"signed_weights": True, "channel_block": 0}
 
 
 def lowered(model):
-    shapes = [info.shape for info in model.inputs]
-    (stage,) = lower.emit(lower.build(model._simplified, shapes, Target(True, True))).stages
+    (stage,) = compiled(model, None, UNBLOCKED).program().stages
     return stage, onnx.load_from_string(stage.model).graph
 
 
@@ -76,7 +77,7 @@ def test_weights_are_views_of_the_file():
 def test_packed_layouts_leave_no_transpose(name, dynamic):
     model = Case(f"layouts/{name}").model()
     shapes = [(None, *info.shape[1:]) if dynamic else info.shape for info in model.inputs]
-    built = lower.build(model._simplified, shapes, Target(True, True))
+    built = compiled(model, shapes, UNBLOCKED).built
     found = collections.Counter(
         n.op for n in lower.needed_nodes(built.builder.nodes, built.outputs)
     )

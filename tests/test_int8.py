@@ -12,18 +12,18 @@ import pytest
 
 import lite
 from lite import lower
-from lite.engine import Engine
-from lite.graph import params as p
-from lite.passes.int8 import Plan
-from lite.program import Target
-from lite.runtime.options import Options
-from lite.runtime.session import Session
-from lite.tracing import exposed
+from lite.execution.engine import Engine
+from lite.execution.ort.session import Session
+from lite.ir import params as p
+from lite.ir.passes.int8 import Plan
+from lite.model import loaded
+from lite.settings import Settings
+from lite.tools.tracing import exposed
 from recorded import ROOT, Case
+from routes import compiled
 from tunings import Layers, error, in_int8, noise
 
 SAMPLE = ROOT / "tests" / "saved" / "resnet18_int8.v1.tuning.json"
-SIGNED = Target(own_runtime=True, signed_weights=lite.hardware.signed_weights_are_exact())
 
 
 def between(step, channels=16, side=12):
@@ -33,13 +33,8 @@ def between(step, channels=16, side=12):
     return lite.Model(w.v2(y=w.conv(step(w, x), channels, 16)))
 
 
-def built(model, tuning, target=SIGNED, shapes=None):
-    shapes = shapes or [info.shape for info in model.inputs]
-    return lower.build(tuning._prepare(model._graph, target), shapes, target)
-
-
 def kernels(model, tuning):
-    program = built(model, tuning)
+    program = compiled(model, int8=tuning.int8).built
     nodes = lower.needed_nodes(program.builder.nodes, program.outputs)
     return collections.Counter(node.op.rpartition(":")[2] for node in nodes)
 
@@ -134,12 +129,14 @@ def test_narrow_convolutions_give_the_bits_of_the_plain_kernel(
     for width in (16, 13, 5):
         (feed,) = noise(model, 1, shape=(2, reads, 9, width))
         forms = [
-            (Target(own_runtime=True), feed["x"].shape),
-            (SIGNED, feed["x"].shape),
-            (SIGNED, (None, reads, None, None)),
+            ({"signed_weights": False}, feed["x"].shape),
+            ({}, feed["x"].shape),
+            ({}, (None, reads, None, None)),
         ]
-        programs = [lower.emit(built(model, tuning, target, [shape])) for target, shape in forms]
-        plain, *others = (Session(program, Options()).run([feed["x"]])[0] for program in programs)
+        programs = [
+            compiled(model, [shape], target, int8=tuning.int8).program() for target, shape in forms
+        ]
+        plain, *others = (Session(program, Settings()).run([feed["x"]])[0] for program in programs)
         assert all(np.array_equal(plain, other) for other in others)
 
 
@@ -182,10 +179,10 @@ def test_the_file_of_version_1_keeps_its_meaning():
     """Its ranges are the least and greatest numbers of the recorded runs."""
     case, tuning = Case("networks/resnet18_fmt2"), lite.Tuning.load(SAMPLE)
     model, (layers, ranges, *_) = case.model(), tuning.int8
-    plan = Plan(model._graph)
+    plan = Plan(loaded(model).graph)
     held = plan.held(layers, ranges)
     assert held.keys() == ranges.keys() and {name[:2] for name in held} == {"va", "op"}
-    engine = Engine(exposed(plan.graph, list(held.values())), Options())
+    engine = Engine(exposed(plan.graph, list(held.values())), Settings())
     runs = [engine.run(list(feed.values())) for feed in case.feeds]
     for name, values in zip(held, zip(*runs, strict=True), strict=True):
         found = min(map(np.min, values)), max(map(np.max, values))

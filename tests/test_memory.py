@@ -10,7 +10,7 @@ import dumps
 import lite
 import recorded
 from command_line import DIGITS, fails, succeeds
-from lite.graph import params as p
+from lite.ir import params as p
 from recorded import Case
 
 MIB = 2**20

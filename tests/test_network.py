@@ -14,8 +14,8 @@ import pytest
 import dumps
 import lite
 from dumps import Writer
-from lite.graph import params as p
-from lite.runtime.devices import usable_cpus
+from lite.execution.ort.cpus import usable_cpus
+from lite.ir import params as p
 from recorded import MODELS, Case
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
@@ -98,9 +98,9 @@ def test_sizes_and_ranks_may_change(affine):
 
 
 def test_changing_sizes_open_few_sessions(affine, monkeypatch):
-    opened, real = [], lite.runtime.session.open_session
+    opened, real = [], lite.execution.ort.session.open_session
     monkeypatch.setattr(
-        "lite.runtime.session.open_session", lambda *a: opened.append(1) or real(*a)
+        "lite.execution.ort.session.open_session", lambda *a: opened.append(1) or real(*a)
     )
     for rows in range(2, 40):
         affine.run({"x": np.zeros((rows, 3 + rows // 20), np.float32)})

@@ -8,8 +8,8 @@ import pytest
 
 import lite
 from dumps import Writer
-from lite.graph import DType
-from lite.graph import params as p
+from lite.ir import DType
+from lite.ir import params as p
 from routes import run_dynamic
 
 

@@ -11,8 +11,9 @@ import pytest
 import lite
 import recorded
 from lite.dump.parameters import fields
-from lite.graph import DType
-from lite.graph.catalogue import OPERATORS
+from lite.ir import DType
+from lite.ir.catalogue import OPERATORS
+from lite.model import loaded
 
 DTYPES = [DType(name) for name in ["float32", "float16", "int32", "int16", "int8", "uint8", "bool"]]
 DTYPES += [DType("qint8", 0.5), DType("quint4", 0.5, 3), DType("qint32", 0.5)]
@@ -74,7 +75,7 @@ def attempt(seed, names):
     dice = random.Random(seed)
     case = recorded.Case(dice.choice(names))
     model = case.model()
-    model._graph = odd_graph(dice, model._graph)
+    loaded(model).graph = odd_graph(dice, loaded(model).graph)
     try:
         network = lite.Network(model, threads=1)
         for feed in case.feeds * 2:

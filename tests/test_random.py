@@ -5,7 +5,7 @@ import pytest
 
 import lite
 from dumps import Writer
-from lite.graph import params as p
+from lite.ir import params as p
 
 SHAPE = (200, 300)
 

@@ -8,7 +8,7 @@ import pytest
 
 import lite
 import recorded
-from lite.graph.catalogue import OPERATORS
+from lite.ir.catalogue import OPERATORS
 from lite.lower.registry import LOWERINGS
 from recorded import MODELS, Case
 from routes import run_dynamic
@@ -27,7 +27,8 @@ def test_case(name):
     for run, feed in enumerate(case.feeds):
         case.check(network.run(feed), run)
         # This route also takes the int8 kernels of a processor without VNNI.
-        if (outputs := run_dynamic(network, feed, device=DEVICE)) is not None:
+        outputs = run_dynamic(network, feed, device=DEVICE)
+        if outputs is not None or name.startswith(("networks/", "layouts/")):
             case.check(outputs, run)
 
 

@@ -11,7 +11,7 @@ import pytest
 
 import dumps
 from command_line import DIGITS, LITE_RUN, SEVEN, succeeds
-from lite.runtime.devices import usable_cpus
+from lite.execution.ort.cpus import usable_cpus
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it uses Linux's interfaces")
 
@@ -143,7 +143,7 @@ DIGIT_NETWORKS = f"""{START}
 import shutil, multiprocessing
 shutil.copy({str(DIGITS)!r}, "m.mge")
 seven = np.load({str(SEVEN)!r})
-lite.Tuning(lite.Model("m.mge")._sha256).save("tuning.json")
+lite.Tuning(loaded(lite.Model("m.mge")).sha256).save("tuning.json")
 WAYS = [
     {{}},
     {{"cache_dir": "cache"}},

@@ -10,7 +10,7 @@ import pytest
 import dumps
 import lite
 import recorded
-from lite.runtime import cuda
+from lite.execution.ort import cuda
 
 VALUES = np.arange(24, dtype=np.int32).reshape(2, 3, 4)
 HAS_GPU = lite.device_count("cuda") > 0

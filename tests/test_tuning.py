@@ -12,9 +12,11 @@ import lite
 from command_line import DIGITS, SEVEN, fails, report, succeeds
 from dumps import affine
 from lite import variants
-from lite.graph import params as p
-from lite.runtime.session import Session
-from lite.tuning import contest, judging, race, search
+from lite.execution.ort.session import Session
+from lite.ir import params as p
+from lite.model import loaded
+from lite.tools.autotune import accuracy, autotuner, benchmark, search
+from lite.tuning.record import tuning_text
 from recorded import MODELS, Case
 from tunings import Layers, error, in_int8, noise
 
@@ -23,8 +25,10 @@ HELD_OUT = MODELS / "digits_held_out.npz"
 
 @pytest.fixture
 def rivals_win(monkeypatch):
-    monkeypatch.setattr(contest, "race", lambda *_: race.Result(0.5, True, ([2.0], [1.0])))
-    monkeypatch.setattr(contest, "turn", lambda _: ([2.0], 2.0))
+    monkeypatch.setattr(
+        autotuner, "compare_speed", lambda *_: benchmark.Result(0.5, True, ([2.0], [1.0]))
+    )
+    monkeypatch.setattr(autotuner, "time_round", lambda _: ([2.0], 2.0))
     monkeypatch.setattr(search, "VARIANTS", {"plain_layout": variants.VARIANTS["plain_layout"]})
 
 
@@ -64,7 +68,7 @@ def test_a_wrong_variant_loses_whatever_the_outputs_show(rivals_win, monkeypatch
             else w.elemwise("LT", y, w.const(0.0))
         )
     if output == "saturated":
-        spoil(monkeypatch, lambda y: y if judging.is_mute(y) else change(y))
+        spoil(monkeypatch, lambda y: y if accuracy.is_mute(y) else change(y))
     else:
         spoil(monkeypatch, change)
     tuning = tune(w.v2(y=y))
@@ -77,12 +81,14 @@ def test_inputs_that_give_nan_leave_the_default(rivals_win):
 
 
 def test_a_quantized_model_may_differ_by_a_few_steps():
-    assert judging.Anatomy(lite.Model(MODELS / "digits_int8.mge")._graph, [(1, 1, 8, 8)]).rounds
-    assert not judging.Anatomy(lite.Model(DIGITS)._graph, [(1, 1, 8, 8)]).rounds
+    assert accuracy.OutputAnalysis(
+        loaded(lite.Model(MODELS / "digits_int8.mge")).graph, [(1, 1, 8, 8)]
+    ).rounds
+    assert not accuracy.OutputAnalysis(loaded(lite.Model(DIGITS)).graph, [(1, 1, 8, 8)]).rounds
     steps = np.arange(-127, 128, dtype=np.float32)
     near, far = steps + (steps % 5 == 0), steps + 9 * (steps == 0)
-    assert judging.agrees([near], [steps], True) and not judging.agrees([near], [steps], False)
-    assert not any(judging.agrees([y], [steps], True) for y in (far, steps + 3, steps[1:]))
+    assert accuracy.agrees([near], [steps], True) and not accuracy.agrees([near], [steps], False)
+    assert not any(accuracy.agrees([y], [steps], True) for y in (far, steps + 3, steps[1:]))
 
 
 @pytest.mark.parametrize(
@@ -96,9 +102,9 @@ def test_a_quantized_model_may_differ_by_a_few_steps():
     ],
 )
 def test_a_rival_must_be_steadily_faster(monkeypatch, ratios, wins, turns):
-    monkeypatch.setattr(race, "turn", lambda run, _: ([spent := run()], spent))
+    monkeypatch.setattr(benchmark, "time_round", lambda run, _: ([spent := run()], spent))
     times = iter(ratios * 20)
-    result = race.race(lambda: 1.0, lambda: next(times), False)
+    result = benchmark.compare_speed(lambda: 1.0, lambda: next(times), False)
     assert (result.wins, len(result.times[1])) == (wins, turns)
 
 
@@ -146,7 +152,9 @@ def test_a_large_part_of_an_output_hides_no_small_one(rivals_win):
 
 
 def test_int8_that_is_no_faster_is_not_kept(monkeypatch):
-    monkeypatch.setattr(contest, "race", lambda *_: race.Result(1.0, False, ([1.0], [1.0])))
+    monkeypatch.setattr(
+        autotuner, "compare_speed", lambda *_: benchmark.Result(1.0, False, ([1.0], [1.0]))
+    )
     tuning = tune(DIGITS, samples=noise(lite.Model(DIGITS)), max_error=1)
     assert tuning.int8 is None and "no faster" in tuning.notes[0]
 
@@ -200,14 +208,16 @@ def saved():
     ],
 )
 def test_a_damaged_or_newer_file_is_refused(saved, tmp_path, old, new, message):
-    assert old in saved._text()
-    (tmp_path / "t").write_text(saved._text().replace(old, new))
+    assert old in tuning_text(saved)
+    (tmp_path / "t").write_text(tuning_text(saved).replace(old, new))
     with pytest.raises(lite.InvalidInput, match=message):
         lite.Network(DIGITS, tuning=tmp_path / "t")
 
 
 def test_a_file_may_be_formatted_anew(saved, tmp_path):
-    text = json.dumps(json.loads(saved._text()), indent=4, sort_keys=True).replace(" 0.0,", " 0,")
+    text = json.dumps(json.loads(tuning_text(saved)), indent=4, sort_keys=True).replace(
+        " 0.0,", " 0,"
+    )
     (tmp_path / "t").write_bytes(text.encode("utf-16"))
     assert lite.Tuning.load(tmp_path / "t") == saved
 

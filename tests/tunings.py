@@ -4,9 +4,10 @@ import numpy as np
 
 import lite
 from dumps import Writer
-from lite.graph import params as p
-from lite.tuning import judging
-from lite.tuning.calibration import Calibration
+from lite.ir import params as p
+from lite.model import loaded
+from lite.tools.autotune import accuracy
+from lite.tools.autotune.calibration import Calibration
 
 
 class Layers(Writer):
@@ -41,11 +42,11 @@ def noise(model, count=6, seed=1, shape=None):
 def in_int8(model, feeds, max_error=1e9):
     """What calibration finds, whether or not it is faster."""
     arrays = [[feed[info.name] for info in model.inputs] for feed in feeds]
-    anatomy = judging.Anatomy(model._graph, [array.shape for array in arrays[0]])
-    default = lite.Tuning(model._sha256)
-    found = Calibration(model, default, arrays, arrays, anatomy, max_error).search(lambda _: None)
+    analysis = accuracy.OutputAnalysis(loaded(model).graph, [array.shape for array in arrays[0]])
+    default = lite.Tuning(loaded(model).sha256)
+    found = Calibration(model, default, arrays, arrays, analysis, max_error).search(lambda _: None)
     assert not isinstance(found, str), found
-    return lite.Tuning(model._sha256, int8=found)
+    return lite.Tuning(loaded(model).sha256, int8=found)
 
 
 def error(model, tuning, feed):

@@ -87,6 +87,11 @@ DEVICE = [
     option("--cache-dir", "DIR", "Keep compiled models there. Default: $LITE_CACHE_DIR."),
     option("--memory-limit", "SIZE", "Bound the working memory, as in 512MiB.", type=_bytes),
     switch("--low-memory", "Leave the weights in the file. Runs are slower."),
+    option(
+        "--skip-pass skip_passes", "NAME", "Switch an optional pass off, or all.", multiple=True
+    ),
+    option("--print-after", "NAME", "Print the graph after a pass, or all.", multiple=True),
+    switch("--verify-passes", "Check the graph after each pass."),
 ]
 PICTURES = [
     option("--size", "WxH|keep", "Resize pictures. Default: to the input's size.", type=_size),

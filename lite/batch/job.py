@@ -10,18 +10,18 @@ from collections.abc import Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
+from lite.batch.batching import Outcome, Runner
 from lite.batch.cluster import require_ray
 from lite.batch.folder import Folder
-from lite.batch.joining import Outcome, Runner
 from lite.batch.listing import Inputs
 from lite.batch.parts import PartWriter, column_names
 from lite.batch.plan import Plan
 from lite.batch.reading import Key, Reader, Results, chunk_size, decoded
-from lite.batch.recipe import Recipe, require_count
+from lite.batch.worker_spec import WorkerSpec, require_count
 from lite.errors import Error, InvalidInput
+from lite.execution.ort.cpus import usable_cpus
 from lite.inputs.pictures import Pictures
 from lite.model import Model, Source
-from lite.runtime.devices import usable_cpus
 
 _CHUNK_SECONDS = 0.25  # or a slow model would hold up progress, saving and Ctrl-C
 
@@ -63,15 +63,15 @@ def run(
         require_ray(ray)
     elif workers is not None:
         raise InvalidInput("--workers counts the networks on Ray, and needs --ray")
-    recipe, source = Recipe(model, batch_size, pictures, options), Inputs.named(inputs)
+    spec, source = WorkerSpec(model, batch_size, pictures, options), Inputs.named(inputs)
     folder = Folder(output)
     with contextlib.ExitStack() as stack:
         stack.enter_context(_listing_errors())
         plan = stack.enter_context(contextlib.closing(Plan()))
-        plan.fill(source, recipe.inputs, key, but=os.fspath(output))
-        job = {**recipe.identity(), "inputs": _seen_from(folder, source)}
+        plan.fill(source, spec.inputs, key, but=os.fspath(output))
+        job = {**spec.identity(), "inputs": _seen_from(folder, source)}
         job |= {"key": key, "key_type": plan.key_type}
-        columns = column_names(recipe.model.output_names)
+        columns = column_names(spec.model.output_names)
         stack.enter_context(folder.claimed(job, columns, plan.fingerprints))
         skipped = sum(map(plan.strike, folder.keys()))
         summary = Summary(plan.total + len(plan.broken), 0, skipped, 0, plan.ignored, 0)
@@ -90,17 +90,17 @@ def run(
 
         count(0, list(plan.broken.items()))
         if plan.left:
-            runner = recipe.open() if ray is None else None
-            outputs = (runner.network if runner else recipe.model).outputs
-            size = chunk_size(recipe.inputs, outputs)
-            reader = Reader(source.root, recipe.inputs, key, batch_size or 1, size)
+            runner = spec.open() if ray is None else None
+            outputs = (runner.network if runner else spec.model).outputs
+            size = chunk_size(spec.inputs, outputs)
+            reader = Reader(source.root, spec.inputs, key, batch_size or 1, size)
             if runner is not None:
                 stack.enter_context(runner.network)
-                stream = _in_process(plan, reader, recipe, runner)
+                stream = _in_process(plan, reader, spec, runner)
             else:
                 from lite.batch.on_ray import on_ray
 
-                stream = on_ray(plan, reader, recipe, str(ray), workers, folder.scratch())
+                stream = on_ray(plan, reader, spec, str(ray), workers, folder.scratch())
             stack.callback(stream.close)
             writer = PartWriter(folder.next_part, outputs, plan.key_type)
             stack.callback(writer.close)
@@ -112,7 +112,7 @@ def run(
 
 
 def _in_process(
-    plan: Plan, reader: Reader, recipe: Recipe, runner: Runner
+    plan: Plan, reader: Reader, spec: WorkerSpec, runner: Runner
 ) -> Generator[Results, None, None]:
     """One thread computes. Meanwhile others decode, and the caller's reads and writes."""
     rate = 0.0  # inputs a second
@@ -129,7 +129,7 @@ def _in_process(
     waiting = collections.deque[Future[Results]]()
     try:
         for chunk in reader.chunks(plan.pieces(1024), lambda: rate * _CHUNK_SECONDS):
-            feeds = decoders.submit(decoded, chunk, recipe)
+            feeds = decoders.submit(decoded, chunk, spec)
             waiting.append(computer.submit(compute, [key for key, _ in chunk], feeds))
             if len(waiting) > ahead:
                 yield waiting.popleft().result()

@@ -21,11 +21,11 @@ import ray
 import ray.data
 from ray.data.block import BlockMetadata
 
+from lite.batch.batching import Runner
 from lite.batch.cluster import last_line, ray_cluster
-from lite.batch.joining import Runner
 from lite.batch.plan import Plan
 from lite.batch.reading import Chunk, Piece, Reader, Results, decoded
-from lite.batch.recipe import Recipe
+from lite.batch.worker_spec import WorkerSpec
 from lite.errors import DeviceUnavailable, Error, RunFailed, quoted
 
 _CHUNKS_IN_A_PIECE = 16
@@ -33,16 +33,16 @@ _STORE_BYTES = 2**26  # of Ray's object store, for each worker
 
 
 def on_ray(
-    plan: Plan, reader: Reader, recipe: Recipe, address: str, workers: int | None, scratch: Path
+    plan: Plan, reader: Reader, spec: WorkerSpec, address: str, workers: int | None, scratch: Path
 ) -> Generator[Results, None, None]:
     """A worker that dies loses its chunks, and another round takes what is left.
 
     Ray could repeat them itself, but would wait for ever for a node that does not come back.
     """
-    needs = recipe.for_worker()
+    needs = spec.for_worker()
     with ray_cluster(address), _quiet(), contextlib.ExitStack() as stack:
         stack.callback(scratch.unlink, missing_ok=True)
-        shared, is_last_try = ray.put(recipe), False
+        shared, is_last_try = ray.put(spec), False
         while before := plan.left:
             least, most = _pool(needs, workers)
             size = min(reader.chunk_size, math.ceil(plan.left / (4 * most)))
@@ -106,7 +106,7 @@ def _chunks(plan: Plan, reader: Reader, scratch: Path, workers: int) -> Any:
 
 
 def _computed(
-    chunks: Any, recipe: Any, pool: Sequence[int], needs: tuple[int, int]
+    chunks: Any, spec: Any, pool: Sequence[int], needs: tuple[int, int]
 ) -> Iterator[Results]:
     # Ray has announced the end of such arguments. Without this one, it restarts workers itself.
     takes_more = "ray_remote_args" in inspect.signature(chunks.map_batches).parameters
@@ -114,7 +114,7 @@ def _computed(
         warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
         dataset = chunks.map_batches(
             _Worker,
-            fn_constructor_args=[[recipe]],
+            fn_constructor_args=[[spec]],
             batch_size=1,
             batch_format="pyarrow",
             compute=ray.data.ActorPoolStrategy(min_size=pool[0], max_size=pool[1]),
@@ -155,9 +155,9 @@ def _read(reader: Reader, path: Path, offset: int) -> Iterator[Any]:
 class _Worker:
     """An error that ends the job goes back as a value, so that it keeps its type and words."""
 
-    def __init__(self, recipe: list[Any]) -> None:
-        self._shared = recipe[0]
-        self._open: tuple[Recipe, Runner] | None = None
+    def __init__(self, spec: list[Any]) -> None:
+        self._shared = spec[0]
+        self._open: tuple[WorkerSpec, Runner] | None = None
 
     def __call__(self, block: Any) -> Iterator[Any]:
         for chunk in _unpacked(block):
@@ -169,10 +169,10 @@ class _Worker:
     def _results(self, chunk: Chunk) -> Results:
         if self._open is None:
             try:
-                recipe: Recipe = ray.get(self._shared)
+                spec: WorkerSpec = ray.get(self._shared)
             except ray.exceptions.RayError as error:
                 raise RunFailed(f"a worker cannot take the model: {last_line(error)}") from None
-            self._open = recipe, recipe.open()
+            self._open = spec, spec.open()
         outcomes = self._open[1].run(decoded(chunk, self._open[0]))
         return [(key, outcome) for (key, _), outcome in zip(chunk, outcomes, strict=True)]
 

@@ -13,8 +13,8 @@ import pyarrow.parquet as pq
 
 from lite.batch.reading import Key
 from lite.files import whole_file
-from lite.graph.dtypes import Array
 from lite.inputs.feeds import Feed
+from lite.ir.dtypes import Array
 from lite.model import TensorInfo
 
 KEY = "key"

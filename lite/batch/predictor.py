@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from lite.batch.recipe import Recipe
+from lite.batch.worker_spec import WorkerSpec
 from lite.errors import InvalidInput, listed, no_such, quoted
-from lite.graph.dtypes import Array
 from lite.inputs.feeds import Feed
 from lite.inputs.pictures import Pictures
+from lite.ir.dtypes import Array
 from lite.model import Model, Source
 
 
@@ -30,14 +30,14 @@ class Predictor:
         **options: Any,
     ) -> None:
         options["threads"] = options.get("threads") or 1  # what Ray reserves unless told
-        self._recipe = Recipe(model, batch_size, pictures, options)
-        self._columns = {info.name: info.name for info in self._recipe.inputs}
+        self._spec = WorkerSpec(model, batch_size, pictures, options)
+        self._columns = {info.name: info.name for info in self._spec.inputs}
         for name in set(columns or ()).difference(self._columns):
             raise no_such("input", name, self._columns)
         self._columns |= columns or {}
-        self._runner = self._recipe.open()
+        self._runner = self._spec.open()
         # The outputs whose axis 0 is that of the inputs, by their shapes.
-        sizes = {info.shape[:1] for info in self._recipe.inputs}
+        sizes = {info.shape[:1] for info in self._spec.inputs}
         self._by_row = {i.name for i in self._runner.network.outputs if i.shape[:1] in sizes}
 
     def __call__(self, batch: Mapping[str, Any]) -> dict[str, Array]:
@@ -50,12 +50,12 @@ class Predictor:
             {name: _cell(value) for name, value in zip(given, row, strict=True)}
             for row in zip(*given.values(), strict=True)
         ]
-        feeds, rows = [self._recipe.feed(item) for item in items], []
+        feeds, rows = [self._spec.feed(item) for item in items], []
         for item, feed, outputs in zip(items, feeds, self._runner.run(feeds), strict=True):
             if not isinstance(outputs, dict):
                 raise outputs
             rows.append(self._without_first_axis(outputs) if _gained_axis(item, feed) else outputs)
-        for name in self._recipe.model.output_names:
+        for name in self._spec.model.output_names:
             if name in batch and name not in self._columns.values():
                 raise InvalidInput(f"the output {quoted(name)} would replace a column")
             results[name] = _column([outputs[name] for outputs in rows])

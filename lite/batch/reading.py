@@ -7,9 +7,9 @@ import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from lite.batch.joining import Outcome, stated
-from lite.batch.recipe import Recipe
+from lite.batch.batching import Outcome, stated
 from lite.batch.tables import UNREADABLE, Table
+from lite.batch.worker_spec import WorkerSpec
 from lite.errors import InvalidInput, quoted
 from lite.inputs.feeds import Item
 from lite.model import TensorInfo
@@ -76,10 +76,10 @@ def chunk_size(inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> i
     return max(1, min(_CHUNK_BYTES // max(size, 1), _CHUNK_INPUTS))
 
 
-def decoded(chunk: Chunk, recipe: Recipe) -> list[Outcome]:
+def decoded(chunk: Chunk, spec: WorkerSpec) -> list[Outcome]:
     def feed(item: Item | InvalidInput) -> Outcome:
         try:
-            return item if isinstance(item, InvalidInput) else recipe.feed(item)
+            return item if isinstance(item, InvalidInput) else spec.feed(item)
         except (InvalidInput, MemoryError) as error:
             return stated(error)
 

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lite.errors import InvalidInput, listed, quoted, quoted_path
-from lite.graph.dtypes import Array
 from lite.inputs.feeds import Item
+from lite.ir.dtypes import Array
 from lite.model import TensorInfo
 
 UNREADABLE = (pa.ArrowException, OSError, UnicodeError)

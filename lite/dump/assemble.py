@@ -11,9 +11,9 @@ from lite.dump.parameters import read_params
 from lite.dump.releases import Release
 from lite.dump.tensors import StoredTensor, decode
 from lite.errors import InvalidModel, quoted
-from lite.graph import Constant, DType, Graph, Input, Operator, Output
-from lite.graph.catalogue import INPUT, OPERATORS, REFUSED, SOURCES
-from lite.graph.model import Refusal
+from lite.ir import Constant, DType, Graph, Input, Operator, Output
+from lite.ir.catalogue import INPUT, OPERATORS, REFUSED, SOURCES
+from lite.ir.graph import UnsupportedOps
 
 
 class Record(NamedTuple):
@@ -88,7 +88,7 @@ def _refuse_unknown(records: Sequence[Record]) -> None:
                 (operator, reason.format(loader=quoted(loader.decode(errors="replace"))))
             )
     if reasons:
-        raise Refusal(reasons)
+        raise UnsupportedOps(reasons)
 
 
 def _read_source(

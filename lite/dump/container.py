@@ -10,7 +10,7 @@ from lite.dump.formats import is_dump, read_dump
 from lite.dump.input_order import listed_order
 from lite.dump.settings import Settings, read_settings
 from lite.errors import InvalidModel, UnsupportedModel, quoted
-from lite.graph import Graph
+from lite.ir import Graph
 
 PACKED = b"packed_model"
 _WITH_TESTS = b"mgbtest0"

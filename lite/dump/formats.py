@@ -12,7 +12,7 @@ from lite.dump.releases import Release, possible_writers, version_text
 from lite.dump.tensors import read_dtype, read_tensor
 from lite.dump.type_ids import types_by_id
 from lite.errors import InvalidModel, UnsupportedModel
-from lite.graph import Graph
+from lite.ir import Graph
 
 _V1_HEADERS = {b"MGBC": 24, b"MGBS": 16}
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, get_args
 
-from lite.graph import Constant, DType
-from lite.graph.catalogue import OPERATORS, SOURCES
+from lite.ir import Constant, DType
+from lite.ir.catalogue import OPERATORS, SOURCES
 
 # The loader adds one helper, with two ids, after the first operator of these types.
 _SEARCHES_KERNELS = (

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, cast, get_args, get_origin
 from lite.dump.flatbuffer import Damaged, Table
 from lite.dump.releases import Release
 from lite.dump.tensors import read_dtype
-from lite.graph import DType, enums
-from lite.graph import params as p
+from lite.ir import DType, enums
+from lite.ir import params as p
 
 _OLD_OPTIONAL_AXIS = 53
 

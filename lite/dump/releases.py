@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple, get_args
 
-from lite.graph import enums, params
+from lite.ir import enums, params
 
 _CURRENT = get_args(enums.Format)
 _WINOGRAD = ("NCHW_WINOGRAD", "NCHW88_WINOGRAD", "NCHW44_WINOGRAD")

@@ -9,9 +9,9 @@ import numpy as np
 from lite.dump import limits
 from lite.dump.flatbuffer import Damaged, Table
 from lite.errors import InvalidModel, UnsupportedModel
-from lite.graph import dtypes, enums
-from lite.graph.dtypes import Array, DType
-from lite.graph.model import MAX_RANK
+from lite.ir import dtypes, enums
+from lite.ir.dtypes import Array, DType
+from lite.ir.graph import MAX_RANK
 
 _DTYPE_NAMES = get_args(enums.DTypeName)
 

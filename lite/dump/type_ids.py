@@ -3,7 +3,7 @@
 import functools
 import struct
 
-from lite.graph.catalogue import OPERATORS, REFUSED, SOURCES
+from lite.ir.catalogue import OPERATORS, REFUSED, SOURCES
 
 _SEED = 20160701
 _MASK = 2**64 - 1

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from lite.errors import InvalidInput, quoted, quoted_path
-from lite.graph.dtypes import Array
+from lite.ir.dtypes import Array
 
 
 class TooLarge(InvalidInput):

@@ -4,9 +4,9 @@ import io
 from collections.abc import Mapping, Sequence
 
 from lite.errors import InvalidInput, listed, no_such, quoted
-from lite.graph.dtypes import Array
 from lite.inputs.arrays import converted, numpy_from
 from lite.inputs.pictures import Pictures, read_picture
+from lite.ir.dtypes import Array
 from lite.model import TensorInfo
 
 Feed = dict[str, Array]

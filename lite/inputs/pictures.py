@@ -12,8 +12,8 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from lite.errors import InvalidInput, quoted
-from lite.graph.dtypes import Array
 from lite.inputs.arrays import TooLarge, require_room
+from lite.ir.dtypes import Array
 from lite.model import TensorInfo
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}

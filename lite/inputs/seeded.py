@@ -3,7 +3,7 @@
 import numpy as np
 
 from lite.errors import InvalidInput
-from lite.graph.dtypes import Array
+from lite.ir.dtypes import Array
 from lite.model import TensorInfo
 
 

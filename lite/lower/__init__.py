@@ -1,13 +1,11 @@
 """A graph and the shapes of its inputs to a `Program`."""
 
-from lite.errors import Misfit
 from lite.lower import ops
 from lite.lower.convert import Built, SizesNeeded, build
 from lite.lower.emit import emit, model_proto, needed_nodes, own_results, plain_shape
 
 __all__ = [
     "Built",
-    "Misfit",
     "SizesNeeded",
     "build",
     "emit",

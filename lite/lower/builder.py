@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from lite.graph import Operator
-from lite.graph.dtypes import Array
+from lite.ir import Operator
+from lite.ir.dtypes import Array
+from lite.ir.program import Target
 from lite.lower import protos
 from lite.lower.faults import Mismatch
 from lite.lower.folding import fold
 from lite.lower.protos import Node
 from lite.lower.value import BOOL, FLOAT, INT32, INT64, Operand, Size, Sizes, Value, shown
-from lite.program import Target
+from lite.settings import Settings
 
 MAX_ELEMENTS = 2**40
 
@@ -35,8 +36,8 @@ _FRAGILE |= dict.fromkeys(("AveragePool", "MaxPool", "MaxRoiPool", "Resize", "Ro
 
 
 class Builder:
-    def __init__(self, target: Target) -> None:
-        self.target = target
+    def __init__(self, settings: Settings, target: Target) -> None:
+        self.settings, self.target = settings, target
         self.operator = Operator("", None, (), ())  # the one being lowered
         self.nodes: list[Node] = []
         self.checks: list[tuple[Value, float, str, Operator]] = []
@@ -46,12 +47,6 @@ class Builder:
         self._count = 0
         # With a cycle, the weights would outlive their network until a full collection.
         self._weakly: Builder = weakref.proxy(self)
-
-    def __copy__(self) -> "Builder":
-        """The twin keeps this builder alive, for the values that they share."""
-        twin = object.__new__(Builder)
-        vars(twin).update(vars(self), _weakly=weakref.proxy(twin), _source=self)
-        return twin
 
     def forget(self) -> None:
         """Make new nodes from now on, even where an equal one exists."""
@@ -140,9 +135,11 @@ class Builder:
         dtype = BOOL if op in _COMPARISONS else dtype
         return self._node(op, tuple(values), attributes, [(dtype, shape)], 1)[0]
 
-    def copy(self, x: Value) -> Value:
-        """The same tensor, from a node of its own."""
-        return self._append("Identity", (x,), {}, [(x.dtype, x.shape)])[0]
+    def copy(self, x: Value) -> Node:
+        """A node that gives the same tensor. It is not added."""
+        y = self._new(x.dtype)
+        y.shape = x.shape
+        return Node("Identity", (x,), (y,), {}, self.operator.position)
 
     def host(
         self, function: Callable[..., Any], inputs: Sequence[Value], results: Sequence[Type]

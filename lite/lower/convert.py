@@ -3,19 +3,20 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from lite.errors import Misfit
-from lite.graph import Graph, Operator
-from lite.graph.model import Refusal
+from lite.errors import ShapeError
+from lite.ir import Graph, Operator
+from lite.ir.graph import UnsupportedOps
+from lite.ir.program import Shape, Target
 from lite.lower import arrays as a
 from lite.lower import quantization as q
 from lite.lower.builder import Builder
 from lite.lower.faults import Mismatch, NeedsSize, Unsupported
 from lite.lower.registry import LOWERINGS
 from lite.lower.value import INT64, Value
-from lite.program import Shape, Target
+from lite.settings import Settings
 
 
-class SizesNeeded(Refusal):
+class SizesNeeded(UnsupportedOps):
     """An operator cannot be lowered while a size is unknown."""
 
 
@@ -26,9 +27,14 @@ class Built(NamedTuple):
     operators: dict[int, Operator]  # by position
     variables: dict[int, Value]
 
+    @property
+    def results(self) -> list[Value]:
+        """All that a run must give: the outputs, and then the figures of the checks."""
+        return [*self.outputs, *(figure for figure, *_ in self.builder.checks)]
 
-def build(graph: Graph, shapes: Sequence[Shape], target: Target) -> Built:
-    b = Builder(target)
+
+def build(graph: Graph, shapes: Sequence[Shape], settings: Settings, target: Target) -> Built:
+    b = Builder(settings, target)
     inputs = [b.input(i.dtype.numpy, shape) for i, shape in zip(graph.inputs, shapes, strict=True)]
     values = {
         item.variable: q.from_model(value, item.dtype)
@@ -51,9 +57,9 @@ def build(graph: Graph, shapes: Sequence[Shape], target: Target) -> Built:
             needs_size |= isinstance(reason, NeedsSize)
         except (Mismatch, ValueError, IndexError, ArithmeticError) as reason:
             # A file can pair any operator with any operands: plain Python finds some faults first.
-            raise Misfit(f"{operator}: {reason}") from reason
+            raise ShapeError(f"{operator}: {reason}") from reason
     if refused:
-        raise (SizesNeeded if needs_size else Refusal)(refused)
+        raise (SizesNeeded if needs_size else UnsupportedOps)(refused)
     outputs = [q.to_model(values[output.variable]) for output in graph.outputs]
     outputs = [
         a.full(b, value.shape, 0, value.dtype) if output.shape_only else value

@@ -1,23 +1,18 @@
 """Writes built nodes out as ONNX, split into stages around numpy steps."""
 
 import math
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from lite.graph.dtypes import Array
+from lite.ir.dtypes import Array
+from lite.ir.program import Check, HostStage, OnnxStage, Port, Program, Shape
 from lite.lower import protos
 from lite.lower.convert import Built
-from lite.lower.gpu.bytes import in_floats
-from lite.lower.gpu.halves import in_halves
-from lite.lower.gpu.ties import on_host
 from lite.lower.protos import Node
-from lite.lower.rewrites import rewritten
 from lite.lower.value import Value
-from lite.program import Check, HostStage, OnnxStage, Port, Program, Shape
 
 INLINE_BYTES = 1024  # shape inference reads small constants, and only inline ones
 
@@ -38,15 +33,16 @@ def needed_nodes(nodes: Sequence[Node], results: Iterable[Value]) -> list[Node]:
     return kept[::-1]
 
 
-def own_results(built: Built, values: Iterable[Value]) -> list[Value]:
-    """The values, each as the result of an ONNX node of its own, which a graph's output must be."""
-    b = built.builder
-    free = {value.name for node in b.nodes if not node.host for value in node.outputs}
-    results = []
+def own_results(nodes: Sequence[Node], values: Iterable[Value]) -> tuple[list[Node], list[Value]]:
+    """Each value as the result of an ONNX node of its own, which a graph's output must be."""
+    free = {value.name for node in nodes if not node.host for value in node.outputs}
+    nodes, results = list(nodes), []
     for value in values:
-        results.append(value if value.name in free else b.copy(value))
+        if value.name not in free:
+            nodes.append(value.b.copy(value))
+        results.append(value if value.name in free else nodes[-1].outputs[0])
         free.discard(value.name)
-    return results
+    return nodes, results
 
 
 def model_proto(
@@ -88,13 +84,9 @@ def model_proto(
     return model
 
 
-def emit(built: Built) -> Program:
-    built = rewritten(built)
+def emit(built: Built, nodes: Sequence[Node], results: Sequence[Value]) -> Program:
+    """`nodes` and `results` are what the passes have made of `built`'s own."""
     b = built.builder
-    wanted = [*built.outputs, *(figure for figure, *_ in b.checks)]
-    if b.target.on_gpu:
-        b.nodes = on_host(needed_nodes(b.nodes, wanted), wanted)
-    results = own_results(built, wanted)
     outputs, figures = results[: len(built.outputs)], results[len(built.outputs) :]
     origins = {position: str(operator) for position, operator in built.operators.items()}
     checks = [
@@ -102,26 +94,11 @@ def emit(built: Built) -> Program:
         for figure, (_, limit, message, operator) in zip(figures, b.checks, strict=True)
     ]
     ports = [[Port(v.name, v.dtype, plain_shape(v)) for v in vs] for vs in (built.inputs, outputs)]
-    nodes = needed_nodes(b.nodes, results)
-    if b.target.float16:
-        nodes = needed_nodes(in_halves(nodes, _float_products(built)), results)
-    if b.target.on_gpu:
-        nodes = needed_nodes(in_floats(nodes, results), results)
     stages = _stages(nodes, results, origins)
     is_random = any(node.op.startswith("Random") for node in nodes)
     return Program(
         tuple(stages), tuple(ports[0]), tuple(ports[1]), tuple(checks), origins, is_random
     )
-
-
-def _float_products(built: Built) -> set[int]:
-    """Other operators use products for whole numbers and coordinates, which need their bits."""
-    return {
-        position
-        for position, operator in built.operators.items()
-        if re.search("Conv|MatrixMul|Attn|Attention|Linear", operator.type)
-        and built.variables[operator.inputs[0]].is_float
-    }
 
 
 def _stages(

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lite.graph.dtypes import Array
+from lite.ir.dtypes import Array
 from lite.lower.faults import Mismatch
 
 _GROWTH = 4096  # a result may have this many elements more than its operands

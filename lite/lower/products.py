@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lite.graph import DType, dtypes
+from lite.ir import DType, dtypes
 from lite.lower import quantization as q
 from lite.lower.faults import Mismatch
 from lite.lower.value import INT8, UINT8, Value

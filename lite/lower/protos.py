@@ -15,6 +15,10 @@ OPSET, IR_VERSION = 21, 10
 CONTRIB = "com.microsoft"
 
 
+class UnknownRank(Mismatch):
+    """ONNX cannot tell the rank of a result."""
+
+
 class Node(NamedTuple):
     op: str  # `domain:Name` outside the standard
     inputs: tuple[Value | None, ...]
@@ -65,7 +69,7 @@ def infer(
     for name in names:
         tensor = results[name].tensor_type
         if not tensor.HasField("shape"):
-            raise Mismatch("its operands have the wrong ranks")
+            raise UnknownRank("its operands have the wrong ranks")
         shape = [
             dim.dim_value if dim.HasField("dim_value") else sizes.get(dim.dim_param)
             for dim in tensor.shape.dim

@@ -7,7 +7,7 @@ float16 and bfloat16 are computed as float32, and rounded where the model casts 
 
 import numpy as np
 
-from lite.graph import DType
+from lite.ir import DType
 from lite.lower import maths as m
 from lite.lower.value import FLOAT, INT8, INT32, UINT8, Value
 
@@ -113,7 +113,7 @@ def convert(x: Value, dtype: DType) -> Value:
     if x.model_dtype == dtype:
         return x
     x = real(x)
-    quick = "quick_rounding" in x.b.target.variants and x.const is None
+    quick = "quick_rounding" in x.b.settings.variants and x.const is None
     if dtype.quantized and dtype.numpy.itemsize == 1 and quick:
         return quickly(x.cast(FLOAT), dtype)
     if dtype.quantized:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lite.graph.dtypes import Array, DType
+from lite.ir.dtypes import Array, DType
 from lite.lower.faults import NeedsSize
 
 if TYPE_CHECKING:
@@ -59,9 +59,9 @@ class Value:
     def standing_for(self, kind: DType | None) -> Value:
         if kind == self.kind:
             return self
-        twin = copy.copy(self)
-        twin.kind = kind
-        return twin
+        same = copy.copy(self)
+        same.kind = kind
+        return same
 
     def cast(self, dtype: Any) -> Value:
         """Convert the stored numbers, as C does."""

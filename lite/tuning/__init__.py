@@ -1,1 +1,1 @@
-"""Finds the fastest way to run a model, and remembers it."""
+"""The tuning file. Pickles name this path."""

@@ -4,36 +4,20 @@ import dataclasses
 import json
 import os
 import re
-import zlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 from lite.errors import InvalidInput, quoted, quoted_path
 from lite.files import whole_file
-from lite.graph import Graph
-from lite.model import Model
-from lite.program import Target
+from lite.settings import Int8 as Int8  # older pickles name it here
 
 _FORMAT, _VERSION = "lite-tuning", 1
 _MOST_BYTES = 2**24
 _LARGEST = 3e38  # about that of float32
 
 
-class Int8(NamedTuple):
-    layers: tuple[int, ...]  # by their positions in the dump
-    ranges: Mapping[str, tuple[float, float]]
-    carry: bool  # how weights are rounded
-    error: float  # as measured on the samples that calibration left out
-
-    @property
-    def crc32(self) -> int:
-        """A damaged range would give wrong results and no error."""
-        ranges = [[name, *map(float, self.ranges[name])] for name in sorted(self.ranges)]
-        return zlib.crc32(json.dumps([sorted(self.layers), ranges, self.carry]).encode())
-
-
 class Trial(NamedTuple):
-    """One way that `tune` tried."""
+    """One candidate that `tune` tried."""
 
     device: str
     threads: int
@@ -89,31 +73,16 @@ class Tuning:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         with whole_file(path) as file:
-            file.write(self._text().encode())
+            file.write(tuning_text(self).encode())
 
-    def _text(self) -> str:
-        """All that it holds. The compiled cache keys its entries by this."""
-        fields = {"format": _FORMAT, "version": _VERSION}
-        fields |= {name: getattr(self, name) for name in _FIELDS}
-        fields["int8"] = self.int8 and {"crc32": self.int8.crc32, **self.int8._asdict()}
-        lines = [f"  {json.dumps(name)}: {json.dumps(value)}" for name, value in fields.items()]
-        return "{\n" + ",\n".join(lines) + "\n}\n"
 
-    def _check(self, model: Model) -> None:
-        if model._sha256 != self.model_sha256:
-            raise InvalidInput(
-                f"the tuning was made for another model than {model._label}. Tune this one"
-            )
-
-    def _prepare(self, graph: Graph, target: Target) -> Graph:
-        """The graph as it is lowered. A GPU lacks the int8 kernels, and stays in float."""
-        from lite.passes import simplify
-
-        if self.int8 is not None and not target.on_gpu:
-            from lite.passes.int8 import Plan
-
-            graph = Plan(graph).quantized(self.int8.layers, self.int8.ranges, self.int8.carry)
-        return simplify(graph, target)
+def tuning_text(tuning: Tuning) -> str:
+    """Its file. A batch job resumes only while this stays the same."""
+    fields = {"format": _FORMAT, "version": _VERSION}
+    fields |= {name: getattr(tuning, name) for name in _FIELDS}
+    fields["int8"] = tuning.int8 and {"crc32": tuning.int8.crc32, **tuning.int8._asdict()}
+    lines = [f"  {json.dumps(name)}: {json.dumps(value)}" for name, value in fields.items()]
+    return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
 def _is_count(item: Any) -> bool:

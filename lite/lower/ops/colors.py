@@ -1,6 +1,6 @@
 """Colour conversions of NHWC images, with MegEngine's coefficients and integer rounding."""
 
-from lite.graph import params
+from lite.ir import params
 from lite.lower import arrays as a
 from lite.lower import maths as m
 from lite.lower.builder import Builder

@@ -1,6 +1,6 @@
 """Correlation of two feature maps over a grid of displacements, and its gradients."""
 
-from lite.graph import params
+from lite.ir import params
 from lite.lower import arrays as a
 from lite.lower import maths as m
 from lite.lower.builder import Builder

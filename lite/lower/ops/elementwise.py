@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lite.graph import DType, params
+from lite.ir import DType, params
 from lite.lower import arrays as a
 from lite.lower import integers, special
 from lite.lower import maths as m

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from lite.graph import DType, dtypes, params
-from lite.graph.dtypes import Array
+from lite.ir import DType, dtypes, params
+from lite.ir.dtypes import Array
 from lite.lower import arrays as a
 from lite.lower import maths as m
 from lite.lower import quantization as q

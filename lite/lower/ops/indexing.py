@@ -6,7 +6,7 @@ Each writing operator applies its reading twin to the elements' places, and scat
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from lite.graph import params
+from lite.ir import params
 from lite.lower import arrays as a
 from lite.lower import maths as m
 from lite.lower.builder import Builder

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from lite.graph import params
-from lite.graph.layouts import LAYOUTS
+from lite.ir import params
+from lite.ir.layouts import LAYOUTS
 from lite.lower import arrays as a
 from lite.lower import quantization as q
 from lite.lower.builder import Builder

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from lite.graph import params
-from lite.graph.dtypes import Array
+from lite.ir import params
+from lite.ir.dtypes import Array
 from lite.lower import arrays as a
 from lite.lower import maths as m
 from lite.lower import products

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lite.graph import DType, params
+from lite.ir import DType, params
 from lite.lower import integers
 from lite.lower import maths as m
 from lite.lower import quantization as q

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lite.graph import dtypes, params
+from lite.ir import dtypes, params
 from lite.lower import arrays as a
 from lite.lower import maths as m
 from lite.lower.builder import Builder

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lite.graph import params
+from lite.ir import params
 from lite.lower import arrays as a
 from lite.lower import maths as m
 from lite.lower.builder import Builder

@@ -2,8 +2,8 @@
 
 import math
 
-from lite.graph import DType, dtypes, params
-from lite.graph.model import MAX_RANK
+from lite.ir import DType, dtypes, params
+from lite.ir.graph import MAX_RANK
 from lite.lower import arrays as a
 from lite.lower import integers
 from lite.lower import maths as m

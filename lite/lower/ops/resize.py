@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lite.graph import params
+from lite.ir import params
 from lite.lower import arrays as a
 from lite.lower import maths as m
 from lite.lower import pixels, sampling

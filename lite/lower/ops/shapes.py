@@ -1,7 +1,7 @@
 """Operators that read shapes, or move elements by position alone."""
 
-from lite.graph import params
-from lite.graph.params import NO_AXIS
+from lite.ir import params
+from lite.ir.params import NO_AXIS
 from lite.lower import arrays as a
 from lite.lower import quantization as q
 from lite.lower.builder import Builder

@@ -1,7 +1,7 @@
 """Sorting along the last axis. MegEngine orders pairs of value and index, so among equal values
 a descending sort has the higher index first."""
 
-from lite.graph import params
+from lite.ir import params
 from lite.lower import arrays as a
 from lite.lower.builder import Builder
 from lite.lower.registry import lowers

@@ -1,0 +1,1 @@
+"""Compiles a graph to a program: graph passes, lowering, node passes."""

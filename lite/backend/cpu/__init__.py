@@ -1,0 +1,1 @@
+"""Passes for the CPU's kernels."""

@@ -1,0 +1,309 @@
+"""Keeps images in the blocked layout from one convolution to the next.
+
+ONNX Runtime does this too, but returns to planes around every transposed convolution, odd number
+of channels and uneven join. A convolution here waits for its result to be read, and until then
+takes in the scales, shifts, residual and activation that follow it.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lite.backend.cpu import blocks, epilogue, winograd
+from lite.backend.cpu.blocks import Convolution, Image
+from lite.backend.formulas import Reader
+from lite.backend.rewriter import Draft, Later, constants, operands, sliced
+from lite.ir import Operator
+from lite.ir.dtypes import Array
+from lite.lower import arrays as a
+from lite.lower.protos import Node
+from lite.lower.value import FLOAT, Size, Value
+
+_MOST_PARTS = 4
+# These leave the numbers in spare slots finite; the others need an image that has none.
+_TAME = {*epilogue.ACTIVATIONS, "Clip", "Sigmoid", "Gelu", "Erf", "Softplus", "Neg", "Abs"}
+_TAME |= {"Add", "Sub", "Mul", "Max", "Min"}
+_ELEMENTWISE = _TAME | {"Div", "Exp", "Log", "Pow", "Reciprocal", "Sqrt"}
+
+
+def _is_image(x: Value) -> bool:
+    return x.rank == 4 and x.dtype == FLOAT and isinstance(x.shape[1], int) and 0 not in x.shape
+
+
+class Blocking(Reader):
+    needs = ("Conv", "ConvTranspose")
+
+    def __init__(self, draft: Draft) -> None:
+        super().__init__(draft)
+        self._block = self.b.target.channel_block
+        self._images: dict[str, Callable[[], Image]] = {}  # of the values that are made blocked
+        self._entered: dict[str, Image] = {}  # of the planar ones that were needed blocked
+        self._waiting: dict[str, Convolution] = {}
+        self._timed_as: dict[str, Operator] = {}  # the operator of each waiting convolution
+
+    def visit(self, node: Node) -> None:
+        y, inputs = node.outputs[0], operands(node)
+        if node.op == "Transpose":
+            if inputs[0].name in self._images and node.attributes["perm"] == (0, 2, 3, 1):
+                self.replace(y, lambda: blocks.leave(self._image(inputs[0]), channels_last=True))
+        elif self._average(node, inputs[0]) or not _is_image(y):
+            return
+        elif node.op in ("Conv", "ConvTranspose"):
+            x, known = inputs[0], constants(inputs[1:])
+            if _is_image(x) and known is not None:
+                rule = self._convolution if node.op == "Conv" else self._transposed
+                rule(node, x, *known)
+        elif not any(x.name in self._images for x in inputs):
+            return
+        elif node.op == "Concat":
+            self._concat(node, inputs)
+        elif node.op in _ELEMENTWISE or node.op == "BatchNormalization":
+            if convolution := self._absorbed(node, inputs):
+                self._wait(y, *convolution)
+            elif node.op in _ELEMENTWISE:
+                self._elementwise(node, inputs)
+        elif inputs[0].name in self._images and node.op in _SPATIAL:
+            _SPATIAL[node.op](self, node, inputs[0])
+
+    def _define(self, y: Value, make: Callable[[], Image]) -> None:
+        image = self._images[y.name] = Later(self.b, make)
+        self.draft.measures[y.name] = lambda: image().parts[0]
+        self.replace(y, lambda: blocks.leave(image()))
+
+    def _wait(self, y: Value, convolution: Convolution, origin: Operator | None = None) -> None:
+        self.b.operator = self._timed_as[y.name] = origin or self.b.operator
+        self._waiting[y.name] = convolution
+        if "winograd" in self.b.settings.variants and winograd.pays(convolution):
+            self._define(y, lambda: winograd.compute(convolution))
+        else:
+            self._define(y, convolution.compute)
+
+    def _image(self, x: Value) -> Image:
+        if x.name in self._images:
+            return self._images[x.name]()
+        if x.name not in self._entered:
+            self._entered[x.name] = self._enter(x)
+        return self._entered[x.name]
+
+    def _enter(self, x: Value) -> Image:
+        reshape = self.source(x, "Reshape")
+        before = operands(reshape)[0] if reshape else x
+        # A Reshape may be there only to fail the run on an empty image.
+        if reshape and self._regroups(before, x) and self.is_filled(before):
+            return _regrouped(self._image(before), x)
+        turn, join = self.source(x, "Transpose"), self.source(x, "Concat")
+        if turn and turn.attributes["perm"] == (0, 3, 1, 2):
+            return blocks.enter([operands(turn)[0]], channels_last=True)
+        alone = join and join.attributes["axis"] == 1 and self.uses[x.name] == 1
+        return blocks.enter(operands(join) if join and alone else [x])
+
+    def _regroups(self, x: Value, y: Value) -> bool:
+        """Whether reshaping `x` to `y` keeps the planes, and whole blocks of them together."""
+        if not _is_image(x) or self.is_measured(y):
+            return False
+        if x.shape[:2] != y.shape[:2] and x.shape[2:] != y.shape[2:]:
+            return False
+        whole = int(x.shape[1]) % self._block == int(y.shape[1]) % self._block == 0
+        return whole and (x.name not in self._images or self._image(x).is_packed)
+
+    def _reshape(self, node: Node, x: Value) -> None:
+        (y,) = node.outputs
+        if x.shape == y.shape:  # a test for emptiness, which a blocked image has passed
+            self._define(y, lambda: self._image(x))
+        elif self._regroups(x, y):
+            self._define(y, lambda: _regrouped(self._image(x), y))
+
+    def _convolution(self, node: Node, x: Value, weight: Array, bias: Array | None = None) -> None:
+        (y,), geometry = node.outputs, dict(node.attributes)
+        groups, (outputs, inputs) = geometry.pop("group", 1), weight.shape[:2]
+        source: Image | Value
+        if groups == 1:
+            few = self._block * 5 // 8 if x.name in self._images else self._block - 1
+            source = x if inputs <= few else self._image(x)
+        elif (outputs, inputs) == (groups, 1) and self._fills_blocks(x):
+            source = self._image(x)
+        elif inputs % self._block == outputs // groups % self._block == 0:
+            source = self._image(x)
+            if not source.is_packed:
+                return
+        else:
+            return
+        self._wait(y, Convolution(source, weight, geometry, y.shape[2:], groups, bias=bias))
+
+    def _transposed(self, node: Node, x: Value, weight: Array, bias: Array | None = None) -> None:
+        settings = node.attributes
+        strides, pads = settings["strides"], settings.get("pads", (0,) * 4)
+        fits = all(size % step == 0 for size, step in zip(weight.shape[2:], strides, strict=True))
+        wide = self._fills_blocks(x) and self._fills_blocks(node.outputs[0])
+        if fits and wide and settings["group"] == 1 and set(settings["dilations"]) == {1}:
+            (y,), geometry = node.outputs, {"strides": strides, "pads": pads}
+            turned = Convolution(self._image(x), weight.swapaxes(0, 1), geometry, y.shape[2:])
+            self._wait(y, turned._replace(bias=bias, transposed=True))
+
+    def _concat(self, node: Node, inputs: list[Value]) -> None:
+        """The planar form stays the join of the planar parts."""
+        (y,) = node.outputs
+        if node.attributes["axis"] != 1 or not all(map(_is_image, inputs)):
+            return
+        slots = sum(blocks.rounded(int(x.shape[1]), self._block) for x in inputs)
+        # More slots cost their readers time. That is worth it only to avoid every reordering.
+        allowance = 4 / 3 if all(x.name in self._images for x in inputs) else 1
+        if slots > blocks.rounded(int(y.shape[1]), self._block) * allowance:
+            return
+        images = [self._image(x) for x in inputs]
+        starts = np.cumsum([0, *(image.width for image in images)])
+        joined = Image(
+            tuple(part for image in images for part in image.parts),
+            np.concatenate([image.slots + at for image, at in zip(images, starts, strict=False)]),
+        )
+        if len(joined.parts) > _MOST_PARTS:
+            joined = joined.holding(joined.whole())
+        self._images[y.name] = lambda: joined
+
+    def _absorbed(
+        self, node: Node, inputs: list[Value]
+    ) -> tuple[Convolution, Operator | None] | None:
+        """The node as part of a convolution, and the operator that this is timed as."""
+        for place, x in enumerate(inputs[:2]):
+            if x.name not in self._images or x.shape != node.outputs[0].shape:
+                continue
+            others = inputs[:place] + inputs[place + 1 :]
+            waiting = self._waiting.get(x.name) if self.uses[x.name] == 1 else None
+            waiting = None if waiting is None or waiting.activation else waiting
+            origin = self._timed_as[x.name] if waiting else None
+            if affine := epilogue.affine(node, place, others, int(x.shape[1])):
+                scale, shift = affine
+                if waiting and (scale is None or waiting.residual is None):
+                    return epilogue.rescaled(waiting, scale, shift), origin
+                if self._fills_blocks(x) and any(other.scalar is None for other in others):
+                    return epilogue.rescaled(blocks.identity(self._image(x)), scale, shift), None
+            elif waiting and (activation := epilogue.activation(node, others)):
+                return waiting._replace(activation=activation), origin
+            elif waiting and node.op == "Add" and not (waiting.residual or waiting.transposed):
+                (other,) = others
+                turned = self.source(other, "Transpose")  # it is copied anyway
+                if other.shape == x.shape and (self._is_at_hand(other) or turned):
+                    residual = self._image(other)
+                    if np.array_equal(residual.slots, waiting.slots):
+                        return waiting._replace(residual=residual), origin
+        return None
+
+    def _fills_blocks(self, x: Value) -> bool:
+        """Whether most of the work on its slots would be of use."""
+        return int(x.shape[1]) * 2 > self._block
+
+    def _is_at_hand(self, x: Value) -> bool:
+        return x.name in self._images or x.name in self._entered
+
+    def _elementwise(self, node: Node, inputs: list[Value]) -> None:
+        (y,), tensors = node.outputs, [x for x in inputs if x.scalar is None]
+        if not self._fills_blocks(y):
+            return
+        if not all(_is_image(x) and x.shape[1] == y.shape[1] for x in tensors):
+            return
+        gates = [x for x in tensors if x.shape[2:] == (1, 1) != y.shape[2:]]
+        if not all(self._is_at_hand(x) or x in gates for x in tensors):
+            return
+        images = {x.name: self._image(x) for x in tensors}
+        first, *others = images.values()
+        numbers = [x.scalar for x in inputs if x.scalar is not None]
+        tame = node.op in _TAME or (node.op == "Div" and bool(inputs[1].scalar))
+        if len(first.slots) < first.width and not (tame and all(map(math.isfinite, numbers))):
+            return
+        if not all(np.array_equal(first.slots, other.slots) for other in others):
+            return
+        values = [images[x.name].whole() if x.name in images else a.reshape(x, ()) for x in inputs]
+        if len({x.shape for x in tensors}) == 1:
+            shape = (y.shape[0], first.width, *y.shape[2:])
+            made = self.b.op(node.op, *values, shape=shape, **node.attributes)
+        else:
+            made = blocks.broadcast(node.op, *values)
+        self._define(y, lambda: first.holding(made))
+
+    def _average(self, node: Node, x: Value) -> bool:
+        """A mean over whole planes, which MegEngine takes axis by axis."""
+        y = node.outputs[0]
+        mean = self.mean(y) if node.op in ("ReduceMean", "Div") else None
+        if mean and mean.axes == {2} and (squeeze := self.source(x, "Reshape")):
+            inner = self.mean(operands(squeeze)[0])  # the first mean's axis was dropped
+            if inner and inner.axes in ({2}, {3}) and x.shape[:-1] == inner.x.shape[:2]:
+                mean = inner._replace(axes=frozenset({2, 3}))
+        if not (mean and mean.axes == {2, 3} and mean.x.name in self._images):
+            return False
+        image = self._image(mean.x)
+        shape = (mean.x.shape[0], image.width, 1, 1)
+        made = image.holding(blocks.kernel("GlobalAveragePool", image.whole(), shape=shape))
+        if y.rank == 4:
+            self._define(y, lambda: made)
+        else:
+            self.replace(y, lambda: a.squeeze(blocks.leave(made), 3))
+        return True
+
+    def _pool(self, node: Node, x: Value) -> None:
+        self._apply(node, x, node.op, **node.attributes)
+
+    def _resize(self, node: Node, x: Value) -> None:
+        settings = dict(node.attributes)
+        settings.pop("nearest_mode", None)  # the lowering's is the kernel's
+        settings.setdefault("coordinate_transformation_mode", "half_pixel")
+        scales = list(map(self._factor, x.shape[2:], node.outputs[0].shape[2:]))
+        if all(scales):
+            self._apply(node, x, "Upsample", scales=[1, 1, *scales], **settings)
+
+    def _factor(self, old: Size, new: Size) -> int:
+        """How many times `old` the size `new` is; 0 unless that is known and whole."""
+        if isinstance(old, int) and isinstance(new, int):
+            return 0 if new % old else new // old
+        product = self.source(new, "Mul") if isinstance(new, Value) else None
+        if product and operands(product)[0] == old:
+            return max(operands(product)[1].scalar or 0, 0)
+        return int(old == new)
+
+    def _apply(self, node: Node, x: Value, op: str, **attributes: Any) -> None:
+        (y,), image = node.outputs, self._image(x)
+        shape = (y.shape[0], image.width, *y.shape[2:])
+        made = blocks.kernel(op, image.whole(), shape=shape, **attributes)
+        self._define(y, lambda: image.holding(made))
+
+    def _gather(self, node: Node, x: Value) -> None:
+        axis, index = node.attributes["axis"], operands(node)[1]
+        if axis != 1 and index.rank == 1 and not self.b.guards(index.shape):
+            image = self._image(x)
+            made = blocks.closed(a.take(blocks.opened(image.whole()), axis, index))
+            self._define(node.outputs[0], lambda: image.holding(made))
+
+    def _slice(self, node: Node, x: Value) -> None:
+        bounds = sliced(node)
+        if bounds and bounds[0] == 1 and bounds[1].step == 1:
+            self._channels(node.outputs[0], x, bounds[1].indices(int(x.shape[1]))[0])
+
+    def _split(self, node: Node, x: Value) -> None:
+        if node.attributes["axis"] == 1 and all(map(_is_image, node.outputs)):
+            start = 0
+            for y in node.outputs:
+                self._channels(y, x, start)
+                start += int(y.shape[1])
+
+    def _channels(self, y: Value, x: Value, start: int) -> None:
+        """`y` is channels of `x`. Only whole blocks can be cut out."""
+        image, count = self._image(x), int(y.shape[1])
+        slots = image.slots[start : start + count]
+        if slots[0] % self._block == count % self._block == 0 and slots[-1] - slots[0] < count:
+            first = int(slots[0])
+            self._define(y, lambda: blocks.packed(a.window(image.whole(), 1, first, count), count))
+
+
+_SPATIAL: dict[str, Callable[[Blocking, Node, Value], None]] = {
+    **dict.fromkeys(("MaxPool", "AveragePool", "GlobalAveragePool"), Blocking._pool),
+    "Reshape": Blocking._reshape,
+    "Resize": Blocking._resize,
+    "Gather": Blocking._gather,
+    "Slice": Blocking._slice,
+    "Split": Blocking._split,
+}
+
+
+def _regrouped(image: Image, like: Value) -> Image:
+    return blocks.packed(a.reshape(image.whole(), like.shape), int(like.shape[1]))

@@ -1,0 +1,98 @@
+"""A model and how to run it, checked here and opened wherever it is sent."""
+
+import hashlib
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+from lite.batch.batching import Runner, require_batch_axis
+from lite.dump import ciphers
+from lite.dump.container import PACKED
+from lite.dump.flatbuffer import Buffer
+from lite.errors import InvalidInput
+from lite.execution.choices import KEYWORDS, settings_for
+from lite.inputs.feeds import Feed, Item, feed_from
+from lite.inputs.pictures import Pictures
+from lite.model import Model, Source, loaded
+from lite.network import Network
+from lite.tuning.record import Tuning, tuning_text
+
+
+def require_count(name: str, number: object) -> None:
+    if number is not None and (not isinstance(number, int) or number < 1):
+        raise InvalidInput(f"{name} must be a number from 1 up, not {number!r}")
+
+
+class WorkerSpec:
+    """Making one needs no device. It pickles with all that a worker needs, and names no file."""
+
+    def __init__(
+        self,
+        model: Model | Source,
+        batch_size: int | None,
+        pictures: Pictures | None,
+        options: Mapping[str, Any],
+    ) -> None:
+        require_count("batch_size", batch_size)
+        if not isinstance(model, Model):
+            model = Model(model, low_memory=bool(options.get("low_memory")))
+        self._ciphers = _Ciphers(model)  # before the model, which needs them to unpickle
+        self.model, self.inputs = model, model.inputs
+        self.batch_size, self.pictures = batch_size, pictures or Pictures()
+        bound = inspect.signature(Network).bind(model, **options)
+        bound.apply_defaults()
+        self.options = given = {k: v for k, v in bound.arguments.items() if k != "model"}
+        if not isinstance(given["tuning"], Tuning | None):
+            given["tuning"] = Tuning.load(given["tuning"])
+        keywords = {name: given[name] for name in KEYWORDS}
+        place = (given["tuning"], given["device"], given["threads"])
+        self.device = settings_for(model, *place, **keywords).device
+        if batch_size is not None:
+            require_batch_axis(model)
+
+    def open(self) -> Runner:
+        return Runner(Network(self.model, **self.options), self.batch_size)
+
+    def for_worker(self) -> tuple[int, int]:
+        """Fits the options to one worker of Ray, and gives the CPUs and GPUs that it takes."""
+        on_gpu = self.device.kind in ("cuda", "tensorrt")
+        if on_gpu and self.options["device"] is not None and self.device.number:
+            raise InvalidInput(f"Ray gives each worker its GPU: name the device {self.device.kind}")
+        if on_gpu:
+            self.options["device"] = self.device.kind  # a worker sees only its own
+        threads = self.options["threads"] = self.options["threads"] or 1
+        return threads, int(on_gpu)
+
+    def feed(self, item: Item, limit: int | None = None) -> Feed:
+        return feed_from(item, self.inputs, self.pictures, limit)
+
+    def identity(self) -> dict[str, Any]:
+        """All that the results depend on, as JSON."""
+        tuning, graph = self.options["tuning"], loaded(self.model).graph
+        return {
+            "model": loaded(self.model).sha256,
+            "input_shapes": {info.name: info.shape for info in self.inputs},
+            "shape_only": [output.name for output in graph.outputs if output.shape_only],
+            "device": self.device.kind,
+            "precision": self.options["precision"],
+            "assertions": bool(self.options["assertions"]),
+            "tuning": tuning and hashlib.sha256(tuning_text(tuning).encode()).hexdigest(),
+            "batch_size": self.batch_size,
+            **vars(self.pictures),
+        }
+
+
+class _Ciphers:
+    """The ciphers that one model names, with their keys. Unpickling registers them."""
+
+    def __init__(self, model: Model) -> None:
+        names, data = {loaded(model).reading[0]}, memoryview(loaded(model).data)
+        if data[: len(PACKED)] == PACKED:
+            header = Buffer(data[len(PACKED) :]).root().tables(0)[0].required(0, "its header")
+            names = {header.string(1), header.string(3)}
+        self._entries = {name: entry for name, entry in ciphers._ciphers.items() if name in names}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._entries = state["_entries"]
+        with ciphers._lock:
+            ciphers._ciphers.update(self._entries)

@@ -1,0 +1,1 @@
+"""Opens compiled programs on a device, and runs them."""

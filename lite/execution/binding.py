@@ -1,0 +1,131 @@
+"""A network's lasting input and output tensors, and how they are tied to a session."""
+
+import functools
+from collections.abc import Callable, Collection, Sequence
+
+from lite.errors import InvalidInput, no_such, quoted
+from lite.execution.engine import Engine, Shapes
+from lite.execution.feeds import wrong_dtype
+from lite.execution.ort import cuda
+from lite.execution.ort.providers import memory_of
+from lite.execution.ort.session import Session
+from lite.ir.dtypes import Array
+from lite.ir.program import Shape
+from lite.model import TensorInfo, described
+from lite.tensor import Gate, Tensor
+
+
+def lookup(role: str, tensors: dict[str, Tensor], name: str) -> Tensor:
+    if name not in tensors:
+        raise no_such(role, name, tensors)
+    return tensors[name]
+
+
+class Binding:
+    def __init__(
+        self,
+        engine: Engine,
+        inputs: Sequence[TensorInfo],
+        outputs: Sequence[TensorInfo],
+        on_device: Collection[str],
+    ) -> None:
+        self._engine, self._infos = engine, inputs
+        self.input_gate, self.output_gate = Gate(), Gate()
+        self.inputs = {i.name: self._tensor("input", i, i.name in on_device) for i in inputs}
+        self.outputs = {o.name: self._tensor("output", o, o.name in on_device) for o in outputs}
+        self.items: dict[str, list[Tensor]] = {}  # of the inputs that are given item by item
+        for item in engine.graph.inputs:
+            if item.default is not None and item.default.shape == item.shape:
+                self.inputs[item.name].copy_from(item.default)
+        self._tensors = [*self.inputs.values(), *self.outputs.values()]
+        self._bound: list[tuple[Tensor, Array | None]] = [(t, None) for t in self._tensors]
+        sides = (self._tensors[: len(inputs)], self._tensors[len(inputs) :])
+        self._indirect = functools.partial(_compute_and_copy, engine, *sides)
+        # Unless the outputs' sizes depend on values, one pass tells them for the passes after it.
+        self._follows_shapes = all(None not in info.shape for info in outputs)
+        self._learned: dict[Shapes, list[Shape]] = {}
+        self.compute: Callable[[], None] = self._indirect
+
+    def _tensor(self, role: str, info: TensorInfo, on_device: bool) -> Tensor:
+        device = memory_of(self._engine.settings.device)
+        shape = () if None in info.shape else [size or 0 for size in info.shape]
+        pinned = device.kind != "cpu" and not on_device
+        tensor = Tensor(shape, info.dtype, device=str(device), pinned=pinned)
+        tensor._label, tensor._required = f"{role} {quoted(info.name)}", info.dtype.name
+        tensor._gate = self.input_gate if role == "input" else self.output_gate
+        return tensor
+
+    def split(self, name: str) -> list[Tensor]:
+        whole = lookup("input", self.inputs, name)
+        if name not in self.items:
+            info = TensorInfo(name, (1, *whole.shape[1:]), whole.dtype)
+            count = whole.shape[0] if whole.shape else 0
+            self.items[name] = [self._tensor("input", info, whole._on_gpu) for _ in range(count)]
+        return self.items[name]
+
+    def gather(self) -> None:
+        for name, items in self.items.items():
+            if len({(item.shape, item.dtype) for item in items}) != 1:
+                shown = ", ".join(described(item.dtype, item.shape) for item in items)
+                raise InvalidInput(f"the items of input {quoted(name)} must be alike: {shown}")
+            self.inputs[name]._store(Tensor.concat(items, device="cpu").numpy())
+
+    def is_current(self) -> bool:
+        for tensor, data in self._bound:  # noqa: SIM110  (a generator costs a microsecond)
+            if tensor._data is not data:
+                return False
+        return True
+
+    def renew(self) -> bool:
+        """Tie the tensors' present memory to the session for their shapes.
+
+        Returns whether the shapes are known to suit the model, with no run.
+        """
+        arrays = [tensor._data for tensor in self.inputs.values()]
+        for info, tensor in zip(self._infos, self.inputs.values(), strict=True):
+            if tensor.dtype != info.dtype:
+                raise wrong_dtype(info, tensor._data)
+            if not tensor._shape:
+                raise InvalidInput(f"input {quoted(info.name)} has no shape")
+        given = tuple(array.shape for array in arrays)
+        session = self._engine.session(given)
+        ports, direct = session.program.outputs, None
+        shapes = self._learned.get(given) or [port.shape for port in ports]
+        if all(None not in shape for shape in shapes):
+            for port, shape, tensor in zip(ports, shapes, self.outputs.values(), strict=True):
+                tensor._resize(tuple(size or 0 for size in shape), port.dtype)
+            direct = session.bind(arrays, [tensor._owned() for tensor in self.outputs.values()])
+        elif self._follows_shapes:
+            direct = functools.partial(
+                _learn, self._indirect, given, self.outputs, self._learned, self._bound
+            )
+        self.compute = direct or self._indirect
+        self._bound[:] = [(tensor, tensor._data) for tensor in self._tensors]
+        return all(None not in port.shape for port in session.program.inputs)
+
+
+def _learn(
+    compute: Callable[[], None],
+    given: Shapes,
+    outputs: dict[str, Tensor],
+    learned: dict[Shapes, list[Shape]],
+    bound: list[tuple[Tensor, Array | None]],
+) -> None:
+    """Compute, and have the next pass bind outputs of the shapes that came out."""
+    compute()
+    learned.clear()
+    learned[given] = [tensor._shape for tensor in outputs.values()]
+    bound[0] = (bound[0][0], None)
+
+
+def _compute_and_copy(engine: Engine, inputs: list[Tensor], outputs: list[Tensor]) -> None:
+    results = None
+    if any(tensor._on_gpu for tensor in (*inputs, *outputs)):
+        results = engine.run_by([tensor._data for tensor in inputs], Session.run_on_gpu)
+    if results is None:
+        results = engine.run([tensor._values() for tensor in inputs])
+    for tensor, result in zip(outputs, results, strict=True):
+        stays = tensor._on_gpu and tensor._data.flags.c_contiguous
+        if isinstance(result, cuda.DeviceArray) and not stays:
+            result = cuda.download(engine.settings.device.number, result)
+        tensor._store(result)

@@ -1,0 +1,114 @@
+"""Which entry of a cache folder serves a model, and when it is stale.
+
+An entry's name stands for the model, the settings, the processor and the shapes. Its stamp also
+stands for the code that made it, so that after an upgrade a new entry takes the old one's place.
+"""
+
+import contextlib
+import functools
+import hashlib
+import os
+import platform
+import shutil
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from lite.dump.loaded import LoadedModel
+from lite.errors import Error, InvalidInput, quoted_path
+from lite.execution.caching import entries
+from lite.execution.ort.providers import PROVIDERS
+from lite.execution.ort.session import Session
+from lite.ir.program import OnnxStage, Program, Shape
+from lite.settings import Settings
+
+_SUFFIX = ".litecache"
+_MOST_SHAPES = 8  # entries for one model and its settings
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+@functools.cache
+def _processor() -> str:
+    """Blocked layouts and int8 kernels depend on it."""
+    lines = []
+    with contextlib.suppress(OSError), open("/proc/cpuinfo") as file:
+        for line in iter(file.readline, "\n"):
+            lines += [line] * line.startswith(("flags", "Features", "model", "CPU part"))
+            if not line:
+                break
+    # These come from the processor itself, and so are right under an emulator too.
+    features = getattr(np._core._multiarray_umath, "__cpu_features__", {})  # type: ignore[attr-defined]
+    return _digest(platform.machine(), lines or platform.processor(), features)
+
+
+@functools.cache
+def _code() -> str:
+    files = sorted(Path(__file__).parents[2].rglob("*.py")) or [Path(__file__)]
+    source = hashlib.sha256(b"".join(file.read_bytes() for file in files)).digest()
+    return _digest(source, onnxruntime.__version__, onnxruntime.get_build_info())
+
+
+def cache_for(model: LoadedModel, settings: Settings, folder: object) -> "Cache | None":
+    folder = os.environ.get("LITE_CACHE_DIR") if folder is None else folder
+    if not isinstance(folder, str | os.PathLike | None):
+        raise InvalidInput(f"cache_dir is a path, not a {type(folder).__name__}")
+    if not folder or model.file.encrypted:  # its weights would lie on the disk in the clear
+        return None
+    if settings.print_after or settings.verify_passes:  # they ask for the passes to run
+        return None
+    return Cache(model, settings, Path(folder).absolute())
+
+
+class Cache:
+    def __init__(self, model: LoadedModel, settings: Settings, folder: Path) -> None:
+        self._settings, self._folder = settings, folder
+        self._source = np.frombuffer(model.data, np.uint8)
+        unasked = [output.shape_only for output in model.graph.outputs]
+        self._key = _digest(
+            model.sha256, model.reading, unasked, settings.cache_key(), _processor()
+        )
+
+    def session(self, shapes: tuple[Shape, ...], compile: Callable[[], Program]) -> Session:
+        path = self._folder / f"{self._key}-{_digest(shapes)[:16]}{_SUFFIX}"
+        stamp, settings = _digest(path.name, _code()), self._settings
+        engines = path.with_suffix(".engines")
+        if PROVIDERS[settings.device.kind].keeps_engines:
+            # TensorRT names an engine by its graph alone, and would mix up other weights.
+            settings = replace(settings, engine_folder=str(engines))
+        if program := entries.read(path, stamp, self._source, settings.low_memory):
+            with contextlib.suppress(Error):
+                return Session(program, settings)
+        shutil.rmtree(engines, ignore_errors=True)
+        program = compile()
+        if len(program.stages) != 1 or not isinstance(program.stages[0], OnnxStage):
+            return Session(program, self._settings)
+        try:
+            program = self._store(path, stamp, program)
+        except Exception as error:  # ONNX Runtime's own have no common base
+            session = Session(program, self._settings)  # a fault of the model's is told by this
+            reason = getattr(error, "strerror", None) or "it could not be written"
+            warnings.warn(f"{quoted_path(self._folder)} keeps no cache: {reason}", stacklevel=1)
+            return session
+        return Session(program, settings)
+
+    def _store(self, path: Path, stamp: str, program: Program) -> Program:
+        from lite.execution.caching.optimising import optimised
+
+        self._folder.mkdir(parents=True, exist_ok=True)
+        (stage,) = program.stages
+        if self._settings.device.kind == "cpu" and isinstance(stage, OnnxStage):
+            program = program._replace(stages=(optimised(stage, self._settings, self._folder),))
+        entries.write(path, stamp, program, self._source)
+        with contextlib.suppress(OSError):  # another process may be at it too
+            alike = sorted(self._folder.glob(f"{self._key}-*{_SUFFIX}"), key=os.path.getmtime)
+            for old in alike[1 : 1 - _MOST_SHAPES]:  # the first is for the dumped shapes
+                old.unlink()
+                shutil.rmtree(old.with_suffix(".engines"), ignore_errors=True)
+        return program

@@ -1,0 +1,145 @@
+"""Picks the program for each run's input shapes, and keeps its session.
+
+The first program has fixed sizes. When an axis changes, one program with that axis unknown takes
+its place. A model that cannot do without its sizes keeps a few fixed programs instead.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypeVar
+
+from lite.errors import InvalidInput, RunFailed, ShapeError, UnsupportedModel, quoted
+from lite.execution.hardware import target_for
+from lite.execution.ort.locks import Lock
+from lite.execution.ort.session import Session
+from lite.ir import Graph
+from lite.ir.dtypes import Array
+from lite.ir.graph import MAX_RANK
+from lite.ir.program import Program, Shape
+from lite.model import described
+from lite.settings import Settings
+
+# The passes, the lowering and `onnx` are imported on first use: a cached program needs none.
+if TYPE_CHECKING:
+    from lite.backend.compiler import Compiled, Compiler
+    from lite.execution.caching.folder import Cache
+
+Shapes = tuple[Shape, ...]
+Result = TypeVar("Result")
+
+_MOST_SESSIONS = 4  # each holds its own threads and repacked weights
+
+
+class Engine:
+    def __init__(self, graph: Graph, settings: Settings, cache: "Cache | None" = None) -> None:
+        self.graph, self.settings, self._cache = graph, settings, cache
+        self._compiler: Compiler | None = None
+        self._lock = Lock()
+        self._sessions: dict[Shapes, Session] = {}  # the most recently used last
+        self._most_sessions = _MOST_SESSIONS if settings.memory_limit is None else 1
+        self._latest: tuple[Shapes | None, Session | None] = (None, None)
+        self._needs_sizes = settings.cuda_graph
+
+    def open(self) -> Session:
+        """Open the session for the dumped shapes. It gives way if the first run has others."""
+        shapes = tuple(item.shape for item in self.graph.inputs)
+        self._sessions[shapes] = self._open(shapes)
+        self.provider = self._sessions[shapes].provider
+        return self._sessions[shapes]
+
+    def compile(self, shapes: Shapes | None = None) -> "Compiled":
+        if self._compiler is None:
+            from lite.backend.compiler import Compiler
+
+            target = target_for(self.graph, self.settings)
+            self._compiler = Compiler(self.graph, self.settings, target)
+        return self._compiler.compile(shapes)
+
+    def _open(self, shapes: Shapes, compiled: "Compiled | None" = None) -> Session:
+        def program() -> Program:
+            return (compiled or self.compile(shapes)).program()
+
+        if self._cache is None:
+            return Session(program(), self.settings)
+        return self._cache.session(shapes, program)
+
+    def cpu_nodes(self) -> list[str]:
+        settings = replace(self.settings, record_placement=True, cuda_graph=False)
+        return Session(self.compile().program(), settings).cpu_nodes()
+
+    def session(self, shapes: Shapes) -> Session:
+        latest, session = self._latest
+        if shapes == latest and session is not None:
+            return session
+        with self._lock:
+            key = next((key for key in self._sessions if _covers(key, shapes)), None)
+            key, session = self._new(shapes) if key is None else (key, self._sessions.pop(key))
+            self._sessions[key] = session
+            if len(self._sessions) > self._most_sessions:
+                del self._sessions[next(iter(self._sessions))]
+            self._latest = (shapes, session)
+        return session
+
+    def _new(self, shapes: Shapes) -> tuple[Shapes, Session]:
+        from lite.lower import SizesNeeded
+
+        key, compiled = shapes, self.compile_checked(shapes)
+        ranks = list(map(len, shapes))
+        alike = (key for key in self._sessions if list(map(len, key)) == ranks)
+        old = next((key for key in alike if not _has_empty(key + shapes)), None)
+        if self._latest[0] is None:
+            self._sessions.clear()
+        elif old is not None and not self._needs_sizes:
+            wide = tuple(
+                tuple(size if size == other else None for size, other in zip(*pair, strict=True))
+                for pair in zip(old, shapes, strict=True)
+            )
+            try:
+                key, compiled = wide, self.compile(wide)
+                del self._sessions[old]
+            except (SizesNeeded, ShapeError):
+                self._needs_sizes = True
+        return key, self._open(key, compiled)
+
+    def compile_checked(self, shapes: Shapes) -> "Compiled":
+        """Lower for a caller's shapes, and blame them if that fails."""
+        for item, shape in zip(self.graph.inputs, shapes, strict=True):
+            if len(shape) > MAX_RANK:
+                raise InvalidInput(f"input {quoted(item.name)} has more than {MAX_RANK} axes")
+        try:
+            return self.compile(shapes)
+        except (ShapeError, UnsupportedModel) as error:
+            changed = [
+                f"input {quoted(item.name)}: expected a shape like "
+                f"{described(item.dtype.numpy, item.shape)}, "
+                f"got {described(item.dtype.numpy, shape)}"
+                for item, shape in zip(self.graph.inputs, shapes, strict=True)
+                if shape != item.shape
+            ]
+            raise InvalidInput(f"{'; '.join(changed)} ({' '.join(str(error).split())})") from None
+
+    def run(self, arrays: Sequence[Array]) -> list[Array]:
+        return self.run_by(arrays, Session.run)
+
+    def run_by(
+        self, arrays: Sequence[Array], method: Callable[[Session, Sequence[Array]], Result]
+    ) -> Result:
+        shapes = tuple([array.shape for array in arrays])
+        try:
+            return method(self.session(shapes), arrays)
+        except RunFailed:
+            self.compile_checked(shapes)  # with all sizes known, a wrong shape shows better
+            raise
+
+
+def _has_empty(shapes: Shapes) -> bool:
+    return any(0 in shape for shape in shapes)
+
+
+def _covers(key: Shapes, shapes: Shapes) -> bool:
+    if _has_empty(shapes):  # several kernels crash on these, so the lowering must see them
+        return key == shapes
+    return all(
+        len(known) == len(shape) and all(k in (None, n) for k, n in zip(known, shape, strict=True))
+        for known, shape in zip(key, shapes, strict=True)
+    )

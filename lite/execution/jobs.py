@@ -1,0 +1,60 @@
+"""One forward pass that may run in the background."""
+
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from lite.errors import RunFailed
+from lite.execution.ort import interrupts
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+
+class Job:
+    """Whichever thread first asks for the result computes it.
+
+    A caller who waits at once therefore runs the pass on its own thread, with its warm caches.
+    """
+
+    def __init__(self, compute: Callable[[], None]) -> None:
+        self._compute: Callable[[], None] | None = compute
+        self._lock = threading.Lock()
+        self._thread = 0  # the one that computes it
+        self.error: BaseException | None = None
+        self.callbacks: Future[None] | None = None  # where a worker thread calls them
+
+    def complete(self) -> None:
+        """Ctrl-C ends the pass, on whichever thread it is: an exit would wait for it."""
+        try:
+            with self._lock:
+                if self._compute is not None:
+                    self._thread = threading.get_ident()
+                    try:
+                        self._compute()
+                    except Exception as error:
+                        self.error = self.error or error
+                    except KeyboardInterrupt:
+                        self._interrupt()  # before a waiting worker can start it again
+                        raise
+                    self._compute = None
+        except KeyboardInterrupt:
+            self._interrupt()
+            raise
+
+    def _interrupt(self) -> None:
+        if self._compute is not None:
+            self._compute, self.error = None, RunFailed("the run was interrupted; run it again")
+            interrupts.stop(self._thread)
+
+    def result(self) -> None:
+        self.complete()
+        if self.error is not None:
+            raise self.error
+
+    def after_fork(self) -> None:
+        """The thread that was to compute it, or to call back, is not in the child."""
+        if self._lock.locked():
+            self._compute = None
+            self.error = RunFailed("the process was forked during this run; run it again")
+        self._lock, self.callbacks = threading.Lock(), None

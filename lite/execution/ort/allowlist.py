@@ -1,0 +1,90 @@
+"""Keeps on the CPU the nodes that a provider would take, and get wrong.
+
+Not for CUDA's provider, which crashes on many graphs whose nodes are placed this way.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from numpy.typing import NDArray
+
+from lite.ir.program import OnnxStage
+
+MARK = "@cpu"  # in the name of such a node
+
+# WGSL allows coarse logarithms, powers and trigonometry, and the plugin miscomputes broadcast
+# logic, instance normalisation and more. So here, only what has been seen to be right is trusted.
+_SOUND_ON_WEBGPU = frozenset(
+    "Abs Add ArgMax ArgMin AveragePool BatchNormalization Cast Ceil Clip Concat Conv ConvTranspose "
+    "CumSum DepthToSpace Div Einsum Equal Erf Exp Expand Flatten Floor Gather GatherElements Gelu "
+    "Gemm GlobalAveragePool GlobalMaxPool Greater GreaterOrEqual HardSigmoid HardSwish Identity "
+    "LSTM LayerNormalization LeakyRelu Less LessOrEqual MatMul Max MaxPool Min Mul Neg Not PRelu "
+    "Pad Range Reciprocal ReduceL2 ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum Relu "
+    "Reshape Resize Shape Sigmoid Slice Softmax Softplus Split Sqrt Squeeze Sub Tanh Tile "
+    "Transpose Unsqueeze Where".split()
+)
+_KEEP_ERRORS = "Add Expand Gather Mul Reshape Slice Squeeze Sub Unsqueeze".split()
+_WIDE = (1, 6, 7, 9, 10)  # ONNX's float32, int32, int64, bool and float16
+
+
+class Facts:
+    """About the values of a stage."""
+
+    def __init__(self, stage: OnnxStage) -> None:
+        import onnx
+
+        self.model, self._weights = onnx.shape_inference.infer_shapes(stage.model), stage.weights
+        graph = self.model.graph
+        self._constants = {tensor.name: tensor for tensor in graph.initializer}
+        values = (*graph.input, *graph.value_info, *graph.output)
+        self._types = {value.name: value.type.tensor_type for value in values}
+        self.truncated: set[str] = set()  # an error in their last bit can move a whole number
+        for node in reversed(graph.node):
+            passes = node.op_type in _KEEP_ERRORS and node.output[0] in self.truncated
+            if passes or node.op_type in ("Floor", "Ceil"):
+                self.truncated.update(node.input)
+
+    def constant(self, name: str) -> NDArray[Any] | None:
+        from onnx import numpy_helper
+
+        if name in self._weights or name not in self._constants:
+            return self._weights.get(name)
+        return numpy_helper.to_array(self._constants[name])
+
+    def types(self, node: Any) -> list[Any]:
+        return [self._types[name] for name in (*node.input, *node.output) if name in self._types]
+
+
+Rule = Callable[[Any, Facts], bool]
+
+
+def _attributes(node: Any) -> dict[str, Any]:
+    return {item.name: item.ints or [item.i] for item in node.attribute}
+
+
+def on_webgpu(node: Any, facts: Facts) -> bool:
+    op, lists = node.op_type, _attributes(node)
+    if any(kind.elem_type not in _WIDE for kind in facts.types(node)):
+        return False
+    if op == "Slice" and len(node.input) > 4:
+        steps = facts.constant(node.input[4])
+        return steps is not None and bool((steps > 0).all())
+    if op in ("Conv", "ConvTranspose") and len(lists.get("strides", ())) > 2:
+        return False
+    if op == "ConvTranspose":
+        return {*lists.get("group", ()), *lists.get("dilations", ())} <= {1}
+    if op == "Div":  # a shader's is not correctly rounded
+        return node.output[0] not in facts.truncated
+    if op == "Split":
+        return len(node.output) < 8  # a shader is sure of eight buffers
+    return op in _SOUND_ON_WEBGPU
+
+
+def marked(stage: OnnxStage, allows: Rule) -> bytes | None:
+    """The graph with a MARK on each node that must stay on the CPU; None if there is none."""
+    facts = Facts(stage)
+    nodes = [node for node in facts.model.graph.node if not allows(node, facts)]
+    for node in nodes:
+        node.name += MARK
+    del facts.model.graph.value_info[:]
+    return facts.model.SerializeToString() if nodes else None

@@ -1,0 +1,101 @@
+"""Runs one of ONNX Runtime's sessions on memory that is given by its address."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lite.execution.ort import cuda
+from lite.execution.ort.cuda import DeviceArray
+from lite.execution.ort.providers import PROVIDERS
+from lite.execution.ort.recording import gate
+from lite.ir.program import Port
+from lite.settings import Settings
+
+Array = NDArray[Any]
+
+
+def can_bind(inputs: Sequence[Array], outputs: Sequence[Array]) -> bool:
+    plain = (a.flags.c_contiguous and a.flags.aligned and a.size for a in (*inputs, *outputs))
+    return all(plain) and not _overlap(inputs, outputs)
+
+
+def _overlap(inputs: Sequence[Array], outputs: Sequence[Array]) -> bool:
+    """Whether an output shares memory with anything else."""
+    bounds = np.lib.array_utils.byte_bounds
+    spans = sorted([(*bounds(a), False) for a in inputs] + [(*bounds(a), True) for a in outputs])
+    end = written_end = 0
+    for low, high, written in spans:
+        if low < (end if written else written_end):
+            return True
+        end, written_end = max(end, high), max(written_end, high * written)
+    return False
+
+
+def _place(settings: Settings, name: str, array: Array) -> tuple[Any, ...]:
+    device = ("cuda", settings.device.number) if isinstance(array, DeviceArray) else ("cpu", 0)
+    return name, *device, array.dtype.type, array.shape, array.ctypes.data
+
+
+def _starter(session: Any, binding: Any) -> Callable[[Any], None]:
+    """ONNX Runtime's Python wrapper checks for WebGPU on each run, which is a tenth of a tiny
+    model's time. Go past it, for as long as its insides have these names."""
+    try:
+        return functools.partial(session._sess.run_with_iobinding, binding._iobinding)
+    except AttributeError:
+        return functools.partial(session.run_with_iobinding, binding)
+
+
+def await_producers(settings: Settings, inputs: Sequence[Array]) -> None:
+    """Other libraries write GPU memory on the default stream, which ONNX Runtime's ignores."""
+    if settings.stream is None and any(isinstance(array, DeviceArray) for array in inputs):
+        cuda.finish(settings.device.number, None)
+
+
+def bind(
+    session: Any, settings: Settings, inputs: Mapping[str, Array], outputs: Mapping[str, Array]
+) -> Callable[[Any], None]:
+    """A function of RunOptions that runs from these arrays straight into those. The caller keeps
+    them alive."""
+    binding = session.io_binding()
+    sources = [_place(settings, *pair) for pair in inputs.items()]
+    for source in sources:
+        binding.bind_input(*source)
+    for pair in outputs.items():
+        binding.bind_output(*_place(settings, *pair))
+    start, arrays = _starter(session, binding), list(inputs.values())
+    if not PROVIDERS[settings.device.kind].on_gpu or settings.cuda_graph:
+        return start
+
+    def copy_and_start(run_options: Any) -> None:
+        with gate:
+            await_producers(settings, arrays)
+            for source in sources:  # binding is what copies an input to where its readers run
+                binding.bind_input(*source)
+            start(run_options)
+
+    return copy_and_start
+
+
+def run_on_gpu(
+    session: Any, settings: Settings, inputs: Mapping[str, Array], outputs: Sequence[Port]
+) -> list[Array]:
+    """New outputs of any shapes, which stay in GPU memory."""
+    binding = session.io_binding()
+    await_producers(settings, list(inputs.values()))
+    for pair in inputs.items():
+        binding.bind_input(*_place(settings, *pair))
+    for port in outputs:
+        binding.bind_output(port.name, "cuda", settings.device.number)
+    session.run_with_iobinding(binding)
+
+    def described(port: Port, value: Any) -> Array:
+        size = value.tensor_size_in_bytes()
+        if size == 0:
+            return np.empty(value.shape(), port.dtype)
+        memory = cuda.at_address(value.data_ptr(), size, (value, binding, session))
+        return memory.view(port.dtype).reshape(value.shape()).view(DeviceArray)
+
+    return list(map(described, outputs, binding.get_outputs()))

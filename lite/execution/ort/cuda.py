@@ -1,0 +1,191 @@
+"""GPU and page-locked memory, through the CUDA driver.
+
+GPU memory is described by a numpy array that must never be read or written: numpy does the
+arithmetic of shapes and strides, and the driver moves the bytes.
+"""
+
+import contextlib
+import ctypes
+import functools
+import os
+import sys
+import types
+import weakref
+from collections.abc import Iterable, Iterator
+from ctypes import byref, c_int, c_size_t, c_void_p
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lite.errors import DeviceUnavailable, OutOfMemory, RunFailed
+from lite.execution.ort.recording import gate
+
+DLPACK_CPU, DLPACK_CUDA = 1, 2
+_OUT_OF_MEMORY = 2
+
+
+class DeviceArray(np.ndarray[Any, Any]):
+    def __repr__(self) -> str:
+        return f"<{self.dtype}{list(self.shape)} in GPU memory>"
+
+    __str__ = __repr__
+
+
+def at_address(address: int, size: int, owner: object = None) -> NDArray[np.uint8]:
+    """The bytes at an address. They and their views keep `owner` alive."""
+    interface = {"data": (address, False), "shape": (size,), "typestr": "|u1"}
+    region = types.SimpleNamespace(__array_interface__=interface, owner=owner)
+    return np.asarray(region) if size else np.empty(0, np.uint8)
+
+
+@functools.cache
+def _driver() -> ctypes.CDLL | None:
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return None
+    return driver if driver.cuInit(0) == 0 else None
+
+
+def _call(function: str, *arguments: Any) -> None:
+    if status := getattr(_driver(), function)(*arguments):
+        if status == _OUT_OF_MEMORY:
+            raise OutOfMemory("the GPU has no more memory")
+        raise RunFailed(f"the CUDA driver's {function} failed with status {status}")
+
+
+def device_count() -> int:
+    count = c_int()
+    if _driver() is not None:
+        _call("cuDeviceGetCount", byref(count))
+    return count.value
+
+
+def require(number: int) -> None:
+    if _driver() is None:
+        raise DeviceUnavailable(f"cuda:{number} needs an NVIDIA GPU and its driver, and finds none")
+    if number >= device_count():
+        raise DeviceUnavailable(f"there is no cuda:{number} among {device_count()} GPUs")
+
+
+@functools.cache
+def _context(number: int) -> c_void_p:
+    """The context that ONNX Runtime and other libraries use too."""
+    require(number)
+    device, context = c_int(), c_void_p()
+    _call("cuDeviceGet", byref(device), number)
+    _call("cuDevicePrimaryCtxRetain", byref(context), device)
+    return context
+
+
+@contextlib.contextmanager
+def _current(number: int) -> Iterator[None]:
+    with gate:
+        _call("cuCtxPushCurrent_v2", _context(number))
+        try:
+            yield
+        finally:
+            _call("cuCtxPopCurrent_v2", byref(c_void_p()))
+
+
+def _free(number: int, function: str, address: c_void_p, process: int) -> None:
+    if os.getpid() == process:
+        with _current(number):
+            _call(function, address)
+
+
+class _Allocation:
+    pass
+
+
+def allocate(number: int, size: int, pinned: bool) -> NDArray[np.uint8]:
+    """Zeroed bytes on the GPU, or page-locked ones on the host."""
+    address, owner, length = c_void_p(), _Allocation(), c_size_t(max(size, 1))
+    with _current(number):
+        if pinned:
+            _call("cuMemHostAlloc", byref(address), length, 1)  # usable from every context
+            ctypes.memset(address, 0, size)
+        else:
+            _call("cuMemAlloc_v2", byref(address), length)
+            _call("cuMemsetD8_v2", address, 0, length)
+            _call("cuStreamSynchronize", None)
+    release = "cuMemFreeHost" if pinned else "cuMemFree_v2"
+    weakref.finalize(owner, _free, number, release, address, os.getpid()).atexit = False
+    memory = at_address(address.value or 0, size, owner)
+    return memory if pinned else memory.view(DeviceArray)
+
+
+class Stream:
+    """A new stream that does not wait for the default one."""
+
+    def __init__(self, number: int) -> None:
+        handle = c_void_p()
+        with _current(number):
+            _call("cuStreamCreate", byref(handle), 1)
+        self.handle = handle.value or 0
+        release = weakref.finalize(self, _free, number, "cuStreamDestroy_v2", handle, os.getpid())
+        release.atexit = False
+
+
+def finish(number: int, stream: int | None) -> None:
+    """Wait for a stream; None is the default one."""
+    with _current(number):
+        _call("cuStreamSynchronize", c_void_p(stream))
+
+
+def copy_on(number: int, stream: int, pairs: Iterable[tuple[NDArray[Any], NDArray[Any]]]) -> None:
+    """Queue a copy to each contiguous target from its source."""
+    with _current(number):
+        for target, source in pairs:
+            addresses = c_void_p(target.ctypes.data), c_void_p(source.ctypes.data)
+            _call("cuMemcpyAsync", *addresses, c_size_t(target.nbytes), c_void_p(stream))
+
+
+def _copy(number: int, target: int, source: int, size: int) -> None:
+    with _current(number):
+        _call("cuMemcpy", c_void_p(target), c_void_p(source), c_size_t(size))
+        _call("cuStreamSynchronize", None)
+
+
+def _mirror(number: int, array: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.uint8], int]:
+    """A host copy of all the bytes that `array` spans: viewed alike, raw, and their address."""
+    low, high = np.lib.array_utils.byte_bounds(array)
+    raw = np.empty(high - low, np.uint8)
+    _copy(number, raw.ctypes.data, low, raw.size)
+    view = np.ndarray(array.shape, array.dtype, raw, array.ctypes.data - low, array.strides)
+    return view, raw, low
+
+
+def download(number: int, array: NDArray[Any]) -> NDArray[Any]:
+    if array.size == 0:
+        return np.empty(array.shape, array.dtype)
+    return np.ascontiguousarray(_mirror(number, array)[0])
+
+
+def upload(number: int, target: NDArray[Any], source: NDArray[Any]) -> None:
+    """`source` has the target's shape and type. If it is on a GPU, both are contiguous."""
+    if target.size and target.flags.c_contiguous:
+        source = source if source.flags.c_contiguous else source.copy()
+        _copy(number, target.ctypes.data, source.ctypes.data, target.nbytes)
+    elif target.size:
+        view, raw, address = _mirror(number, target)
+        view[...] = source
+        _copy(number, address, raw.ctypes.data, raw.size)
+
+
+def relabelled(capsule: Any, kind: int, number: int) -> Any:
+    """Change the device in an unversioned DLPack capsule. It follows the data pointer."""
+    pointer = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, ctypes.c_char_p)
+    tensor = pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+    (ctypes.c_int32 * 2).from_address(tensor + ctypes.sizeof(c_void_p))[:] = [kind, number]
+    return capsule
+
+
+def from_dlpack(source: Any) -> NDArray[Any]:
+    """Describe another library's GPU array."""
+    capsule = relabelled(source.__dlpack__(), DLPACK_CPU, 0)
+    host = np.from_dlpack(types.SimpleNamespace(__dlpack__=lambda **_: capsule))
+    low, high = np.lib.array_utils.byte_bounds(host)
+    memory = at_address(low, high - low, host)  # numpy holds such an import read-only
+    return DeviceArray(host.shape, host.dtype, memory, host.ctypes.data - low, host.strides)

@@ -1,0 +1,181 @@
+"""Gets threads out of ONNX Runtime: on Ctrl-C, for a fork, and when the interpreter exits.
+
+Python handles a signal only once ONNX Runtime has returned. So during a run that may be long, a
+thread listens for it, and tells ONNX Runtime to stop before its next kernel.
+"""
+
+import _thread
+import atexit
+import contextlib
+import math
+import os
+import signal
+import sys
+import threading
+import time
+import traceback
+import weakref
+from collections.abc import Callable, Iterator
+from types import BuiltinFunctionType, FrameType
+from typing import Any, TypeVar
+
+import onnxruntime
+
+from lite.execution.ort import forks
+
+_Result = TypeVar("_Result")
+
+_PROMPT = 0.25  # seconds; a shorter run ends soon enough by itself
+_EXIT_WAIT, _FORK_WAIT = 10, 1  # seconds, for a kernel and for a run
+_watchdogs: "weakref.WeakValueDictionary[int, RunWatchdog]" = weakref.WeakValueDictionary()
+_running: dict[int, Any] = {}  # the RunOptions of watched runs, by thread
+_listening = _has_run = False
+_blockers: set[int] = set()  # threads that keep all others out of ONNX Runtime
+
+
+class RunWatchdog:
+    """Which of a session's runs may be long. The others skip `watch`, and so pay nothing."""
+
+    def __init__(self) -> None:
+        self.quick_up_to = -1.0  # bytes of input
+        self.unwatched = onnxruntime.RunOptions()  # passing None costs half a microsecond
+        _watchdogs[id(self)] = self
+        _give_way()
+
+    def watch(self, size: float, run: Callable[[Any], _Result]) -> _Result:
+        """Call `run` with the RunOptions for inputs of `size` bytes."""
+        _running[threading.get_ident()] = options = onnxruntime.RunOptions()
+        try:
+            _give_way()
+            with _stopped_by_ctrl_c(options):
+                start = time.perf_counter()
+                result = run(options)
+                spare = _PROMPT / max(time.perf_counter() - start, 1e-6)
+            limit = size * math.sqrt(spare)  # attention's time grows with the square of the size
+            if spare > 1 and not _blockers:
+                self.quick_up_to = limit
+            return result
+        except KeyboardInterrupt as interrupt:
+            raise interrupt from None  # ONNX Runtime's word that it has stopped is no news
+        finally:
+            _running.pop(threading.get_ident(), None)
+            _give_way()
+
+
+def stop(thread: int) -> None:
+    """Make that thread's run fail soon, if it is a long one."""
+    if (options := _running.get(thread)) is not None:
+        options.terminate = True
+
+
+@contextlib.contextmanager
+def _stopped_by_ctrl_c(options: Any) -> Iterator[None]:
+    with contextlib.ExitStack() as undo:
+        if (
+            os.name == "posix"
+            and isinstance(_thread.start_new_thread, BuiltinFunctionType)  # not gevent's
+            and threading.current_thread() is threading.main_thread()
+            and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        ):
+            with contextlib.suppress(OSError, RuntimeError, ValueError):  # no pipe or thread left
+                _listen(options, undo)
+        yield
+
+
+def _listen(options: Any, undo: contextlib.ExitStack) -> None:
+    global _listening
+
+    def listener() -> None:
+        while number := sum(os.read(reading, 1)):
+            if number == signal.SIGINT:
+                options.terminate = True
+
+    reading, writing = os.pipe()
+    undo.callback(os.close, reading)
+    undo.callback(os.close, writing)
+    os.set_blocking(writing, False)
+    thread = threading.Thread(target=listener, name="lite-signals", daemon=True)
+    thread.start()
+    undo.callback(thread.join)
+    undo.callback(os.write, writing, b"\0")
+    undo.callback(_stop_listening)
+    _listening = True
+    if (earlier := signal.set_wakeup_fd(writing)) != -1:  # an event loop needs it more
+        _listening = False
+        signal.set_wakeup_fd(earlier)
+
+
+def _stop_listening() -> None:
+    global _listening
+    if _listening:
+        signal.set_wakeup_fd(-1)
+        _listening = False
+
+
+def _give_way() -> None:
+    global _has_run
+    while _blockers and threading.get_ident() not in _blockers:
+        time.sleep(0.001)
+    _has_run = True
+
+
+def _is_in_runtime(top: FrameType) -> bool:
+    packages = (frame.f_globals.get("__package__") for frame, _ in traceback.walk_stack(top))
+    return top.f_code not in (_give_way.__code__, _hold_others.__code__) and __package__ in packages
+
+
+def _hold_others(seconds: float, stop_them: bool) -> None:
+    """Wait until no other thread is in this package, and let none in again."""
+    _blockers.add(threading.get_ident())
+    deadline = time.monotonic() + seconds
+    while True:
+        for reference in _watchdogs.valuerefs():  # a copy that other threads cannot disturb
+            if (watchdog := reference()) is not None:
+                watchdog.quick_up_to = -1
+        tops = sys._current_frames()
+        busy = [thread for thread in tops.keys() - _blockers if _is_in_runtime(tops[thread])]
+        if not busy or time.monotonic() > deadline:
+            return
+        for thread in busy if stop_them else ():
+            stop(thread)
+        time.sleep(0.001)
+
+
+class _Exit:
+    """Python ends a daemon thread where it next takes the GIL. Inside ONNX Runtime that aborts the
+    process, so such threads are brought out first.
+
+    atexit frees its handlers once it has called them all. Until then, one may need those threads.
+    """
+
+    is_due = False
+
+    def __call__(self) -> None:
+        self.is_due = True
+
+    def __del__(self) -> None:
+        if self.is_due:
+            _hold_others(_EXIT_WAIT, stop_them=True)
+
+
+def _before_fork() -> None:
+    """A child would wait forever for a lock that another thread held inside ONNX Runtime."""
+    global _has_run
+    _hold_others(_FORK_WAIT, stop_them=False)
+    if _has_run:  # since the last fork; other libraries' threads must not delay each of many
+        forks.await_idle_pools(_FORK_WAIT)
+        _has_run = False
+
+
+def _in_child() -> None:
+    _blockers.clear()
+    _stop_listening()
+
+
+atexit.register(_Exit())
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork,
+        after_in_parent=lambda: _blockers.discard(threading.get_ident()),
+        after_in_child=_in_child,
+    )

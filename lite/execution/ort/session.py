@@ -1,0 +1,248 @@
+"""A program, opened and ready to run. Any number of threads may run it at once."""
+
+import contextlib
+import ctypes
+import functools
+import json
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lite.errors import Error, OutOfMemory, RunFailed, UnsupportedModel
+from lite.execution.ort import bound, cuda, forks
+from lite.execution.ort.arena import Arena
+from lite.execution.ort.interrupts import RunWatchdog
+from lite.execution.ort.opening import open_session
+from lite.execution.ort.providers import PROVIDERS
+from lite.execution.ort.recording import gate
+from lite.execution.ort.replay import Replay
+from lite.ir.program import HostStage, OnnxStage, Program
+from lite.settings import Settings
+
+Array = NDArray[Any]
+Result = TypeVar("Result")
+
+_NO_MEMORY = re.compile("Available memory of|Failed to allocate memory|bad_alloc|out of memory")
+
+
+class KernelTime(NamedTuple):
+    origin: int | None  # None: a node that ONNX Runtime added
+    start: float  # seconds
+    duration: float
+
+
+def _position(name: str) -> int | None:
+    node = re.search(r"op(\d+)_\d", name)
+    return int(node[1]) if node else None
+
+
+class Session:
+    def __init__(self, program: Program, settings: Settings) -> None:
+        self.program, self.settings = program, settings
+        self._input_names = [port.name for port in program.inputs]
+        self._output_names = [port.name for port in program.outputs]
+        self._is_simple = len(program.stages) == 1 and not program.checks
+        self._watchdog = RunWatchdog()
+        self._on_cuda = PROVIDERS[settings.device.kind].cuda_memory
+        self._gate = gate if self._on_cuda else contextlib.nullcontext()
+        self._arena: Arena | None = None
+        self._replay: Replay | None = None
+        try:
+            self._open_graph() if settings.cuda_graph else self._open(settings)
+        except Error:
+            raise
+        except Exception as error:
+            if isinstance(failure := self._failure(error), OutOfMemory):
+                raise failure from None
+            raise UnsupportedModel(f"ONNX Runtime refuses it: {failure}") from None
+        forks.watch(self._after_fork)
+
+    def _open(self, settings: Settings) -> None:
+        def open_all() -> list[Any]:
+            return [
+                open_session(stage, settings) if isinstance(stage, OnnxStage) else None
+                for stage in self.program.stages
+            ]
+
+        with self._gate:
+            self._arena = None if settings.memory_limit is None else Arena(settings, open_all)
+            self._sessions = self._arena.sessions if self._arena else open_all()
+
+    def _open_graph(self) -> None:
+        program, settings = self.program, self.settings
+        shapes = [port.shape for port in (*program.inputs, *program.outputs)]
+        if not (self._is_simple and all(map(all, shapes))) or program.is_random:
+            raise UnsupportedModel(
+                "a CUDA graph cannot hold sizes that depend on values, empty tensors, random "
+                "numbers or checks of values. Run it without cuda_graph"
+            )
+        self._stream = cuda.Stream(settings.device.number)
+        stream = settings.stream or self._stream.handle
+        self._open(replace(settings, stream=stream, record_placement=True))
+        if left := self.cpu_nodes():  # a replay would skip them
+            raise UnsupportedModel(f"{left[0]} runs on the CPU. Run it without cuda_graph")
+        self._replay = Replay(self._sessions[0], program, settings, stream)
+
+    @property
+    def provider(self) -> str:
+        return PROVIDERS[self.settings.device.kind].name if any(self._sessions) else "numpy"
+
+    def __del__(self) -> None:
+        with self._gate:  # freeing GPU memory must wait for a recording too
+            self._sessions = []
+            self._arena = self._replay = None
+
+    def _after_fork(self) -> None:
+        """The child can run a session, but would wait forever for its threads when freeing it."""
+        if self.settings.threads > 1:
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
+
+    def _failure(self, error: Exception, place: str = "") -> RunFailed:
+        """One line, in the model's own terms where the message names a node."""
+        text = " ".join(str(error).split())
+        node = re.search(r"\bop(\d+)_\d", text)
+        origin = place or (node and self.program.origins.get(int(node[1])))
+        place = f"{origin}: " if origin else ""
+        if isinstance(error, MemoryError | OutOfMemory) or _NO_MEMORY.search(text):
+            limit = self.settings.memory_limit
+            room = f"its limit of {limit:,} bytes" if limit else f"{self.settings.device} has"
+            return OutOfMemory(f"{place}it needs more memory than {room}")
+        text = text.rpartition("Status Message: ")[2].rpartition(" was false. ")[2]
+        text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : |\S+\.(cc|h|cpp):\d+ \S+ ", "", text)
+        return RunFailed(place + text[:300])
+
+    def _recovered(self, error: Exception, action: Callable[[], Result]) -> Result:
+        """Earlier runs may have left a bounded arena in blocks too small for this one."""
+        if self._arena is not None and isinstance(self._failure(error), OutOfMemory):
+            self._arena.release()
+            try:
+                return action()
+            except Exception as again:
+                error = again
+                self._arena.release()
+        raise self._failure(error) from None
+
+    def _tried(self, action: Callable[[], Result]) -> Result:
+        try:
+            if self._on_cuda and self._replay is None:  # a replay passes the gate on its own thread
+                with gate:
+                    return action()
+            return action()
+        except Exception as error:
+            return self._recovered(error, action)
+
+    def run(self, inputs: Sequence[Array]) -> list[Array]:
+        """From arrays on the host to new ones."""
+        if self._replay is not None:
+            return self._tried(functools.partial(self._replay.run, inputs))
+        size = sum([array.nbytes for array in inputs])
+        if size > self._watchdog.quick_up_to:
+            return self._watchdog.watch(size, functools.partial(self._run, inputs))
+        return self._run(inputs, None)
+
+    def _run(self, inputs: Sequence[Array], run_options: Any) -> list[Array]:
+        values = dict(zip(self._input_names, inputs, strict=True))
+        for stage, session in zip(self.program.stages, self._sessions, strict=True):
+            try:
+                if isinstance(stage, HostStage):
+                    results = self._on_host(stage, values)
+                else:
+                    feed = {name: values[name] for name in stage.inputs}
+                    run = functools.partial(session.run, stage.outputs, feed, run_options)
+                    results = self._tried(run)
+            except RunFailed as error:
+                raise self._failed_check(values) or error from None
+            if self._arena is not None:  # what the caller keeps must not count against the limit
+                results = [np.array(result) for result in results]
+            values.update(zip(stage.outputs, results, strict=True))
+        if self.program.checks and (failure := self._failed_check(values)):
+            raise failure
+        return [values[name] for name in self._output_names]
+
+    def _on_host(self, stage: HostStage, values: dict[str, Array]) -> Sequence[Array]:
+        try:
+            with np.errstate(all="ignore"):
+                return stage.function(*(values[name] for name in stage.inputs))
+        except Exception as error:
+            raise self._failure(error, stage.origin) from None
+
+    def _failed_check(self, values: dict[str, Array]) -> RunFailed | None:
+        for check in self.program.checks:
+            if check.is_assertion and not self.settings.assertions:
+                continue
+            figure = float(values.get(check.figure, 0))
+            if not 0 <= figure <= np.float32(check.limit):
+                return RunFailed(f"{check.origin}: {check.message.format(figure)}")
+        return None
+
+    def _read(self, inputs: Sequence[Array]) -> dict[str, Array]:
+        pairs = zip(self._input_names, inputs, strict=True)
+        return {name: array for name, array in pairs if name in self.program.stages[0].inputs}
+
+    def bind(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Callable[[], None] | None:
+        """A function that runs from these arrays straight into those; None if that cannot be.
+
+        The caller keeps the arrays alive. A DeviceArray is on the session's device.
+        """
+        serialized = PROVIDERS[self.settings.device.kind].serialized  # a binding would not
+        if serialized or not (self._is_simple and bound.can_bind(inputs, outputs)):
+            return None
+        if self._replay is not None:
+            replay = functools.partial(self._replay.run_into, inputs, outputs)
+            return functools.partial(self._tried, replay)
+        sides = self._read(inputs), dict(zip(self._output_names, outputs, strict=True))
+        start = self._tried(lambda: bound.bind(self._sessions[0], self.settings, *sides))
+        size, watchdog = float(sum(array.nbytes for array in inputs)), self._watchdog
+
+        def run() -> None:
+            try:
+                watchdog.watch(size, start) if size > watchdog.quick_up_to else start(
+                    watchdog.unwatched
+                )
+            except Exception as error:
+                self._recovered(error, functools.partial(watchdog.watch, size, start))
+
+        return run
+
+    def run_on_gpu(self, inputs: Sequence[Array]) -> list[Array] | None:
+        """As `run`, from and to CUDA memory; None if that cannot be."""
+        if self._replay is not None or not (self._is_simple and bound.can_bind(inputs, [])):
+            return None
+        arguments = (self._sessions[0], self.settings, self._read(inputs), self.program.outputs)
+        return self._tried(lambda: bound.run_on_gpu(*arguments))
+
+    def cpu_nodes(self) -> list[str]:
+        """The steps that run on the CPU. The session must have `record_placement`."""
+        found = []
+        for stage, session in zip(self.program.stages, self._sessions, strict=True):
+            if isinstance(stage, HostStage):
+                found.append(f"numpy, for {stage.origin}")
+                continue
+            for part in session.get_provider_graph_assignment_info():
+                for node in part.get_nodes() if part.ep_name == PROVIDERS["cpu"].name else ():
+                    position = _position(node.name)
+                    origin = None if position is None else self.program.origins.get(position)
+                    found.append(f"{node.op_type}, for {origin}" if origin else node.op_type)
+        return found
+
+    def end_profile(self) -> list[list[KernelTime]]:
+        """The kernels of each run so far. The session must have a `profile_prefix`."""
+        runs: dict[int, list[KernelTime]] = {}
+        for session in filter(None, self._sessions):
+            path = Path(session.end_profiling())
+            try:
+                events = json.loads(path.read_text())
+            except (OSError, ValueError):  # ONNX Runtime does not report a failed write
+                raise RunFailed(f"there is no room for a profile in {path.parent}") from None
+            count = 0
+            for event in events:
+                count += event["name"] == "model_run"
+                if event["name"].endswith("_kernel_time"):
+                    times = (event["ts"] / 1e6, event["dur"] / 1e6)
+                    runs.setdefault(count, []).append(KernelTime(_position(event["name"]), *times))
+        return list(runs.values())

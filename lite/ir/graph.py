@@ -1,0 +1,101 @@
+"""Operators, and the graph that orders them. A variable is a number."""
+
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from lite.errors import InvalidModel, UnsupportedModel, printable, quoted
+from lite.ir.dtypes import Array, DType
+
+MAX_RANK = 7
+
+
+class Operator(NamedTuple):
+    type: str
+    params: Any
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    output_dtype: DType | None = None
+    name: str = ""
+    position: int = 0  # among the operators of the file
+
+    def __str__(self) -> str:
+        return f"#{self.position} {self.type}" + (f" {quoted(self.name)}" if self.name else "")
+
+
+class Constant(NamedTuple):
+    dtype: DType
+    value: Array
+
+
+class Input(NamedTuple):
+    name: str
+    variable: int
+    dtype: DType
+    shape: tuple[int, ...]  # as dumped; callers may change it
+    default: Array | None = None
+
+
+class Output(NamedTuple):
+    name: str
+    variable: int
+    shape_only: bool = False  # zeros of its shape stand for it
+
+
+class Graph(NamedTuple):
+    """Each operator comes after those whose outputs it reads."""
+
+    inputs: tuple[Input, ...]
+    constants: Mapping[int, Constant]
+    operators: tuple[Operator, ...]
+    outputs: tuple[Output, ...]
+    names: Mapping[int, str]  # of the variables in the file
+    ids: Mapping[int, int] = MappingProxyType({})  # what MegEngine's loader numbers them
+
+    def check(self) -> None:
+        """Raise unless each variable is made before it is read, and names are unambiguous."""
+        made = {*self.constants, *(item.variable for item in self.inputs)}
+        for operator in self.operators:
+            if not made.issuperset(operator.inputs):
+                raise InvalidModel(f"{operator} reads a variable that nothing has made")
+            made.update(operator.outputs)
+        if not self.outputs:
+            raise InvalidModel("the graph has no outputs")
+        if not made.issuperset(output.variable for output in self.outputs):
+            raise InvalidModel("an output is a variable that nothing makes")
+        for role, items in (("inputs", self.inputs), ("outputs", self.outputs)):
+            if len({item.name for item in items}) < len(items):
+                raise InvalidModel(f"two {role} have one name")
+
+    def text(self) -> str:
+        def named(variables: Sequence[int]) -> str:
+            return ", ".join(f"%{variable}" for variable in variables)
+
+        lines = [
+            f"%{i.variable} = input {quoted(i.name)} {i.dtype.name}{list(i.shape)}"
+            for i in self.inputs
+        ]
+        lines += [
+            f"%{variable} = constant {constant.dtype.name}{list(constant.value.shape)}"
+            for variable, constant in self.constants.items()
+        ]
+        lines += [
+            f"{named(o.outputs)} = {o} ({named(o.inputs)}) {printable(o.params or '', 400)}"
+            for o in self.operators
+        ]
+        return "\n".join(lines + [f"output {quoted(o.name)} %{o.variable}" for o in self.outputs])
+
+
+class UnsupportedOps(UnsupportedModel):
+    """Names every operator that cannot run, so that one attempt shows them all."""
+
+    def __init__(self, reasons: Sequence[tuple[Operator, str]]) -> None:
+        alike: dict[tuple[str, str], list[Operator]] = {}
+        for operator, reason in reasons:
+            alike.setdefault((operator.type, reason), []).append(operator)
+        self.lines = [
+            f"{first}{f' and {len(others)} more' if others else ''}: {reason}"
+            for (_, reason), (first, *others) in alike.items()
+        ]
+        count = "1 operator is" if len(reasons) == 1 else f"{len(reasons)} operators are"
+        super().__init__("\n  ".join([f"{count} not supported", *self.lines]))

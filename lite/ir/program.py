@@ -1,0 +1,64 @@
+"""What the lowering hands to the runtime: plain data, which needs neither of them to be read."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Shape = tuple[int | None, ...]  # None: known only after a run
+
+
+class Target(NamedTuple):
+    """What the machine that will run a program offers."""
+
+    own_runtime: bool = False  # lite's, which has ONNX Runtime's extra operators and numpy stages
+    signed_weights: bool = False  # its uint8 x int8 products do not saturate
+    on_gpu: bool = False  # it has few integer kernels, and no blocked layouts
+    converts_precision: bool = False  # it turns a graph into float16 by itself
+    channel_block: int = 0  # channels in a block of its convolution kernels; 0: it has none
+
+
+PORTABLE = Target()  # any runtime of standard ONNX
+
+
+class Port(NamedTuple):
+    name: str  # inside the program
+    dtype: np.dtype[Any]
+    shape: Shape
+
+
+class OnnxStage(NamedTuple):
+    model: bytes
+    weights: Mapping[str, NDArray[Any]]  # the "external files" that the model refers to
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    optimised: bool = False  # by ONNX Runtime, for this processor
+
+
+class HostStage(NamedTuple):
+    """A step that ONNX cannot express."""
+
+    function: Callable[..., Sequence[NDArray[Any]]]
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    origin: str
+
+
+class Check(NamedTuple):
+    """A run fails unless the scalar `figure` lies between 0 and `limit`."""
+
+    figure: str
+    limit: float
+    message: str  # `{}` stands for the figure
+    origin: str
+    is_assertion: bool  # the model's own, not a guard against a wrong result
+
+
+class Program(NamedTuple):
+    stages: tuple[OnnxStage | HostStage, ...]
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    checks: tuple[Check, ...]
+    origins: Mapping[int, str]  # a node or value named `op12_3` was made for `origins[12]`
+    is_random: bool = False  # each run draws new numbers

@@ -1,0 +1,86 @@
+"""How a model is compiled and run. Every layer reads this one record."""
+
+import dataclasses
+import json
+import re
+import zlib
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from lite.errors import InvalidInput, quoted
+
+ALL = "all"  # stands for every pass in `skip_passes` and `print_after`
+
+
+class Device(NamedTuple):
+    kind: str = "cpu"
+    number: int = 0
+    numbered: bool = False
+
+    @classmethod
+    def named(cls, name: str, forms: Sequence[str] = ("cpu", "cuda:N")) -> "Device":
+        """The default `forms` are the places where a tensor can be."""
+        match = re.fullmatch(r"([a-z]+)(?::([0-9]{1,4}))?", name) if isinstance(name, str) else None
+        if match and f"{match[1]}:N" in forms:
+            return cls(match[1], int(match[2] or 0), True)
+        if match and name in forms:
+            return cls(name)
+        known = ", ".join(form.replace(":N", "[:N]") for form in forms)
+        raise InvalidInput(f"there is no device {quoted(name)}: use one of {known}")
+
+    def __str__(self) -> str:
+        return f"{self.kind}:{self.number}" if self.numbered else self.kind
+
+
+CPU = Device()
+
+
+class Int8(NamedTuple):
+    """The layers of a float model that run in int8, and the ranges of their values."""
+
+    layers: tuple[int, ...]  # by their positions in the dump
+    ranges: Mapping[str, tuple[float, float]]
+    carry: bool  # how weights are rounded
+    error: float  # as measured on the samples that calibration left out
+
+    @property
+    def crc32(self) -> int:
+        """A damaged range would give wrong results and no error."""
+        ranges = [[name, *map(float, self.ranges[name])] for name in sorted(self.ranges)]
+        return zlib.crc32(json.dumps([sorted(self.layers), ranges, self.carry]).encode())
+
+
+def _keyed(default: Any) -> Any:
+    """A field that changes the compiled program."""
+    return dataclasses.field(default=default, metadata={"key": True})
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """A field that is also a keyword argument of `Network` has the same meaning there."""
+
+    device: Device = _keyed(CPU)  # noqa: RUF009
+    precision: str = _keyed("float32")
+    low_memory: bool = _keyed(False)  # the weights stay in the file, so no large one may be copied
+    variants: tuple[str, ...] = _keyed(())  # sorted names from `lite.variants`
+    int8: Int8 | None = _keyed(None)  # noqa: RUF009
+    skip_passes: tuple[str, ...] = _keyed(())  # sorted
+    print_after: tuple[str, ...] = ()
+    verify_passes: bool = False
+    threads: int = 1
+    deterministic: bool = False
+    search_kernels: bool = False
+    reuse_memory: bool = True
+    assertions: bool = True
+    stream: int | None = None
+    cuda_graph: bool = False
+    memory_limit: int | None = None
+    profile_prefix: str | None = None
+    record_placement: bool = False
+    engine_folder: str | None = None  # for a provider's own compiled code, of this program alone
+
+    def cache_key(self) -> list[Any]:
+        return [getattr(self, field.name) for field in dataclasses.fields(self) if field.metadata]
+
+
+DEFAULT = Settings()

@@ -1,0 +1,1 @@
+"""Inspects, verifies, times, tunes and exports models."""

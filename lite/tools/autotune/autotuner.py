@@ -1,0 +1,176 @@
+"""Opens, checks and times candidate tunings of one model. Only the latest two stay open."""
+
+import contextlib
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from lite.errors import Error
+from lite.execution.choices import tuned
+from lite.execution.engine import Engine
+from lite.execution.ort.providers import device_named
+from lite.ir import Graph
+from lite.ir.dtypes import Array
+from lite.ir.program import OnnxStage
+from lite.model import Model, loaded
+from lite.settings import Settings
+from lite.tools.autotune import accuracy
+from lite.tools.autotune.benchmark import Result, compare_speed, time_round
+from lite.tools.tracing import exposed
+from lite.tuning.record import Trial, Tuning
+from lite.variants import VARIANTS
+
+Check = Callable[[Tuning], bool]
+
+
+def engine_for(graph: Graph, candidate: Tuning) -> Engine:
+    """A model's own assertions are off, as they would fail on made-up inputs."""
+    device = device_named(candidate.device)
+    settings = Settings(device=device, threads=candidate.threads, assertions=False)
+    return Engine(graph, tuned(settings, candidate))
+
+
+class Autotuner:
+    def __init__(
+        self, model: Model, default: Tuning, arrays: Sequence[Array], log: Callable[[str], object]
+    ) -> None:
+        self._graph, self._default, self._arrays, self._log = (
+            loaded(model).graph,
+            default,
+            arrays,
+            log,
+        )
+        self._shapes = tuple(array.shape for array in arrays)
+        self._engines: dict[Tuning, Engine] = {}
+        self._times: dict[Tuning, list[float]] = {}
+        self._wrong: set[Tuning] = set()
+        self._right: set[Tuning] = {default}
+        self.notes: list[str] = []
+        self.int8_check: Check = lambda _: False
+        self._expected = self._engine(default).run(arrays)
+        self.analysis = accuracy.OutputAnalysis(self._graph, self._shapes)
+        pairs = zip(self._graph.outputs, self._expected, strict=True)
+        self._watched = self.analysis.watched([o.variable for o, a in pairs if accuracy.is_mute(a)])
+        self._inner = self._inner_values(default)
+        if any(array.dtype.kind == "f" and np.isnan(array).any() for array in self._inner):
+            self.note("these inputs give NaN, so nothing can be checked: tune on real ones")
+        elif not accuracy.agrees(self._engine(default).run(arrays), self._expected, False):
+            self.note("the outputs change from run to run, so nothing can be checked")
+        self.can_check = not self.notes
+
+    def note(self, text: str) -> None:
+        self.notes.append(text)
+        self._log(text)
+
+    def close(self) -> None:
+        self._engines.clear()
+
+    def _engine(self, candidate: Tuning, beside: Tuning | None = None) -> Engine:
+        self._engines = {w: e for w, e in self._engines.items() if w in (candidate, beside)}
+        if candidate not in self._engines:
+            engine = engine_for(self._graph, candidate)
+            engine.run(self._arrays)
+            self._engines[candidate] = engine
+        return self._engines[candidate]
+
+    def _inner_values(self, candidate: Tuning) -> list[Array]:
+        """Making them outputs can change the program, so these come from a run of their own."""
+        if len(self._watched) == len(self._expected):
+            return self._expected
+        return engine_for(exposed(self._graph, self._watched), candidate).run(self._arrays)
+
+    def _is_right(self, candidate: Tuning, beside: Tuning | None, thorough: bool) -> bool:
+        """Only the number of threads may change where outputs cannot be checked."""
+        if candidate in self._right or not self.can_check:
+            return True
+        rounds = self.analysis.rounds
+        if candidate.int8 is not None:
+            right = not thorough or self.int8_check(candidate)
+        else:
+            got = self._engine(candidate, beside).run(self._arrays)
+            right = accuracy.agrees(got, self._expected, rounds) and (
+                not thorough or accuracy.agrees(self._inner_values(candidate), self._inner, rounds)
+            )
+        if not right:
+            self._wrong.add(candidate)
+        elif thorough:
+            self._right.add(candidate)
+        return right
+
+    @contextlib.contextmanager
+    def _trying(self, candidate: Tuning) -> Iterator[None]:
+        try:
+            yield
+        except Error as error:
+            self._times.pop(candidate, None)
+            self.note(f"{candidate}: {error}")
+
+    def enter(self, candidate: Tuning) -> bool:
+        """Time it alone. False if its outputs are wrong."""
+        engine = self._engine(candidate)
+        right = self._is_right(candidate, None, thorough=True)
+        self._record(candidate, time_round(lambda: engine.run(self._arrays))[0])
+        self._report(candidate, "")
+        return right
+
+    def challenge(self, best: Tuning, challenger: Tuning) -> Result | None:
+        """None if the challenger fails, is wrong, or is the best under another name."""
+        first = self._engine(best, challenger)
+        with self._trying(challenger):
+            second = self._engine(challenger, best)
+            if self._fingerprint(first) == self._fingerprint(second):
+                return None
+            self._is_right(challenger, best, thorough=False)
+            alone = all(
+                (candidate.device, candidate.threads) == ("cpu", 1)
+                for candidate in (best, challenger)
+            )
+            result = compare_speed(
+                lambda: first.run(self._arrays), lambda: second.run(self._arrays), alone
+            )
+            self._record(best, result.times[0])
+            self._record(challenger, result.times[1])
+            if result.wins and challenger not in self._wrong:
+                self._is_right(challenger, best, thorough=True)
+            verdict = "faster" if result.wins else "a tie" if result.ratio < 1.02 else "slower"
+            self._report(challenger, f", {verdict}: {result.ratio:.2f} of the time of {best}")
+            return None if challenger in self._wrong else result
+        return None
+
+    def _fingerprint(self, engine: Engine) -> object:
+        """A variant that finds nothing to change leaves this as it is."""
+        stages = engine.session(self._shapes).program.stages
+        names = engine.settings.variants
+        active = tuple(n for n in names if VARIANTS[n].disables or VARIANTS[n].config)
+        models = [stage.model for stage in stages if isinstance(stage, OnnxStage)]
+        return replace(engine.settings, variants=active, int8=None), models
+
+    def _record(self, candidate: Tuning, times: list[float]) -> None:
+        self._times.setdefault(candidate, []).extend(times)
+
+    def _median_ms(self, candidate: Tuning) -> float:
+        return statistics.median(self._times[candidate]) * 1000
+
+    def _report(self, candidate: Tuning, remark: str) -> None:
+        remark = ", with other outputs" if candidate in self._wrong else remark
+        self._log(f"{candidate}: {self._median_ms(candidate):.3f} ms{remark}")
+
+    @property
+    def trials(self) -> tuple[Trial, ...]:
+        return tuple(
+            Trial(
+                *(
+                    candidate.device,
+                    candidate.threads,
+                    candidate.variants,
+                    candidate.search_kernels,
+                    candidate.cuda_graph,
+                ),
+                int8=candidate.int8 is not None,
+                p50_ms=self._median_ms(candidate),
+                agrees=candidate not in self._wrong,
+            )
+            for candidate in self._times
+        )

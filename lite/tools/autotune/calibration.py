@@ -1,0 +1,166 @@
+"""Chooses the ranges of a model's values, and the layers that int8 harms least."""
+
+import functools
+import math
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from lite.backend.compiler import Compiler
+from lite.ir.dtypes import Array
+from lite.ir.passes.int8 import Plan
+from lite.ir.passes.layers import Range
+from lite.ir.program import Target
+from lite.model import Model, loaded
+from lite.tools.autotune import accuracy
+from lite.tools.autotune.autotuner import engine_for
+from lite.tools.autotune.samples import Samples
+from lite.tools.costs import flops_by_operator
+from lite.tools.tracing import exposed
+from lite.tuning.record import Int8, Tuning
+
+_PERCENTILES = (99.99, 99.9)
+_KEPT_NUMBERS = 2**17  # of each value, over all samples
+_MOST_GROUPS = 24  # each takes a session to weigh
+_FOR_RANGES, _FOR_LAYERS = 32, 8  # the most samples to compare them on
+
+
+class Calibration:
+    """All is chosen on the samples in `seen`; those in `unseen` only tell how far to go."""
+
+    def __init__(
+        self,
+        model: Model,
+        default: Tuning,
+        seen: Samples,
+        unseen: Samples,
+        analysis: accuracy.OutputAnalysis,
+        max_error: float,
+    ) -> None:
+        self._graph, self._default, self._max_error = loaded(model).graph, default, max_error
+        self._seen, self._unseen = seen, unseen
+        self._plan = Plan(self._graph)
+        pairs = zip(self._graph.outputs, model.outputs, strict=True)
+        whole = [output.variable for output, info in pairs if info.dtype.kind != "f"]
+        self._watched = exposed(self._graph, analysis.watched(whole))
+        self._known: dict[Tuning, float] = {}
+        self._expected: list[list[Array]] = []
+
+    def _runs(self, candidate: Tuning, samples: Samples) -> list[list[Array]]:
+        return list(map(engine_for(self._watched, candidate).run, samples))
+
+    def error(self, candidate: Tuning) -> float:
+        if candidate not in self._known:
+            self._expected = self._expected or self._runs(self._default, self._unseen)
+            self._known[candidate] = max(
+                accuracy.errors(self._runs(candidate, self._unseen), self._expected)
+            )
+        return self._known[candidate]
+
+    def allows(self, candidate: Tuning) -> bool:
+        return self.error(candidate) <= min(self._max_error, 1e30)
+
+    def _candidate(self, int8: Int8, layers: Collection[int]) -> Tuning:
+        """Only these layers, and the ranges that they need."""
+        used = {name: int8.ranges[name] for name in sorted(self._plan.held(layers, int8.ranges))}
+        return replace(self._default, int8=int8._replace(layers=tuple(sorted(layers)), ranges=used))
+
+    def _harm_of(self, count: int) -> Callable[[Tuning], float]:
+        """The error on some of the seen samples. Labels change too seldom to rank by."""
+        samples = self._seen[:: math.ceil(len(self._seen) / count)]
+        expected = self._runs(self._default, samples)
+
+        def harm(candidate: Tuning) -> float:
+            found = accuracy.errors(self._runs(candidate, samples), expected)
+            real = [e for e, x in zip(found, expected[0], strict=True) if not accuracy.is_label(x)]
+            return max(real or found)
+
+        return harm
+
+    def _whole(self) -> Int8 | None:
+        """Every layer that can run in int8, with the ranges and the rounding that do least harm."""
+        choices = self._ranges()
+        steps = self._plan.steps(self._plan.layers, choices[0])
+        if not (layers := tuple(step.operator.position for step in steps if step.layer)):
+            return None
+        harm_of = functools.cache(self._harm_of(_FOR_RANGES))
+
+        def harm(int8: Int8) -> float:
+            return harm_of(self._candidate(int8, layers))
+
+        best = min((Int8(layers, ranges, True, 0.0) for ranges in choices), key=harm)
+        return min(best, best._replace(carry=False), key=harm)
+
+    def search(self, log: Callable[[str], object]) -> Int8 | str:
+        """As much int8 as the bound allows, or the reason for none."""
+        if any(operator.type == "AssertEqual" for operator in self._graph.operators):
+            return "its own assertions expect the results of float"
+        if (whole := self._whole()) is None:
+            return "it has no float32 convolution or matrix product with constant weights"
+        log(f"calibrated on {len(self._seen)} samples, and left out {len(self._unseen)}")
+
+        def attempt(layers: Collection[int]) -> Int8 | None:
+            candidate = self._candidate(whole, layers)
+            error = self.error(candidate)
+            log(f"{len(layers)} of {len(whole.layers)} layers in int8: error {error:.3g}")
+            return candidate.int8 if self.allows(candidate) else None
+
+        if best := attempt(whole.layers):
+            return best
+        groups = self._ranked(whole)
+        within, beyond = 0, len(groups)
+        while beyond - within > 1:
+            middle = (within + beyond) // 2
+            if found := attempt([layer for group in groups[:middle] for layer in group]):
+                best, within = found, middle
+            else:
+                beyond = middle
+        return best or f"even the least sensitive layers bring more error than {self._max_error:g}"
+
+    def _ranked(self, whole: Int8) -> list[list[int]]:
+        """Groups of neighbours, those first that do the least harm for their share of the work."""
+        shapes, harm_of = tuple(array.shape for array in self._seen[0]), self._harm_of(_FOR_LAYERS)
+        compiler = Compiler(self._plan.graph, target=Target(own_runtime=True))
+        flops = flops_by_operator(compiler.compile(shapes).built)
+
+        def price(group: list[int]) -> float:
+            return harm_of(self._candidate(whole, group)) ** 2 / max(
+                sum(flops[n] for n in group), 1
+            )
+
+        parts = np.array_split(whole.layers, min(len(whole.layers), _MOST_GROUPS))
+        return sorted((part.tolist() for part in parts), key=price)
+
+    def _ranges(self) -> list[dict[str, Range]]:
+        """Whole, and to each percentile. A value that is ever infinite or NaN gets none."""
+        held = self._plan.held(self._plan.layers, set(self._plan.names.values()))
+        if not held:
+            return [{}]
+        graph = exposed(self._plan.graph, list(held.values()))
+        engine, random = engine_for(graph, self._default), np.random.default_rng(0)
+        share = _KEPT_NUMBERS // len(self._seen)
+        kept: dict[str, list[Array]] = {name: [] for name in held}
+        extremes: dict[str, list[float]] = {name: [] for name in held}
+        for sample in self._seen:
+            for name, value in zip(held, engine.run(sample), strict=True):
+                if (flat := value.ravel()).size and flat.dtype == np.float32:
+                    extremes[name] += [float(flat.min()), float(flat.max())]
+                    kept[name].append(
+                        flat[random.integers(flat.size, size=share)] if flat.size > share else flat
+                    )
+        sound = {n: (min(e), max(e)) for n, e in extremes.items() if e and np.max(np.abs(e)) < 1e30}
+        numbers = {name: np.concatenate(kept[name]) for name in sound}
+        choices = [sound, *(_clipped(numbers, p) for p in _PERCENTILES)] if sound else [{}]
+        for ranges in choices:
+            for name in ranges.keys() & self._plan.useful.keys():
+                low, high = np.clip(ranges[name], *self._plan.useful[name]).tolist()
+                ranges[name] = low, high
+        return choices
+
+
+def _clipped(numbers: Mapping[str, Array], percentile: float) -> dict[str, Range]:
+    """Ranges that hold that share of the numbers, without the rarest at both ends."""
+    tail = (100 - percentile) / 2
+    bounds = {name: np.percentile(array, (tail, 100 - tail)) for name, array in numbers.items()}
+    return {name: (float(low), float(high)) for name, (low, high) in bounds.items()}

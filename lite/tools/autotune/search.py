@@ -1,0 +1,148 @@
+"""Finds the fastest way to run a model: one change at a time, each kept only if it is faster."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from lite.errors import Error, InvalidInput, RunFailed
+from lite.execution import hardware
+from lite.execution.feeds import input_arrays
+from lite.execution.ort.cpus import usable_cpus
+from lite.execution.ort.providers import PROVIDERS, device_named
+from lite.model import Model, Source, loaded
+from lite.network import Feed, Network
+from lite.tools.autotune.autotuner import Autotuner
+from lite.tools.autotune.calibration import Calibration
+from lite.tools.autotune.samples import made_up, named, split
+from lite.tuning.record import Tuning
+from lite.variants import VARIANTS
+
+
+def tune(
+    model: Model | Source,
+    feed: Feed | None = None,
+    *,
+    threads: int | None = None,
+    devices: Sequence[str] | None = None,
+    samples: Feed | Iterable[Feed] | None = None,
+    max_error: float = 0.05,
+    log: Callable[[str], object] = lambda _: None,
+) -> Tuning:
+    """The fastest way to run `model` on inputs like `feed` that gives the default's outputs.
+
+    `threads` and `devices` narrow the search. With `samples`, which are feeds, or arrays whose
+    first axis counts them, layers may run in int8 as far as the error stays within `max_error`.
+    `feed` and the samples give each other the inputs that they lack.
+    `log` gets a line for each step.
+    """
+    model = model if isinstance(model, Model) else Model(model)
+    if not isinstance(max_error, int | float) or not max_error >= 0:
+        raise InvalidInput(f"max_error must be a number from 0 up, not {max_error!r}")
+    if not isinstance(feed, Mapping | None):
+        raise InvalidInput(f"inputs are a dict by name, not a {type(feed).__name__}")
+    places = _places(devices)
+    if samples is not None and "cpu" not in places:
+        raise InvalidInput('int8 runs on the device "cpu", which is not among those to try')
+    with Network(model, "cpu", threads, assertions=False) as network:
+        default = Tuning(loaded(model).sha256, "cpu", network.threads)
+        parts = None if samples is None else split(network, samples, feed or {})
+        if parts is not None:
+            feed = {**named(network, parts[0][0]), **(feed or {})}
+    feed = made_up(model) if feed is None else feed
+    arrays = input_arrays(loaded(model).graph, model.inputs, feed)
+    with loaded(model).named_errors("tune"):
+        autotuner = Autotuner(model, default, arrays, log)
+        search = _Search(autotuner, pinned=threads is not None)
+        best = search.across([replace(default, device=place) for place in places])
+        if parts is not None and autotuner.can_check:
+            autotuner.close()
+            calibration = Calibration(model, default, *parts, autotuner.analysis, max_error)
+            best = search.int8(best, default, calibration, log)
+    return replace(best, trials=autotuner.trials, notes=tuple(autotuner.notes))
+
+
+def _places(devices: Sequence[str] | None) -> list[str]:
+    """The CPU first, since it is the default."""
+    if devices is None:
+        return hardware.devices()
+    names = [
+        str(device_named(name)) for name in ([devices] if isinstance(devices, str) else devices)
+    ]
+    if not names:
+        raise InvalidInput("there are no devices to try")
+    return sorted(dict.fromkeys(names), key=lambda name: name != "cpu")
+
+
+class _Search:
+    def __init__(self, autotuner: Autotuner, pinned: bool) -> None:
+        self._autotuner, self._pinned = autotuner, pinned
+
+    def _better(self, best: Tuning, challenger: Tuning) -> Tuning:
+        result = self._autotuner.challenge(best, challenger)
+        return challenger if result and result.wins else best
+
+    def across(self, starts: list[Tuning]) -> Tuning:
+        first, *others = starts
+        if not self._autotuner.can_check and first.device != "cpu":
+            raise RunFailed(f"{first.device} cannot be tuned: {self._autotuner.notes[0]}")
+        try:
+            if not self._autotuner.enter(first):
+                raise RunFailed(f"{first} gives other outputs than the CPU")
+        except Error as error:
+            if not others:
+                raise
+            self._autotuner.note(str(error))
+            return self.across(others)
+        best = self._refined(first)
+        for start in others if self._autotuner.can_check else ():
+            result = self._autotuner.challenge(best, start)
+            if result is None:
+                continue
+            # Recording its kernels can make up for any loss of a GPU on a small model.
+            if result.is_far_behind and device_named(start.device).kind != "cuda":
+                continue
+            refined = self._refined(start)
+            if result.wins:
+                best = refined
+            elif refined != start:
+                best = self._better(best, refined)
+        return best
+
+    def _refined(self, best: Tuning) -> Tuning:
+        kind = device_named(best.device).kind
+        if not self._pinned and not PROVIDERS[kind].on_gpu:
+            best = self._with_threads(best)
+        if not self._autotuner.can_check:
+            return best
+        for name, variant in VARIANTS.items():
+            if kind in variant.devices:
+                best = self._better(best, replace(best, variants=(*best.variants, name)))
+        if kind == "cuda":
+            best = self._better(best, replace(best, search_kernels=True))
+            best = self._better(best, replace(best, cuda_graph=True))
+        return best
+
+    def _with_threads(self, start: Tuning) -> Tuning:
+        best, most = start, usable_cpus()
+        counts = {most, max(most // 2, 1), *(2**power for power in range(most.bit_length()))}
+        for count in sorted(counts - {start.threads}, reverse=True):
+            result = self._autotuner.challenge(best, challenger := replace(best, threads=count))
+            if result and result.wins:
+                best = challenger
+            elif result and result.is_far_behind and count < best.threads:
+                break
+        return best
+
+    def int8(
+        self, best: Tuning, default: Tuning, calibration: Calibration, log: Callable[[str], object]
+    ) -> Tuning:
+        found = calibration.search(log)
+        if isinstance(found, str):
+            self._autotuner.note(f"it stays in float: {found}")
+            return best
+        self._autotuner.int8_check = calibration.allows
+        start = replace(default, int8=found)
+        winner = self._better(best, self._refined(start) if self._autotuner.enter(start) else best)
+        if winner.int8 is None:
+            self._autotuner.note("it stays in float: int8 within the bound is no faster")
+            return best
+        return replace(winner, int8=found._replace(error=calibration.error(winner)))
