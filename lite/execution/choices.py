@@ -80,8 +80,8 @@ def _pass_names(argument: str, given: object) -> tuple[str, ...]:
 def _device(model: Model, name: str | None) -> Device:
     if name is None and model.device and not model.device.startswith(("cpu", "cuda:")):
         raise DeviceUnavailable(
-            f"{loaded(model).label} asks for the device {quoted(model.device)}, which lite does not have. "
-            "Name another device, or load it without its settings"
+            f"{loaded(model).label} asks for the device {quoted(model.device)}, which lite does "
+            "not have. Name another device, or load it without its settings"
         )
     return device_named(model.device or "cpu" if name is None else name)
 
