@@ -19,11 +19,11 @@ from lite.errors import (
     quoted,
     quoted_path,
 )
+from lite.execution.storage import checked_shape
 from lite.files import whole_file
 from lite.ir import Graph
 from lite.ir.dtypes import Array
 from lite.ir.program import Shape
-from lite.tensor import checked_shape
 
 if TYPE_CHECKING:
     from lite import lower
@@ -180,7 +180,7 @@ class Model:
 
 def loaded(model: Model) -> LoadedModel:
     """The one way from a public model to its insides."""
-    return model._loaded
+    return model._loaded  # noqa: SLF001
 
 
 def output_infos(graph: Graph, built: "lower.Built") -> tuple[TensorInfo, ...]:

@@ -1,31 +1,19 @@
 """A typed, shaped view of memory on the host or a GPU."""
 
-import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from lite.errors import InvalidInput, OutOfMemory, printable
+from lite.errors import InvalidInput, printable
 from lite.execution.ort import cuda
-from lite.execution.ort.cuda import DeviceArray
+from lite.execution.storage import Storage, checked_shape
 from lite.ir.dtypes import Array
-from lite.ir.graph import MAX_RANK
 from lite.settings import Device
 
 _DTYPES = frozenset(map(np.dtype, ("float32 float16 int32 int16 int8 uint16 uint8 bool").split()))
-
-
-def checked_shape(shape: Sequence[int]) -> tuple[int, ...]:
-    try:
-        sizes = tuple(map(operator.index, shape))
-    except TypeError:
-        sizes = (-1,)
-    if len(sizes) > MAX_RANK or any(size < 0 for size in sizes):
-        raise InvalidInput(f"{shape!r} is no shape: it has up to {MAX_RANK} sizes, none negative")
-    return sizes
 
 
 def _checked_dtype(dtype: DTypeLike) -> np.dtype[Any]:
@@ -61,12 +49,6 @@ def _gpu_of(source: Any) -> int | None:
     return int(number) if kind == cuda.DLPACK_CUDA else None
 
 
-class Gate:
-    """Shared by a network and its tensors: while `wait` is set, a run may be using them."""
-
-    wait: Callable[[], None] | None = None
-
-
 class Tensor:
     """Zeros of a shape and type. With the shape `()` it holds nothing yet.
 
@@ -81,15 +63,8 @@ class Tensor:
         device: str = "cpu",
         pinned: bool = False,
     ) -> None:
-        self._device, self._pinned = Device.named(device), pinned
-        self._gate = Gate()
-        # A network's tensors have a name, and the one type that may be shared with them.
-        self._label = "the tensor"
-        self._required: str | None = None
-        self._room = self._allocate(0)  # the bytes that a new shape may use
-        self._data: Array = self._room.view(_checked_dtype(dtype))
-        self._shape: tuple[int, ...] = ()
-        self._resize(checked_shape(shape), self._data.dtype)
+        self._storage = Storage(Device.named(device), pinned, _checked_dtype(dtype))
+        self._storage.resize(checked_shape(shape), self.dtype)
 
     @classmethod
     def wrap(cls, array: Any) -> Self:
@@ -116,180 +91,134 @@ class Tensor:
         result.copy_from(joined)
         return result
 
-    def _ready(self) -> Array:
-        if self._gate.wait is not None:
-            self._gate.wait()
-        return self._data
-
     @property
     def shape(self) -> tuple[int, ...]:
-        self._ready()
-        return self._shape
+        self._storage.ready()
+        return self._storage.shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self._data.dtype
+        return self._storage.data.dtype
 
     @property
     def nbytes(self) -> int:
-        return self._ready().nbytes
+        return self._storage.ready().nbytes
 
     @property
     def device(self) -> str:
-        return str(self._device)
+        return str(self._storage.device)
 
     @property
     def pinned(self) -> bool:
-        return self._pinned
+        return self._storage.pinned
 
     @property
     def contiguous(self) -> bool:
-        return self._ready().flags.c_contiguous
+        return self._storage.ready().flags.c_contiguous
 
     @property
     def address(self) -> int:
         """Of the first element, in GPU memory if that is where the tensor is."""
-        return self._writable().ctypes.data
-
-    @property
-    def _on_gpu(self) -> bool:
-        return self._device.kind != "cpu" and not self._pinned
+        return self._storage.writable().ctypes.data
 
     def __repr__(self) -> str:
-        pinned = ", pinned=True" if self._pinned else ""
-        return f"lite.Tensor({self._shape}, {self.dtype.name!r}, device={self.device!r}{pinned})"
-
-    def _allocate(self, size: int) -> Array:
-        if self._device.kind != "cpu":
-            return cuda.allocate(self._device.number, size, self._pinned)
-        try:
-            spare = np.zeros(size + 63, np.uint8)
-        except (MemoryError, ValueError, OverflowError):
-            raise OutOfMemory(f"there is no memory for {size:,} bytes of {self._label}") from None
-        start = -spare.ctypes.data % 64
-        return spare[start : start + size]
-
-    def _resize(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
-        if shape == self._shape and dtype == self._data.dtype:
-            return
-        size = math.prod(shape) * dtype.itemsize if shape else 0
-        room = self._room if size <= self._room.size else self._allocate(size)
-        try:
-            self._data = room[:size].view(dtype).reshape(shape or (0,))
-        except ValueError:
-            raise InvalidInput(f"{shape} is too large for a shape") from None
-        self._room, self._shape = room, shape
+        shape, pinned = self._storage.shape, ", pinned=True" if self.pinned else ""
+        return f"lite.Tensor({shape}, {self.dtype.name!r}, device={self.device!r}{pinned})"
 
     def resize(self, shape: Sequence[int], dtype: DTypeLike | None = None) -> None:
         """Take a new shape and type. The bytes stay if they suffice; else new zeros replace them,
         and earlier views and shared arrays no longer follow the tensor."""
-        self._ready()
-        self._resize(checked_shape(shape), self.dtype if dtype is None else _checked_dtype(dtype))
+        self._storage.ready()
+        self._storage.resize(
+            checked_shape(shape), self.dtype if dtype is None else _checked_dtype(dtype)
+        )
 
     def reshape(self, shape: Sequence[int]) -> None:
         """Take a shape of as many elements, in place. One size may be -1."""
-        data = self._ready()
+        data = self._storage.ready()
         if not data.flags.c_contiguous:
             raise InvalidInput("a strided tensor cannot be reshaped in place; copy it first")
         try:
             sizes = data.reshape(shape).shape
         except (ValueError, TypeError):
-            raise InvalidInput(f"a tensor of shape {self._shape} cannot become {shape}") from None
-        self._resize(checked_shape(sizes or (1,)), data.dtype)
-
-    def _adopt(self, data: Array) -> None:
-        self._data, self._shape = data, data.shape
-        self._room = (
-            data.reshape(-1).view(np.uint8) if data.flags.c_contiguous else self._allocate(0)
-        )
+            raise InvalidInput(
+                f"a tensor of shape {self._storage.shape} cannot become {shape}"
+            ) from None
+        self._storage.resize(checked_shape(sizes or (1,)), data.dtype)
 
     def __getitem__(self, index: Any) -> Self:
         """A view, by numbers and slices as in numpy."""
         items = index if isinstance(index, tuple) else (index,)
         try:
             plain = [i if isinstance(i, slice) or i is ... else operator.index(i) for i in items]
-            data = self._writable()[(*plain, ...) if ... not in plain else tuple(plain)]
+            data = self._storage.writable()[(*plain, ...) if ... not in plain else tuple(plain)]
         except (IndexError, TypeError, ValueError) as error:
-            raise InvalidInput(f"cannot slice a tensor of shape {self._shape}: {error}") from None
-        view = type(self)(device=self.device, pinned=self._pinned)
-        view._adopt(data if data.ndim else data.reshape(1))
-        view._gate = self._gate
+            raise InvalidInput(
+                f"cannot slice a tensor of shape {self._storage.shape}: {error}"
+            ) from None
+        view = type(self)(device=self.device, pinned=self.pinned)
+        storage_of(view).adopt(data if data.ndim else data.reshape(1))
+        storage_of(view).gate = self._storage.gate
         return view
 
     __iter__ = None  # __getitem__ alone would make it look iterable
 
     def _refuse_dtype(self, wanted: object, given: np.dtype[Any]) -> InvalidInput:
-        return InvalidInput(f"{self._label}: expected {wanted}, got {given}")
+        return InvalidInput(f"{self._storage.label}: expected {wanted}, got {given}")
 
     def share(self, source: Any) -> None:
         """Use the memory, shape and type of another tensor or array from now on.
 
         A read-only array is never written: the tensor takes a copy before its first write.
         """
-        self._ready()
+        self._storage.ready()
         gpu = _gpu_of(source)
-        if gpu != (self._device.number if self._on_gpu else None):
-            raise InvalidInput(f"{self._label} cannot share another device's memory; copy it")
+        if gpu != (self._storage.device.number if self._storage.on_gpu else None):
+            raise InvalidInput(
+                f"{self._storage.label} cannot share another device's memory; copy it"
+            )
         if isinstance(source, Tensor):
-            data = source._writable()
+            data = storage_of(source).writable()
         elif hasattr(source, "__dlpack__") or isinstance(source, memoryview):
             data = as_array(source) if gpu is None else cuda.from_dlpack(source)
         else:
             raise InvalidInput(f"a {type(source).__name__} has no memory to share; copy it")
-        if self._required not in (None, data.dtype.name):
-            raise self._refuse_dtype(self._required, data.dtype)
+        if self._storage.required_dtype not in (None, data.dtype.name):
+            raise self._refuse_dtype(self._storage.required_dtype, data.dtype)
         _checked_dtype(data.dtype)
-        self._adopt(data.reshape(checked_shape(data.shape or (1,))))
+        self._storage.adopt(data.reshape(checked_shape(data.shape or (1,))))
 
     def share_address(self, address: int, nbytes: int, owner: object = None) -> None:
         """Use raw memory of the tensor's device, keeping shape and type. The memory must stay
         valid while anything views it; the tensor and its views keep `owner` alive."""
-        data = self._ready()
+        data = self._storage.ready()
         if nbytes < data.nbytes or not 0 < address <= 2**64 - nbytes:
-            raise InvalidInput(f"{self._label} needs {data.nbytes:,} bytes at a valid address")
-        room = cuda.at_address(address, nbytes, owner)
-        self._room = room.view(DeviceArray) if self._on_gpu else room
-        self._data = self._room[: data.nbytes].view(data.dtype).reshape(data.shape)
-
-    def _writable(self) -> Array:
-        self._ready()
-        return self._owned()
-
-    def _owned(self) -> Array:
-        if not self._data.flags.writeable:
-            values = self._data
-            self._adopt(self._allocate(values.nbytes).view(values.dtype).reshape(values.shape))
-            self._data[...] = values
-        return self._data
-
-    def _store(self, values: Array) -> None:
-        """Take the shape and contents of an array, without waiting."""
-        if values.shape != self._shape or values.dtype != self._data.dtype:
-            self._resize(checked_shape(values.shape), values.dtype)
-        if self._on_gpu:
-            cuda.upload(self._device.number, self._data, values)
-        else:
-            self._owned()[...] = values
-
-    def _values(self) -> Array:
-        """The contents on the host, without waiting."""
-        return cuda.download(self._device.number, self._data) if self._on_gpu else self._data
+            raise InvalidInput(
+                f"{self._storage.label} needs {data.nbytes:,} bytes at a valid address"
+            )
+        self._storage.adopt_bytes(cuda.at_address(address, nbytes, owner))
 
     def copy_from(self, source: Any) -> None:
         """Take the shape and contents of a tensor or array of this type, in place if they fit."""
-        data = self._ready()
+        data = self._storage.ready()
         if type(source) is np.ndarray and source.ndim:
             values = source
-        elif isinstance(source, Tensor) and self._on_gpu and source.contiguous and self.contiguous:
+        elif (
+            isinstance(source, Tensor)
+            and self._storage.on_gpu
+            and source.contiguous
+            and self.contiguous
+        ):
             # The driver's copy is undefined where the two overlap.
-            values = source._values() if np.may_share_memory(source._data, data) else source._data
+            other = storage_of(source)
+            values = other.on_host() if np.may_share_memory(other.data, data) else other.data
         else:
             values = as_array(source)
         if values.dtype != data.dtype:
             raise self._refuse_dtype(data.dtype, values.dtype)
-        if values.shape != self._shape and not data.flags.c_contiguous:
-            raise InvalidInput(f"a strided view of shape {self._shape} cannot take {values.shape}")
-        self._store(values)
+        if values.shape != self._storage.shape and not data.flags.c_contiguous:
+            raise InvalidInput(f"a strided view of shape {data.shape} cannot take {values.shape}")
+        self._storage.store(values)
 
     def fill(self, number: float) -> None:
         if not self.shape:
@@ -300,33 +229,39 @@ class Tensor:
                 element = np.array(np.asarray(number).item() * 1, self.dtype)
         except (ArithmeticError, ValueError, TypeError):
             raise InvalidInput(f"{self.dtype} cannot hold {printable(repr(number))}") from None
-        self._store(np.broadcast_to(element, self._shape))
+        self._storage.store(np.broadcast_to(element, self._storage.shape))
 
     def numpy(self, copy: bool = False) -> Array:
         """A writable view that keeps its memory alive, or a copy. GPU memory is always copied."""
-        data = self._ready()
-        if self._on_gpu:
-            return self._values()
-        return data.copy() if copy else self._owned().view()
+        data = self._storage.ready()
+        if self._storage.on_gpu:
+            return self._storage.on_host()
+        return data.copy() if copy else self._storage.owned().view()
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        if copy is False and self._on_gpu:
+        if copy is False and self._storage.on_gpu:
             raise ValueError("GPU memory cannot be viewed as a numpy array")
-        self._ready()
-        return np.array(self._values().view(), dtype, copy=copy)
+        self._storage.ready()
+        return np.array(self._storage.on_host().view(), dtype, copy=copy)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return (cuda.DLPACK_CUDA, self._device.number) if self._on_gpu else (cuda.DLPACK_CPU, 0)
+        storage = self._storage
+        return (cuda.DLPACK_CUDA, storage.device.number) if storage.on_gpu else (cuda.DLPACK_CPU, 0)
 
     def __dlpack__(self, **options: Any) -> Any:
-        if not self._on_gpu:
-            return self._writable().__dlpack__(**options)
+        if not self._storage.on_gpu:
+            return self._storage.writable().__dlpack__(**options)
         if options.get("copy") or options.get("dl_device") not in (None, self.__dlpack_device__()):
             raise BufferError("GPU memory is exported only as it is")
-        return cuda.relabelled(self._writable().__dlpack__(), *self.__dlpack_device__())
+        return cuda.relabelled(self._storage.writable().__dlpack__(), *self.__dlpack_device__())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restored, (self.numpy(copy=True), self.shape, self.device, self._pinned)
+        return _restored, (self.numpy(copy=True), self.shape, self.device, self.pinned)
+
+
+def storage_of(tensor: Tensor) -> Storage:
+    """The one way from a public tensor to its insides."""
+    return tensor._storage  # noqa: SLF001
 
 
 def _restored(values: Array, shape: tuple[int, ...], device: str, pinned: bool) -> Tensor:

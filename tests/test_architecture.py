@@ -29,8 +29,8 @@ MAY_IMPORT = {
     "lite.execution.ort": f"{BASICS} lite.kernels onnx onnxruntime",
     "lite.tuning": BASICS,
     "lite.kernel_cache": BASICS,
-    "lite.tensor": f"{BASICS} lite.execution.ort",
-    "lite.model": f"{COMPILER} lite.dump lite.tensor",
+    "lite.tensor": f"{BASICS} lite.execution.ort lite.execution.storage",
+    "lite.model": f"{COMPILER} lite.dump lite.execution.storage",
     "lite.network": f"{RUNTIME} lite.tools.tracing lite.tools.profiling",  # these when called
     "lite.inputs": f"{BASICS} lite.model PIL",
     "lite.tools": f"{RUNTIME} lite.inputs",

@@ -8,7 +8,7 @@ from typing import Any
 import megenginelite as mge
 from lite_capi._core import ffi
 from lite_capi.entries import Nullable, Pointer, Struct, entry
-from lite_capi.held import Held, networks
+from lite_capi.network_handle import NetworkHandle, networks
 from lite_capi.structs import Strings, io_fields, read_bytes, read_config, read_ios
 
 # Model IO info has no owner. Equal lists share one array, so asking again costs no memory.
@@ -21,7 +21,7 @@ def LITE_make_network(network: Pointer, config: Struct, io: Struct) -> None:
     settings = read_config(config)
     settings.discrete_input_name = ffi.string(config.discrete_input_name)  # the front's own copy
     sides = read_ios(io.inputs, io.input_size), read_ios(io.outputs, io.output_size)
-    network[0] = networks.add(Held(settings, mge.LiteNetworkIO(*sides)))
+    network[0] = networks.add(NetworkHandle(settings, mge.LiteNetworkIO(*sides)))
 
 
 @entry
@@ -41,8 +41,8 @@ def LITE_shared_weight_with_network(target: int, source: int) -> None:
 
 @entry
 def LITE_destroy_network(network: int) -> None:
-    if (held := networks.get_unless_destroyed(network)) is not None:
-        held.close()  # first, as a last callback may still use the handle
+    if (handle := networks.get_unless_destroyed(network)) is not None:
+        handle.close()  # first, as a last callback may still use the handle
         networks.pop(network, None)
 
 
@@ -108,52 +108,52 @@ def LITE_set_finish_callback_with_userdata(network: int, callback: Pointer, data
 
 @entry
 def LITE_get_io_tensor(network: int, name: str, phase: int, tensor: Pointer) -> None:
-    held = networks[network]
-    tensor[0] = held.lend(held.get_io_tensor(name, mge.LiteTensorPhase(phase)))
+    handle = networks[network]
+    tensor[0] = handle.lend(handle.get_io_tensor(name, mge.LiteTensorPhase(phase)))
 
 
 @entry
 def LITE_get_discrete_tensor(
     network: int, name: str, index: int, phase: int, tensor: Pointer
 ) -> None:
-    held = networks[network]
-    tensor[0] = held.lend(held.get_discrete_tensor(name, index, mge.LiteTensorPhase(phase)))
+    handle = networks[network]
+    tensor[0] = handle.lend(handle.get_discrete_tensor(name, index, mge.LiteTensorPhase(phase)))
 
 
 @entry
 def LITE_get_input_name(network: int, index: int, name: Pointer) -> None:
-    held = networks[network]
-    name[0] = held.strings[held.get_input_name(index)]
+    handle = networks[network]
+    name[0] = handle.strings[handle.get_input_name(index)]
 
 
 @entry
 def LITE_get_output_name(network: int, index: int, name: Pointer) -> None:
-    held = networks[network]
-    name[0] = held.strings[held.get_output_name(index)]
+    handle = networks[network]
+    name[0] = handle.strings[handle.get_output_name(index)]
 
 
-def _list(held: Held, found: Sequence[str], size: Nullable, names: Nullable) -> None:
+def _list(handle: NetworkHandle, found: Sequence[str], size: Nullable, names: Nullable) -> None:
     if size:
         size[0] = len(found)
     if names:
-        names[0 : len(found)] = [held.strings[name] for name in found]
+        names[0 : len(found)] = [handle.strings[name] for name in found]
 
 
 @entry
 def LITE_get_all_input_name(network: int, size: Nullable, names: Nullable) -> None:
-    held = networks[network]
-    _list(held, held.get_all_input_name() or (), size, names)
+    handle = networks[network]
+    _list(handle, handle.get_all_input_name() or (), size, names)
 
 
 @entry
 def LITE_get_all_output_name(network: int, size: Nullable, names: Nullable) -> None:
-    held = networks[network]
-    _list(held, held.get_all_output_name(), size, names)
+    handle = networks[network]
+    _list(handle, handle.get_all_output_name(), size, names)
 
 
 @entry
 def LITE_get_model_extra_info(network: int, info: Pointer, size: Pointer) -> None:
-    held = networks[network]
-    extra = held.get_model_extra_info()
+    handle = networks[network]
+    extra = handle.get_model_extra_info()
     text = "" if extra is None else json.dumps(extra, separators=(",", ":"))
-    info[0], size[0] = held.strings[text], len(text)
+    info[0], size[0] = handle.strings[text], len(text)

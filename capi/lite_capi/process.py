@@ -4,7 +4,7 @@ import lite
 import megenginelite as mge
 from lite_capi.entries import Nullable, Pointer, entry
 from lite_capi.structs import address, read_bytes
-from megenginelite.global_setting import _cipher
+from megenginelite._decryption import as_cipher
 
 
 @entry
@@ -34,7 +34,7 @@ def LITE_register_decryption_and_key(
 def LITE_update_decryption_or_key(
     name: str, function: Nullable, key: Nullable, key_size: int
 ) -> None:
-    decrypt = _cipher(mge.LiteDecryptionFunc(address(function))) if function else None
+    decrypt = as_cipher(mge.LiteDecryptionFunc(address(function))) if function else None
     lite.update_cipher(name, decrypt=decrypt, key=read_bytes(key, key_size) or None)
 
 

@@ -2,7 +2,7 @@
 
 import megenginelite as mge
 from lite_capi.entries import Nullable, Pointer, Struct, entry
-from lite_capi.held import networks
+from lite_capi.network_handle import networks
 
 
 @entry

@@ -5,12 +5,12 @@ import concurrent.futures.thread  # noqa: F401
 import sys
 import warnings
 
-from lite_capi import entries, held, networks, process, settings, tensors  # noqa: F401
+from lite_capi import entries, network_handle, networks, process, settings, tensors  # noqa: F401
 from lite_capi._core import ffi, lib
 
 
 def _settle() -> None:
-    for network in list(held.networks.values()):
+    for network in list(network_handle.networks.values()):
         network.settle()
 
 

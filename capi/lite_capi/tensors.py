@@ -5,6 +5,7 @@ from lite_capi._core import ffi, lib
 from lite_capi.entries import Nullable, Pointer, Struct, entry
 from lite_capi.handles import Table
 from lite_capi.structs import address, layout_fields, read_layout
+from megenginelite._tensor import unwrap
 
 tensors: Table[mge.LiteTensor] = Table("tensor")
 _callers: set[int] = set()  # the others belong to networks
@@ -22,9 +23,9 @@ def _per_axis(numbers: Pointer, count: int) -> list[int]:
 
 
 def _memory(tensor: mge.LiteTensor) -> Pointer:
-    if not tensor._tensor.shape:
+    if not unwrap(tensor).shape:
         raise ValueError("the tensor has no layout yet, and so no memory")
-    return ffi.cast("void*", tensor._tensor.address)
+    return ffi.cast("void*", unwrap(tensor).address)
 
 
 @entry
@@ -47,7 +48,7 @@ def LITE_set_tensor_layout(tensor: int, layout: Struct) -> None:
 
 @entry
 def LITE_reset_tensor_memory(tensor: int, data: Pointer, size_in_bytes: int) -> None:
-    tensors[tensor]._tensor.share_address(address(data), size_in_bytes)
+    unwrap(tensors[tensor]).share_address(address(data), size_in_bytes)
 
 
 @entry

@@ -83,3 +83,7 @@ class LiteLayout(_Struct):
 
     def __repr__(self) -> str:
         return repr({"shapes": self.shapes, "ndim": self.ndim, "data_type": self.dtype})
+
+
+def is_untyped(layout: LiteLayout) -> bool:
+    return layout._untyped  # noqa: SLF001

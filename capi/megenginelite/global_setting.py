@@ -1,68 +1,19 @@
-"""LiteGlobal, and the two forms of a decryption function."""
+"""LiteGlobal."""
 
-import ctypes
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 import lite
+from megenginelite._decryption import LiteDecryptionFunc as LiteDecryptionFunc
+from megenginelite._decryption import as_cipher as _as_cipher
+from megenginelite._decryption import decryption_func as decryption_func
 from megenginelite._loading import cache_folders as _cache_folders
 from megenginelite.base import _require, _warn
 from megenginelite.struct import LiteBackend, LiteDeviceType
 
 _Path = str | os.PathLike[str]
-_Bytes = NDArray[np.uint8]
-_Decrypt = Callable[[_Bytes, _Bytes, _Bytes | None], int]
-_KEY = ctypes.POINTER(ctypes.c_uint8)
-
-LiteDecryptionFunc = ctypes.CFUNCTYPE(
-    ctypes.c_size_t, ctypes.c_void_p, ctypes.c_size_t, _KEY, ctypes.c_size_t, ctypes.c_void_p
-)
-
-
-def _array_at(pointer: Any, size: int) -> _Bytes:
-    return (
-        np.ctypeslib.as_array(ctypes.cast(pointer, _KEY), (size,))
-        if size
-        else np.empty(0, np.uint8)
-    )
-
-
-def decryption_func(func: _Decrypt) -> Any:
-    """Decorate `func(in_arr, key_arr, out_arr)`. It returns the plain length, and is called twice:
-    with `out_arr` None, and then to fill it."""
-
-    def raw(data: int, size: int, key: Any, key_size: int, plain: int | None) -> int:
-        arrays = _array_at(data, size), _array_at(key, key_size)
-        length = func(*arrays, None)
-        return func(*arrays, _array_at(plain, length)) if plain else length
-
-    wrapped = LiteDecryptionFunc(raw)
-    wrapped.on_arrays = func  # type: ignore[attr-defined]  # ctypes would swallow its errors
-    return wrapped
-
-
-def _cipher(function: Any) -> Callable[[memoryview, bytes], memoryview]:
-    def through_pointers(data: _Bytes, key: _Bytes, plain: _Bytes | None) -> int:
-        target = None if plain is None else plain.ctypes.data
-        return int(
-            function(data.ctypes.data, data.size, key.ctypes.data_as(_KEY), key.size, target)
-        )
-
-    is_raw = isinstance(function, LiteDecryptionFunc)
-    call: _Decrypt = getattr(function, "on_arrays", through_pointers if is_raw else function)
-
-    def decrypt(data: memoryview, key: bytes) -> memoryview:
-        arrays = np.array(data, np.uint8), np.array(list(key), np.uint8)
-        plain = np.zeros(call(*arrays, None), np.uint8)
-        call(*arrays, plain)
-        return plain.data
-
-    return decrypt
 
 
 def _text(name: str | bytes) -> str:
@@ -79,7 +30,7 @@ class LiteGlobal:
         decryption_name: str | bytes, decryption_func: Any, key: Iterable[int]
     ) -> None:
         _require(callable(decryption_func), "the decryption function is not callable")
-        lite.register_cipher(_text(decryption_name), _cipher(decryption_func), bytes(list(key)))
+        lite.register_cipher(_text(decryption_name), _as_cipher(decryption_func), bytes(list(key)))
 
     @staticmethod
     def update_decryption_key(decryption_name: str | bytes, key: Iterable[int]) -> None:

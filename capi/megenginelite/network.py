@@ -3,7 +3,7 @@
 import ctypes
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import lite
 from megenginelite._config import LiteConfig as LiteConfig
@@ -15,6 +15,7 @@ from megenginelite._loading import Listed as _Listed
 from megenginelite._loading import get_model_io_info as get_model_io_info
 from megenginelite._loading import open_network as _open_network
 from megenginelite._loading import read_model as _read_model
+from megenginelite._tensor import wrap as _wrap
 from megenginelite.base import _device_name, _require
 from megenginelite.struct import LiteIOType, LiteTensorPhase
 from megenginelite.tensor import LiteTensor
@@ -54,6 +55,15 @@ def _translated(
     return lambda _: callback({describe(name): handles[name] for name in handles})
 
 
+class _Origin(NamedTuple):
+    """What a network was opened from."""
+
+    model: lite.Model
+    tuning: lite.Tuning | None
+    kind: object  # networks of one kind can share their sessions
+    network: lite.Network
+
+
 class LiteNetwork:
     def __init__(self, config: LiteConfig | None = None, io: LiteNetworkIO | None = None) -> None:
         self.config, self.network_io = config or LiteConfig(), io or LiteNetworkIO()
@@ -88,37 +98,36 @@ class LiteNetwork:
     def share_weights_with(self, src_network: "LiteNetwork") -> None:
         _require(isinstance(src_network, LiteNetwork), "weights are shared with a LiteNetwork")
         self._before_load("share_weights_with")
-        src_network._loaded()
-        self._open(src_network._model, src_network)
+        source = src_network._shared()  # noqa: SLF001
+        self._open(source.model, source)
 
-    def _open(self, model: lite.Model, source: "LiteNetwork | None" = None) -> None:
+    def _shared(self) -> _Origin:
+        self._loaded()
+        return self._origin
+
+    def _open(self, model: lite.Model, source: _Origin | None = None) -> None:
         listed = _Listed(self.network_io, model)
         # A packed model's settings come before the program's.
         device = model.device or _device_name(self.config.device_type, self._device_id)
         threads = model.threads or self._threads
-        tuning = self._tuning or (source._tuning if source else None)
+        tuning = self._tuning or (source.tuning if source else None)
         place = (
             {"device": None, "threads": None} if tuning else {"device": device, "threads": threads}
         )
         choices: dict[str, Any] = {**place, "tuning": tuning, "tensorrt": self._tensorrt}
         kind = (choices, set(listed.shape_only))
-        if source is not None and source._kind == kind:
-            network = source._loaded().clone(on_device=listed.on_device)
+        if source is not None and source.kind == kind:
+            network = source.network.clone(on_device=listed.on_device)
             for name, shape in listed.shapes.items():
                 network.input(name).resize(shape)
         else:
             configured = model.with_io(listed.shapes, listed.shape_only)
             network = _open_network(configured, on_device=listed.on_device, **choices)
             listed.check_outputs(network.outputs)
-        self._inputs = {
-            i.name: LiteTensor._of(network.input(i.name), i.dtype) for i in network.inputs
-        }
-        self._outputs = {
-            o.name: LiteTensor._of(network.output(o.name), o.dtype) for o in network.outputs
-        }
+        self._inputs = {i.name: _wrap(network.input(i.name), i.dtype) for i in network.inputs}
+        self._outputs = {o.name: _wrap(network.output(o.name), o.dtype) for o in network.outputs}
         self._network, self._listed, self.model_bytes = network, listed, model.data
-        self._model: lite.Model = model
-        self._kind: object = kind  # networks of one kind can share their sessions
+        self._origin: _Origin = _Origin(model, tuning, kind, network)
         self._device_id = int(network.device.partition(":")[2] or self._device_id)
         self._threads, self._tuning = network.threads, tuning
         self._connect_callbacks()
@@ -168,7 +177,7 @@ class LiteNetwork:
         if name.encode() != self.config.discrete_input_name or phase == LiteTensorPhase.LITE_OUTPUT:
             raise RuntimeError(f"{name!r} is not the input that config.discrete_input_name names")
         item = _at(self._loaded().input_items(name), n_idx, "items")
-        return LiteTensor._of(item, self._inputs[name]._model_dtype)
+        return _wrap(item, next(info.dtype for info in self._loaded().inputs if info.name == name))
 
     def get_input_name(self, index: int) -> str:
         return str(_at(self._loaded().inputs, index, "inputs").name)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from megenginelite._tensor import unwrap as _unwrap
 from megenginelite.base import _require, _warn
 from megenginelite.struct import LiteDataType, LiteDeviceType
 from megenginelite.tensor import LiteLayout, LiteTensor
@@ -44,11 +45,11 @@ class TensorBatchCollector:
 
     def _filler(self, item: NDArray[Any] | LiteTensor) -> Callable[[LiteTensor], None]:
         _require(isinstance(item, np.ndarray | LiteTensor), "an item is an array or a LiteTensor")
-        values = item._tensor if isinstance(item, LiteTensor) else item
+        values = _unwrap(item) if isinstance(item, LiteTensor) else item
         given = f"{values.dtype}{list(values.shape)}"
-        wanted = f"{self._batch._tensor.dtype}{self.shape[1:]}"
+        wanted = f"{_unwrap(self._batch).dtype}{self.shape[1:]}"
         _require(given == wanted, f"an item must be {wanted}, and this one is {given}")
-        return lambda slot: slot._tensor.copy_from(values)
+        return lambda slot: _unwrap(slot).copy_from(values)
 
     def _fill_next(self, fill: Callable[[LiteTensor], None]) -> int:
         with self._lock:

@@ -90,9 +90,8 @@ class _Ciphers:
         if data[: len(PACKED)] == PACKED:
             header = Buffer(data[len(PACKED) :]).root().tables(0)[0].required(0, "its header")
             names = {header.string(1), header.string(3)}
-        self._entries = {name: entry for name, entry in ciphers._ciphers.items() if name in names}
+        self._entries = ciphers.registered(names)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._entries = state["_entries"]
-        with ciphers._lock:
-            ciphers._ciphers.update(self._entries)
+        ciphers.restore(self._entries)

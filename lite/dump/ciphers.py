@@ -3,7 +3,7 @@
 import os
 import struct
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 
 from lite.dump import rc4
 from lite.errors import Error, InvalidInput, InvalidModel, quoted
@@ -107,6 +107,17 @@ _ciphers: dict[str, tuple[Decrypt, bytes]] = {
 
 def names() -> str:
     return ", ".join(list(_ciphers))
+
+
+def registered(wanted: Collection[str | None]) -> dict[str, tuple[Decrypt, bytes]]:
+    """The function and key of each of these names that has them, for `restore`."""
+    with _lock:
+        return {name: entry for name, entry in _ciphers.items() if name in wanted}
+
+
+def restore(entries: Mapping[str, tuple[Decrypt, bytes]]) -> None:
+    with _lock:
+        _ciphers.update(entries)
 
 
 def register_cipher(name: str, decrypt: Decrypt, key: bytes = b"") -> None:

@@ -1,4 +1,4 @@
-"""A network's lasting input and output tensors, and how they are tied to a session."""
+"""A network's bound input and output tensors, and how they are tied to a session."""
 
 import functools
 from collections.abc import Callable, Collection, Sequence
@@ -9,10 +9,11 @@ from lite.execution.feeds import wrong_dtype
 from lite.execution.ort import cuda
 from lite.execution.ort.providers import memory_of
 from lite.execution.ort.session import Session
+from lite.execution.storage import Gate, Storage
 from lite.ir.dtypes import Array
 from lite.ir.program import Shape
 from lite.model import TensorInfo, described
-from lite.tensor import Gate, Tensor
+from lite.tensor import Tensor, storage_of
 
 
 def lookup(role: str, tensors: dict[str, Tensor], name: str) -> Tensor:
@@ -37,10 +38,12 @@ class Binding:
         for item in engine.graph.inputs:
             if item.default is not None and item.default.shape == item.shape:
                 self.inputs[item.name].copy_from(item.default)
-        self._tensors = [*self.inputs.values(), *self.outputs.values()]
-        self._bound: list[tuple[Tensor, Array | None]] = [(t, None) for t in self._tensors]
-        sides = (self._tensors[: len(inputs)], self._tensors[len(inputs) :])
-        self._indirect = functools.partial(_compute_and_copy, engine, *sides)
+        self._inputs = list(map(storage_of, self.inputs.values()))
+        self._outputs = list(map(storage_of, self.outputs.values()))
+        self._bound: list[tuple[Storage, Array | None]] = [
+            (storage, None) for storage in (*self._inputs, *self._outputs)
+        ]
+        self._indirect = functools.partial(_compute_and_copy, engine, self._inputs, self._outputs)
         # Unless the outputs' sizes depend on values, one pass tells them for the passes after it.
         self._follows_shapes = all(None not in info.shape for info in outputs)
         self._learned: dict[Shapes, list[Shape]] = {}
@@ -51,8 +54,9 @@ class Binding:
         shape = () if None in info.shape else [size or 0 for size in info.shape]
         pinned = device.kind != "cpu" and not on_device
         tensor = Tensor(shape, info.dtype, device=str(device), pinned=pinned)
-        tensor._label, tensor._required = f"{role} {quoted(info.name)}", info.dtype.name
-        tensor._gate = self.input_gate if role == "input" else self.output_gate
+        storage = storage_of(tensor)
+        storage.label, storage.required_dtype = f"{role} {quoted(info.name)}", info.dtype.name
+        storage.gate = self.input_gate if role == "input" else self.output_gate
         return tensor
 
     def split(self, name: str) -> list[Tensor]:
@@ -60,7 +64,8 @@ class Binding:
         if name not in self.items:
             info = TensorInfo(name, (1, *whole.shape[1:]), whole.dtype)
             count = whole.shape[0] if whole.shape else 0
-            self.items[name] = [self._tensor("input", info, whole._on_gpu) for _ in range(count)]
+            on_gpu = storage_of(whole).on_gpu
+            self.items[name] = [self._tensor("input", info, on_gpu) for _ in range(count)]
         return self.items[name]
 
     def gather(self) -> None:
@@ -68,11 +73,11 @@ class Binding:
             if len({(item.shape, item.dtype) for item in items}) != 1:
                 shown = ", ".join(described(item.dtype, item.shape) for item in items)
                 raise InvalidInput(f"the items of input {quoted(name)} must be alike: {shown}")
-            self.inputs[name]._store(Tensor.concat(items, device="cpu").numpy())
+            storage_of(self.inputs[name]).store(Tensor.concat(items, device="cpu").numpy())
 
     def is_current(self) -> bool:
-        for tensor, data in self._bound:  # noqa: SIM110  (a generator costs a microsecond)
-            if tensor._data is not data:
+        for storage, data in self._bound:  # noqa: SIM110  (a generator costs a microsecond)
+            if storage.data is not data:
                 return False
         return True
 
@@ -81,51 +86,51 @@ class Binding:
 
         Returns whether the shapes are known to suit the model, with no run.
         """
-        arrays = [tensor._data for tensor in self.inputs.values()]
-        for info, tensor in zip(self._infos, self.inputs.values(), strict=True):
-            if tensor.dtype != info.dtype:
-                raise wrong_dtype(info, tensor._data)
-            if not tensor._shape:
+        arrays = [storage.data for storage in self._inputs]
+        for info, storage in zip(self._infos, self._inputs, strict=True):
+            if storage.data.dtype != info.dtype:
+                raise wrong_dtype(info, storage.data)
+            if not storage.shape:
                 raise InvalidInput(f"input {quoted(info.name)} has no shape")
         given = tuple(array.shape for array in arrays)
         session = self._engine.session(given)
         ports, direct = session.program.outputs, None
         shapes = self._learned.get(given) or [port.shape for port in ports]
         if all(None not in shape for shape in shapes):
-            for port, shape, tensor in zip(ports, shapes, self.outputs.values(), strict=True):
-                tensor._resize(tuple(size or 0 for size in shape), port.dtype)
-            direct = session.bind(arrays, [tensor._owned() for tensor in self.outputs.values()])
+            for port, shape, storage in zip(ports, shapes, self._outputs, strict=True):
+                storage.resize(tuple(size or 0 for size in shape), port.dtype)
+            direct = session.bind(arrays, [storage.owned() for storage in self._outputs])
         elif self._follows_shapes:
             direct = functools.partial(
-                _learn, self._indirect, given, self.outputs, self._learned, self._bound
+                _learn, self._indirect, given, self._outputs, self._learned, self._bound
             )
         self.compute = direct or self._indirect
-        self._bound[:] = [(tensor, tensor._data) for tensor in self._tensors]
+        self._bound[:] = [(storage, storage.data) for storage in (*self._inputs, *self._outputs)]
         return all(None not in port.shape for port in session.program.inputs)
 
 
 def _learn(
     compute: Callable[[], None],
     given: Shapes,
-    outputs: dict[str, Tensor],
+    outputs: list[Storage],
     learned: dict[Shapes, list[Shape]],
-    bound: list[tuple[Tensor, Array | None]],
+    bound: list[tuple[Storage, Array | None]],
 ) -> None:
     """Compute, and have the next pass bind outputs of the shapes that came out."""
     compute()
     learned.clear()
-    learned[given] = [tensor._shape for tensor in outputs.values()]
+    learned[given] = [storage.shape for storage in outputs]
     bound[0] = (bound[0][0], None)
 
 
-def _compute_and_copy(engine: Engine, inputs: list[Tensor], outputs: list[Tensor]) -> None:
+def _compute_and_copy(engine: Engine, inputs: list[Storage], outputs: list[Storage]) -> None:
     results = None
-    if any(tensor._on_gpu for tensor in (*inputs, *outputs)):
-        results = engine.run_by([tensor._data for tensor in inputs], Session.run_on_gpu)
+    if any(storage.on_gpu for storage in (*inputs, *outputs)):
+        results = engine.run_by([storage.data for storage in inputs], Session.run_on_gpu)
     if results is None:
-        results = engine.run([tensor._values() for tensor in inputs])
-    for tensor, result in zip(outputs, results, strict=True):
-        stays = tensor._on_gpu and tensor._data.flags.c_contiguous
+        results = engine.run([storage.on_host() for storage in inputs])
+    for storage, result in zip(outputs, results, strict=True):
+        stays = storage.on_gpu and storage.data.flags.c_contiguous
         if isinstance(result, cuda.DeviceArray) and not stays:
             result = cuda.download(engine.settings.device.number, result)
-        tensor._store(result)
+        storage.store(result)

@@ -31,21 +31,22 @@ class Step(NamedTuple):
     details: Mapping[str, Any]
 
 
-_recording: list["Timeline"] = []
+_Spans = list[tuple[int, Span]]  # each with its thread
+_recording: list[tuple["Timeline", _Spans]] = []
 
 
 class Timeline:
     """While its `with` block lasts, it records every `scope` and every profiled run."""
 
     def __init__(self) -> None:
-        self._spans: list[tuple[int, Span]] = []
+        self._spans: _Spans = []
 
     def __enter__(self) -> Self:
-        _recording.append(self)
+        _recording.append((self, self._spans))
         return self
 
     def __exit__(self, *_: object) -> None:
-        _recording.remove(self)
+        _recording.remove((self, self._spans))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         # Spans were added from the inside out: of two equal ones, the later holds the earlier.
@@ -71,8 +72,8 @@ class Timeline:
 
 
 def record(spans: Sequence[Span]) -> None:
-    for timeline in tuple(_recording):
-        timeline._spans += [(threading.get_native_id(), span) for span in spans]
+    for _, recorded in tuple(_recording):
+        recorded += [(threading.get_native_id(), span) for span in spans]
 
 
 @contextlib.contextmanager

@@ -12,19 +12,21 @@ from lite_capi.handles import Table
 from lite_capi.structs import Strings, io_fields
 from lite_capi.tensors import tensors
 from megenginelite._loading import read_model
+from megenginelite._tensor import unwrap
 
 
-class Held(mge.LiteNetwork):
+class NetworkHandle(mge.LiteNetwork):
     def __init__(self, config: mge.LiteConfig, io: mge.LiteNetworkIO) -> None:
         super().__init__(config, io)
         self.strings = Strings()
         self._lent: dict[lite.Tensor, int] = {}
 
     def lend(self, tensor: mge.LiteTensor) -> int:
-        """The lasting handle of one of the network's tensors."""
-        if tensor._tensor not in self._lent:
-            self._lent.setdefault(tensor._tensor, tensors.add(tensor))
-        return self._lent[tensor._tensor]
+        """The handle of one of the network's tensors, which is the same each time."""
+        inner = unwrap(tensor)
+        if inner not in self._lent:
+            self._lent.setdefault(inner, tensors.add(tensor))
+        return self._lent[inner]
 
     def with_tensors(
         self, callback: Pointer, *extra: Any
@@ -74,7 +76,7 @@ class Held(mge.LiteNetwork):
             self._finish(self._network)
             self._release(self._network)
         self._network = self._on_start = self._on_finish = self._on_done = None
-        vars(self).pop("_model", None)  # now, not when the cycle collector comes
+        vars(self).pop("_origin", None)  # now, not when the cycle collector comes
 
     def _finish(self, network: lite.Network) -> None:
         """Wait until the library uses neither the caller's memory nor its async callback."""
@@ -89,4 +91,4 @@ class Held(mge.LiteNetwork):
             tensors.pop(self._lent.popitem()[1], None)
 
 
-networks: Table[Held] = Table("network")
+networks: Table[NetworkHandle] = Table("network")

@@ -1,0 +1,108 @@
+"""The memory behind a `Tensor`, which a network's passes read and write directly."""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from lite.errors import InvalidInput, OutOfMemory
+from lite.execution.ort import cuda
+from lite.ir.dtypes import Array
+from lite.ir.graph import MAX_RANK
+from lite.settings import Device
+
+
+def checked_shape(shape: Sequence[int]) -> tuple[int, ...]:
+    try:
+        sizes = tuple(map(operator.index, shape))
+    except TypeError:
+        sizes = (-1,)
+    if len(sizes) > MAX_RANK or any(size < 0 for size in sizes):
+        raise InvalidInput(f"{shape!r} is no shape: it has up to {MAX_RANK} sizes, none negative")
+    return sizes
+
+
+class Gate:
+    """Shared by a network and its tensors: while `wait` is set, a run may be using them."""
+
+    wait: Callable[[], None] | None = None
+
+
+class Storage:
+    """Only `ready` and `writable` wait at the gate: a pass itself uses the other members."""
+
+    def __init__(self, device: Device, pinned: bool, dtype: np.dtype[Any]) -> None:
+        self.device, self.pinned = device, pinned
+        self.on_gpu = device.kind != "cpu" and not pinned
+        self.gate = Gate()
+        # A network's tensors have a name, and the one type that may be shared with them.
+        self.label = "the tensor"
+        self.required_dtype: str | None = None
+        self._buffer = self._allocate(0)  # the bytes that a new shape may use
+        self.data: Array = self._buffer.view(dtype)
+        self.shape: tuple[int, ...] = ()
+
+    def _allocate(self, size: int) -> Array:
+        if self.device.kind != "cpu":
+            return cuda.allocate(self.device.number, size, self.pinned)
+        try:
+            padded = np.zeros(size + 63, np.uint8)
+        except (MemoryError, ValueError, OverflowError):
+            raise OutOfMemory(f"there is no memory for {size:,} bytes of {self.label}") from None
+        start = -padded.ctypes.data % 64
+        return padded[start : start + size]
+
+    def ready(self) -> Array:
+        if self.gate.wait is not None:
+            self.gate.wait()
+        return self.data
+
+    def writable(self) -> Array:
+        self.ready()
+        return self.owned()
+
+    def owned(self) -> Array:
+        """The data, copied first if it is a read-only array's."""
+        if not self.data.flags.writeable:
+            values = self.data
+            self.adopt(self._allocate(values.nbytes).view(values.dtype).reshape(values.shape))
+            self.data[...] = values
+        return self.data
+
+    def resize(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+        if shape == self.shape and dtype == self.data.dtype:
+            return
+        size = math.prod(shape) * dtype.itemsize if shape else 0
+        buffer = self._buffer if size <= self._buffer.size else self._allocate(size)
+        try:
+            self.data = buffer[:size].view(dtype).reshape(shape or (0,))
+        except ValueError:
+            raise InvalidInput(f"{shape} is too large for a shape") from None
+        self._buffer, self.shape = buffer, shape
+
+    def adopt(self, data: Array) -> None:
+        """Use an array's memory, shape and type."""
+        self.data, self.shape = data, data.shape
+        self._buffer = (
+            data.reshape(-1).view(np.uint8) if data.flags.c_contiguous else self._allocate(0)
+        )
+
+    def adopt_bytes(self, buffer: Array) -> None:
+        """Use other memory, and keep the shape and type."""
+        data = self.data
+        self._buffer = buffer.view(cuda.DeviceArray) if self.on_gpu else buffer
+        self.data = self._buffer[: data.nbytes].view(data.dtype).reshape(data.shape)
+
+    def store(self, values: Array) -> None:
+        """Take the shape and contents of an array."""
+        if values.shape != self.shape or values.dtype != self.data.dtype:
+            self.resize(checked_shape(values.shape), values.dtype)
+        if self.on_gpu:
+            cuda.upload(self.device.number, self.data, values)
+        else:
+            self.owned()[...] = values
+
+    def on_host(self) -> Array:
+        return cuda.download(self.device.number, self.data) if self.on_gpu else self.data
