@@ -74,7 +74,7 @@ class Settings:
     assertions: bool = True
     stream: int | None = None
     cuda_graph: bool = False
-    memory_limit: int | None = None
+    memory_limit: int | None = _keyed(None)  # it bounds constant folding too
     profile_prefix: str | None = None
     record_placement: bool = False
     engine_folder: str | None = None  # for a provider's own compiled code, of this program alone

@@ -4,8 +4,6 @@ Tuning files store these names, so a name keeps its place for good. None may cha
 by more than rounding does.
 """
 
-from collections.abc import Mapping
-from types import MappingProxyType
 from typing import NamedTuple
 
 
@@ -14,12 +12,10 @@ class Variant(NamedTuple):
 
     about: str
     devices: tuple[str, ...] = ("cpu",)  # the kinds that it can matter on
-    disables: tuple[str, ...] = ()  # rewrites of ONNX Runtime
-    config: Mapping[str, str] = MappingProxyType({})  # entries of the session's configuration
 
 
 VARIANTS = {
-    "plain_layout": Variant("channels stay unblocked", disables=("NchwcTransformer",)),
+    "plain_layout": Variant("channels stay unblocked"),
     "plain_linears": Variant("linear layers stay matrix products"),
     "quick_rounding": Variant("a number within a float's error of a half may round either way"),
     "stacked_rows": Variant("a convolution to a few channels gives several rows at a time"),

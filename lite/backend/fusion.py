@@ -66,7 +66,7 @@ class Fusion(Reader):
         return self._scaled_product(whole)
 
     def _scaled_product(self, whole: Product) -> tuple[Value] | None:
-        """ONNX Runtime lets a matrix product take the number that directly follows it."""
+        """A matrix product can take the number that directly follows it."""
         match whole:
             case Product(factor, [(x, 1)]) if factor != 1 and self.uses[x.name] == 1:
                 node = self.source(x, "Reshape")
@@ -101,10 +101,17 @@ class Fusion(Reader):
         found = [(x, self.polynomial(inner, x), rest.without(x)) for x, _ in rest.factors]
         return [(x, p.tolist(), others) for x, p, others in found if p is not None and others]
 
+    def _unclipped(self, y: Value) -> Value:
+        """The lowering holds some curves within -1 and 1."""
+        node = self.source(y, "Clip")
+        return (
+            operands(node)[0] if node and [x.scalar for x in operands(node)[1:]] == [-1, 1] else y
+        )
+
     def _gelu(self, y: Value, gate: Value, rest: Product) -> Found:
         shift = self.shifted(gate)
         curve, slope, _ = line = self.line(shift[0]) if shift else (gate, 1, 0)
-        node = self.source(curve, "Erf", "Tanh")
+        node = self.source(self._unclipped(curve), "Erf", "Tanh")
         if not (shift and node and slope == shift[1] and line[2] == 0):
             return None
         wanted, form = ((0, 0.5**0.5), "none") if node.op == "Erf" else (_TANH_GELU, "tanh")

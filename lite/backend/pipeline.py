@@ -3,13 +3,18 @@
 from collections.abc import Callable
 
 from lite import lower
+from lite.backend.affine import Affine
+from lite.backend.constants import fold_constants
 from lite.backend.cpu.blocking import Blocking
+from lite.backend.cpu.channels_last import ChannelsLast
 from lite.backend.cpu.linears import Linears
 from lite.backend.cpu.stems import Stems
+from lite.backend.extra_ops import ExtraOps
 from lite.backend.fusion import Fusion
 from lite.backend.gpu.fp16 import to_fp16
 from lite.backend.gpu.host_fallback import to_host
 from lite.backend.gpu.int8_emulation import emulate_int8
+from lite.backend.long_sums import LongSums
 from lite.backend.rewriter import Draft
 from lite.backend.shuffles import Shuffles
 from lite.ir import Graph
@@ -80,10 +85,15 @@ GRAPH_PASSES: tuple[Pass[Graph], ...] = (
 NODE_PASSES: tuple[Pass[Draft], ...] = (
     Pass("lowering", lambda draft, _: draft, required=True),  # to print and verify its nodes
     Pass("fusion", Fusion.apply),
+    Pass("constants", fold_constants),
     Pass("stems", Stems.apply, _on_cpu),
     Pass("shuffles", Shuffles.apply, _may_copy_weights),
     Pass("linears", Linears.apply, _blocks_linears),
     Pass("blocking", Blocking.apply, _blocks),
+    Pass("affine", Affine.apply, _may_copy_weights),
+    Pass("channels_last", ChannelsLast.apply, lambda c: "QLinearConv" in c.target.extra_ops),
+    Pass("extra_ops", ExtraOps.apply),
+    Pass("long_sums", LongSums.apply, _on_cpu, required=True),
     Pass("host_fallback", to_host, _on_gpu, required=True),
     Pass("outputs", _own_results, required=True),
     Pass("fp16", to_fp16, _in_fp16),

@@ -62,6 +62,8 @@ def target_for(graph: Graph, settings: Settings) -> Target:
         on_gpu=provider.on_gpu,
         converts_precision=provider.compiles,
         channel_block=channel_block() if has_filters and settings.device.kind == "cpu" else 0,
+        extra_ops=frozenset(provider.extra_ops.split()),
+        run=lambda program: Session(program, Settings()).run([]),
     )
 
 

@@ -17,6 +17,8 @@ class Target(NamedTuple):
     on_gpu: bool = False  # it has few integer kernels, and no blocked layouts
     converts_precision: bool = False  # it turns a graph into float16 by itself
     channel_block: int = 0  # channels in a block of its convolution kernels; 0: it has none
+    extra_ops: frozenset[str] = frozenset()  # those of ONNX Runtime's own that it has kernels for
+    run: "Callable[[Program], Sequence[NDArray[Any]]] | None" = None  # a program with no inputs
 
 
 PORTABLE = Target()  # any runtime of standard ONNX
@@ -33,7 +35,6 @@ class OnnxStage(NamedTuple):
     weights: Mapping[str, NDArray[Any]]  # the "external files" that the model refers to
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
-    optimised: bool = False  # by ONNX Runtime, for this processor
 
 
 class HostStage(NamedTuple):

@@ -2,7 +2,14 @@
 
 from lite.lower import ops
 from lite.lower.convert import Built, SizesNeeded, build
-from lite.lower.emit import emit, model_proto, needed_nodes, own_results, plain_shape
+from lite.lower.emit import (
+    emit,
+    model_proto,
+    needed_nodes,
+    own_results,
+    plain_shape,
+    without_inputs,
+)
 
 __all__ = [
     "Built",
@@ -14,4 +21,5 @@ __all__ = [
     "ops",
     "own_results",
     "plain_shape",
+    "without_inputs",
 ]

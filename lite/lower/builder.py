@@ -13,7 +13,7 @@ from lite.ir.dtypes import Array
 from lite.ir.program import Target
 from lite.lower import protos
 from lite.lower.faults import Mismatch
-from lite.lower.folding import fold
+from lite.lower.folding import SMALL, allowance, fold
 from lite.lower.protos import Node
 from lite.lower.value import BOOL, FLOAT, INT32, INT64, Operand, Size, Sizes, Value, shown
 from lite.settings import Settings
@@ -25,6 +25,7 @@ Argument = Value | float | Sequence[Size] | Array | np.generic | None
 Shape = Sequence[Size | None]  # None: a size that only the result will tell
 Type = tuple[np.dtype[Any], Shape]
 
+_VIEWS = ("Reshape", "Slice", "Transpose", "Unsqueeze")  # folding them copies seldom or never
 _COMPARISONS = ("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual")
 
 
@@ -36,8 +37,9 @@ _FRAGILE |= dict.fromkeys(("AveragePool", "MaxPool", "MaxRoiPool", "Resize", "Ro
 
 
 class Builder:
-    def __init__(self, settings: Settings, target: Target) -> None:
-        self.settings, self.target = settings, target
+    def __init__(self, settings: Settings, target: Target, weight_bytes: int = 0) -> None:
+        self.settings, self.target, self.weight_bytes = settings, target, weight_bytes
+        self._folding_room = allowance(weight_bytes, settings)
         self.operator = Operator("", None, (), ())  # the one being lowered
         self.nodes: list[Node] = []
         self.checks: list[tuple[Value, float, str, Operator]] = []
@@ -224,12 +226,13 @@ class Builder:
         if op == "Einsum" and any(value is not None and 0 in value.shape for value in inputs):
             return (self.op("Expand", np.zeros((), dtype), numbers[0], shape=numbers[0]),)
         operands = [v.const for v in inputs if v is not None and v.const is not None]
-        folded = (
-            fold(op, operands, attributes, dtype, elements)
-            if len(operands) == len(inputs)
-            else None
-        )
-        return None if folded is None else (self.const(folded),)
+        size = elements * dtype.itemsize if elements > SMALL and op not in _VIEWS else 0
+        if len(operands) < len(inputs) or size > self._folding_room:
+            return None
+        if (folded := fold(op, operands, attributes, dtype, elements)) is None:
+            return None
+        self._folding_room -= size
+        return (self.const(folded),)
 
     def guards(self, sizes: Sizes) -> bool:
         """Whether a fragile node gets an operand of these sizes by way of a test for emptiness."""

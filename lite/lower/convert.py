@@ -34,7 +34,7 @@ class Built(NamedTuple):
 
 
 def build(graph: Graph, shapes: Sequence[Shape], settings: Settings, target: Target) -> Built:
-    b = Builder(settings, target)
+    b = Builder(settings, target, sum(c.value.nbytes for c in graph.constants.values()))
     inputs = [b.input(i.dtype.numpy, shape) for i, shape in zip(graph.inputs, shapes, strict=True)]
     values = {
         item.variable: q.from_model(value, item.dtype)

@@ -101,6 +101,12 @@ def emit(built: Built, nodes: Sequence[Node], results: Sequence[Value]) -> Progr
     )
 
 
+def without_inputs(nodes: Sequence[Node], results: Sequence[Value]) -> Program:
+    """A program of nodes that read only constants and each other's results."""
+    ports = tuple(Port(value.name, value.dtype, plain_shape(value)) for value in results)
+    return Program(tuple(_stages(nodes, results, {})), (), ports, (), {})
+
+
 def _stages(
     nodes: Sequence[Node], results: Sequence[Value], origins: Mapping[int, str]
 ) -> list[OnnxStage | HostStage]:

@@ -1,6 +1,6 @@
 """Computes operators of known operands while the program is built.
 
-That gives shapes their numbers, and rearranges weights once. ONNX Runtime folds what is left.
+That gives shapes their numbers, and rearranges weights once. A later pass folds what is left.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -10,8 +10,16 @@ import numpy as np
 
 from lite.ir.dtypes import Array
 from lite.lower.faults import Mismatch
+from lite.settings import Settings
 
 _GROWTH = 4096  # a result may have this many elements more than its operands
+_COPIES, _EXTRA = 6, 2**26  # folding may make this many copies of the weights, and bytes more
+SMALL = 256  # elements; such results are shapes and the like, and are always folded
+
+
+def allowance(weight_bytes: int, settings: Settings) -> int:
+    """The bytes that folding may take in all. A small file can describe huge constants."""
+    return _COPIES * weight_bytes + min(_EXTRA, (settings.memory_limit or 2 * _EXTRA) // 2)
 
 
 def _divide(x: Array, y: Array) -> Any:
@@ -34,6 +42,10 @@ def _slice(x: Array, starts: Array, ends: Array, axes: Array, steps: Array) -> A
 def _pad(x: Array, pads: Array, fill: Any = 0, mode: Any = "constant") -> Any:
     settings = {"constant_values": fill} if mode == "constant" else {}
     return np.pad(x, pads.reshape(2, -1).T, mode, **settings)
+
+
+def _sum(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
+    return x.sum(axes, np.float64 if x.dtype.kind == "f" else None, keepdims=keepdims)
 
 
 def _reduction(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -68,7 +80,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "Pow": np.power,
     "Range": np.arange,
     "ReduceProd": _reduction(np.prod),
-    "ReduceSum": _reduction(np.sum),
+    "ReduceSum": _reduction(_sum),
     "Relu": lambda x: np.maximum(x, 0),
     "Reshape": lambda x, shape, allowzero: x.reshape(shape),
     "Round": np.rint,

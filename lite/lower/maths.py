@@ -9,6 +9,8 @@ from lite.lower import arrays as a
 from lite.lower.faults import Mismatch
 from lite.lower.value import DOUBLE, INT64, Operand, Size, Value, differ, shown
 
+LONG_SUM = 1024  # terms; a running float32 sum of more can be off by 1e-4
+
 
 def maximum(x: Value, y: Operand) -> Value:
     return x.b.elementwise("Max", x, y)
@@ -51,6 +53,11 @@ def floor(x: Value) -> Value:
 
 def sigmoid(x: Value) -> Value:
     return x.apply("Sigmoid")
+
+
+def tanh(x: Value) -> Value:
+    """ONNX Runtime's passes 1 by a rounding error, and then `sqrt(1 - y * y)` is NaN."""
+    return clip(x.apply("Tanh"), -1, 1)
 
 
 def is_nan(x: Value) -> Value:

@@ -15,6 +15,7 @@ from lite.lower.value import FLOAT, Size, Value
 _LEAST_COLUMNS, _LEAST_WEIGHTS = 64, 100_000
 _FEW_ROWS, _LEAST_WEIGHTS_FOR_FEW = 32, 4_000_000
 _ELEMENTWISE = {"Add", "Mul", "Gelu", "Relu", "Sigmoid", "Tanh", "Erf", "LeakyRelu", "HardSigmoid"}
+_ELEMENTWISE |= {"Clip"}
 
 
 class Linears(Rewriter):

@@ -44,12 +44,13 @@ class Stems(Rewriter):
             axis, bounds = sliced(node) or (0, slice(None))
             x = operands(node)[0]
             size = x.shape[axis]
-            size = size if isinstance(size, int) else _LARGEST_EVEN
-            if axis < 2 or axis in starts or size % 2:
+            if axis < 2 or axis in starts or (isinstance(size, int) and size % 2):
+                return None
+            # Slices that leave out an odd size's last row would join where this fails.
+            sizes = [size] if isinstance(size, int) else [_LARGEST_EVEN, _LARGEST_EVEN - 1, 3, 2]
+            if any(range(n)[bounds] != range(bounds.start, n, 2) for n in sizes):
                 return None
             starts[axis] = bounds.start
-            if range(size)[bounds] != range(bounds.start, size, 2):
-                return None
         return (x, (starts[2], starts[3])) if len(starts) == 2 else None
 
     def _focus(self, node: Node, x: Value, weight: Array, *bias: Array) -> list[Value]:

@@ -19,7 +19,8 @@ _HALF = np.dtype("float16")
 _PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul", f"{CONTRIB}:FusedMatMul")
 _FOLLOWERS = MOVES | frozenset(
     "Add AveragePool Clip Gelu GlobalAveragePool HardSigmoid HardSwish LayerNormalization "
-    "LeakyRelu Max Min Mul PRelu Pad Relu Resize Sigmoid Softmax Sub Tanh".split()
+    "LeakyRelu Max Min Mul PRelu Pad Relu Resize Sigmoid Softmax Sub Tanh "
+    f"{CONTRIB}:QuickGelu".split()
 )
 
 

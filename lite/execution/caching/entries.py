@@ -54,7 +54,7 @@ def write(path: Path, stamp: str, program: Program, source: Array) -> None:
             "stamp": stamp,
             "graph": place(np.frombuffer(stage.model, np.uint8)),
             "weights": {name: place(_flat(array)) for name, array in stage.weights.items()},
-            "stage": [stage.inputs, stage.outputs, stage.optimised],
+            "stage": [stage.inputs, stage.outputs],
             "inputs": ports(program.inputs),
             "outputs": ports(program.outputs),
             "checks": program.checks,
@@ -104,11 +104,9 @@ def read(path: Path, stamp: str, source: Array, mapped: bool) -> Program | None:
     def ports(side: str) -> tuple[Port, ...]:
         return tuple(Port(name, np.dtype(kind), tuple(shape)) for name, kind, shape in header[side])
 
-    reads, makes, optimised = header["stage"]
+    reads, makes = header["stage"]
     weights = {name: blob(*place) for name, place in header["weights"].items()}
-    stage = OnnxStage(
-        blob(*header["graph"]).tobytes(), weights, tuple(reads), tuple(makes), optimised
-    )
+    stage = OnnxStage(blob(*header["graph"]).tobytes(), weights, tuple(reads), tuple(makes))
     checks = tuple(Check(*fields) for fields in header["checks"])
     origins = dict(header["origins"])
     return Program(

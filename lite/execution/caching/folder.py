@@ -90,25 +90,19 @@ class Cache:
         if len(program.stages) != 1 or not isinstance(program.stages[0], OnnxStage):
             return Session(program, self._settings)
         try:
-            program = self._store(path, stamp, program)
-        except Exception as error:  # ONNX Runtime's own have no common base
-            session = Session(program, self._settings)  # a fault of the model's is told by this
-            reason = getattr(error, "strerror", None) or "it could not be written"
+            self._store(path, stamp, program)
+        except OSError as error:
+            session = Session(program, self._settings)  # a fault of the model's is told first
+            reason = error.strerror or "it could not be written"
             warnings.warn(f"{quoted_path(self._folder)} keeps no cache: {reason}", stacklevel=1)
             return session
         return Session(program, settings)
 
-    def _store(self, path: Path, stamp: str, program: Program) -> Program:
-        from lite.execution.caching.optimising import optimised
-
+    def _store(self, path: Path, stamp: str, program: Program) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
-        (stage,) = program.stages
-        if self._settings.device.kind == "cpu" and isinstance(stage, OnnxStage):
-            program = program._replace(stages=(optimised(stage, self._settings, self._folder),))
         entries.write(path, stamp, program, self._source)
         with contextlib.suppress(OSError):  # another process may be at it too
             alike = sorted(self._folder.glob(f"{self._key}-*{_SUFFIX}"), key=os.path.getmtime)
             for old in alike[1 : 1 - _MOST_SHAPES]:  # the first is for the dumped shapes
                 old.unlink()
                 shutil.rmtree(old.with_suffix(".engines"), ignore_errors=True)
-        return program

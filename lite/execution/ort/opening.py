@@ -1,7 +1,5 @@
 """Opens an ONNX Runtime session on the requested device, or says what is missing."""
 
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import onnxruntime
@@ -11,20 +9,13 @@ from lite.execution.ort.probe import ZEROS
 from lite.execution.ort.serialized import SerializedSession
 from lite.ir.program import OnnxStage
 from lite.settings import CPU, Settings
-from lite.variants import VARIANTS
-
-_LEVELS = onnxruntime.GraphOptimizationLevel
-
-# Rewrites of ONNX Runtime that change results.
-_UNSOUND = (
-    "Pad_Fusion",  # turns zeros in front of a pooling into padding that it ignores
-    "DivMulFusion",  # turns 1 / x * y into y / x, which a floor can tell apart
-)
 
 
 def _session_options(settings: Settings) -> Any:
     options, provider = onnxruntime.SessionOptions(), providers.PROVIDERS[settings.device.kind]
     options.log_severity_level = 4
+    # Several of its rewrites give wrong results, and a release can add more. lite has its own.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = settings.threads
     options.inter_op_num_threads = 1
     options.use_deterministic_compute = settings.deterministic
@@ -33,42 +24,22 @@ def _session_options(settings: Settings) -> Any:
     options.enable_mem_pattern = settings.reuse_memory and provider.on_gpu
     if settings.profile_prefix is not None:
         options.enable_profiling, options.profile_file_prefix = True, settings.profile_prefix
-    if settings.low_memory:  # the last level copies every filter into a blocked layout
-        options.graph_optimization_level = _LEVELS.ORT_ENABLE_EXTENDED
     switches = {
-        # The lowering has chosen its integer kernels; this rewrite would choose inexact ones.
-        "session.disable_quant_qdq": True,
         "session.use_external_initializer_file_buffers_directly": True,
         "session.record_ep_graph_assignment_info": settings.record_placement,
         "session.use_env_allocators": settings.memory_limit is not None,
         "session.disable_prepacking": settings.low_memory,
     }
-    entries = {name: "1" for name, on in switches.items() if on}
-    for name in settings.variants:
-        entries |= VARIANTS[name].config
-    for entry in entries.items():
-        options.add_session_config_entry(*entry)
+    for name in filter(switches.get, switches):
+        options.add_session_config_entry(name, "1")
     return options
 
 
 def open_session(stage: OnnxStage, settings: Settings) -> Any:
     options = _session_options(settings)
-    if stage.optimised:
-        options.graph_optimization_level = _LEVELS.ORT_DISABLE_ALL
     if providers.PROVIDERS[settings.device.kind].serialized:
         return SerializedSession(lambda: _open(stage, settings, options))
     return _open(stage, settings, options)
-
-
-def save_optimised(stage: OnnxStage, settings: Settings, model: Path, weights: Path) -> None:
-    """Write the graph that a session would run, and beside it its weights."""
-    options = _session_options(replace(settings, threads=1, memory_limit=None))
-    options.optimized_model_filepath = str(model)
-    entry = "session.optimized_model_external_initializers_file_name"
-    options.add_session_config_entry(entry, weights.name)
-    if not settings.low_memory:  # ONNX Runtime warns of an entry that is made twice
-        options.add_session_config_entry("session.disable_prepacking", "1")
-    _open(stage, settings, options)
 
 
 def _open(stage: OnnxStage, settings: Settings, options: Any) -> Any:
@@ -77,8 +48,6 @@ def _open(stage: OnnxStage, settings: Settings, options: Any) -> Any:
         buffers = [array.reshape(-1).view("uint8") for array in stage.weights.values()]
         sizes = [buffer.size for buffer in buffers]
         options.add_external_initializers_from_files_in_memory(list(stage.weights), buffers, sizes)
-    disabled = {*_UNSOUND, *provider.disables}
-    disabled.update(*(VARIANTS[name].disables for name in settings.variants))
     chosen, model = providers.choose(options, settings), stage.model
     if (
         provider.allows
@@ -89,9 +58,7 @@ def _open(stage: OnnxStage, settings: Settings, options: Any) -> Any:
         rule = f"cpu({allowlist.MARK})"
         options.add_session_config_entry("session.name_based_layer_assignment", rule)
     try:
-        session = onnxruntime.InferenceSession(
-            model, options, chosen, disabled_optimizers=disabled, enable_fallback=0
-        )
+        session = onnxruntime.InferenceSession(model, options, chosen, enable_fallback=0)
     except Exception:
         if settings.device != CPU and stage is ZEROS:
             raise providers.unavailable(settings.device) from None

@@ -32,7 +32,7 @@ class Provider(NamedTuple):
     keeps_engines: bool = False  # it saves what it compiles in `Settings.engine_folder`
     serialized: bool = False  # one thread of the process at a time may be inside it
     precisions: tuple[str, ...] = ("float32",)
-    disables: tuple[str, ...] = ()  # rewrites of ONNX Runtime that are slow or wrong on it
+    extra_ops: str = ""  # those of ONNX Runtime's own operators that lite gives it
     allows: allowlist.Rule | None = None  # which nodes it may have; None: all that it takes
 
 
@@ -78,13 +78,10 @@ def _openvino(settings: Settings) -> dict[str, Any]:
     return {"load_config": json.dumps({"CPU": properties})}
 
 
-# They also take a scale of one number, and a GPU's kernels then read past its end.
-_NORMS = ("LayerNormFusionL1", "LayerNormFusionL2", "SimplifiedLayerNormFusion")
-
 PROVIDERS = {
     "cpu": Provider(
         "CPUExecutionProvider",
-        disables=("SkipLayerNormFusion",),  # five times the time of Add and LayerNormalization
+        extra_ops="FusedConv FusedGemm FusedMatMul QLinearConv QuickGelu",
     ),
     "cuda": Provider(
         "CUDAExecutionProvider",
@@ -93,7 +90,7 @@ PROVIDERS = {
         on_gpu=True,
         cuda_memory=True,
         precisions=PRECISIONS,
-        disables=_NORMS,
+        extra_ops="FusedMatMul QuickGelu",
     ),
     "tensorrt": Provider(
         "TensorrtExecutionProvider",
@@ -105,7 +102,6 @@ PROVIDERS = {
         compiles=True,
         keeps_engines=True,
         precisions=PRECISIONS,
-        disables=_NORMS,
     ),
     "openvino": Provider(
         "OpenVINOExecutionProvider",
@@ -121,7 +117,6 @@ PROVIDERS = {
         on_gpu=True,
         serialized=True,
         precisions=("float32", "float16"),
-        disables=(*_NORMS, "SliceConcatToSpaceToDepthFusion"),  # it lacks that operator
         allows=allowlist.on_webgpu,
     ),
 }

@@ -144,6 +144,16 @@ def _integer_sums(x: Value, weight: Value, geometry: Geometry, settings: dict[st
     return a.move_axis(b.op("MatMulInteger", *operands, shape=shape, dtype=INT32), -1, 1)
 
 
+@np.errstate(all="ignore")
+def _rounding_away(factor: np.float32) -> np.float32:
+    """MegEngine multiplies the sums by `factor` and rounds halves away from zero. The kernel takes
+    them to the even side: it gets the neighbouring factor that misses least often."""
+    sums = (np.rint((np.arange(256) + 0.5) / factor)[:, None] + (-1, 0, 1)).astype(np.float32)
+    wanted = np.floor((sums * factor).astype(np.float64) + 0.5)
+    above = np.nextafter(factor, np.float32(np.inf))
+    return min(factor, above, key=lambda each: np.count_nonzero(np.rint(sums * each) != wanted))
+
+
 def _requantizing(
     x: Value,
     weight: Value,
@@ -152,11 +162,7 @@ def _requantizing(
     result: DType,
     settings: dict[str, Any],
 ) -> Value:
-    # The kernel multiplies the sums by x_scale * w_scale / y_scale, and takes halves to the even
-    # side. Only a short factor, such as a power of two, makes halves; the next one up makes none.
-    factor = np.float32(accumulated.scale) / np.float32(result.scale)
-    if factor.view(np.uint32) % 256 == 0:
-        factor = np.nextafter(factor, np.float32(np.inf))
+    factor = _rounding_away(np.float32(accumulated.scale) / np.float32(result.scale))
     one, zero = np.float32(1), np.uint8(result.zero_point + q.shift(result))
     (x, x_zero), (weight, weight_zero) = products.data_operand(x), products.weight_operand(weight)
     operands = (x, one, x_zero, weight, factor, weight_zero, one, zero, bias)

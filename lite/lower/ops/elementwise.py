@@ -101,7 +101,7 @@ _SAME_IN_ONNX = "Acos Acosh Asin Asinh Atanh Ceil Cos Cosh Erf Exp Floor Gelu Lo
 
 FLOATS: dict[str, Formula] = {
     **ANY_NUMBER,
-    **{op.upper(): _onnx(op) for op in (*_SAME_IN_ONNX.split(), "Sqrt", "Tan", "Tanh")},
+    **{op.upper(): _onnx(op) for op in (*_SAME_IN_ONNX.split(), "Sqrt", "Tan")},
     "ACOSH_GRAD": lambda x, dy: dy / m.sqrt(x * x - 1),
     "ASINH_GRAD": lambda x, dy: dy / m.sqrt(x * x + 1),
     "ATAN2": special.atan2,
@@ -115,7 +115,7 @@ FLOATS: dict[str, Formula] = {
     "FLOOR_DIV": lambda x, y: m.floor(x / y),
     "FUSE_ADD_H_SWISH": lambda x, y: (x + y) * _hard_sigmoid(x + y),
     "FUSE_ADD_SIGMOID": lambda x, y: special.logistic(x + y),
-    "FUSE_ADD_TANH": lambda x, y: (x + y).apply("Tanh"),
+    "FUSE_ADD_TANH": lambda x, y: m.tanh(x + y),
     "GELU_GRAD": _gelu_grad,
     "H_SWISH": lambda x: x * _hard_sigmoid(x),
     "H_SWISH_GRAD": lambda x, dy: a.where(x < -3, 0, a.where(x > 3, dy, (x * 2 + 3) / 6 * dy)),
@@ -132,6 +132,7 @@ FLOATS: dict[str, Formula] = {
     "RELU6_GRAD": lambda x, dy: a.where((x <= 0) | (x >= 6), 0, dy),
     "ROUND": m.round_away,
     "SIGMOID": special.logistic,
+    "TANH": m.tanh,
     "SILU": lambda x: x * m.sigmoid(x),
     "SILU_GRAD": _silu_grad,
     "SOFTPLUS_GRAD": lambda x, dy: dy * special.logistic(x),

@@ -1,5 +1,6 @@
 """Pooling and its gradients, in NCHW."""
 
+import math
 from typing import Any
 
 from lite.ir import params
@@ -10,7 +11,9 @@ from lite.lower.builder import Builder
 from lite.lower.faults import Mismatch
 from lite.lower.ops.convolution import Geometry
 from lite.lower.registry import lowers
-from lite.lower.value import DOUBLE, FLOAT, INT8, INT32, Sizes, Value
+from lite.lower.value import DOUBLE, FLOAT, INT8, INT32, Size, Sizes, Value
+
+_EXACT_SUM = 2**16  # bytes; float32 adds this many with no error
 
 
 def _pool(x: Value, p: params.Pooling) -> Value:
@@ -19,6 +22,11 @@ def _pool(x: Value, p: params.Pooling) -> Value:
         raise Mismatch("its padding is as large as its window")
     settings: dict[str, Any] = {"kernel_shape": kernel, "strides": geometry.strides}
     settings |= {"pads": geometry.padding * 2, "shape": (*x.shape[:2], *geometry.output(x, kernel))}
+    if p.mode != "MAX" and math.prod(kernel) > (m.LONG_SUM if x.is_float else _EXACT_SUM):
+        means = _summable(x)
+        for axis, window in enumerate(zip(kernel, *geometry[:2], strict=True), 2):
+            means = _axis_means(means, axis, *window, include_pad=p.mode == "AVERAGE")
+        return _stored_mean(means, x, p.mode)
     if p.mode != "MAX":
         include = int(p.mode == "AVERAGE")
         means = x.b.op("AveragePool", _summable(x), count_include_pad=include, **settings)
@@ -26,6 +34,26 @@ def _pool(x: Value, p: params.Pooling) -> Value:
     if x.is_float or x.dtype.itemsize == 1:
         return x.b.op("MaxPool", x, **settings)
     return x.b.op("MaxPool", x.cast(DOUBLE), **settings).cast(x.dtype)
+
+
+def _axis_means(x: Value, axis: int, size: int, stride: int, pad: int, include_pad: bool) -> Value:
+    """Along one axis, so that no running sum takes a whole large window."""
+    if size > m.LONG_SUM and 4 * stride >= size and not pad:
+        return _axis_windows("Mean", x, axis, size, stride)
+    kernel, strides, padding = (
+        (n, fill)[:: 1 if axis == 2 else -1] for n, fill in ((size, 1), (stride, 1), (pad, 0))
+    )
+    shape = (*x.shape[:2], *Geometry(strides, padding, (1, 1)).output(x, kernel))
+    settings: dict[str, Any] = {"kernel_shape": kernel, "strides": strides, "pads": padding * 2}
+    return x.b.op("AveragePool", x, count_include_pad=int(include_pad), shape=shape, **settings)
+
+
+def _axis_windows(op: str, x: Value, axis: int, size: Size, stride: Size) -> Value:
+    """A reduction of each window along one axis."""
+    b = x.b
+    b.require(b.size(x.shape[axis]) >= size, "its window is larger than its input")
+    starts = a.arange(b, (x.shape[axis] - size) // stride + 1, 0, 2) * stride
+    return m.reduce(op, a.take(x, axis, starts + a.arange(b, size, 1, 2)), [axis + 1], keep=False)
 
 
 def _summable(x: Value) -> Value:
@@ -71,12 +99,15 @@ def adaptive_pooling(b: Builder, p: params.AdaptivePooling, x: Value, shape: Val
     if all(isinstance(size, int) for size in (*kernel, *strides)):
         down, right, height, width = map(int, (*strides, *kernel))
         return _pool(x, params.Pooling(p.mode, 0, 0, down, right, height, width, p.format))
-    windows = a.sliding(x, kernel, strides, (0, 0), (1, 1))
     if p.mode == "MAX":
-        wide = windows if x.is_float else windows.cast(INT32)
-        return m.reduce("Max", wide, (4, 5), keep=False).cast(x.dtype)
-    means = m.reduce("Mean", _summable(windows.standing_for(x.kind)), (4, 5), keep=False)
-    return _stored_mean(means, x, p.mode)
+        op, y = "Max", x if x.is_float else x.cast(INT32)
+    else:
+        op, y = "Sum", _summable(x)
+    for axis, window in enumerate(zip(kernel, strides, strict=True), 2):
+        y = _axis_windows(op, y, axis, *window)
+    if p.mode == "MAX":
+        return y.cast(x.dtype)
+    return _stored_mean(y / b.real(a.product(kernel)), x, p.mode)
 
 
 def _gradient(

@@ -9,6 +9,7 @@ from lite.lower.builder import Builder
 from lite.lower.faults import Mismatch, Unsupported
 from lite.lower.ops.elementwise import compute
 from lite.lower.registry import lowers
+from lite.lower.special import logistic
 from lite.lower.value import FLOAT, Size, Value
 
 _MOST_LAYERS = 1024
@@ -30,8 +31,8 @@ def lstm_cell(b: Builder, p: None, *operands: Value) -> tuple[Value, ...]:
     sums = _affine(*operands[:6])
     gates = a.rearrange(sums, "n gh -> g n h", g=4)
     i, f, g, o = a.unstack(gates, 0)
-    state = m.sigmoid(f) * operands[6] + m.sigmoid(i) * g.apply("Tanh")
-    return m.sigmoid(o) * state.apply("Tanh"), state, a.reshape(gates, sums.shape)
+    state = logistic(f) * operands[6] + logistic(i) * m.tanh(g)
+    return logistic(o) * m.tanh(state), state, a.reshape(gates, sums.shape)
 
 
 class _Weights:
@@ -101,6 +102,8 @@ def layers(b: Builder, p: Any, x: Value, *operands: Value) -> tuple[Value, ...]:
         y, *ends = b.ops(
             "LSTM" if is_lstm else "RNN", types, *inputs, hidden_size=hidden, **settings
         )
+        if is_lstm or p.activation == "TANH":  # the kernel's own can pass 1 by a rounding error
+            y, ends[0] = m.clip(y, -1, 1), m.clip(ends[0], -1, 1)
         in_steps, in_ends = _nans(x, starts, sides)
         x = a.rearrange(y + in_steps, "t d n h -> t n dh")
         finals.append([end + in_ends for end in ends])

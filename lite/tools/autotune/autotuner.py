@@ -20,7 +20,6 @@ from lite.tools.autotune import accuracy
 from lite.tools.autotune.benchmark import Result, compare_speed, time_round
 from lite.tools.tracing import exposed
 from lite.tuning.record import Trial, Tuning
-from lite.variants import VARIANTS
 
 Check = Callable[[Tuning], bool]
 
@@ -142,10 +141,8 @@ class Autotuner:
     def _fingerprint(self, engine: Engine) -> object:
         """A variant that finds nothing to change leaves this as it is."""
         stages = engine.session(self._shapes).program.stages
-        names = engine.settings.variants
-        active = tuple(n for n in names if VARIANTS[n].disables or VARIANTS[n].config)
         models = [stage.model for stage in stages if isinstance(stage, OnnxStage)]
-        return replace(engine.settings, variants=active, int8=None), models
+        return replace(engine.settings, variants=(), int8=None), models
 
     def _record(self, candidate: Tuning, times: list[float]) -> None:
         self._times.setdefault(candidate, []).extend(times)
