@@ -14,6 +14,12 @@ HEADERS = sorted(str(path) for path in (*SOURCES.glob("*.h"), *INCLUDE.rglob("*.
 
 # Without it, RC4 models decrypt in Python.
 RC4 = Extension("lite.dump._rc4", ["lite/dump/_rc4.c"], optional=True, py_limited_api=True)
+THREADS = Extension(
+    "lite.execution.ort._threads",
+    ["lite/execution/ort/_threads.c"],
+    optional=True,
+    py_limited_api=True,
+)
 CORE = Extension("lite_capi._core", [str(SOURCES / "embed.c")], depends=HEADERS, optional=True)
 # No Python module, but a plain library that needs only libc.
 FRONT = Extension(
@@ -75,4 +81,4 @@ class Build(build_ext):
         FRONT.define_macros += [("ENTRY_COUNT", str(len(generate["core_functions"]())))]
 
 
-setup(ext_modules=[RC4, CORE, FRONT] if HAS_C_ABI else [RC4], cmdclass={"build_ext": Build})
+setup(ext_modules=[RC4, THREADS, *[CORE, FRONT] * HAS_C_ABI], cmdclass={"build_ext": Build})

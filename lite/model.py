@@ -180,7 +180,7 @@ class Model:
 
 def loaded(model: Model) -> LoadedModel:
     """The one way from a public model to its insides."""
-    return model._loaded  # noqa: SLF001
+    return model._loaded
 
 
 def output_infos(graph: Graph, built: "lower.Built") -> tuple[TensorInfo, ...]:

@@ -1,7 +1,7 @@
 """Picks the program for each run's input shapes, and keeps its session.
 
-The first program has fixed sizes. When an axis changes, one program with that axis unknown takes
-its place. A model that cannot do without its sizes keeps a few fixed programs instead.
+The first program has fixed sizes. When an axis changes, one program with that axis unknown joins
+it. A model that cannot do without its sizes keeps a few fixed programs instead.
 """
 
 from collections.abc import Callable, Sequence
@@ -28,6 +28,7 @@ Shapes = tuple[Shape, ...]
 Result = TypeVar("Result")
 
 _MOST_SESSIONS = 4  # each holds its own threads and repacked weights
+_PATIENCE = 32  # changes of size, none of them to the first, after which its own session goes
 
 
 class Engine:
@@ -38,6 +39,8 @@ class Engine:
         self._sessions: dict[Shapes, Session] = {}  # the most recently used last
         self._most_sessions = _MOST_SESSIONS if settings.memory_limit is None else 1
         self._latest: tuple[Shapes | None, Session | None] = (None, None)
+        self._first: Shapes | None = None  # of the fixed program that a dynamic one has joined
+        self._changes = 0
         self._needs_sizes = settings.cuda_graph
 
     def open(self) -> Session:
@@ -72,7 +75,12 @@ class Engine:
         if shapes == latest and session is not None:
             return session
         with self._lock:
-            key = next((key for key in self._sessions if _covers(key, shapes)), None)
+            self._changes = 0 if shapes == self._first else self._changes + 1
+            if self._first is not None and self._changes > _PATIENCE:
+                self._sessions.pop(self._first, None)
+                self._first = None
+            covering = (key for key in self._sessions if _covers(key, shapes))
+            key = shapes if shapes in self._sessions else next(covering, None)
             key, session = self._new(shapes) if key is None else (key, self._sessions.pop(key))
             self._sessions[key] = session
             if len(self._sessions) > self._most_sessions:
@@ -85,7 +93,8 @@ class Engine:
 
         key, compiled = shapes, self.compile_checked(shapes)
         ranks = list(map(len, shapes))
-        alike = (key for key in self._sessions if list(map(len, key)) == ranks)
+        alike = [key for key in self._sessions if list(map(len, key)) == ranks]
+        alike.sort(key=lambda key: key == self._first)
         old = next((key for key in alike if not _has_empty(key + shapes)), None)
         if self._latest[0] is None:
             self._sessions.clear()
@@ -96,7 +105,10 @@ class Engine:
             )
             try:
                 key, compiled = wide, self.compile(wide)
-                del self._sessions[old]
+                if self._first is None and all(None not in shape for shape in old):
+                    self._first, self._changes = old, 0
+                elif old != self._first:
+                    del self._sessions[old]
             except (SizesNeeded, ShapeError):
                 self._needs_sizes = True
         return key, self._open(key, compiled)

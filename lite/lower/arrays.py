@@ -266,7 +266,13 @@ def take(x: Value, axis: int, index: Size) -> Value:
 
 
 def unstack(x: Value, axis: int) -> list[Value]:
-    return [take(x, axis, i) for i in range(x.shape[axis])]
+    axis = axis_of(axis, x.rank)
+    count, rest = int(x.shape[axis]), x.shape[axis + 1 :]
+    if x.const is not None or count < 2 or product(rest) != 1:
+        return [take(x, axis, i) for i in range(count)]
+    # Gather copies one element at a time along the last axis.
+    types = [(x.dtype, (*x.shape[:axis], 1, *rest))] * count
+    return [squeeze(y, axis) for y in x.b.ops("Split", types, x, [1] * count, axis=axis)]
 
 
 def concat(parts: Sequence[Value], axis: int) -> Value:

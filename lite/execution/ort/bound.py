@@ -11,6 +11,7 @@ from lite.execution.ort import cuda
 from lite.execution.ort.cuda import DeviceArray
 from lite.execution.ort.providers import PROVIDERS
 from lite.execution.ort.recording import gate
+from lite.execution.ort.threads import flushing
 from lite.ir.program import Port
 from lite.settings import Settings
 
@@ -43,9 +44,9 @@ def _starter(session: Any, binding: Any) -> Callable[[Any], None]:
     """ONNX Runtime's Python wrapper checks for WebGPU on each run, which is a tenth of a tiny
     model's time. Go past it, for as long as its insides have these names."""
     try:
-        return functools.partial(session._sess.run_with_iobinding, binding._iobinding)
+        return functools.partial(flushing, session._sess.run_with_iobinding, binding._iobinding)
     except AttributeError:
-        return functools.partial(session.run_with_iobinding, binding)
+        return functools.partial(flushing, session.run_with_iobinding, binding)
 
 
 def await_producers(settings: Settings, inputs: Sequence[Array]) -> None:
@@ -89,7 +90,7 @@ def run_on_gpu(
         binding.bind_input(*_place(settings, *pair))
     for port in outputs:
         binding.bind_output(port.name, "cuda", settings.device.number)
-    session.run_with_iobinding(binding)
+    flushing(session.run_with_iobinding, binding)
 
     def described(port: Port, value: Any) -> Array:
         size = value.tensor_size_in_bytes()

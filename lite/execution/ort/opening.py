@@ -1,10 +1,11 @@
 """Opens an ONNX Runtime session on the requested device, or says what is missing."""
 
+import functools
 from typing import Any
 
 import onnxruntime
 
-from lite.execution.ort import allowlist, providers
+from lite.execution.ort import allowlist, providers, threads
 from lite.execution.ort.probe import ZEROS
 from lite.execution.ort.serialized import SerializedSession
 from lite.ir.program import OnnxStage
@@ -30,8 +31,9 @@ def _session_options(settings: Settings) -> Any:
         "session.use_env_allocators": settings.memory_limit is not None,
         "session.disable_prepacking": settings.low_memory,
     }
-    for name in filter(switches.get, switches):
-        options.add_session_config_entry(name, "1")
+    entries = {name: "1" for name, on in switches.items() if on}
+    for entry in (entries | threads.pool_config(settings.threads)).items():
+        options.add_session_config_entry(*entry)
     return options
 
 
@@ -57,8 +59,10 @@ def _open(stage: OnnxStage, settings: Settings, options: Any) -> Any:
         model = marked
         rule = f"cpu({allowlist.MARK})"
         options.add_session_config_entry("session.name_based_layer_assignment", rule)
-    try:
-        session = onnxruntime.InferenceSession(model, options, chosen, enable_fallback=0)
+    threads.require(settings.threads)
+    try:  # the process's first session sets the flags of the thread that opens it
+        create = functools.partial(onnxruntime.InferenceSession, enable_fallback=0)
+        session = threads.flushing(create, model, options, chosen)
     except Exception:
         if settings.device != CPU and stage is ZEROS:
             raise providers.unavailable(settings.device) from None

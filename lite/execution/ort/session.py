@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import functools
 import json
+import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -21,12 +22,14 @@ from lite.execution.ort.opening import open_session
 from lite.execution.ort.providers import PROVIDERS
 from lite.execution.ort.recording import gate
 from lite.execution.ort.replay import Replay
+from lite.execution.ort.threads import flushing
 from lite.ir.program import HostStage, OnnxStage, Program
-from lite.settings import Settings
+from lite.settings import CPU, Settings
 
 Array = NDArray[Any]
 Result = TypeVar("Result")
 
+_WORTH_BINDING = 2**19  # bytes
 _NO_MEMORY = re.compile("Available memory of|Failed to allocate memory|bad_alloc|out of memory")
 
 
@@ -41,6 +44,13 @@ def _position(name: str) -> int | None:
     return int(node[1]) if node else None
 
 
+def _large_outputs(program: Program) -> list[tuple[list[int], np.dtype[Any]]] | None:
+    """Their shapes and types, if those are known and a copy would cost more than a binding."""
+    forms = [([size or 0 for size in port.shape], port.dtype) for port in program.outputs]
+    sizes = [math.prod(shape) * dtype.itemsize for shape, dtype in forms]
+    return forms if all(sizes) and sum(sizes) > _WORTH_BINDING else None
+
+
 class Session:
     def __init__(self, program: Program, settings: Settings) -> None:
         self.program, self.settings = program, settings
@@ -48,6 +58,7 @@ class Session:
         self._output_names = [port.name for port in program.outputs]
         self._is_simple = len(program.stages) == 1 and not program.checks
         self._watchdog = RunWatchdog()
+        self._large_outputs = _large_outputs(program) if settings.device == CPU else None
         self._on_cuda = PROVIDERS[settings.device.kind].cuda_memory
         self._gate = gate if self._on_cuda else contextlib.nullcontext()
         self._arena: Arena | None = None
@@ -137,13 +148,18 @@ class Session:
             return self._recovered(error, action)
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
-        """From arrays on the host to new ones."""
+        """From arrays on the host to new ones. ONNX Runtime's own would keep its arena alive."""
         if self._replay is not None:
             return self._tried(functools.partial(self._replay.run, inputs))
+        if self._large_outputs is not None:
+            outputs = self._tried(lambda: [np.empty(*form) for form in self._large_outputs or ()])
+            if run := self.bind(inputs, outputs):
+                run()
+                return outputs
         size = sum([array.nbytes for array in inputs])
         if size > self._watchdog.quick_up_to:
             return self._watchdog.watch(size, functools.partial(self._run, inputs))
-        return self._run(inputs, None)
+        return self._run(inputs, self._watchdog.unwatched)
 
     def _run(self, inputs: Sequence[Array], run_options: Any) -> list[Array]:
         values = dict(zip(self._input_names, inputs, strict=True))
@@ -153,16 +169,17 @@ class Session:
                     results = self._on_host(stage, values)
                 else:
                     feed = {name: values[name] for name in stage.inputs}
-                    run = functools.partial(session.run, stage.outputs, feed, run_options)
+                    run = functools.partial(flushing, session.run, stage.outputs, feed, run_options)
                     results = self._tried(run)
             except RunFailed as error:
                 raise self._failed_check(values) or error from None
-            if self._arena is not None:  # what the caller keeps must not count against the limit
-                results = [np.array(result) for result in results]
             values.update(zip(stage.outputs, results, strict=True))
         if self.program.checks and (failure := self._failed_check(values)):
             raise failure
-        return [values[name] for name in self._output_names]
+        try:
+            return [values[name].copy() for name in self._output_names]
+        except MemoryError as error:
+            raise self._failure(error) from None
 
     def _on_host(self, stage: HostStage, values: dict[str, Array]) -> Sequence[Array]:
         try:

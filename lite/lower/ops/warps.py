@@ -215,7 +215,7 @@ def _map_sampler(p: params.Remap, image: Value, places: Value) -> Sampler:
         raise Unsupported(f"MegEngine defines no {p.interpolation} remap")
     items = _items(image, a.dims(places, 4)[0])
     places = a.reshape(places, (*places.shape[:3], 2))
-    x, y = (sampling.taps(p.interpolation, a.take(places, 3, i)) for i in (0, 1))
+    x, y = (sampling.taps(p.interpolation, along) for along in a.unstack(places, 3))
     return Sampler(image.shape, items, y, x, p.border)
 
 

@@ -1,0 +1,48 @@
+"""The threads that compute: whether they can start, how they wait, and how they treat denormals.
+
+An install without a compiler lacks `_threads`. It keeps denormals, and starts threads untried.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from lite.errors import DeviceUnavailable
+
+try:
+    from lite.execution.ort._threads import flushing, startable
+
+    _FLUSHES = True
+except ImportError:
+    _FLUSHES = False
+
+    def flushing(function: Callable[..., Any], /, *arguments: Any) -> Any:
+        """Call it with denormals taken as zero, and then give the thread its own flags back."""
+        return function(*arguments)
+
+    def startable(count: int, /) -> int:
+        """How many of `count` more threads can exist at once."""
+        return count
+
+
+__all__ = ["flushing", "pool_config", "require"]
+
+# Microseconds. An idle thread spins for its share of the first, so that the next kernel or the next
+# run need not wake it, and then sleeps.
+_ALL_SPINS, _SHORTEST_SPIN = 1000, 100
+
+
+def pool_config(threads: int) -> dict[str, str]:
+    """Entries of a session's configuration."""
+    spin = max(_ALL_SPINS // max(threads - 1, 1), _SHORTEST_SPIN)
+    return {
+        "session.intra_op.spin_duration_us": str(spin),
+        "session.set_denormal_as_zero": str(int(_FLUSHES)),
+    }
+
+
+def require(threads: int) -> None:
+    """ONNX Runtime hangs if only some of a pool's threads start. The caller's is one of them."""
+    if (most := 1 + startable(threads - 1)) < threads:
+        raise DeviceUnavailable(
+            f"only {most} of {threads} threads can start within the process's limits: ask for fewer"
+        )
