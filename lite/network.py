@@ -1,5 +1,6 @@
 """A model, opened on a device."""
 
+import collections
 import functools
 import os
 import threading
@@ -33,10 +34,10 @@ _WORTH_A_THREAD = 0.0005  # seconds; a shorter pass runs inside `forward`
 
 
 class Network:
-    """Runs a model: on arrays with `run`, or on its lasting tensors with `forward` and `wait`.
+    """Runs a model: on arrays with `run`, or on its bound tensors with `forward` and `wait`.
 
     `device` and `threads` default to what the `tuning` or a packed model asks for, and else to the
-    CPU and to all CPUs that the process may use. On CUDA, the lasting tensors named in `on_device`
+    CPU and to all CPUs that the process may use. On CUDA, the bound tensors named in `on_device`
     live there. docs/python.md explains the other options.
     """
 
@@ -101,6 +102,7 @@ class Network:
         self._worker_id: int | None = None
         self._job: Job | None = None
         self._callbacks: Future[None] | None = None  # the last to be queued; they run in order
+        self._callback_errors = collections.deque[BaseException]()  # not yet raised to a caller
         self._is_quick = self._unfinished = False
         forks.watch(self._after_fork)
 
@@ -158,7 +160,7 @@ class Network:
         self.close()
 
     def _arrays(self, feed: Feed | None) -> list[Array]:
-        """The inputs' values: those of `feed`, or else those of the lasting tensors."""
+        """The inputs' values: those of `feed`, or else those of the bound tensors."""
         if feed is None:
             binding = self._tensors()
             binding.gather()
@@ -203,11 +205,11 @@ class Network:
             return self._binding
 
     def input(self, name: str) -> Tensor:
-        """The lasting tensor that `forward` reads. It starts as zeros of the dumped shape."""
+        """The bound tensor that `forward` reads. It starts as zeros of the dumped shape."""
         return lookup("input", self._tensors().inputs, name)
 
     def output(self, name: str) -> Tensor:
-        """The lasting tensor that `forward` writes. Reading it waits for the pass."""
+        """The bound tensor that `forward` writes. Reading it waits for the pass."""
         return lookup("output", self._tensors().outputs, name)
 
     def input_items(self, name: str) -> tuple[Tensor, ...]:
@@ -215,15 +217,20 @@ class Network:
         return tuple(self._tensors().split(name))
 
     def forward(self, block: bool = False) -> bool:
-        """Start a pass from the input tensors to the output tensors. Passes take turns.
+        """Start a pass from the input tensors to the output tensors. One runs at a time.
 
         With `block` it is computed on this thread, before the call returns. A very short pass
         always is, and then gives True: there is nothing to wait for but `on_finish`.
+        An error of an earlier pass or callback that nobody has seen is raised, and no pass starts.
         """
         with self._lock:
             binding = self._binding or self._tensors()
-            if self._job is not None and (error := self._settle()):
-                raise error
+            if (job := self._job) is not None:
+                self._settle()
+                if job.unreported:
+                    self._raise_errors(job)
+            if self._callback_errors:
+                self._raise_errors(None)
             if self.on_start is not None:
                 self.on_start(dict(binding.inputs))
             if binding.items:
@@ -250,10 +257,14 @@ class Network:
         def in_background() -> None:
             self._worker_id = threading.get_ident()
             job.complete()
-            if on_done is not None:
+            if on_done is None:
+                return
+            try:
                 on_done()
                 if self.on_finish is not None and job.error is None:
                     self.on_finish(dict(binding.outputs))
+            except BaseException as error:
+                self._callback_errors.append(error)
 
         job = Job(timed)
         if at_once:  # so that a wrong shape raises here
@@ -266,17 +277,26 @@ class Network:
             self._worker = ThreadPoolExecutor(1, "lite")
         future = self._worker.submit(in_background)
         if on_done is not None:
-            job.callbacks = self._callbacks = future
+            self._callbacks = future
 
-    def _settle(self) -> BaseException | None:
-        """Let the last pass end. Returns an error of it, or of its callback, that nobody saw."""
+    def _settle(self) -> None:
+        """Let the last pass end."""
         job, self._job = self._job, None
-        if job is None or self._binding is None:
-            return None
-        job.complete()
-        self._binding.input_gate.wait = self._binding.output_gate.wait = None
-        self._unfinished &= job.error is None
-        return job.callbacks.exception() if job.callbacks and job.callbacks.done() else None
+        if job is not None and self._binding is not None:
+            job.complete()
+            self._binding.input_gate.wait = self._binding.output_gate.wait = None
+            self._unfinished &= job.error is None
+
+    def _raise_errors(self, job: Job | None) -> None:
+        """That of the pass, or else the callbacks' first. The others become its notes."""
+        errors = [job.error] if job is not None and job.error is not None else []
+        with self._lock:
+            errors += [self._callback_errors.popleft() for _ in range(len(self._callback_errors))]
+        for other in errors:
+            if other is not errors[0]:
+                errors[0].add_note(f"a callback also raised {other!r}")
+        if errors:
+            raise errors[0]
 
     def wait(self) -> None:
         """Return once the last pass has ended and its callbacks have run, or raise their error."""
@@ -287,10 +307,8 @@ class Network:
             with self._lock:
                 if self._job is job:
                     self._settle()
-            if error := job.error or (
-                job.callbacks and job.callbacks.done() and job.callbacks.exception()
-            ):
-                raise error
+        if self._callback_errors or (job is not None and job.error is not None):
+            self._raise_errors(job)
         if self.on_finish is not None and self._unfinished:
             self._unfinished = False
             self.on_finish(dict(self._tensors().outputs))

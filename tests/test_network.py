@@ -1,4 +1,4 @@
-"""lite.Network: running, wrong inputs, threads, lasting tensors and callbacks."""
+"""lite.Network: running, wrong inputs, threads, bound tensors and callbacks."""
 
 import asyncio
 import gc
@@ -266,11 +266,11 @@ def test_a_network_pickles_with_its_options():
 
 def test_clones_share_the_session_and_outlive_the_source(affine, monkeypatch):
     monkeypatch.setattr("onnxruntime.InferenceSession", None)
-    twin = affine.clone()
+    clone = affine.clone()
     affine.input("x").fill(5)
     affine.close()
-    twin.forward()
-    assert (twin.output("y").numpy() == 1).all()
+    clone.forward()
+    assert (clone.output("y").numpy() == 1).all()
 
 
 def test_views_taken_once_serve_every_pass(affine):
@@ -344,6 +344,50 @@ def test_an_error_in_on_done_reaches_wait(affine):
     affine.forward()
     with pytest.raises(ZeroDivisionError):
         affine.wait()
+    affine.wait()
+
+
+def with_index(network, index):
+    network.input("i").copy_from(np.array([index], np.int32))
+    return network
+
+
+def test_the_next_forward_raises_a_failure_that_nobody_saw():
+    network = gather()
+    with_index(network, 99).forward()
+    with pytest.raises(lite.Error):
+        with_index(network, 0).forward()
+    network.forward()
+    network.wait()
+    assert network.output("y").shape == (1,)
+
+
+@pytest.mark.parametrize("look", [lite.Network.wait, lambda network: network.output("y").numpy()])
+def test_a_failure_that_was_seen_does_not_stop_the_next_pass(look):
+    network = gather()
+    with_index(network, 99).forward()
+    with pytest.raises(lite.Error):
+        look(network)
+    with_index(network, 0).forward()
+    network.wait()
+
+
+def test_an_error_in_a_slow_on_done_outlives_later_passes(affine):
+    release, calls = threading.Event(), []
+
+    def on_done():
+        calls.append(release.wait(60))
+        if len(calls) < 3:
+            raise ValueError(f"callback {len(calls)}")
+
+    affine.on_done = on_done
+    for _ in range(3):
+        affine.forward()
+    release.set()
+    with pytest.raises(ValueError, match="callback 1") as caught:
+        affine.wait()
+    assert "callback 2" in caught.value.__notes__[0] and len(calls) == 3
+    affine.forward()
     affine.wait()
 
 

@@ -2,13 +2,9 @@
 
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from lite.errors import RunFailed
 from lite.execution.ort import interrupts
-
-if TYPE_CHECKING:
-    from concurrent.futures import Future
 
 
 class Job:
@@ -22,7 +18,7 @@ class Job:
         self._lock = threading.Lock()
         self._thread = 0  # the one that computes it
         self.error: BaseException | None = None
-        self.callbacks: Future[None] | None = None  # where a worker thread calls them
+        self.unreported = False  # it has failed, and no caller has been told
 
     def complete(self) -> None:
         """Ctrl-C ends the pass, on whichever thread it is: an exit would wait for it."""
@@ -33,7 +29,8 @@ class Job:
                     try:
                         self._compute()
                     except Exception as error:
-                        self.error = self.error or error
+                        if self.error is None:
+                            self.error, self.unreported = error, True
                     except KeyboardInterrupt:
                         self._interrupt()  # before a waiting worker can start it again
                         raise
@@ -50,11 +47,12 @@ class Job:
     def result(self) -> None:
         self.complete()
         if self.error is not None:
+            self.unreported = False
             raise self.error
 
     def after_fork(self) -> None:
-        """The thread that was to compute it, or to call back, is not in the child."""
+        """The thread that was to compute it is not in the child."""
         if self._lock.locked():
             self._compute = None
             self.error = RunFailed("the process was forked during this run; run it again")
-        self._lock, self.callbacks = threading.Lock(), None
+        self._lock = threading.Lock()
