@@ -21,7 +21,7 @@ MAY_IMPORT = {
     "lite.variants": "",
     "lite.settings": "lite.errors",
     "lite.ir": BASICS,
-    "lite.dump": f"{BASICS} cryptography",
+    "lite.dump": f"{BASICS} cryptography flatbuffers xxhash",
     "lite.lower": f"{BASICS} onnx ml_dtypes",
     "lite.kernels": BASICS,
     "lite.backend": COMPILER,

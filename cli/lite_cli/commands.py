@@ -44,7 +44,7 @@ RUN = command(
         count("--iter", "Timed runs.", 10, least=0),
         count("--warmup-iter", "Runs before those.", 1, least=0),
         option("--duration", "SECONDS", "Run for this long, in place of --iter.", type=magnitude),
-        count("--thread", "Copies of the network that run at once.", 1),
+        count("--thread", "Copies of the network that run at once.", 1, most=1024),
         option("--save-outputs", "FILE.npz", "Write the outputs, by name."),
         count("--top", "Show each output's N largest values. Default with --labels: 5."),
         option("--labels", "FILE", "Class names: one to a line, or JSON."),

@@ -84,7 +84,10 @@ def given_inputs(model: lite.Model, options: Options) -> Feed:
 def _batched(values: Array, size: int | None) -> Array:
     if size is None or not len(values):
         return values
-    return values[np.arange(size) % len(values)]
+    try:
+        return np.resize(values, (size, *values.shape[1:]))
+    except (ValueError, OverflowError, MemoryError):
+        raise lite.InvalidInput(f"a batch of {size:,} is too large to make") from None
 
 
 def make_feeds(model: lite.Model, options: Options, given: Feed | None = None) -> list[Feed]:

@@ -23,17 +23,11 @@ def option(name: str, metavar: str, help: str, **more: Any) -> click.Option:
     return click.Option(name.split(), metavar=metavar, help=help, **more)
 
 
-def count(name: str, help: str, default: int | None = None, least: int = 1) -> click.Option:
-    return option(name, "N", help, type=_at_least(least), default=default, show_default=True)
-
-
-def _at_least(least: int) -> Any:
-    def number(text: str) -> int:
-        if not least <= int(text) < 2**31:
-            raise ValueError(f"{text} is not a whole number from {least} up")
-        return int(text)
-
-    return number
+def count(
+    name: str, help: str, default: int | None = None, least: int = 1, most: int | None = None
+) -> click.Option:
+    kind = click.IntRange(least, most)
+    return option(name, "N", help, type=kind, default=default, show_default=True)
 
 
 def magnitude(text: str) -> float:

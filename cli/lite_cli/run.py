@@ -19,8 +19,6 @@ from lite_cli.options import Options
 from lite_cli.reports import Report, port, progress
 from lite_cli.summaries import largest, read_labels, summary
 
-_MOST_COPIES = 1024
-
 
 def _settle_flags(options: Options) -> None:
     """Turn load_and_run's ways to say a thing into lite-run's own."""
@@ -38,8 +36,6 @@ def _settle_flags(options: Options) -> None:
         raise click.UsageError("the flags name more than one device or thread count")
     if options.json and options.io_dump_stdout:
         raise click.UsageError("--json and --io-dump-stdout both need standard output")
-    if options.thread > _MOST_COPIES:
-        raise click.UsageError(f"--thread takes at most {_MOST_COPIES}")
     options.device = options.device or next(iter(devices - {None}), None)
     options.threads = next(iter(threads), 1 if on_cpu else None)
     options.precision = "float16" if options.enable_ioc16 else options.precision

@@ -1,40 +1,31 @@
 """Writes MegEngine Lite's packed container, which `container.py` reads."""
 
-import struct
+import flatbuffers
 
 from lite.dump import ciphers
 from lite.dump.container import PACKED
 from lite.dump.settings import parsed
 from lite.errors import InvalidInput
 
-# A table is a tuple of fields by slot, and a vector of tables is a list.
-_Child = str | bytes | tuple["_Child | bool | None", ...] | list["_Child"]
+_ALIGNMENT = 16  # of the dump and the other contents
 
 
-def _write(out: bytearray, item: _Child) -> int:
-    """Append `item`, then what it refers to. Returns where it starts."""
-    if isinstance(item, str | bytes):
-        data = item.encode(errors="replace") if isinstance(item, str) else item
-        out += bytes(-(len(out) + 4) % 16)
-        start = len(out)
-        out += struct.pack("<I", len(data)) + data + b"\0"
-        return start
-    out += bytes(-len(out) % 4)
-    head = len(item)
-    if isinstance(item, tuple):
-        table = len(out)
-        places = [0 if field is None else 4 + 4 * slot for slot, field in enumerate(item)]
-        out += struct.pack(f"<{2 + len(item)}H", 4 + 2 * len(item), 4 + 4 * len(item), *places)
-        out += bytes(-len(out) % 4)
-        head = len(out) - table
-    start = len(out)
-    out += struct.pack("<I", head) + bytes(4 * len(item))
-    for slot, field in enumerate(item):
-        place = start + 4 + 4 * slot
-        if field is not None:
-            number = field if isinstance(field, bool) else _write(out, field) - place
-            struct.pack_into("<I", out, place, number)
-    return start
+def _contents(builder: flatbuffers.Builder, data: bytes) -> int | None:
+    if not data:
+        return None
+    builder.Prep(_ALIGNMENT, len(data))
+    return int(builder.CreateByteVector(data))
+
+
+def _table(builder: flatbuffers.Builder, *fields: int | bool | None) -> int:
+    """A field is an offset, a truth, or None to leave it out."""
+    builder.StartObject(len(fields))
+    for slot, field in enumerate(fields):
+        if isinstance(field, bool):
+            builder.PrependBoolSlot(slot, field, None)
+        elif field is not None:
+            builder.PrependUOffsetTRelativeSlot(slot, field, 0)
+    return int(builder.EndObject())
 
 
 def pack(
@@ -51,13 +42,19 @@ def pack(
     """
     if dump.startswith(PACKED):
         raise InvalidInput("the model is packed already")
-    if len(dump) + len(settings) + len(kernel_cache) >= 2**31 - 2**16:
+    if (size := len(dump) + len(settings) + len(kernel_cache)) >= 2**31 - 2**16:
         raise InvalidInput("a packed model holds less than 2 GB")
     plain = ciphers.decrypt(memoryview(settings), settings_cipher or "NONE") if settings else b"{}"
     name = str(parsed(bytes(plain)).get("name", "model"))
     methods = (settings_cipher or "NONE", "LITE_default", cipher or "NONE", "LITE_parse_cache")
-    header = (name, *methods, True)  # the cache is a fast-run cache, not an OpenCL one
-    info = (settings or None, kernel_cache or None) if settings or kernel_cache else None
-    out = bytearray(4)
-    struct.pack_into("<I", out, 0, _write(out, ([(header, info, (dump,))],)))
-    return PACKED + out
+    builder = flatbuffers.Builder(size + 1024)
+    stored = _table(builder, _contents(builder, dump))
+    extras = _contents(builder, settings), _contents(builder, kernel_cache)
+    info = _table(builder, *extras) if any(extras) else None
+    texts = [builder.CreateString(text, errors="replace") for text in (name, *methods)]
+    header = _table(builder, *texts, True)  # the cache is a fast-run cache, not an OpenCL one
+    model = _table(builder, header, info, stored)
+    builder.StartVector(4, 1, 4)
+    builder.PrependUOffsetTRelative(model)
+    builder.Finish(_table(builder, builder.EndVector()))
+    return PACKED + bytes(builder.Output())
