@@ -1,4 +1,8 @@
-"""The errors that lite raises. All derive from RuntimeError, which older programs catch."""
+"""The errors that lite raises. All derive from RuntimeError, which older programs catch.
+
+A message names no flag of `lite-run`. It writes a keyword argument in backticks, and the command
+shows its own flag of that name instead.
+"""
 
 import os
 from collections.abc import Collection

@@ -6,10 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
+from lite.arguments import as_path
+
 
 @contextlib.contextmanager
 def whole_file(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     """What was at `path` stays until the block ends without an error."""
+    path = as_path("path", path)
     if Path(path).exists() and not Path(path).is_file():  # a pipe or device cannot be replaced
         with open(path, "wb") as file:
             yield file
@@ -25,7 +28,7 @@ def whole_file(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     except OSError as error:
         if error.filename not in (None, os.fspath(draft)):
             raise
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+        raise OSError(error.errno, error.strerror, path) from None
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()

@@ -4,6 +4,7 @@ MegEngine may read it again: so what was loaded is what gets saved."""
 import os
 from pathlib import Path
 
+from lite.arguments import as_path
 from lite.errors import InvalidInput, quoted_path
 from lite.files import whole_file
 
@@ -42,6 +43,7 @@ def _is_cache(data: bytes) -> bool:
 def load(path: str | os.PathLike[str]) -> None:
     """Hold the cache at `path`, which need not exist."""
     global _held
+    path = as_path("path", path)
     data = (Path(path).read_bytes() if Path(path).is_file() else b"") or _EMPTY
     if not _is_cache(data):
         raise InvalidInput(f"{quoted_path(path)} is no kernel cache, and is ignored")

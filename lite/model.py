@@ -10,6 +10,7 @@ from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from lite.arguments import name_list, require_type
 from lite.dump import read_model
 from lite.dump.loaded import LoadedModel, Reading, named_errors
 from lite.errors import (
@@ -84,6 +85,7 @@ class Model:
         use_settings: bool = True,
         low_memory: bool = False,
     ) -> None:
+        require_type("decryption", decryption, str | None, "a cipher's name")
         data, label = _read(source, low_memory)
         reading = Reading(decryption, compressed, use_settings)
         with named_errors(label):
@@ -95,7 +97,8 @@ class Model:
     ) -> "Model":
         """A model with other first shapes for some inputs, or with outputs that are not computed:
         those in `shape_only` give zeros of the right shape. It shares this one's weights."""
-        graph = _configured(self._loaded.graph, shapes or {}, shape_only)
+        require_type("shapes", shapes, Mapping | None, "a dict by name")
+        graph = _configured(self._loaded.graph, shapes or {}, name_list("shape_only", shape_only))
         return Model._of(replace(self._loaded, graph=graph))
 
     @classmethod
@@ -176,6 +179,10 @@ class Model:
                 raise InvalidModel(f"a test case of {self._loaded.label} does not match its inputs")
             cases.append(dict(zip(names, values, strict=True)))
         return cases
+
+
+def as_model(given: Model | Source, low_memory: bool = False) -> Model:
+    return given if isinstance(given, Model) else Model(given, low_memory=bool(low_memory))
 
 
 def loaded(model: Model) -> LoadedModel:

@@ -8,19 +8,20 @@ import time
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any, Self, cast
 
+from lite.arguments import name_list
 from lite.errors import Error, InvalidInput, listed
 from lite.execution.binding import Binding, lookup
 from lite.execution.caching.folder import cache_for
-from lite.execution.choices import KEYWORDS, name_list, settings_for
+from lite.execution.choices import KEYWORDS, settings_for
 from lite.execution.engine import Engine
 from lite.execution.feeds import Feed as Feed
 from lite.execution.feeds import input_arrays
 from lite.execution.jobs import Job
 from lite.execution.ort import forks
 from lite.ir.dtypes import Array
-from lite.model import Model, Source, TensorInfo, loaded
+from lite.model import Model, Source, TensorInfo, as_model, loaded
 from lite.tensor import Tensor
-from lite.tuning.record import Tuning
+from lite.tuning.record import Tuning, as_tuning
 
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
@@ -64,10 +65,8 @@ class Network:
         verify_passes: bool = False,
     ) -> None:
         given = {name: value for name, value in locals().items() if name in KEYWORDS}
-        if not isinstance(tuning, Tuning | str | os.PathLike | None):
-            raise InvalidInput(f"tuning is a Tuning or a path, not a {type(tuning).__name__}")
-        tuning = tuning if isinstance(tuning, Tuning | None) else Tuning.load(tuning)
-        model = model if isinstance(model, Model) else Model(model, low_memory=bool(low_memory))
+        tuning = as_tuning(tuning)
+        model = as_model(model, low_memory)
         settings = settings_for(model, tuning, device, threads, **given)
         self._keywords = {**given, "tuning": tuning, "cache_dir": cache_dir, "stream": None}
         cache = cache_for(loaded(model), settings, cache_dir)
@@ -182,6 +181,7 @@ class Network:
         """The values of the named variables, or of all, from a run of their own."""
         from lite.tools.tracing import trace
 
+        names = None if names is None else name_list("names", names)
         return trace(self.model, self._parts()[1], self._arrays(feed), names)
 
     def check(self, feed: Feed | None = None) -> "list[Assertion]":

@@ -9,10 +9,12 @@ import logging
 import math
 import socket
 from collections.abc import Iterator
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from lite.arguments import require_type
 from lite.batch.batching import MixesRows, Outcome, stated
 from lite.batch.cluster import last_line, ray_cluster, require_ray
 from lite.batch.worker_spec import WorkerSpec, require_count
@@ -74,10 +76,14 @@ def start(application: Any, *, host: str = "127.0.0.1", port: int = 8000) -> Ite
 
     It starts a cluster on this machine, unless the process is connected to one.
     """
+    require_type("host", host, str, "a string")
+    require_type("port", port, Integral, "a number")
+    require_ray()
+    from ray import serve
+
+    require_type("application", application, serve.Application, "what `deployment` gives")
     port = _free_port(host, port)
     with ray_cluster(), contextlib.ExitStack() as stack:
-        from ray import serve
-
         _require_room(application)
         if serve.status().proxies:
             raise Error("Ray Serve already runs on this cluster: deploy with `ray.serve.run`")
@@ -104,7 +110,7 @@ def _require_room(application: Any) -> None:
     """Serve would wait for ever for what a cluster lacks."""
     import ray
 
-    bound, there = application._bound_deployment, ray.cluster_resources()
+    bound, there = application._bound_deployment, ray.cluster_resources()  # noqa: SLF001
     for name in ("CPU", "GPU"):
         each = (bound.ray_actor_options or {}).get(f"num_{name.lower()}s") or 0
         if (needed := each * (bound.num_replicas or 1)) > there.get(name, 0):

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
+from lite.arguments import require_type
 from lite.errors import InvalidInput, printable
 from lite.execution.ort import cuda
 from lite.execution.storage import Storage, checked_shape
@@ -77,6 +78,7 @@ class Tensor:
     @classmethod
     def concat(cls, tensors: Sequence[Any], axis: int = 0, *, device: str | None = None) -> Self:
         """A new tensor, by default on the first one's device."""
+        require_type("tensors", tensors, Sequence | np.ndarray, "a list")
         parts = [as_array(tensor) for tensor in tensors]
         try:
             joined = np.concatenate(parts, axis, casting="no")
@@ -191,6 +193,8 @@ class Tensor:
     def share_address(self, address: int, nbytes: int, owner: object = None) -> None:
         """Use raw memory of the tensor's device, keeping shape and type. The memory must stay
         valid while anything views it; the tensor and its views keep `owner` alive."""
+        require_type("address", address, int | np.integer, "a number")
+        require_type("nbytes", nbytes, int | np.integer, "a number")
         data = self._storage.ready()
         if nbytes < data.nbytes or not 0 < address <= 2**64 - nbytes:
             raise InvalidInput(

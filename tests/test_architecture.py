@@ -8,7 +8,7 @@ import pytest
 import lite
 from recorded import ROOT
 
-BASICS = "lite.errors lite.files lite.settings lite.variants lite.ir"
+BASICS = "lite.errors lite.arguments lite.files lite.settings lite.variants lite.ir"
 PUBLIC = "lite.model lite.network lite.tensor lite.kernel_cache lite.tuning"
 COMPILER = f"{BASICS} lite.lower lite.kernels lite.backend"
 RUNTIME = f"{COMPILER} {PUBLIC} lite.dump lite.execution"
@@ -17,7 +17,8 @@ RUNTIME = f"{COMPILER} {PUBLIC} lite.dump lite.execution"
 # name that holds a module counts.
 MAY_IMPORT = {
     "lite.errors": "",
-    "lite.files": "lite.errors",
+    "lite.arguments": "lite.errors",
+    "lite.files": "lite.arguments",
     "lite.variants": "",
     "lite.settings": "lite.errors",
     "lite.ir": BASICS,

@@ -232,7 +232,7 @@ def test_rows_added_to_a_table():
     assert lite.batch.run(affine(), "in.parquet", "keyed", key="id").done == 3
     expected = {str(n): np.full((1, 3), 2 * n + 1, np.float32) for n in range(6)}
     assert_same(results("keyed"), expected)
-    with pytest.raises(lite.InvalidInput, match="has changed, and its rows have no --key"):
+    with pytest.raises(lite.InvalidInput, match="has changed, and its rows have no `key`"):
         lite.batch.run(affine(), "in.parquet", "numbered")
 
 

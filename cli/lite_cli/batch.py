@@ -11,7 +11,7 @@ import lite
 from lite.errors import printable, quoted, quoted_path
 from lite_cli.loading import network_options, read_model
 from lite_cli.old_flags import note
-from lite_cli.options import Options
+from lite_cli.options import Options, with_flags
 from lite_cli.pictures import picture_options
 from lite_cli.reports import Report
 
@@ -48,6 +48,7 @@ def main(options: Options) -> int:
 
     def failed(key: str | int, reason: str) -> None:
         if len(failures) < _MOST_FAILURES:
+            reason = with_flags(reason)
             failures.append({"key": key, "reason": reason})
             if not options.json:
                 bar.show()

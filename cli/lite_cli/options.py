@@ -103,6 +103,14 @@ READING = [
 ]
 
 
+def with_flags(message: str) -> str:
+    """A message of lite, with the running command's flags for the keywords in backticks."""
+    options = (p for p in click.get_current_context().command.params if isinstance(p, click.Option))
+    flags = {f"`{option.name}`": option.opts[-1] for option in options}
+    # What stands in quotes is a name or a path.
+    return re.sub(r'"[^"]*"|`\w+`', lambda found: flags.get(found[0], found[0]), message)
+
+
 def command(module: str, help: str, flags: Sequence[click.Parameter]) -> click.Command:
     """A command whose work is `main(options)` of `module`, which may return an exit status."""
 
@@ -118,7 +126,7 @@ def command(module: str, help: str, flags: Sequence[click.Parameter]) -> click.C
         except (lite.Error, OSError, MemoryError) as error:
             lines = [line.strip() for line in str(error).splitlines()] or ["not enough memory"]
             message = lines[0] + (f": {'; '.join(lines[1:])}" if lines[1:] else "")
-            raise click.ClickException(message) from None
+            raise click.ClickException(with_flags(message)) from None
         raise click.exceptions.Exit(status or 0)
 
     parameters = [click.Argument(["model"]), *flags]

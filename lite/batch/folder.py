@@ -115,14 +115,14 @@ class Folder:
         if old.get("model") != job["model"]:
             changes = ["the model is another"]
         changes += [
-            f"{quoted(name)} has changed, and its rows have no --key"
+            f"{quoted(name)} has changed, and its rows have no `key`"
             for name, fingerprint in tables.items()
             if known.get(name, fingerprint) != fingerprint
         ]
         if changes:
             raise InvalidInput(
                 f"{self._label} holds the results of another job ({'; '.join(changes[:5])}). "
-                "Repeat that job's command, or name another folder"
+                "Repeat that job as it was, or name another folder"
             )
         return known
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
+from lite.arguments import as_path, require_function, require_type
 from lite.batch.batching import Outcome, Runner
 from lite.batch.cluster import require_ray
 from lite.batch.folder import Folder
@@ -58,17 +59,21 @@ def run(
     An input that fails does not stop the others: `on_failure` gets its key and the reason.
     """
     start = time.monotonic()
+    inputs, output = as_path("inputs", inputs), as_path("output", output)
+    require_type("key", key, str | None, "a column's name")
+    require_function("on_progress", on_progress, optional=True)
+    require_function("on_failure", on_failure, optional=True)
     require_count("workers", workers)
     if ray is not None:
         require_ray(ray)
     elif workers is not None:
-        raise InvalidInput("--workers counts the networks on Ray, and needs --ray")
+        raise InvalidInput("`workers` counts the networks on Ray, and needs `ray`")
     spec, source = WorkerSpec(model, batch_size, pictures, options), Inputs.named(inputs)
     folder = Folder(output)
     with contextlib.ExitStack() as stack:
         stack.enter_context(_listing_errors())
         plan = stack.enter_context(contextlib.closing(Plan()))
-        plan.fill(source, spec.inputs, key, but=os.fspath(output))
+        plan.fill(source, spec.inputs, key, but=output)
         job = {**spec.identity(), "inputs": _seen_from(folder, source)}
         job |= {"key": key, "key_type": plan.key_type}
         columns = column_names(spec.model.output_names)

@@ -48,7 +48,7 @@ class Plan:
             both = "Parquet and other inputs" if "files" in self._kinds else "keys of two types"
             raise InvalidInput(f"{where} has {both}: choose with a glob")
         if key is not None and "files" in self._kinds:
-            raise InvalidInput("--key names a column of Parquet inputs; a file's key is its path")
+            raise InvalidInput("`key` names a column of Parquet inputs; a file's key is its path")
 
     def _add_table(
         self, root: str, path: str, infos: Sequence[TensorInfo], key: str | None

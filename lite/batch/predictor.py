@@ -1,10 +1,11 @@
 """A model as a step of a Ray Data pipeline."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 import numpy as np
 
+from lite.arguments import require_type
 from lite.batch.worker_spec import WorkerSpec
 from lite.errors import InvalidInput, listed, no_such, quoted
 from lite.inputs.feeds import Feed
@@ -29,6 +30,9 @@ class Predictor:
         pictures: Pictures | None = None,
         **options: Any,
     ) -> None:
+        require_type("columns", columns, Mapping | None, "a dict by input")
+        for column in (columns or {}).values():
+            require_type("each of columns", column, str, "a column's name")
         options["threads"] = options.get("threads") or 1  # what Ray reserves unless told
         self._spec = WorkerSpec(model, batch_size, pictures, options)
         self._columns = {info.name: info.name for info in self._spec.inputs}
@@ -41,6 +45,7 @@ class Predictor:
         self._by_row = {i.name for i in self._runner.network.outputs if i.shape[:1] in sizes}
 
     def __call__(self, batch: Mapping[str, Any]) -> dict[str, Array]:
+        require_type("batch", batch, Container, "a dict by column")
         given = {name: batch[column] for name, column in self._columns.items() if column in batch}
         if not given:
             wanted = listed(self._columns.values())

@@ -2,9 +2,11 @@
 
 import hashlib
 import inspect
+import os
 from collections.abc import Mapping
 from typing import Any
 
+from lite.arguments import name_list, require_type
 from lite.batch.batching import Runner, require_batch_axis
 from lite.dump import ciphers
 from lite.dump.container import PACKED
@@ -13,9 +15,9 @@ from lite.errors import InvalidInput
 from lite.execution.choices import KEYWORDS, settings_for
 from lite.inputs.feeds import Feed, Item, feed_from
 from lite.inputs.pictures import Pictures
-from lite.model import Model, Source, loaded
+from lite.model import Model, Source, as_model, loaded
 from lite.network import Network
-from lite.tuning.record import Tuning, tuning_text
+from lite.tuning.record import as_tuning, tuning_text
 
 
 def require_count(name: str, number: object) -> None:
@@ -34,16 +36,17 @@ class WorkerSpec:
         options: Mapping[str, Any],
     ) -> None:
         require_count("batch_size", batch_size)
-        if not isinstance(model, Model):
-            model = Model(model, low_memory=bool(options.get("low_memory")))
+        require_type("pictures", pictures, Pictures | None, "a lite.batch.Pictures")
+        model = as_model(model, options.get("low_memory", False))
         self._ciphers = _Ciphers(model)  # before the model, which needs them to unpickle
         self.model, self.inputs = model, model.inputs
         self.batch_size, self.pictures = batch_size, pictures or Pictures()
         bound = inspect.signature(Network).bind(model, **options)
         bound.apply_defaults()
         self.options = given = {k: v for k, v in bound.arguments.items() if k != "model"}
-        if not isinstance(given["tuning"], Tuning | None):
-            given["tuning"] = Tuning.load(given["tuning"])
+        given["tuning"] = as_tuning(given["tuning"])
+        given["on_device"] = name_list("on_device", given["on_device"])
+        require_type("cache_dir", given["cache_dir"], str | os.PathLike | None, "a path")
         keywords = {name: given[name] for name in KEYWORDS}
         place = (given["tuning"], given["device"], given["threads"])
         self.device = settings_for(model, *place, **keywords).device

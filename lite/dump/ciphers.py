@@ -5,6 +5,7 @@ import struct
 import threading
 from collections.abc import Callable, Collection, Mapping
 
+from lite.arguments import as_bytes, require_function, require_type
 from lite.dump import rc4
 from lite.errors import Error, InvalidInput, InvalidModel, quoted
 
@@ -122,30 +123,38 @@ def restore(entries: Mapping[str, tuple[Decrypt, bytes]]) -> None:
 
 def register_cipher(name: str, decrypt: Decrypt, key: bytes = b"") -> None:
     """Let models name a cipher of your own. `decrypt(data, key)` returns the plain bytes."""
+    require_type("name", name, str, "a string")
+    require_function("decrypt", decrypt)
+    key = as_bytes("key", key)
     with _lock:
         if name in _ciphers:
             raise InvalidInput(f"the decryption method {quoted(name)} is already registered")
-        _ciphers[name] = (decrypt, bytes(key))
+        _ciphers[name] = (decrypt, key)
 
 
 def update_cipher(name: str, *, decrypt: Decrypt | None = None, key: bytes | None = None) -> None:
     """Replace the key or the function of a registered or built-in cipher, for later loads."""
+    require_type("name", name, str, "a string")
+    require_function("decrypt", decrypt, optional=True)
+    key = None if key is None else as_bytes("key", key)
     with _lock:
         if name not in _ciphers:
             raise InvalidInput(f"there is no decryption method {quoted(name)}; there are {names()}")
         old_decrypt, old_key = _ciphers[name]
-        _ciphers[name] = (decrypt or old_decrypt, old_key if key is None else bytes(key))
+        _ciphers[name] = (decrypt or old_decrypt, old_key if key is None else key)
 
 
 def encrypt(data: bytes, name: str) -> bytes:
     """With a built-in cipher and its present key."""
+    require_type("name", name, str, "a string")
+    data = as_bytes("data", data)
     known = {n: entry for n, entry in list(_ciphers.items()) if entry[0] in _INVERSES}
     if name not in known:
         raise InvalidInput(f"lite cannot encrypt with {quoted(name)}, only {', '.join(known)}")
     if not data:
         raise InvalidInput("there is nothing to encrypt")
     function, key = known[name]
-    return _INVERSES[function](bytes(data), key)
+    return _INVERSES[function](data, key)
 
 
 def wrong_key(name: str) -> InvalidModel:

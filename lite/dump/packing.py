@@ -2,6 +2,7 @@
 
 import flatbuffers
 
+from lite.arguments import as_bytes, require_type
 from lite.dump import ciphers
 from lite.dump.container import PACKED
 from lite.dump.settings import parsed
@@ -40,6 +41,10 @@ def pack(
 
     `settings` is the JSON. The model takes its name from there.
     """
+    dump, settings = as_bytes("dump", dump), as_bytes("settings", settings)
+    kernel_cache = as_bytes("kernel_cache", kernel_cache)
+    require_type("cipher", cipher, str | None, "a cipher's name")
+    require_type("settings_cipher", settings_cipher, str | None, "a cipher's name")
     if dump.startswith(PACKED):
         raise InvalidInput("the model is packed already")
     if (size := len(dump) + len(settings) + len(kernel_cache)) >= 2**31 - 2**16:

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Collection, Sequence
 
+from lite.arguments import require_type
 from lite.errors import InvalidInput, no_such, quoted
 from lite.execution.engine import Engine, Shapes
 from lite.execution.feeds import wrong_dtype
@@ -17,6 +18,7 @@ from lite.tensor import Tensor, storage_of
 
 
 def lookup(role: str, tensors: dict[str, Tensor], name: str) -> Tensor:
+    require_type("name", name, str, "a string")
     if name not in tensors:
         raise no_such(role, name, tensors)
     return tensors[name]

@@ -1,10 +1,10 @@
 """Checks the arguments of a `Network`, and fills in what its model or its tuning asks for."""
 
-from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
-from lite.errors import DeviceUnavailable, InvalidInput, no_such, printable, quoted
+from lite.arguments import name_list
+from lite.errors import DeviceUnavailable, InvalidInput, no_such, quoted
 from lite.execution.ort.cpus import usable_cpus
 from lite.execution.ort.providers import PRECISIONS, PROVIDERS, device_named
 from lite.model import Model, loaded
@@ -54,14 +54,6 @@ def tuned(settings: Settings, tuning: Tuning) -> Settings:
         search_kernels=settings.search_kernels or tuning.search_kernels,
         cuda_graph=settings.cuda_graph or tuning.cuda_graph,
     )
-
-
-def name_list(argument: str, names: object) -> tuple[str, ...]:
-    """An argument that takes several names. A single one may stand alone."""
-    names = (names,) if isinstance(names, str) else names
-    if not isinstance(names, Collection) or not all(isinstance(name, str) for name in names):
-        raise InvalidInput(f"{argument} is a list of names, not {printable(repr(names))}")
-    return tuple(names)
 
 
 def _pass_names(argument: str, given: object) -> tuple[str, ...]:

@@ -37,9 +37,12 @@ class Pictures:
     def __post_init__(self) -> None:
         try:
             for name in ("mean", "scale"):
-                object.__setattr__(self, name, tuple(map(float, getattr(self, name))))
+                if isinstance(numbers := getattr(self, name), str | bytes):
+                    raise TypeError  # each digit would become a number
+                object.__setattr__(self, name, tuple(map(float, numbers)))
             size = () if self.size is None else self.size
-            sound = len(size) in (0, 2) and all(isinstance(n, int) and n > 0 for n in size)
+            sound = not isinstance(size, str | bytes) and len(size) in (0, 2)
+            sound = sound and all(isinstance(n, int) and n > 0 for n in size)
         except (TypeError, ValueError):
             sound = False
         if not sound or not all(map(math.isfinite, (*self.mean, *self.scale))):
@@ -47,7 +50,7 @@ class Pictures:
         if self.layout not in (None, "nchw", "nhwc") or self.channels not in ("rgb", "bgr"):
             raise InvalidInput('layout is "nchw" or "nhwc", and channels is "rgb" or "bgr"')
         if 0 in self.scale:
-            raise InvalidInput("--scale divides, and cannot be 0")
+            raise InvalidInput("`scale` divides, and cannot be 0")
 
 
 @contextlib.contextmanager
@@ -86,13 +89,13 @@ def _layout(info: TensorInfo, given: str | None) -> str:
     if given in fitting or (given is None and len(fitting) == 1):
         return given or fitting[0]
     if given is None and fitting:
-        raise InvalidInput(f"input {info} could have either layout: give --layout")
+        raise InvalidInput(f"input {info} could have either layout: give `layout`")
     raise InvalidInput(f"input {info} has no 1, 3 or 4 channels in {given or 'any layout'}")
 
 
-def _per_channel(numbers: Sequence[float], channels: int, flag: str) -> Array:
+def _per_channel(numbers: Sequence[float], channels: int, field: str) -> Array:
     if len(numbers) not in (1, channels):
-        raise InvalidInput(f"{flag} has {len(numbers)} numbers, for {channels} channels")
+        raise InvalidInput(f"`{field}` has {len(numbers)} numbers, for {channels} channels")
     return np.array(numbers)
 
 
@@ -125,8 +128,8 @@ def read_picture(
     if options.channels == "bgr" and channels > 1:
         values = values[..., [2, 1, 0, 3][:channels]]
     if options.mean:
-        values = values - _per_channel(options.mean, channels, "--mean")
+        values = values - _per_channel(options.mean, channels, "mean")
     if options.scale:
-        values = values / _per_channel(options.scale, channels, "--scale")
+        values = values / _per_channel(options.scale, channels, "scale")
     values = values.transpose(2, 0, 1) if planar else values
     return values[None] if len(info.shape) == 4 else values

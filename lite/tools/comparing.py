@@ -1,10 +1,12 @@
 """How far values are from the expected ones."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
 
+from lite.arguments import require_type
 from lite.errors import InvalidInput, no_such
 from lite.ir.dtypes import Array
 from lite.model import described
@@ -49,6 +51,10 @@ def compare(
 ) -> list[Difference]:
     """One entry for each expected name, in the order of `got`. Floats may differ by `tolerance`,
     and integers by `steps`."""
+    require_type("got", got, Mapping, "a dict by name")
+    require_type("expected", expected, Mapping, "a dict by name")
+    require_type("tolerance", tolerance, Real, "a number")
+    require_type("steps", steps, Real, "a number")
     if not expected:
         raise InvalidInput("there are no expected values to compare with")
     for name in expected:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from lite import lower
+from lite.arguments import as_path
 from lite.backend.compiler import Compiler
 from lite.errors import UnsupportedModel, quoted
 from lite.files import whole_file
@@ -15,7 +16,7 @@ from lite.ir import Graph
 from lite.ir.dtypes import Array
 from lite.ir.graph import UnsupportedOps
 from lite.ir.program import Shape
-from lite.model import Model, Source, loaded
+from lite.model import Model, Source, as_model, loaded
 
 _PROTOBUF_LIMIT = 2**31 - 2**26  # leaves room for the nodes
 _PAGE = 4096
@@ -27,7 +28,7 @@ def export(model: Model | Source, path: str | os.PathLike[str], *, fixed: bool =
     Input sizes are dynamic, except those that an operator needs, and all of them with `fixed`.
     Weights beyond 2 GB go into `<path>.data`. An encrypted model is written in the clear.
     """
-    model = model if isinstance(model, Model) else Model(model)
+    model, path = as_model(model), as_path("path", path)
     graph = loaded(model).graph
     with loaded(model).named_errors("export"):
         built = _build(graph, fixed)
@@ -46,7 +47,7 @@ def export(model: Model | Source, path: str | os.PathLike[str], *, fixed: bool =
     weights = {
         v.name: v.const for n in nodes for v in n.inputs if v is not None and v.const is not None
     }
-    side = Path(f"{os.fspath(path)}.data")
+    side = Path(f"{path}.data")
     with contextlib.ExitStack() as files:
         main = files.enter_context(whole_file(path))
         large = sum(array.nbytes for array in weights.values()) > _PROTOBUF_LIMIT

@@ -11,7 +11,7 @@ from lite.backend.compiler import Compiler
 from lite.errors import ShapeError, UnsupportedModel
 from lite.ir import Graph, Operator
 from lite.ir.graph import UnsupportedOps
-from lite.model import Model, TensorInfo, loaded, output_infos
+from lite.model import Model, Source, TensorInfo, as_model, loaded, output_infos
 from lite.tools.costs import flops_by_operator
 
 
@@ -28,15 +28,16 @@ class Inspection(NamedTuple):
     warnings: tuple[str, ...]
 
 
-def inspect(model: Model) -> Inspection:
+def inspect(model: Model | Source) -> Inspection:
+    model = as_model(model)
     graph = loaded(model).graph
     outputs: tuple[TensorInfo, ...] = ()
     flops, unsupported = None, []
     try:
         built = Compiler(graph).compile().built
         outputs, flops = output_infos(graph, built), flops_by_operator(built).total()
-    except UnsupportedOps as refusal:
-        unsupported = refusal.lines
+    except UnsupportedOps as error:
+        unsupported = error.lines
     except (UnsupportedModel, ShapeError) as error:
         unsupported = [str(error)]
     arrays = {id(constant.value): constant.value for constant in graph.constants.values()}.values()

@@ -3,12 +3,14 @@
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from numbers import Integral
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from lite import lower
+from lite.arguments import as_path, require_type
 from lite.errors import InvalidInput, printable, quoted
 from lite.execution.engine import Engine
 from lite.execution.ort.session import Session
@@ -59,6 +61,8 @@ class Trace(Mapping[str, Array]):
     def save_binary(self, folder: str | os.PathLike[str], run: int | None = None) -> None:
         """One file for each variable, as `compare_binary_iodump` reads them. With the number of a
         `run` in their names, files of several runs can share the folder."""
+        folder = as_path("folder", folder)
+        require_type("run", run, Integral | None, "a number")
         Path(folder).mkdir(parents=True, exist_ok=True)
         for variable in self._variables.values():
             stem = f"{variable.id:06x}" if run is None else f"run{run:d}-var{variable.id}"
@@ -156,10 +160,10 @@ def trace(
         by_key[keys[number]] = number
     if names is not None:
         by_key = {output.name: output.variable for output in graph.outputs} | by_key
-        for name in [names] if isinstance(names, str) else names:
+        for name in names:
             if name not in by_key:
                 raise InvalidInput(f"there is no variable {quoted(name)}; trace all to see them")
-        keys = {by_key[name]: name for name in ([names] if isinstance(names, str) else names)}
+        keys = {by_key[name]: name for name in names}
     producers = {number: operator for operator in graph.operators for number in operator.outputs}
     read = {number for operator in graph.operators for number in operator.inputs}
     read.update(output.variable for output in graph.outputs)

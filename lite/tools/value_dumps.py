@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from lite.arguments import as_path
 from lite.errors import InvalidInput, quoted_path
 from lite.files import whole_file
 from lite.ir.dtypes import Array, DType
@@ -53,7 +54,7 @@ def read_dumps(folder: str | os.PathLike[str]) -> dict[str, Array]:
 
     A name that several variables have gets `#` and their number after it, as in a `Trace`.
     """
-    numbered = []
+    folder, numbered = as_path("folder", folder), []
     for path in Path(folder).iterdir():
         if found := re.fullmatch(r"([0-9a-f]{6})|run0-var(\d+)", path.name):
             numbered.append((int(found[1], 16) if found[1] else int(found[2]), path))

@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
+from lite.arguments import as_path, name_list, require_type
 from lite.errors import InvalidInput, quoted, quoted_path
 from lite.files import whole_file
 from lite.settings import Int8 as Int8  # older pickles name it here
@@ -46,13 +47,20 @@ class Tuning:
     trials: tuple[Trial, ...] = dataclasses.field(default=(), compare=False, repr=False)
     notes: tuple[str, ...] = dataclasses.field(default=(), compare=False, repr=False)
 
+    def __post_init__(self) -> None:
+        require_type("model_sha256", self.model_sha256, str, "a string")
+        require_type("device", self.device, str, "a name")
+        require_type("threads", self.threads, int, "a number")
+        require_type("int8", self.int8, Int8 | None, "what `tune` found")
+        object.__setattr__(self, "variants", name_list("variants", self.variants))
+
     def __str__(self) -> str:
         on = [name for name in ("search_kernels", "cuda_graph", "int8") if getattr(self, name)]
         return ", ".join([self.device, f"threads {self.threads}", *self.variants, *on])
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        with open(path, "rb") as file:
+        with open(path := as_path("path", path), "rb") as file:
             data = file.read(_MOST_BYTES)
         try:
             fields = json.loads(data)
@@ -74,6 +82,11 @@ class Tuning:
     def save(self, path: str | os.PathLike[str]) -> None:
         with whole_file(path) as file:
             file.write(tuning_text(self).encode())
+
+
+def as_tuning(given: Tuning | str | os.PathLike[str] | None) -> Tuning | None:
+    require_type("tuning", given, Tuning | str | os.PathLike | None, "a Tuning or a path")
+    return given if isinstance(given, Tuning | None) else Tuning.load(given)
 
 
 def tuning_text(tuning: Tuning) -> str:

@@ -1,14 +1,15 @@
-"""Finds the fastest way to run a model: one change at a time, each kept only if it is faster."""
+"""Finds the fastest settings for a model: one change at a time, each kept only if it is faster."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from lite.arguments import name_list, require_function
 from lite.errors import Error, InvalidInput, RunFailed
 from lite.execution import hardware
 from lite.execution.feeds import input_arrays
 from lite.execution.ort.cpus import usable_cpus
 from lite.execution.ort.providers import PROVIDERS, device_named
-from lite.model import Model, Source, loaded
+from lite.model import Model, Source, as_model, loaded
 from lite.network import Feed, Network
 from lite.tools.autotune.autotuner import Autotuner
 from lite.tools.autotune.calibration import Calibration
@@ -34,11 +35,12 @@ def tune(
     `feed` and the samples give each other the inputs that they lack.
     `log` gets a line for each step.
     """
-    model = model if isinstance(model, Model) else Model(model)
+    model = as_model(model)
     if not isinstance(max_error, int | float) or not max_error >= 0:
         raise InvalidInput(f"max_error must be a number from 0 up, not {max_error!r}")
     if not isinstance(feed, Mapping | None):
         raise InvalidInput(f"inputs are a dict by name, not a {type(feed).__name__}")
+    require_function("log", log)
     places = _places(devices)
     if samples is not None and "cpu" not in places:
         raise InvalidInput('int8 runs on the device "cpu", which is not among those to try')
@@ -64,9 +66,7 @@ def _places(devices: Sequence[str] | None) -> list[str]:
     """The CPU first, since it is the default."""
     if devices is None:
         return hardware.devices()
-    names = [
-        str(device_named(name)) for name in ([devices] if isinstance(devices, str) else devices)
-    ]
+    names = [str(device_named(name)) for name in name_list("devices", devices)]
     if not names:
         raise InvalidInput("there are no devices to try")
     return sorted(dict.fromkeys(names), key=lambda name: name != "cpu")
