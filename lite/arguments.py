@@ -32,7 +32,7 @@ def as_path(argument: str, given: Any) -> str:
 
 def as_bytes(argument: str, given: Any) -> bytes:
     """Unlike `bytes`, this takes no number for a length."""
-    if not isinstance(given, SupportsIndex) or getattr(given, "ndim", 0):
+    if not isinstance(given, SupportsIndex) or getattr(given, "ndim", 0) > 0:
         with contextlib.suppress(TypeError, ValueError):
             return bytes(given)
     raise wrong_type(argument, "bytes", given)

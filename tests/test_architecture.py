@@ -12,6 +12,7 @@ BASICS = "lite.errors lite.arguments lite.files lite.settings lite.variants lite
 PUBLIC = "lite.model lite.network lite.tensor lite.kernel_cache lite.tuning"
 COMPILER = f"{BASICS} lite.lower lite.kernels lite.backend"
 RUNTIME = f"{COMPILER} {PUBLIC} lite.dump lite.execution"
+FOR_FRONT_ENDS = "lite.errors lite.files lite.ir.dtypes lite.inputs lite.tools"
 
 # What a module or package may import besides itself, numpy and the standard library. The longest
 # name that holds a module counts.
@@ -39,7 +40,7 @@ MAY_IMPORT = {
     "lite.serving": f"{RUNTIME} lite.inputs lite.batch ray starlette",
     "megenginelite": "",
     "lite_capi": "megenginelite",
-    "lite_cli": "click lite_capi.locations lite.errors lite.files lite.inputs",
+    "lite_cli": f"click lite_capi.locations {FOR_FRONT_ENDS}",
 }
 FOLDERS = {"lite": ".", "megenginelite": "capi", "lite_capi": "capi", "lite_cli": "cli"}
 MODULES = {

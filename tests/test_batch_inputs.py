@@ -215,7 +215,7 @@ def test_unclear_inputs_are_refused():
         (affine(), "in.parquet", None, 'needs one column "x"; it has "a", "b"'),
         (difference(), "in.parquet", "id", 'needs one column "id"'),
         (difference(), ".", None, "Parquet and other inputs"),
-        (affine(), "a.npy", "id", "--key names a column"),
+        (affine(), "a.npy", "id", "`key` names a column"),
     ]:
         with pytest.raises(lite.InvalidInput, match=reason):
             lite.batch.run(model, inputs, "out", key=key)

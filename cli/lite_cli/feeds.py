@@ -9,9 +9,10 @@ import numpy as np
 import lite
 from lite.errors import no_such, quoted, quoted_path
 from lite.inputs import PICTURE_SUFFIXES
-from lite.inputs.seeded import seeded
-from lite_cli import arrays
-from lite_cli.arrays import Array
+from lite.inputs.arrays import read_numpy
+from lite.inputs.seeded import completed, seeded
+from lite.inputs.texts import literal, read_json_arrays
+from lite.ir.dtypes import Array
 from lite_cli.options import Options
 
 Feed = dict[str, Array]
@@ -47,15 +48,15 @@ def _read(
         shape = tuple(map(int, value[1:-1].split(",")))
         found = seeded(target()._replace(shape=shape), np.random.default_rng(0))
     elif _LITERAL.fullmatch(value) and not os.path.exists(value):
-        found = arrays.literal(value)
+        found = literal(value)
     elif value.lower().endswith(PICTURE_SUFFIXES):
         from lite_cli.pictures import read_picture
 
         found = read_picture(value, target(), options)
     elif value.lower().endswith(".json"):
-        found = arrays.read_json_arrays(value)
+        found = read_json_arrays(value)
     else:
-        found = arrays.read_numpy(value)
+        found = read_numpy(value)
     if not isinstance(found, dict):
         return {target().name: found}
     if len(found) == 1 and (name is not None or len(infos) == 1):
@@ -81,23 +82,6 @@ def given_inputs(model: lite.Model, options: Options) -> Feed:
     return given
 
 
-def _batched(values: Array, size: int | None) -> Array:
-    if size is None or not len(values):
-        return values
-    try:
-        return np.resize(values, (size, *values.shape[1:]))
-    except (ValueError, OverflowError, MemoryError):
-        raise lite.InvalidInput(f"a batch of {size:,} is too large to make") from None
-
-
 def make_feeds(model: lite.Model, options: Options, given: Feed | None = None) -> list[Feed]:
-    """One for each embedded test case, whose checks made-up data would fail; else just one."""
     given = given_inputs(model, options) if given is None else given
-    infos, random = {info.name: info for info in model.inputs}, np.random.default_rng(0)
-    cases = model.test_cases[: 1 if given else None]
-    rest = cases or [{n: seeded(info, random) for n, info in infos.items() if n not in given}]
-    given = {n: arrays.converted(v, infos[n].dtype, f"input {quoted(n)}") for n, v in given.items()}
-    return [
-        {name: _batched(values, options.batch_size) for name, values in (feed | given).items()}
-        for feed in rest
-    ]
+    return completed(model, given, options.batch_size)

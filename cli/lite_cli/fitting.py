@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 import lite
+from lite.tools.packaging import packable_devices
 from lite_cli.feeds import Feed
 from lite_cli.options import Options
 from lite_cli.reports import Report
@@ -15,9 +16,7 @@ def fit(model: lite.Model, feed: Feed, options: Options, report: Report) -> dict
     """Sets the winner in `options`."""
     if options.tuning:
         raise click.UsageError("--fitting makes a tuning of its own, and takes no --tuning")
-    devices = lite.devices()
-    if options.dump_fitting_model:  # a packed model can ask for no others
-        devices = [name for name in devices if name.startswith(("cpu", "cuda"))]
+    devices = packable_devices() if options.dump_fitting_model else None
     best = lite.tune(model, feed, devices=devices, log=lambda text: report.line(f"fitting: {text}"))
     options.tuning, options.device, options.threads = best, best.device, best.threads
     return findings(best)

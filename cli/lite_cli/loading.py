@@ -1,22 +1,18 @@
-"""Opens the model that the flags describe, and reads the text files that they name."""
+"""Opens the model that the flags describe."""
 
-import json
 import os
 from pathlib import Path
 from typing import Any
 
 import lite
 from lite.errors import quoted_path
+from lite.tools.packaging import set_built_in_key
 from lite_cli.options import DEVICE, Options
-
-_BUILT_IN = ("AES_default", "RC4_default", "SIMPLE_FAST_RC4_default")
 
 
 def use_key(options: Options) -> None:
     if options.key_file:
-        key = Path(options.key_file).read_bytes()
-        for cipher in _BUILT_IN:
-            lite.update_cipher(cipher, key=key)
+        set_built_in_key(Path(options.key_file).read_bytes())
 
 
 def read_model(options: Options) -> lite.Model:
@@ -40,18 +36,3 @@ def spare_the_model(options: Options, *outputs: str | None) -> None:
             raise lite.InvalidInput(
                 f"{quoted_path(path)} is the model itself; write to another file"
             )
-
-
-def read_text(path: str) -> str:
-    data = Path(path).read_bytes()
-    try:
-        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeError:
-        raise lite.InvalidInput(f"{quoted_path(path)} is no UTF-8 text") from None
-
-
-def read_json(path: str) -> Any:
-    try:
-        return json.loads(read_text(path))
-    except (ValueError, RecursionError) as error:
-        raise lite.InvalidInput(f"{quoted_path(path)} is no JSON: {error}") from None

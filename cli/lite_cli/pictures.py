@@ -3,7 +3,7 @@
 import lite
 from lite.errors import quoted_path
 from lite.inputs import pictures
-from lite_cli.arrays import Array
+from lite.ir.dtypes import Array
 from lite_cli.old_flags import note
 from lite_cli.options import Options
 

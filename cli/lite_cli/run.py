@@ -9,15 +9,19 @@ import click
 
 import lite
 from lite.errors import printable
-from lite_cli import old_flags, side_outputs, timing
-from lite_cli.arrays import write_npz
+from lite.files import whole_file
+from lite.inputs.arrays import write_arrays
+from lite.inputs.texts import read_labels
+from lite.tools import timing
+from lite.tools.process import peak_megabytes, pin_to_cores
+from lite_cli import old_flags, side_outputs
 from lite_cli.feeds import Feed, make_feeds
 from lite_cli.fitting import fit
 from lite_cli.inspect import port_rows
 from lite_cli.loading import network_options, read_model, spare_the_model
 from lite_cli.options import Options
 from lite_cli.reports import Report, port, progress
-from lite_cli.summaries import largest, read_labels, summary
+from lite_cli.summaries import largest, summary
 
 
 def _settle_flags(options: Options) -> None:
@@ -43,29 +47,9 @@ def _settle_flags(options: Options) -> None:
     options.decryption = options.decryption or options.pack_model_cryption
     options.fitting = options.fitting or bool(options.dump_fitting_model)
     if options.multi_thread_core_ids:
-        _pin(options.multi_thread_core_ids)
+        pin_to_cores([core.strip() for core in options.multi_thread_core_ids.split(",")])
     files = ("save_outputs", "io_dump", "profile", "profile_host", "packed_model_dump")
     spare_the_model(options, options.dump_fitting_model, *(getattr(options, f) for f in files))
-
-
-def _pin(listed: str) -> None:
-    """Threads that start later, as ONNX Runtime's do, inherit the set."""
-    if not hasattr(os, "sched_setaffinity"):
-        raise lite.InvalidInput("this system cannot pin threads to cores")
-    allowed = {str(core) for core in os.sched_getaffinity(0)}
-    cores = {core.strip() for core in listed.split(",")}
-    if not cores <= allowed:
-        raise lite.InvalidInput(f"the cores must be among {', '.join(sorted(allowed, key=int))}")
-    os.sched_setaffinity(0, map(int, cores))
-
-
-def _peak_megabytes() -> float | None:
-    if sys.platform == "win32":
-        return None
-    import resource
-
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
 
 
 def _test(
@@ -77,11 +61,8 @@ def _test(
         report.line(
             f"AssertEqual: err={entry.error:g} (name={printable(entry.name)} id={entry.id})"
         )
-    for copy in copies:
-        timing.fill(copy, feed)
     with progress("warming up"):
-        passes = [timing.one_pass(copy) for _ in range(options.warmup_iter) for copy in copies]
-    warm = passes[:: len(copies)]
+        warm = timing.warm_up(copies, feed, options.warmup_iter)
     for at, spent in enumerate(warm):
         report.line(f"warm up {at}  {spent:.3f}ms")
     with progress(f"test {number}") as update:
@@ -166,12 +147,13 @@ def main(options: Options) -> None:
     report.line(f"=== total time: {sum(test['total_ms'] for test in tests):.3f}ms")
     if tests[0]["first_run_ms"] is not None:
         report.line(f"first run: {tests[0]['first_run_ms']:.3f} ms")
-    if (peak := _peak_megabytes()) is not None:
+    if (peak := peak_megabytes()) is not None:
         report.line(f"peak memory of the process: {peak:.0f} MB")
     outputs = network.run(feeds[-1])
     document["outputs"] = _show_outputs(outputs, labels, options, report)
     if options.save_outputs:
-        write_npz(options.save_outputs, outputs)
+        with whole_file(options.save_outputs) as file:
+            write_arrays(file, outputs)
     side_outputs.observe(network, feeds, options)
     side_outputs.write_packed(network, options)
     place = {"device": network.device, "threads": network.threads, "provider": network.provider}

@@ -3,14 +3,13 @@
 from pathlib import Path
 
 import click
-import numpy as np
 
 import lite
-from lite.errors import quoted
 from lite.files import whole_file
+from lite.tools import packaging
+from lite.tools.verifying import require_range
 from lite_cli.feeds import Feed
 from lite_cli.options import Options
-from lite_cli.pack import device_settings, settings_text
 
 
 def observe(network: lite.Network, feeds: list[Feed], options: Options) -> None:
@@ -27,7 +26,7 @@ def observe(network: lite.Network, feeds: list[Feed], options: Options) -> None:
             if options.bin_io_dump:
                 trace.save_binary(options.bin_io_dump)
             if options.range is not None:
-                _check_range(trace, options.range)
+                require_range(trace, options.range)
     if options.io_dump:
         with whole_file(options.io_dump) as file:
             file.write("".join(texts).encode())
@@ -40,28 +39,18 @@ def observe(network: lite.Network, feeds: list[Feed], options: Options) -> None:
             profile.save(path)
 
 
-def _check_range(trace: lite.Trace, limit: float) -> None:
-    for name, values in trace.items():
-        if (
-            values.dtype.kind == "f"
-            and not (largest := float(np.abs(values).max(initial=0))) <= limit
-        ):
-            raise lite.RunFailed(f"{quoted(name)} reaches {largest:g}, beyond the range {limit:g}")
-
-
 def write_packed(network: lite.Network, options: Options) -> None:
     def content(path: str | None) -> bytes:
         return Path(path).read_bytes() if path else b""
 
-    data, cipher = network.model.data, options.decryption
+    model = network.model
     if options.packed_model_dump:
-        cache, sealed = content(options.pack_cache), options.pack_info_cryption
-        if sealed in (None, "", "NONE"):
-            text = settings_text(options.pack_info_json, options.compressed)
+        cache, cipher = content(options.pack_cache), options.pack_info_cryption
+        if cipher in (None, "", "NONE"):
+            text = packaging.settings_text(model, packaging.read_settings(options.pack_info_json))
         else:
             text = content(options.pack_info_json)
-        packed = lite.pack(data, text, cipher=cipher, settings_cipher=sealed, kernel_cache=cache)
-        lite.Model(packed).save(options.packed_model_dump)
+        packaging.packed_as_it_is(model, text, cipher, cache).save(options.packed_model_dump)
     if options.dump_fitting_model:
-        text = settings_text(None, options.compressed, device_settings(network))
-        lite.Model(lite.pack(data, text, cipher=cipher)).save(options.dump_fitting_model)
+        text = packaging.settings_text(model, packaging.device_settings(network))
+        packaging.packed_as_it_is(model, text).save(options.dump_fitting_model)

@@ -5,10 +5,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-import lite
-from lite.errors import quoted_path
-from lite_cli.loading import read_json, read_text
-
 
 def summary(array: NDArray[Any]) -> str:
     values = array.astype(np.float64).ravel()
@@ -26,21 +22,6 @@ def summary(array: NDArray[Any]) -> str:
     if odd := np.count_nonzero(~np.isfinite(values)):
         text += f", {odd} not finite"
     return text
-
-
-def read_labels(path: str) -> list[str]:
-    """One to a line; or JSON: a list, names by number, or those under "id2label"."""
-    if not path.lower().endswith(".json"):
-        return [line.strip() for line in read_text(path).rstrip().splitlines()]
-    document = read_json(path)
-    table = document.get("id2label", document) if isinstance(document, dict) else document
-    if isinstance(table, dict):
-        table = [table.get(str(number)) for number in range(len(table))]
-    if not isinstance(table, list) or not all(isinstance(name, str) for name in table):
-        raise lite.InvalidInput(
-            f"{quoted_path(path)} is no list of names, and no names by number from 0"
-        )
-    return table
 
 
 def largest(array: NDArray[Any], count: int, labels: list[str] | None) -> list[dict[str, Any]]:

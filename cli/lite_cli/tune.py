@@ -39,9 +39,10 @@ def main(options: Options) -> None:
     _require_place(path)
     given, more = given_inputs(model, options), dict[str, Any]()
     if options.int8 is not None:
-        from lite_cli.samples import read_samples
+        from lite.inputs.samples import read_samples
+        from lite_cli.pictures import picture_options
 
-        more["samples"] = read_samples(options.int8, model, given, options)
+        more["samples"] = read_samples(options.int8, model, given, picture_options(options))
     if options.max_error is not None:
         more["max_error"] = options.max_error
     feed = make_feeds(model, options, given)[0]

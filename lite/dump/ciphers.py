@@ -104,6 +104,7 @@ _ciphers: dict[str, tuple[Decrypt, bytes]] = {
     "RC4_default": (_double_rc4, _RC4_KEY),
     "SIMPLE_FAST_RC4_default": (_fast_rc4, _RC4_KEY),
 }
+BUILT_IN = tuple(_ciphers)
 
 
 def names() -> str:

@@ -1,10 +1,13 @@
 """Made-up values for an input that nobody gave."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
-from lite.errors import InvalidInput
+from lite.errors import InvalidInput, quoted
+from lite.inputs.arrays import converted
 from lite.ir.dtypes import Array
-from lite.model import TensorInfo
+from lite.model import Model, TensorInfo
 
 
 def seeded(info: TensorInfo, random: np.random.Generator) -> Array:
@@ -16,3 +19,27 @@ def seeded(info: TensorInfo, random: np.random.Generator) -> Array:
         return random.integers(256 if info.dtype == np.uint8 else 2, size=shape, dtype=info.dtype)
     except (ValueError, MemoryError):
         raise InvalidInput(f"input {info} is too large to make") from None
+
+
+def _batched(values: Array, size: int | None) -> Array:
+    if size is None or not len(values):
+        return values
+    try:
+        return np.resize(values, (size, *values.shape[1:]))
+    except (ValueError, OverflowError, MemoryError):
+        raise InvalidInput(f"a batch of {size:,} is too large to make") from None
+
+
+def completed(
+    model: Model, given: Mapping[str, Array], batch_size: int | None = None
+) -> list[dict[str, Array]]:
+    """Whole feeds: one for each embedded test case, whose checks made-up data would fail; else
+    just one. With a `batch_size`, every input's first axis is repeated or cut to it."""
+    infos, random = {info.name: info for info in model.inputs}, np.random.default_rng(0)
+    cases = model.test_cases[: 1 if given else None]
+    rest = cases or [{n: seeded(info, random) for n, info in infos.items() if n not in given}]
+    fitted = {n: converted(v, infos[n].dtype, f"input {quoted(n)}") for n, v in given.items()}
+    return [
+        {name: _batched(values, batch_size) for name, values in (feed | fitted).items()}
+        for feed in rest
+    ]

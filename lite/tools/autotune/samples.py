@@ -3,11 +3,8 @@
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 
-import numpy as np
-
 from lite.errors import InvalidInput, listed
 from lite.execution.feeds import input_arrays
-from lite.inputs.seeded import seeded
 from lite.ir.dtypes import Array
 from lite.model import Model, loaded
 from lite.network import Feed, Network
@@ -16,13 +13,6 @@ from lite.tensor import as_array
 Samples = list[list[Array]]
 
 _MOST = 360
-
-
-def made_up(model: Model) -> Feed:
-    if cases := model.test_cases:
-        return cases[0]
-    random = np.random.default_rng(0)
-    return {info.name: seeded(info, random) for info in model.inputs}
 
 
 def named(network: Network, arrays: Sequence[Array]) -> Feed:

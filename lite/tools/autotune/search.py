@@ -9,11 +9,12 @@ from lite.execution import hardware
 from lite.execution.feeds import input_arrays
 from lite.execution.ort.cpus import usable_cpus
 from lite.execution.ort.providers import PROVIDERS, device_named
+from lite.inputs.seeded import completed
 from lite.model import Model, Source, as_model, loaded
 from lite.network import Feed, Network
 from lite.tools.autotune.autotuner import Autotuner
 from lite.tools.autotune.calibration import Calibration
-from lite.tools.autotune.samples import made_up, named, split
+from lite.tools.autotune.samples import named, split
 from lite.tuning.record import Tuning
 from lite.variants import VARIANTS
 
@@ -49,7 +50,7 @@ def tune(
         parts = None if samples is None else split(network, samples, feed or {})
         if parts is not None:
             feed = {**named(network, parts[0][0]), **(feed or {})}
-    feed = made_up(model) if feed is None else feed
+    feed = completed(model, {})[0] if feed is None else feed
     arrays = input_arrays(loaded(model).graph, model.inputs, feed)
     with loaded(model).named_errors("tune"):
         autotuner = Autotuner(model, default, arrays, log)

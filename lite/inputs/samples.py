@@ -1,4 +1,4 @@
-"""The samples that `--int8` names."""
+"""Finds the samples for int8 calibration in a file, a folder or a glob."""
 
 import glob
 import os
@@ -6,13 +6,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import lite
-from lite.errors import quoted_path
+from lite.errors import InvalidInput, quoted_path
 from lite.inputs import PICTURE_SUFFIXES
-from lite.inputs.feeds import feed_from
-from lite_cli.feeds import Feed
-from lite_cli.options import Options
-from lite_cli.pictures import picture_options
+from lite.inputs.feeds import Feed, feed_from
+from lite.inputs.pictures import Pictures
+from lite.model import Model
 
 _ARRAYS = (".npy", ".npz")
 
@@ -36,21 +34,21 @@ def _paths(source: str) -> list[str]:
     suffixes = (*_ARRAYS, *PICTURE_SUFFIXES)
     if paths := [p for p in found if p.lower().endswith(suffixes) and os.path.isfile(p)]:
         return paths
-    raise lite.InvalidInput(f"{quoted_path(source)} names no file of {', '.join(suffixes)}")
+    raise InvalidInput(f"{quoted_path(source)} names no file of {', '.join(suffixes)}")
 
 
 def read_samples(
-    source: str, model: lite.Model, given: Feed, options: Options
+    source: str, model: Model, given: Feed, pictures: Pictures
 ) -> Feed | Sequence[Feed]:
-    """One file of arrays holds all samples; else each file is one."""
+    """One file of arrays holds all samples; else each file is one. They lack the `given` inputs."""
     wanted = [info for info in model.inputs if info.name not in given] or model.inputs
-    paths, pictures = _paths(source), picture_options(options)
+    paths = _paths(source)
 
     def read(path: str) -> Feed:
         try:
             return feed_from(Path(path).read_bytes(), wanted, pictures)
-        except lite.InvalidInput as error:
-            raise lite.InvalidInput(f"the sample {quoted_path(path)}: {error}") from None
+        except InvalidInput as error:
+            raise InvalidInput(f"the sample {quoted_path(path)}: {error}") from None
 
     is_stack = paths == [source] and source.lower().endswith(_ARRAYS)
     return read(source) if is_stack else _Files(paths, read)

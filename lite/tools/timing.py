@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-import lite
-from lite_cli.feeds import Feed
+from lite.execution.feeds import Feed
+from lite.network import Network
 
 
 class Timing(NamedTuple):
@@ -32,12 +32,7 @@ class Timing(NamedTuple):
         }
 
 
-def fill(network: lite.Network, feed: Feed) -> None:
-    for name, values in feed.items():
-        network.input(name).copy_from(values)
-
-
-def one_pass(network: lite.Network) -> float:
+def _one_pass(network: Network) -> float:
     start = time.perf_counter()
     network.forward(block=True)
     network.wait()
@@ -45,7 +40,7 @@ def one_pass(network: lite.Network) -> float:
 
 
 def measure(
-    copies: list[lite.Network], runs: int, duration: float | None, update: Callable[[float], None]
+    copies: list[Network], runs: int, duration: float | None, update: Callable[[float], None]
 ) -> Timing:
     """Each copy makes `runs` passes, or as many as start within `duration` seconds."""
     stop, start = threading.Event(), time.perf_counter()
@@ -55,11 +50,11 @@ def measure(
             return done / runs if runs else 1
         return done and (time.perf_counter() - start) / max(duration, 1e-9)
 
-    def work(network: lite.Network) -> list[float]:
+    def work(network: Network) -> list[float]:
         times: list[float] = []
         while (done := share(len(times))) < 1 and not stop.is_set():
             update(done)
-            times.append(one_pass(network))
+            times.append(_one_pass(network))
         return times
 
     with ThreadPoolExecutor(len(copies)) as pool:
@@ -69,3 +64,11 @@ def measure(
         finally:
             stop.set()  # after an error or Ctrl-C
     return Timing(times, time.perf_counter() - start)
+
+
+def warm_up(copies: list[Network], feed: Feed, runs: int) -> list[float]:
+    """Gives every copy the inputs, and `runs` passes. Returns the first copy's milliseconds."""
+    for copy in copies:
+        for name, values in feed.items():
+            copy.input(name).copy_from(values)
+    return [_one_pass(copy) for _ in range(runs) for copy in copies][:: len(copies)]

@@ -1,0 +1,72 @@
+"""Text that holds JSON, arrays or class names."""
+
+import ast
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lite.errors import InvalidInput, quoted, quoted_path
+from lite.inputs.arrays import converted
+from lite.ir.dtypes import Array
+
+_JSON_TYPES = {"float": "float32", "int": "int32"}
+_JSON_TYPES |= {name: name for name in "float32 float16 int32 int16 int8 uint16 uint8 bool".split()}
+
+
+def read_text(path: str) -> str:
+    data = Path(path).read_bytes()
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeError:
+        raise InvalidInput(f"{quoted_path(path)} is no UTF-8 text") from None
+
+
+def read_json(path: str) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"{quoted_path(path)} is no JSON: {error}") from None
+
+
+def read_json_arrays(path: str) -> dict[str, Array]:
+    """`{NAME: {"shape": [...], "type": T, "raw": [flat values]}}`"""
+    document, arrays = read_json(path), {}
+    try:
+        for name, item in document.items():
+            what, values = f"{quoted(name)} of {quoted_path(path)}", np.array(item["raw"])
+            shape = converted(np.array(item["shape"]), np.int64, f"the shape of {what}").tolist()
+            if values.size != math.prod(shape):
+                raise InvalidInput(f"{what} has {values.size} values, which is not its shape")
+            arrays[name] = converted(values, _JSON_TYPES[item["type"]], what).reshape(shape)
+    except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
+        raise InvalidInput(
+            f'{quoted_path(path)} must map each name to its "shape", "raw" values and "type", '
+            f"one of {', '.join(_JSON_TYPES)}"
+        ) from None
+    return arrays
+
+
+def literal(text: str) -> Array:
+    """`1,2` has the shape [2], and each level of brackets adds an axis."""
+    try:
+        return np.array(ast.literal_eval(f"[{text}]"))
+    except (ValueError, SyntaxError, TypeError, RecursionError):
+        raise InvalidInput(f"{quoted(text)} is no list of numbers with equal rows") from None
+
+
+def read_labels(path: str) -> list[str]:
+    """One to a line; or JSON: a list, names by number, or those under "id2label"."""
+    if not path.lower().endswith(".json"):
+        return [line.strip() for line in read_text(path).rstrip().splitlines()]
+    document = read_json(path)
+    table = document.get("id2label", document) if isinstance(document, dict) else document
+    if isinstance(table, dict):
+        table = [table.get(str(number)) for number in range(len(table))]
+    if not isinstance(table, list) or not all(isinstance(name, str) for name in table):
+        raise InvalidInput(
+            f"{quoted_path(path)} is no list of names, and no names by number from 0"
+        )
+    return table

@@ -1,0 +1,71 @@
+"""Makes packed and encrypted models that MegEngine Lite loads too. Each is read back first."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from lite.dump import ciphers
+from lite.dump.container import PACKED
+from lite.dump.packing import pack
+from lite.errors import InvalidInput, quoted_path
+from lite.execution.hardware import devices
+from lite.inputs.texts import read_json
+from lite.model import Model, loaded
+from lite.network import Network
+
+
+def set_built_in_key(key: bytes) -> None:
+    for name in ciphers.BUILT_IN:
+        ciphers.update_cipher(name, key=key)
+
+
+def packable_devices() -> list[str]:
+    """Those that work here, and that a packed model can ask for."""
+    return [name for name in devices() if name.startswith(("cpu", "cuda"))]
+
+
+def device_settings(network: Network) -> dict[str, Any]:
+    kind, _, number = network.device.partition(":")
+    threads = {"number_threads": network.threads} if kind == "cpu" else {}
+    return {"device": {"type": kind.upper(), "device_id": int(number or 0), **threads}}
+
+
+def read_settings(path: str | None) -> dict[str, Any]:
+    document = read_json(path) if path else {}
+    if not isinstance(document, dict):
+        raise InvalidInput(f"{quoted_path(path or '')} is no JSON object")
+    return document
+
+
+def settings_text(model: Model, settings: Mapping[str, Any]) -> bytes:
+    """As JSON, with the fields that MegEngine Lite cannot do without."""
+    compressed = loaded(model).reading.compressed
+    needed = {"name": "model", "valid": True, "version": "1.13.0", "has_compression": compressed}
+    return json.dumps(needed | dict(settings)).encode()
+
+
+def _plain_dump(model: Model) -> bytes:
+    if (data := model.data).startswith(PACKED):
+        raise InvalidInput(f"{loaded(model).label} is packed already")
+    return data
+
+
+def encrypted(model: Model, cipher: str) -> Model:
+    """A bare encrypted dump: whoever loads it must name the cipher."""
+    data = ciphers.encrypt(_plain_dump(model), cipher)
+    return Model(data, decryption=cipher, compressed=loaded(model).reading.compressed)
+
+
+def packed(model: Model, settings: Mapping[str, Any], cipher: str | None = None) -> Model:
+    """A plain dump in the container. `cipher` encrypts both it and the settings."""
+    parts = [_plain_dump(model), settings_text(model, settings)]
+    dump, text = (ciphers.encrypt(part, cipher) if cipher else part for part in parts)
+    return Model(pack(dump, text, cipher=cipher, settings_cipher=cipher))
+
+
+def packed_as_it_is(
+    model: Model, settings: bytes, settings_cipher: str | None = None, kernel_cache: bytes = b""
+) -> Model:
+    """The file's own bytes in the container, which names the cipher that they were read with."""
+    names = {"cipher": loaded(model).reading.decryption, "settings_cipher": settings_cipher}
+    return Model(pack(model.data, settings, **names, kernel_cache=kernel_cache))
