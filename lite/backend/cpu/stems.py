@@ -16,7 +16,7 @@ from lite.lower import arrays as a
 from lite.lower.protos import Node
 from lite.lower.value import Value
 
-_LARGEST_EVEN = 2**31 - 2
+_ANY_SIZE = [2**31 - 2, 2**31 - 3, 3, 2]  # slices that agree at these agree at all
 _CORNERS = [(0, 0), (0, 1), (1, 0), (1, 1)]
 
 
@@ -47,7 +47,7 @@ class Stems(Rewriter):
             if axis < 2 or axis in starts or (isinstance(size, int) and size % 2):
                 return None
             # Slices that leave out an odd size's last row would join where this fails.
-            sizes = [size] if isinstance(size, int) else [_LARGEST_EVEN, _LARGEST_EVEN - 1, 3, 2]
+            sizes = [size] if isinstance(size, int) else _ANY_SIZE
             if any(range(n)[bounds] != range(bounds.start, n, 2) for n in sizes):
                 return None
             starts[axis] = bounds.start

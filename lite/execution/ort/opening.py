@@ -32,7 +32,7 @@ def _session_options(settings: Settings) -> Any:
         "session.disable_prepacking": settings.low_memory,
     }
     entries = {name: "1" for name, on in switches.items() if on}
-    for entry in (entries | threads.pool_config(settings.threads)).items():
+    for entry in (entries | threads.POOL_CONFIG).items():
         options.add_session_config_entry(*entry)
     return options
 

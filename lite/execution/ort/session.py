@@ -61,6 +61,7 @@ class Session:
         self._large_outputs = _large_outputs(program) if settings.device == CPU else None
         self._on_cuda = PROVIDERS[settings.device.kind].cuda_memory
         self._gate = gate if self._on_cuda else contextlib.nullcontext()
+        self._direct: Callable[..., list[Array]] | None = None  # spares a tiny model's time
         self._arena: Arena | None = None
         self._replay: Replay | None = None
         try:
@@ -71,6 +72,9 @@ class Session:
             if isinstance(failure := self._failure(error), OutOfMemory):
                 raise failure from None
             raise UnsupportedModel(f"ONNX Runtime refuses it: {failure}") from None
+        (first, *_), on_gpu = program.stages, PROVIDERS[settings.device.kind].on_gpu
+        if self._is_simple and not on_gpu and set(first.inputs) == set(self._input_names):
+            self._direct = self._sessions[0].run
         forks.watch(self._after_fork)
 
     def _open(self, settings: Settings) -> None:
@@ -106,7 +110,7 @@ class Session:
     def __del__(self) -> None:
         with self._gate:  # freeing GPU memory must wait for a recording too
             self._sessions = []
-            self._arena = self._replay = None
+            self._arena = self._replay = self._direct = None
 
     def _after_fork(self) -> None:
         """The child can run a session, but would wait forever for its threads when freeing it."""
@@ -159,6 +163,13 @@ class Session:
         size = sum([array.nbytes for array in inputs])
         if size > self._watchdog.quick_up_to:
             return self._watchdog.watch(size, functools.partial(self._run, inputs))
+        if self._direct is not None:
+            names, unwatched = self._output_names, self._watchdog.unwatched
+            feed = dict(zip(self._input_names, inputs, strict=True))
+            try:
+                return [y.copy() for y in flushing(self._direct, names, feed, unwatched)]
+            except Exception:
+                pass  # the long way tells the cause, or recovers
         return self._run(inputs, self._watchdog.unwatched)
 
     def _run(self, inputs: Sequence[Array], run_options: Any) -> list[Array]:

@@ -24,20 +24,12 @@ except ImportError:
         return count
 
 
-__all__ = ["flushing", "pool_config", "require"]
+__all__ = ["POOL_CONFIG", "flushing", "require"]
 
-# Microseconds. An idle thread spins for its share of the first, so that the next kernel or the next
-# run need not wake it, and then sleeps.
-_ALL_SPINS, _SHORTEST_SPIN = 1000, 100
-
-
-def pool_config(threads: int) -> dict[str, str]:
-    """Entries of a session's configuration."""
-    spin = max(_ALL_SPINS // max(threads - 1, 1), _SHORTEST_SPIN)
-    return {
-        "session.intra_op.spin_duration_us": str(spin),
-        "session.set_denormal_as_zero": str(int(_FLUSHES)),
-    }
+POOL_CONFIG = {
+    "session.force_spinning_stop": "1",  # idle threads spin during a run, and sleep after it
+    "session.set_denormal_as_zero": str(int(_FLUSHES)),
+}
 
 
 def require(threads: int) -> None:

@@ -1,0 +1,110 @@
+"""Compares the optimised program of random graphs with the plain one, and names the pass at fault.
+
+Usage: fuzz_passes.py FIRST STOP    the range of seeds
+"""
+
+import dataclasses
+import random
+import sys
+
+import numpy as np
+
+import lite
+from lite.backend.pipeline import OPTIONAL
+from lite.ir.passes.int8 import Plan
+from lite.model import loaded
+from lite.settings import Int8
+from lite.variants import VARIANTS
+from random_graphs import EXACT, ROUNDED, random_graph
+from routes import compiled
+
+ROUNDING_VARIANTS = {"quick_rounding"}
+
+
+def plain_results(model, x, tuning):
+    """With no optional pass, at fixed sizes, in a session that lite's own code has not set up."""
+    import onnxruntime  # after lite, which turns its telemetry off
+
+    program = compiled(model, [x.shape], int8=tuning.int8, skip_passes=("all",)).program()
+    (stage,), options = program.stages, onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    buffers = [array.reshape(-1).view(np.uint8) for array in stage.weights.values()]
+    sizes = [buffer.size for buffer in buffers]
+    if buffers:
+        options.add_external_initializers_from_files_in_memory(list(stage.weights), buffers, sizes)
+    session = onnxruntime.InferenceSession(stage.model, options, ["CPUExecutionProvider"])
+    return session.run([port.name for port in program.outputs], dict.fromkeys(stage.inputs, x))
+
+
+def difference(got, want, accuracy, bounds):
+    """In words; None if they agree."""
+    if (got.shape, got.dtype) != (want.shape, want.dtype):
+        return f"it is {got.dtype}{got.shape}, not {want.dtype}{want.shape}"
+    if got.min() < bounds[0] or got.max() > bounds[1]:
+        return f"it spans {got.min()!r} to {got.max()!r}, outside {bounds}"
+    unit = 1 if want.dtype.kind == "f" else 32  # of an int8 value, about 1
+    error, size = abs(got.astype(float) - want) / unit, abs(want.astype(float)) / unit
+    if accuracy == ROUNDED:
+        agrees = (error**2).mean() ** 0.5 <= 0.05 * max((size**2).mean() ** 0.5, 1)
+    else:
+        agrees = error.max() <= (0 if accuracy == EXACT else 1e-4 * max(size.max(), 1))
+    return None if agrees else f"it is off by {error.max():.3g} among values up to {size.max():.3g}"
+
+
+def random_options(seed, model, outputs):
+    dice = random.Random(f"options {seed}")
+    variants = tuple(name for name in VARIANTS if dice.random() < 0.15)
+    tuning = lite.Tuning(loaded(model).sha256, variants=variants)
+    if all(constant.value.itemsize > 1 for constant in loaded(model).graph.constants.values()):
+        has_int8 = any(o.type == "TypeCvt" for o in loaded(model).graph.operators)
+        if not has_int8 and dice.random() < 0.15:
+            plan = Plan(loaded(model).graph)
+            ranges = dict.fromkeys(plan.names.values(), (-4.0, 4.0))
+            tuning = dataclasses.replace(tuning, int8=Int8(tuple(plan.layers), ranges, False, 0))
+    if tuning.int8 or ROUNDING_VARIANTS.intersection(variants):
+        rounds = tuning.int8 or any(o.type == "TypeCvt" for o in loaded(model).graph.operators)
+        for image in outputs.values() if rounds else ():
+            image.accuracy, image.bounds = ROUNDED, (-np.inf, np.inf)
+    threads, low_memory = dice.choice((1, 1, 2, 3)), dice.random() < 0.1
+    return {"tuning": tuning, "threads": threads, "low_memory": low_memory, "verify_passes": True}
+
+
+def check(seed):
+    """None, or what differs and why."""
+    model, inputs, outputs = random_graph(seed)
+    options = random_options(seed, model, outputs)
+    expected = [plain_results(model, x, options["tuning"]) for x in inputs]
+
+    def fault(skipped=()):
+        try:
+            network = lite.Network(model, skip_passes=skipped, **options)
+            results = [network.run({"x": x}) for x in inputs]
+        except lite.Error as error:
+            return str(error)
+        for x, got, wanted in zip(inputs, results, expected, strict=True):
+            for (name, image), want in zip(outputs.items(), wanted, strict=True):
+                if found := difference(got[name], want, image.accuracy, image.bounds):
+                    return f"output {name} for {x.shape}: {found}"
+        return None
+
+    if (found := fault()) is None:
+        return None
+    # The passes come back one at a time. The first that brings a fault is blamed.
+    culprits = ("the lowering, a required pass or the session", *OPTIONAL)
+    first = next(n for n in range(len(culprits)) if n == len(OPTIONAL) or fault(OPTIONAL[n:]))
+    return f"seed {seed}, {culprits[first]}: {found}"
+
+
+def main(first, stop):
+    faults = 0
+    for seed in range(first, stop):
+        if found := check(seed):
+            faults += 1
+            print(found, flush=True)
+    print(f"{stop - first} graphs, {faults} disagree")
+    return bool(faults)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*map(int, sys.argv[1:])))

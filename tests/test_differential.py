@@ -1,0 +1,35 @@
+"""The passes change no result of a random graph, and the tester would see it if they did."""
+
+import pytest
+
+import fuzz_passes
+from lite.backend.cpu import stems
+from lite.backend.long_sums import LongSums
+from lite.execution.ort import opening
+from lite.lower.ops import elementwise
+
+
+@pytest.mark.parametrize("first", range(0, 200, 25))
+def test_random_graphs(first):
+    assert list(filter(None, map(fuzz_passes.check, range(first, first + 25)))) == []
+
+
+def with_running_sums(monkeypatch):
+    monkeypatch.setattr(LongSums, "needs", ())
+
+
+def with_unbounded_tanh(monkeypatch):
+    monkeypatch.setitem(elementwise.FLOATS, "TANH", lambda x: x.apply("Tanh"))
+
+
+def with_even_sizes_assumed(monkeypatch):
+    monkeypatch.setattr(stems, "_ANY_SIZE", [2**31 - 2])
+
+
+def with_the_runtimes_optimiser(monkeypatch):
+    def options(settings, plain=opening._session_options):
+        made = plain(settings)
+        made.graph_optimization_level = type(made.graph_optimization_level).ORT_ENABLE_ALL
+        return made
+
+    monkeypatch.setattr(opening, "_session_options", options)
