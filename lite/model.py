@@ -187,7 +187,7 @@ def as_model(given: Model | Source, low_memory: bool = False) -> Model:
 
 def loaded(model: Model) -> LoadedModel:
     """The one way from a public model to its insides."""
-    return model._loaded
+    return model._loaded  # noqa: SLF001
 
 
 def output_infos(graph: Graph, built: "lower.Built") -> tuple[TensorInfo, ...]:

@@ -265,7 +265,7 @@ class Tensor:
 
 def storage_of(tensor: Tensor) -> Storage:
     """The one way from a public tensor to its insides."""
-    return tensor._storage
+    return tensor._storage  # noqa: SLF001
 
 
 def _restored(values: Array, shape: tuple[int, ...], device: str, pinned: bool) -> Tensor:

@@ -86,4 +86,4 @@ class LiteLayout(_Struct):
 
 
 def is_untyped(layout: LiteLayout) -> bool:
-    return layout._untyped
+    return layout._untyped  # noqa: SLF001

@@ -212,8 +212,8 @@ def wrap(tensor: lite.Tensor, model_dtype: np.dtype[Any] | None = None) -> LiteT
     """`model_dtype` is that of the network's input or output, if the tensor is one."""
     kind, _, number = tensor.device.partition(":")
     place = LiteDeviceType[f"LITE_{kind.upper()}"], int(number or 0)
-    return LiteTensor._of(tensor, model_dtype, place)
+    return LiteTensor._of(tensor, model_dtype, place)  # noqa: SLF001
 
 
 def unwrap(tensor: LiteTensor) -> lite.Tensor:
-    return tensor._tensor
+    return tensor._tensor  # noqa: SLF001

@@ -98,7 +98,7 @@ class LiteNetwork:
     def share_weights_with(self, src_network: "LiteNetwork") -> None:
         _require(isinstance(src_network, LiteNetwork), "weights are shared with a LiteNetwork")
         self._before_load("share_weights_with")
-        source = src_network._shared()
+        source = src_network._shared()  # noqa: SLF001
         self._open(source.model, source)
 
     def _shared(self) -> _Origin:

@@ -244,9 +244,9 @@ class Fusion(Reader):
 
 
 _RULES: dict[float, tuple[Callable[[Fusion, Value, Value, Product], Found], ...]] = {
-    1: (Fusion._hard_sigmoid, Fusion._gelu),
-    -1: (Fusion._silu, Fusion._softmax),
-    -0.5: (Fusion._norm,),
+    1: (Fusion._hard_sigmoid, Fusion._gelu),  # noqa: SLF001
+    -1: (Fusion._silu, Fusion._softmax),  # noqa: SLF001
+    -0.5: (Fusion._norm,),  # noqa: SLF001
 }
 
 

@@ -296,12 +296,12 @@ class Blocking(Reader):
 
 
 _SPATIAL: dict[str, Callable[[Blocking, Node, Value], None]] = {
-    **dict.fromkeys(("MaxPool", "AveragePool", "GlobalAveragePool"), Blocking._pool),
-    "Reshape": Blocking._reshape,
-    "Resize": Blocking._resize,
-    "Gather": Blocking._gather,
-    "Slice": Blocking._slice,
-    "Split": Blocking._split,
+    **dict.fromkeys(("MaxPool", "AveragePool", "GlobalAveragePool"), Blocking._pool),  # noqa: SLF001
+    "Reshape": Blocking._reshape,  # noqa: SLF001
+    "Resize": Blocking._resize,  # noqa: SLF001
+    "Gather": Blocking._gather,  # noqa: SLF001
+    "Slice": Blocking._slice,  # noqa: SLF001
+    "Split": Blocking._split,  # noqa: SLF001
 }
 
 

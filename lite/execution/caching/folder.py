@@ -44,7 +44,7 @@ def _processor() -> str:
             if not line:
                 break
     # These come from the processor itself, and so are right under an emulator too.
-    features = getattr(np._core._multiarray_umath, "__cpu_features__", {})  # type: ignore[attr-defined]
+    features = getattr(np._core._multiarray_umath, "__cpu_features__", {})  # type: ignore[attr-defined]  # noqa: SLF001
     return _digest(platform.machine(), lines or platform.processor(), features)
 
 

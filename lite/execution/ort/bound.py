@@ -44,7 +44,7 @@ def _starter(session: Any, binding: Any) -> Callable[[Any], None]:
     """ONNX Runtime's Python wrapper checks for WebGPU on each run, which is a tenth of a tiny
     model's time. Go past it, for as long as its insides have these names."""
     try:
-        return functools.partial(flushing, session._sess.run_with_iobinding, binding._iobinding)
+        return functools.partial(flushing, session._sess.run_with_iobinding, binding._iobinding)  # noqa: SLF001
     except AttributeError:
         return functools.partial(flushing, session.run_with_iobinding, binding)
 

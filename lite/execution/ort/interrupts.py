@@ -132,7 +132,7 @@ def _hold_others(seconds: float, stop_them: bool) -> None:
         for reference in _watchdogs.valuerefs():  # a copy that other threads cannot disturb
             if (watchdog := reference()) is not None:
                 watchdog.quick_up_to = -1
-        tops = sys._current_frames()
+        tops = sys._current_frames()  # noqa: SLF001
         busy = [thread for thread in tops.keys() - _blockers if _is_in_runtime(tops[thread])]
         if not busy or time.monotonic() > deadline:
             return
