@@ -21,6 +21,8 @@ import onnxruntime
 from lite.dump.loaded import LoadedModel
 from lite.errors import Error, InvalidInput, quoted_path
 from lite.execution.caching import entries
+from lite.execution.caching.leftovers import remove_leftovers
+from lite.execution.caching.stamp import code_digest
 from lite.execution.ort.providers import PROVIDERS
 from lite.execution.ort.session import Session
 from lite.ir.program import OnnxStage, Program, Shape
@@ -50,9 +52,7 @@ def _processor() -> str:
 
 @functools.cache
 def _code() -> str:
-    files = sorted(Path(__file__).parents[2].rglob("*.py")) or [Path(__file__)]
-    source = hashlib.sha256(b"".join(file.read_bytes() for file in files)).digest()
-    return _digest(source, onnxruntime.__version__, onnxruntime.get_build_info())
+    return _digest(code_digest(), onnxruntime.__version__, onnxruntime.get_build_info())
 
 
 def cache_for(model: LoadedModel, settings: Settings, folder: object) -> "Cache | None":
@@ -63,6 +63,12 @@ def cache_for(model: LoadedModel, settings: Settings, folder: object) -> "Cache 
         return None
     if settings.print_after or settings.verify_passes:  # they ask for the passes to run
         return None
+    try:
+        _code()
+    except OSError as error:
+        warnings.warn(f"{quoted_path(folder)} keeps no cache: {error.strerror}", stacklevel=1)
+        return None
+    remove_leftovers(Path(folder))
     return Cache(model, settings, Path(folder).absolute())
 
 
