@@ -20,6 +20,7 @@ MAY_IMPORT = {
     "lite.errors": "",
     "lite.arguments": "lite.errors",
     "lite.files": "lite.arguments",
+    "lite.moved": "",
     "lite.variants": "",
     "lite.settings": "lite.errors",
     "lite.ir": BASICS,

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import lite
 from command_line import DIGITS, SEVEN, lite_run, report
 from dumps import Writer
 from recorded import CASES
@@ -44,6 +45,10 @@ def test_a_failure_is_one_line(arguments, message):
     done = lite_run(*arguments)
     assert (done.returncode, done.stdout) == (1, "")
     assert message in done.stderr and done.stderr.count("\n") == 1
+
+
+def test_the_version_has_one_source():
+    assert lite_run("--version").stdout == f"lite {lite.__version__}\n"
 
 
 def test_config_needs_a_flag():

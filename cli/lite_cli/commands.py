@@ -55,6 +55,7 @@ RUN = command(
         *old_flags.HIDDEN,
     ],
 )
+click.version_option(package_name="lite", message="lite %(version)s")(RUN)
 
 SUBCOMMANDS = {
     "config": config,
