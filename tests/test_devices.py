@@ -15,6 +15,7 @@ import megenginelite as ml
 import recorded
 from command_line import DIGITS, fails, report
 from lite.execution.ort import cuda, providers
+from lite.execution.ort.providers import PROVIDERS
 from lite.execution.ort.session import Session
 from lite.ir import DType
 from lite.ir import params as p
@@ -49,6 +50,7 @@ def forward(network, feed):
 
 
 GPU = {"on_gpu": True, "signed_weights": False, "channel_block": 0}
+GPU |= {"extra_ops": frozenset(PROVIDERS["cuda"].extra_ops.split())}
 
 
 def lowered(model, feed, **traits):

@@ -42,7 +42,7 @@ def spoil(monkeypatch, change):
 
     def spoiled(self, inputs):
         results = run(self, inputs)
-        return [change(y) if self.options.variants and y.dtype.kind == "f" else y for y in results]
+        return [change(y) if self.settings.variants and y.dtype.kind == "f" else y for y in results]
 
     monkeypatch.setattr(Session, "run", spoiled)
 

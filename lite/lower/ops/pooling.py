@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from lite.ir import params
 from lite.lower import arrays as a
 from lite.lower import maths as m
@@ -13,6 +15,7 @@ from lite.lower.ops.convolution import Geometry
 from lite.lower.registry import lowers
 from lite.lower.value import DOUBLE, FLOAT, INT8, INT32, Size, Sizes, Value
 
+_LOWEST = float(np.finfo(FLOAT).min)
 _EXACT_SUM = 2**16  # bytes; float32 adds this many with no error
 
 
@@ -100,7 +103,8 @@ def adaptive_pooling(b: Builder, p: params.AdaptivePooling, x: Value, shape: Val
         down, right, height, width = map(int, (*strides, *kernel))
         return _pool(x, params.Pooling(p.mode, 0, 0, down, right, height, width, p.format))
     if p.mode == "MAX":
-        op, y = "Max", x if x.is_float else x.cast(INT32)
+        # MegEngine's pooling passes over a NaN.
+        op, y = "Max", a.where(m.is_nan(x), _LOWEST, x) if x.is_float else x.cast(INT32)
     else:
         op, y = "Sum", _summable(x)
     for axis, window in enumerate(zip(kernel, strides, strict=True), 2):
