@@ -1,4 +1,4 @@
-"""Time lite, MegEngine Lite, ONNX Runtime and OpenVINO in turns, checking every output.
+"""Time lite, MegEngine Lite, ONNX Runtime and OpenVINO in rounds, checking every output.
 
 Usage: python benchmarks/compare.py FOLDER [NAME...] [--only PART,...] [--again]
 
@@ -28,8 +28,8 @@ def parse() -> argparse.Namespace:
     add("--again", action="store_true", help="discard the kept figures of what is chosen")
     add("--prepare", action="store_true", help="install, make and search, but measure nothing")
     add("--passes", type=int, default=2, help="over the networks, each with fresh processes")
-    add("--rounds", type=int, default=8, help="turns of each contender in a pass")
-    add("--seconds", type=float, default=0.1, help="of steady runs in a turn")
+    add("--rounds", type=int, default=8, help="of a pass; each times every contender")
+    add("--seconds", type=float, default=0.1, help="of each contender's runs in a round")
     add("--starts", type=int, default=3, help="of each program in a pass")
     arguments = parser.parse_intermixed_args()
     for chosen, known in ((arguments.names, SUITE + OTHERS), (arguments.only, PARTS)):

@@ -8,7 +8,7 @@ speed   Each round times bare `forward` passes of MODEL, as time_model.py does, 
         and opening the network; "steady" starts at the first results. The best round counts.
 memory  The peak resident memory of a process that runs models/digits.mge over 10,000 files,
         and over 100,000.
-mapped  For each MODEL, with and without `low_memory`, in fresh processes that take turns: the
+mapped  For each MODEL, with and without `low_memory`, in alternating fresh processes: the
         least time of a run, and the private memory (RssAnon) afterwards. A Markdown table.
 
 Without --only, it runs speed for the first MODEL, and memory. Memory is read as Linux gives it.

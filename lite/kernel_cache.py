@@ -1,4 +1,4 @@
-"""MegEngine's file of kernel choices. lite needs none, but older programs load and save one, and
+"""MegEngine's file of algorithm choices. lite needs none, but older programs load and save one, and
 MegEngine may read it again: so what was loaded is what gets saved."""
 
 import os

@@ -167,14 +167,14 @@ class _Service:
         }
 
     async def _body(self, request: Any) -> bytes:
-        refusal = TooLarge(f"the request has more than {self._limit:,} bytes")
+        too_large = TooLarge(f"the request has more than {self._limit:,} bytes")
         if int(request.headers.get("content-length", 0)) > self._limit:
-            raise refusal
+            raise too_large
         body = bytearray()
         async for piece in request.stream():
             body += piece
             if len(body) > self._limit:
-                raise refusal
+                raise too_large
         return bytes(body)
 
     def _feed(self, body: bytes) -> Feed:

@@ -18,9 +18,9 @@ def benchmarks(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
 
 
-def test_a_race_tells_right_from_wrong_and_missing(tmp_path):
+def test_a_benchmark_tells_right_from_wrong_and_missing(tmp_path):
+    from comparison.rounds import Candidate, benchmark
     from comparison.suite import Case
-    from comparison.turns import Entrant, race
 
     pixels, exact = np.load(MODELS / "seven.npy"), MODELS / "digits.mge"
     expected = lite.Network(exact).run({"pixels": pixels / 4})["probabilities"]
@@ -30,10 +30,10 @@ def test_a_race_tells_right_from_wrong_and_missing(tmp_path):
         ' {"rtol": 1e-4, "atol": 1e-5, "loose_share": 0, "loose_atol": 0}}'
     )
     models = {"right": exact, "wrong": MODELS / "digits_int8.mge", "none": tmp_path / "none.mge"}
-    entrants = {
-        k: Entrant("lite", "old_api", {"model": m, "threads": 1}) for k, m in models.items()
+    candidates = {
+        k: Candidate("lite", "old_api", {"model": m, "threads": 1}) for k, m in models.items()
     }
-    figures = race(Case(tmp_path, "digits"), entrants, rounds=2, seconds=0.001)
+    figures = benchmark(Case(tmp_path, "digits"), candidates, rounds=2, seconds=0.001)
     assert list(figures["right"]) == ["ms"]
     assert "values differ" in figures["wrong"]["fault"]
     assert "none.mge" in figures["none"]["fault"] and "ms" not in figures["none"]

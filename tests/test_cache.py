@@ -132,9 +132,9 @@ def test_processes_share_a_folder(tmp_path):
     script = """
 import pathlib, sys, recorded
 case = recorded.Case("networks/resnet18_fmt2")
-for turn in range(15):
+for step in range(15):
     case.check(case.network(cache_dir=sys.argv[1], threads=1).run(case.feeds[0]))
-    for entry in pathlib.Path(sys.argv[1]).glob("*.litecache") if turn % 2 else ():
+    for entry in pathlib.Path(sys.argv[1]).glob("*.litecache") if step % 2 else ():
         entry.unlink(missing_ok=True)
 """
     command = [sys.executable, "-W", "error", "-c", script, tmp_path]

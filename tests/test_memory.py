@@ -39,16 +39,16 @@ def forward(network, feed):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("way", [lite.Network.run, forward])
+@pytest.mark.parametrize("run", [lite.Network.run, forward])
 @pytest.mark.parametrize("size", [64, 1024], ids=["light", "weights above the limit"])
-def test_a_run_above_the_limit_fails_and_leaves_the_network_usable(device, way, size):
+def test_a_run_above_the_limit_fails_and_leaves_the_network_usable(device, run, size):
     model = chain(size)
     network, free = lite.Network(model, device, memory_limit=4 * MIB), lite.Network(model, device)
     for _ in range(2):
         with pytest.raises(lite.OutOfMemory, match="its limit of 4,194,304 bytes"):
-            way(network, rows(2 * MIB // size, size))
+            run(network, rows(2 * MIB // size, size))
         small = rows(MIB // 8 // size, size)
-        np.testing.assert_allclose(way(network, small)["y"], free.run(small)["y"], atol=1e-5)
+        np.testing.assert_allclose(run(network, small)["y"], free.run(small)["y"], atol=1e-5)
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -237,12 +237,14 @@ def test_slice_reshape_fill_and_concat():
 
 
 def test_copying_and_sharing_between_tensors():
-    source, copy, twin = tensor_of(X.astype(np.int32)), ml.LiteTensor(), ml.LiteTensor(shapes=[9])
+    source, copy, alias = tensor_of(X.astype(np.int32)), ml.LiteTensor(), ml.LiteTensor(shapes=[9])
     copy.copy_from(source)
-    twin.share_memory_with(source)
+    alias.share_memory_with(source)
     source.fill_zero()
     assert (
-        (copy.to_numpy() == X).all() and not twin.to_numpy().any() and twin.layout == source.layout
+        (copy.to_numpy() == X).all()
+        and not alias.to_numpy().any()
+        and alias.layout == source.layout
     )
     with pytest.raises(RuntimeError, match="float32"):
         tensor_of(X).copy_from(source)

@@ -155,10 +155,10 @@ def drift(rust):
         claims[name] = f"{name} == {value}"
     for name, body in re.findall(r"#\[repr\(C\)\] #\[[^]]*\] pub struct (\w+) \{(.*?)\}", rust):
         fields[name] = dict(re.findall(r"pub (\w+): (.*?),", body))
-        twin = f"struct {{ {''.join(f'{in_c(t)} {f}; ' for f, t in fields[name].items())}}}"
-        facts = [f"sizeof({name}) == sizeof({twin})", f"_Alignof({name}) == _Alignof({twin})"]
+        mirror = f"struct {{ {''.join(f'{in_c(t)} {f}; ' for f, t in fields[name].items())}}}"
+        facts = [f"sizeof({name}) == sizeof({mirror})", f"_Alignof({name}) == _Alignof({mirror})"]
         for field, kind in fields[name].items():
-            facts.append(f"offsetof({name}, {field}) == offsetof({twin}, {field})")
+            facts.append(f"offsetof({name}, {field}) == offsetof({mirror}, {field})")
             facts.append(same(f"__typeof__((({name}*)0)->{field})", in_c(kind)))
         claims[name] = " && ".join(facts)
 

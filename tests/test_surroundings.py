@@ -144,7 +144,7 @@ import shutil, multiprocessing
 shutil.copy({str(DIGITS)!r}, "m.mge")
 seven = np.load({str(SEVEN)!r})
 lite.Tuning(loaded(lite.Model("m.mge")).sha256).save("tuning.json")
-WAYS = [
+OPTIONS = [
     {{}},
     {{"cache_dir": "cache"}},
     {{"cache_dir": "cache", "low_memory": True}},
@@ -153,7 +153,7 @@ WAYS = [
     {{"tuning": "tuning.json"}},
 ]
 def networks():
-    return [lite.Network("m.mge", threads=2, **way) for way in WAYS]
+    return [lite.Network("m.mge", threads=2, **each) for each in OPTIONS]
 def reads(network, count=1):
     network.input("pixels").copy_from(seven.repeat(count, 0))
     network.forward()
@@ -227,7 +227,7 @@ for path in files:  # as a deployment does; the old file stays reachable
 assert len(files) > 3 and all(reads(network, 2) for network in loaded)
 for path in files:
     os.truncate(path + ".old", 0)
-assert all(reads(n, 3) for n, way in zip(loaded, WAYS) if "low_memory" not in way)
+assert all(reads(n, 3) for n, each in zip(loaded, OPTIONS) if "low_memory" not in each)
 """)
     assert done.stderr == ""
 

@@ -1,4 +1,4 @@
-"""`lite.tune`, its file, and `lite-run tune`. The races are fixed, so that no test is timed."""
+"""`lite.tune`, its file, and `lite-run tune`. The benchmarks are rigged, so that no test is timed."""
 
 import dataclasses
 import json
@@ -24,7 +24,7 @@ HELD_OUT = MODELS / "digits_held_out.npz"
 
 
 @pytest.fixture
-def rivals_win(monkeypatch):
+def challengers_win(monkeypatch):
     monkeypatch.setattr(
         autotuner, "compare_speed", lambda *_: benchmark.Result(0.5, True, ([2.0], [1.0]))
     )
@@ -47,7 +47,7 @@ def spoil(monkeypatch, change):
     monkeypatch.setattr(Session, "run", spoiled)
 
 
-def test_a_faster_variant_wins_and_is_used(rivals_win, tmp_path):
+def test_a_faster_variant_wins_and_is_used(challengers_win, tmp_path):
     tuning = tune(DIGITS)
     assert tuning.variants == ("plain_layout",) and [t.agrees for t in tuning.trials] == [True] * 2
     tuning.save(tmp_path / "t")
@@ -58,7 +58,9 @@ def test_a_faster_variant_wins_and_is_used(rivals_win, tmp_path):
 
 @pytest.mark.parametrize("change", [lambda y: y * 1.001, lambda y: y * np.nan])
 @pytest.mark.parametrize("output", ["small", "argmax", "saturated"])
-def test_a_wrong_variant_loses_whatever_the_outputs_show(rivals_win, monkeypatch, change, output):
+def test_a_wrong_variant_loses_whatever_the_outputs_show(
+    challengers_win, monkeypatch, change, output
+):
     w = Layers()
     y = w.elemwise("MUL", w.conv(w.input("x", (1, 3, 4, 4)), 3, 8), w.const(1e-6))
     if output != "small":
@@ -75,7 +77,7 @@ def test_a_wrong_variant_loses_whatever_the_outputs_show(rivals_win, monkeypatch
     assert tuning.variants == () and [trial.agrees for trial in tuning.trials] == [True, False]
 
 
-def test_inputs_that_give_nan_leave_the_default(rivals_win):
+def test_inputs_that_give_nan_leave_the_default(challengers_win):
     tuning = tune(DIGITS, {"pixels": np.full((1, 1, 8, 8), np.inf, np.float32)})
     assert tuning.variants == () and "NaN" in tuning.notes[0]
 
@@ -92,7 +94,7 @@ def test_a_quantized_model_may_differ_by_a_few_steps():
 
 
 @pytest.mark.parametrize(
-    ("ratios", "wins", "turns"),
+    ("ratios", "wins", "rounds"),
     [
         ([0.5], True, 5),
         ([0.95], True, 12),
@@ -101,14 +103,14 @@ def test_a_quantized_model_may_differ_by_a_few_steps():
         ([50], False, 1),
     ],
 )
-def test_a_rival_must_be_steadily_faster(monkeypatch, ratios, wins, turns):
+def test_a_challenger_must_be_steadily_faster(monkeypatch, ratios, wins, rounds):
     monkeypatch.setattr(benchmark, "time_round", lambda run, _: ([spent := run()], spent))
     times = iter(ratios * 20)
     result = benchmark.compare_speed(lambda: 1.0, lambda: next(times), False)
-    assert (result.wins, len(result.times[1])) == (wins, turns)
+    assert (result.wins, len(result.times[1])) == (wins, rounds)
 
 
-def test_digits_lose_under_one_point_in_int8(rivals_win):
+def test_digits_lose_under_one_point_in_int8(challengers_win):
     with np.load(HELD_OUT) as file:
         pixels, digits = file["pixels"], file["digit"]
     tuning = tune(DIGITS, samples={"pixels": pixels[:90], "digit": digits[:90]})
@@ -118,7 +120,7 @@ def test_digits_lose_under_one_point_in_int8(rivals_win):
     assert before > 0.95 and before - after < 0.01
 
 
-def test_a_sensitive_layer_stays_in_float(rivals_win):
+def test_a_sensitive_layer_stays_in_float(challengers_win):
     """The first layer reads a large offset, in which 8 bits lose the signal."""
     w = Layers()
     x = w.elemwise("ADD", w.input("x", (64, 16)), w.const(300.0))
@@ -134,7 +136,7 @@ def test_a_sensitive_layer_stays_in_float(rivals_win):
     assert strict.int8 is None and "more error than 1e-05" in strict.notes[0]
 
 
-def test_the_error_is_that_of_samples_left_out(rivals_win):
+def test_the_error_is_that_of_samples_left_out(challengers_win):
     w = Layers()
     model = lite.Model(w.v2(y=w.conv(w.input("x", (1, 4, 8, 8)), 4, 16)))
     feeds = noise(model)
@@ -143,7 +145,7 @@ def test_the_error_is_that_of_samples_left_out(rivals_win):
     assert tune(model, samples=feeds).int8 is None
 
 
-def test_a_large_part_of_an_output_hides_no_small_one(rivals_win):
+def test_a_large_part_of_an_output_hides_no_small_one(challengers_win):
     w = Layers()
     x = w.input("x", (1, 4, 8, 8))
     y = w.op("Concat", p.Axis(1), w.conv(x, 4, 16), w.elemwise("MUL", x, w.const(1e4)))
@@ -159,7 +161,7 @@ def test_int8_that_is_no_faster_is_not_kept(monkeypatch):
     assert tuning.int8 is None and "no faster" in tuning.notes[0]
 
 
-def test_a_model_without_float_layers(rivals_win):
+def test_a_model_without_float_layers(challengers_win):
     case = Case("networks/resnet18_int8_fmt1")
     tuning = tune(case.model(), samples=[case.feeds[0]] * 2)
     assert tuning.int8 is None and "no float32" in tuning.notes[0]

@@ -2,7 +2,7 @@
 
 Usage: python -m comparison.derive FOLDER NAME
 
-layers.json, layers.npz   its modules as a tree, and their weights, for twins.py
+layers.json, layers.npz   its modules as a tree, and their weights, for torch_models.py
 other_size.mge, .npz      a dump at another input size, and an input of that size
 samples.npz               inputs to calibrate on, none of them the recorded one
 """

@@ -44,7 +44,7 @@ def main(model: str, threads: str, more_runs: str, *inputs: str) -> None:
 
     from .recorded import Recorded
 
-    print(json.dumps(figure | Recorded(Path(model)).judge(outputs.__getitem__)))
+    print(json.dumps(figure | Recorded(Path(model)).check(outputs.__getitem__)))
 
 
 if __name__ == "__main__":

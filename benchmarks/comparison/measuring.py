@@ -13,16 +13,16 @@ import lite
 from . import starting, steady
 from .environments import figure_of, output_of
 from .results import MACHINE, Results
+from .rounds import Figure, benchmark
 from .suite import Case, work_folder
-from .turns import Figure, race
 
 PARTS = [*steady.THREADS, "start", "digits"]
 
 
 class Effort(NamedTuple):
     passes: int  # each with fresh processes: a busy neighbour can slow a whole process
-    rounds: int  # turns of each contender in a pass
-    seconds: float  # of one turn, which is at least one run
+    rounds: int  # in a pass; each times every contender once
+    seconds: float  # of one contender in a round, which is at least one run
     starts: int  # of each program in a pass
 
 
@@ -71,9 +71,9 @@ def measure(results: Results, cases: list[Case], parts: Collection[str], effort:
                 if results.lacks(case.name, "size", 1):
                     size = {"flops": lite.inspect(lite.Model(case.model)).flops}
                     results.add(case.name, {"size": size}, commit)
-                entrants = {key: steady.entrant(case, key) for key in keys}
-                add(case.name, race(case, entrants, effort.rounds, effort.seconds))
-                # Taken beside every race, since the clock of a shared core wanders.
+                candidates = {key: steady.candidate(case, key) for key in keys}
+                add(case.name, benchmark(case, candidates, effort.rounds, effort.seconds))
+                # Taken beside every benchmark, since the clock of a shared core wanders.
                 peak = fma_peak(folder)
                 if peak["gflops"] > results.get(MACHINE, "peak").get("gflops", 0):
                     add(MACHINE, {"peak": peak})

@@ -1,4 +1,4 @@
-"""Makes, once, all that does not depend on lite: networks, their twins, the reference's options."""
+"""Makes, once, all that does not depend on lite: networks, PyTorch's exports, reference options."""
 
 import json
 import sys
@@ -8,7 +8,7 @@ from typing import Any
 
 from . import reference_options
 from .environments import run_module
-from .suite import NO_TWIN, Case, processor
+from .suite import NO_TORCH_MODEL, Case, processor
 
 PEERS = ("onnxruntime", "openvino")
 
@@ -20,11 +20,11 @@ def prepare(case: Case, contenders: Collection[str]) -> None:
             run_module(case.folder, environment, module, case.folder, case.name)
 
     make(case.model.with_suffix(".json"), "reference", "make_zoo")
-    has_peers = any(peer in contenders for peer in PEERS) and case.name not in NO_TWIN
+    has_peers = any(peer in contenders for peer in PEERS) and case.name not in NO_TORCH_MODEL
     if has_peers or "lite_int8" in contenders or "lite_resized" in contenders:
         make(case.derived("layers.json"), "reference", "comparison.derive")
     if has_peers:
-        make(case.derived("pytorch.onnx"), "pytorch", "comparison.twins")
+        make(case.derived("pytorch.onnx"), "pytorch", "comparison.torch_models")
     if "reference_best" in contenders:
         reference_options.best(case)
 

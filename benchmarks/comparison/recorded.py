@@ -19,7 +19,7 @@ class Recorded:
         self.feed = {name: arrays[f"0/in/{name}"] for name in case["inputs"]}
         self.outputs = {name: arrays[f"0/out/{i}"] for i, name in enumerate(case["outputs"])}
 
-    def judge(self, read: Callable[[str], np.ndarray], exact: bool = True) -> dict[str, Any]:
+    def check(self, read: Callable[[str], np.ndarray], exact: bool = True) -> dict[str, Any]:
         """A `fault` if an output misses the tolerance; unless `exact`, the worst relative error."""
         pairs = [(np.asarray(read(name)), want) for name, want in self.outputs.items()]
         if not exact and all(a.shape == b.shape and np.isfinite(a).all() for a, b in pairs):

@@ -6,17 +6,17 @@ import sys
 from time_model import TUNINGS
 
 from .environments import Failed
+from .rounds import Candidate, benchmark
 from .suite import Case, processor
-from .turns import Entrant, race
 
 CANDIDATES = ["", *TUNINGS, "inplace,preprocess,record,nchw88"]
 
 
-def entrant(case: Case, options: str) -> Entrant:
+def candidate(case: Case, options: str) -> Candidate:
     settings = {"model": case.model, "threads": 1, "options": options.replace(",", " ").split()}
     if "fastrun" in options:
         settings["fast_run_cache"] = case.derived(f"{options}.cache")
-    return Entrant("reference", "old_api", settings)
+    return Candidate("reference", "old_api", settings)
 
 
 def best(case: Case) -> str:
@@ -27,8 +27,8 @@ def best(case: Case) -> str:
     print(f"{case.name}: searching the reference's options", file=sys.stderr)
     for cache in path.parent.glob("*.cache"):
         cache.unlink()
-    entrants = {options: entrant(case, options) for options in CANDIDATES}
-    tried = race(case, entrants, rounds=6, seconds=0.1, loaders=1)
+    candidates = {options: candidate(case, options) for options in CANDIDATES}
+    tried = benchmark(case, candidates, rounds=6, seconds=0.1, loaders=1)
     right = {options: figure["ms"] for options, figure in tried.items() if "fault" not in figure}
     if not right:
         raise Failed(f"the reference does not run {case.name}: {tried['']['fault']}")

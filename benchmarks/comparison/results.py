@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from .rounds import Figure, merged
 from .suite import work_folder
-from .turns import Figure, merged
 
 VERSION = 1
 MACHINE = "machine"  # the row of what belongs to no network

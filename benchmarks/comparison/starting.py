@@ -1,4 +1,4 @@
-"""Times fresh processes, in turns, from their start to the first result, and takes their memory."""
+"""Times fresh processes, in rounds, from their start to the first result, and their memory."""
 
 import os
 import tempfile
@@ -8,8 +8,8 @@ import numpy as np
 
 from .environments import figure_of
 from .recorded import Recorded
+from .rounds import Figure, merged
 from .suite import Case
-from .turns import Figure, merged
 
 KEYS = ("start/reference", "start/lite", "start/lite_cached")
 THREADS = 2

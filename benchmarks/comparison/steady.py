@@ -5,8 +5,8 @@ from pathlib import Path
 
 from . import reference_options
 from .environments import figure_of
-from .suite import CONVOLUTIONAL, NO_TWIN, Case
-from .turns import Entrant, Figure
+from .rounds import Candidate, Figure
+from .suite import CONVOLUTIONAL, NO_TORCH_MODEL, Case
 
 THREADS = {
     "reference": (1, 2),
@@ -42,26 +42,26 @@ def tune(case: Case, key: str) -> Figure:
     return figure_of(case.folder, "lite", "comparison.tunings", case.model, threads, path, *samples)
 
 
-def entrant(case: Case, key: str) -> Entrant:
+def candidate(case: Case, key: str) -> Candidate:
     contender, threads = key.split("/")
     settings = {"model": case.model, "threads": int(threads)}
     match contender:
         case "reference" | "lite":
-            return Entrant(contender, "old_api", settings)
+            return Candidate(contender, "old_api", settings)
         case "reference_best":
-            return reference_options.entrant(case, reference_options.best(case))
+            return reference_options.candidate(case, reference_options.best(case))
         case "lite_tuned" | "lite_int8":
             settings |= {"tuning": _tuning_file(case, key), "exact": contender == "lite_tuned"}
-            return Entrant("lite", "tuned", settings)
+            return Candidate("lite", "tuned", settings)
         case "lite_resized":
             other = case.derived("other_size.mge")
             settings |= {"model": other, "first_feed": other.with_suffix(".npz")}
-            return Entrant("lite", "old_api", settings)
-    return Entrant("peers", contender, settings | {"model": _onnx_file(case)})
+            return Candidate("lite", "old_api", settings)
+    return Candidate("peers", contender, settings | {"model": _onnx_file(case)})
 
 
 def _onnx_file(case: Case) -> Path:
-    if case.name not in NO_TWIN:
+    if case.name not in NO_TORCH_MODEL:
         return case.derived("pytorch.onnx")
     import lite
 

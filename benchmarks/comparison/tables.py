@@ -62,8 +62,8 @@ class Measure(NamedTuple):
         sign, said = -1 if self.less_is_better else 1, []
         for kind, aim in (("mean", self.mean_aim), ("each", self.worst_aim)):
             if aim is not None:
-                judged = {"the mean": self.ratios.mean} if kind == "mean" else self.ratios
-                short = [f"{n} ({times(r)})" for n, r in judged.items() if sign * r < sign * aim]
+                checked = {"the mean": self.ratios.mean} if kind == "mean" else self.ratios
+                short = [f"{n} ({times(r)})" for n, r in checked.items() if sign * r < sign * aim]
                 said.append(f"{kind} {aim}x: {'MISSED by ' + ', '.join(short) if short else 'met'}")
         return "; ".join(said)
 

@@ -62,7 +62,7 @@ def digits() -> dict[str, Any]:
         samples=feeds({"pixels": samples[:, None]}),
     )
     if tuning.int8 is None:
-        return described(tuning) | {"fault": f"no int8 to judge: {'; '.join(tuning.notes)}"}
+        return described(tuning) | {"fault": f"no int8 to check: {'; '.join(tuning.notes)}"}
 
     def accuracy(network: lite.Network) -> float:
         return float(np.mean(network.run({"pixels": pixels})["digit"] == labels))

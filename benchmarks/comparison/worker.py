@@ -23,10 +23,10 @@ def main(case: str, runtime: str, settings: str) -> None:
     exact = arguments.pop("exact", True)
     opened = getattr(runtimes, runtime)(feed=recorded.feed, **arguments)
     opened.run()
-    print(json.dumps(recorded.judge(opened.read, exact)), file=answers)
+    print(json.dumps(recorded.check(opened.read, exact)), file=answers)
     for line in sys.stdin:
         least = min(sample(opened.run, float(line), least=1))
-        print(json.dumps({"ms": least, **recorded.judge(opened.read, exact)}), file=answers)
+        print(json.dumps({"ms": least, **recorded.check(opened.read, exact)}), file=answers)
 
 
 if __name__ == "__main__":

@@ -273,7 +273,7 @@ class LiteNetwork:
     def set_network_algo_policy(
         self, policy: int, shared_batch_size: int = 0, binary_equal_between_batch: bool = False
     ) -> None:
-        """ONNX Runtime chooses its own kernels."""
+        """ONNX Runtime chooses its own algorithms."""
 
     def set_network_algo_workspace_limit(self, size_limit: int) -> None:
         self._loaded()

@@ -32,7 +32,7 @@ RUN = command(
       lite-run export MODEL    write it as ONNX
       lite-run verify MODEL    compare its outputs with expected ones
       lite-run profile MODEL   the slowest operators, a timeline, a picture of memory
-      lite-run tune MODEL      find the fastest way to run it, in float or int8
+      lite-run tune MODEL      find its fastest settings, in float or int8
       lite-run batch MODEL     run it over many inputs, here or on Ray
       lite-run pack MODEL      write a packed or encrypted model
       lite-run config          the flags for building a C program

@@ -36,7 +36,7 @@ class Table:
     def close(self) -> None:
         self._file.close(force=True)
 
-    def _refusal(self, reason: str) -> InvalidInput:
+    def _error(self, reason: str) -> InvalidInput:
         return InvalidInput(f"{quoted_path(self._path)} {reason}")
 
     def _columns_for(self, inputs: Sequence[TensorInfo]) -> dict[TensorInfo, str]:
@@ -44,12 +44,14 @@ class Table:
         names = self._schema.names
         columns = {info: info.name for info in inputs if info.name in names}
         if not columns and len(inputs) == 1:
-            spare = {self._key, *(f"{name}_shape" for name in names)}
-            able = [f.name for f in self._schema if f.name not in spare and _holds_arrays(f.type)]
+            reserved = {self._key, *(f"{name}_shape" for name in names)}
+            able = [
+                f.name for f in self._schema if f.name not in reserved and _holds_arrays(f.type)
+            ]
             columns = {inputs[0]: able[0]} if len(able) == 1 else {}
         for name in (self._key, *(columns.values() or (info.name for info in inputs))):
             if name is not None and names.count(name) != 1:
-                raise self._refusal(f"needs one column {quoted(name)}; it has {listed(names)}")
+                raise self._error(f"needs one column {quoted(name)}; it has {listed(names)}")
         return columns
 
     def fingerprint(self) -> str:
@@ -65,7 +67,7 @@ class Table:
             return "int64"
         if kind in (pa.string(), pa.large_string(), pa.string_view()):
             return "string"
-        raise self._refusal(f"has keys of the type {kind}, which is neither text nor integers")
+        raise self._error(f"has keys of the type {kind}, which is neither text nor integers")
 
     def keys(self, label: str) -> Iterator[tuple[str | int, int, int]]:
         """Each row's key, row group, and place in that."""
@@ -75,7 +77,7 @@ class Table:
             numbered = (f"{label}#{first + row}" for row in range(count))
             for row, key in enumerate(numbered if self._key is None else self._keys(group)):
                 if key is None or (isinstance(key, int) and key >= 2**63):
-                    raise self._refusal(f"has the key {key} in row {first + row}")
+                    raise self._error(f"has the key {key} in row {first + row}")
                 yield key, group, row
             first += count
 

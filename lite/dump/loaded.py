@@ -38,7 +38,7 @@ class LoadedModel:
     file: ModelFile = field(repr=False)
     graph: Graph = field(repr=False)  # the file's, with the shapes and outputs that were asked for
     # Not functools.cached_property: in Python 3.11 it holds one lock for all models, which makes
-    # loads take turns, and hangs a child that was forked during one.
+    # loads run one at a time, and hangs a child that was forked during one.
     _sha256: str | None = None
 
     @property

@@ -29,7 +29,7 @@ def tune(
     max_error: float = 0.05,
     log: Callable[[str], object] = lambda _: None,
 ) -> Tuning:
-    """The fastest way to run `model` on inputs like `feed` that gives the default's outputs.
+    """The fastest settings for `model` on inputs like `feed` that give the default's outputs.
 
     `threads` and `devices` narrow the search. With `samples`, which are feeds, or arrays whose
     first axis counts them, layers may run in int8 as far as the error stays within `max_error`.

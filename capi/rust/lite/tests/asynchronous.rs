@@ -109,12 +109,12 @@ fn running_again_mid_run_waits_its_turn() -> Result<()> {
 #[test]
 fn sharing_and_dropping_a_network_mid_run_is_safe() -> Result<()> {
     mid_run(|mut network| {
-        let mut twin = Network::builder().build_sharing_weights(&network)?;
+        let mut copy = Network::builder().build_sharing_weights(&network)?;
         mem::forget(network.run_async());
         drop(network);
-        feed_sevens(&mut twin, 1)?;
-        twin.run()?;
-        assert_sevens(&twin, 1);
+        feed_sevens(&mut copy, 1)?;
+        copy.run()?;
+        assert_sevens(&copy, 1);
         Ok(())
     })
 }

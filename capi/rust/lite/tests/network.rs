@@ -117,14 +117,14 @@ fn a_network_needs_nothing_that_it_was_built_from() -> Result<()> {
     let mut source = Network::builder().build_from_memory(&model)?;
     model.fill(0xff);
     drop(model);
-    let mut twin = Network::builder().build_sharing_weights(&source)?;
+    let mut copy = Network::builder().build_sharing_weights(&source)?;
     feed_sevens(&mut source, 2)?;
-    feed_sevens(&mut twin, 3)?;
+    feed_sevens(&mut copy, 3)?;
     source.run()?;
     assert_sevens(&source, 2);
     drop(source);
-    twin.run()?;
-    assert_sevens(&twin, 3);
+    copy.run()?;
+    assert_sevens(&copy, 3);
     Ok(())
 }
 

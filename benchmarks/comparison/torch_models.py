@@ -1,6 +1,6 @@
 """The zoo's networks in PyTorch, with the same weights, exported to ONNX with fixed shapes.
 
-Usage: python -m comparison.twins FOLDER NAME
+Usage: python -m comparison.torch_models FOLDER NAME
 
 `forward` registers the forward pass of a module type; `m` is that module as
 derive.py wrote it down. An int8 network becomes QuantizeLinear and DequantizeLinear pairs on uint8.
@@ -234,7 +234,7 @@ def vision_transformer(m: Any, picture: Tensor) -> Tensor:
     return call(m.head, x[:, 0])
 
 
-class Twin(torch.nn.Module):
+class TorchModel(torch.nn.Module):
     def __init__(self, case: Case) -> None:
         super().__init__()
         self.arrays = np.load(case.derived("layers.npz"))
@@ -254,12 +254,12 @@ class Twin(torch.nn.Module):
 
 def main(folder: str, name: str) -> None:
     case = Case(Path(folder), name)
-    recorded, twin, partial = Recorded(case.model), Twin(case), case.derived("pytorch.part")
+    recorded, module, partial = Recorded(case.model), TorchModel(case), case.derived("pytorch.part")
     torch.onnx.export(
-        twin.eval(),
-        tuple(torch.from_numpy(recorded.feed[name]) for name in twin.tree.arguments),
+        module.eval(),
+        tuple(torch.from_numpy(recorded.feed[name]) for name in module.tree.arguments),
         partial,
-        input_names=twin.tree.arguments,
+        input_names=module.tree.arguments,
         output_names=list(recorded.outputs),
         opset_version=OPSET,
         dynamo=False,

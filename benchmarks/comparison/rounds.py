@@ -1,4 +1,4 @@
-"""Times runtimes in short turns, so that all of them meet the same moods of the machine."""
+"""Times runtimes in short alternating rounds, so that a noisy machine slows all alike."""
 
 import contextlib
 import json
@@ -19,20 +19,20 @@ Figure = dict[str, Any]
 PATIENCE = 1800  # seconds for one answer; the reference's fast-run takes minutes
 
 
-class Entrant(NamedTuple):
+class Candidate(NamedTuple):
     environment: str
     runtime: str  # a function of runtimes.py
     settings: Mapping[str, Any]  # its arguments
 
 
 class Worker:
-    """A process of worker.py. It is stopped between turns, since idle thread pools spin."""
+    """A process of worker.py. It is stopped between its rounds, since idle thread pools spin."""
 
-    def __init__(self, case: Case, entrant: Entrant) -> None:
-        python = interpreter(case.folder, entrant.environment)
-        arguments = (case.model, entrant.runtime, json.dumps(entrant.settings, default=str))
+    def __init__(self, case: Case, candidate: Candidate) -> None:
+        python = interpreter(case.folder, candidate.environment)
+        arguments = (case.model, candidate.runtime, json.dumps(candidate.settings, default=str))
         self.command = [python, "-m", "comparison.worker", *arguments]
-        self.options = launch(case.folder, entrant.environment)
+        self.options = launch(case.folder, candidate.environment)
         self.process: subprocess.Popen[str] | None = None
         self.figure: Figure = {}
 
@@ -45,7 +45,7 @@ class Worker:
         )
         self._listen()
 
-    def turn(self, seconds: float) -> None:
+    def time_round(self, seconds: float) -> None:
         if not self.log.closed:
             self.process.send_signal(signal.SIGCONT)
             with contextlib.suppress(BrokenPipeError):
@@ -75,17 +75,17 @@ def merged(old: Figure, new: Figure) -> Figure:
     return {**old, **new, **({"ms": min(times)} if times else {})}
 
 
-def race(
-    case: Case, entrants: Mapping[str, Entrant], rounds: int, seconds: float, loaders: int = 2
+def benchmark(
+    case: Case, candidates: Mapping[str, Candidate], rounds: int, seconds: float, loaders: int = 2
 ) -> dict[str, Figure]:
-    """Open all entrants, `loaders` at a time, then give each one turn in every round."""
-    workers = {key: Worker(case, entrant) for key, entrant in entrants.items()}
+    """Open all candidates, `loaders` at a time, then time each once in every round."""
+    workers = {key: Worker(case, candidate) for key, candidate in candidates.items()}
     order, pool = list(workers.values()), ThreadPoolExecutor(loaders)
     try:
         list(pool.map(Worker.open, order))
         for _ in range(rounds):
             for worker in random.sample(order, len(order)):
-                worker.turn(seconds)
+                worker.time_round(seconds)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
         for worker in order:
