@@ -7,6 +7,23 @@ import pytest
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.pop("LITE_CACHE_DIR", None)
 
+# What `pytest -m quick` runs, by the start of a test's name. None needs a toolchain.
+QUICK = (
+    "test_architecture.py",
+    "test_compatibility.py::test_names",
+    "test_containers.py",
+    "test_network.py",
+    "test_old_api.py",
+    "test_recorded.py::test_case[networks/",
+    "test_recorded.py::test_case[ops/",
+    "test_tensor.py",
+)
+
+
+def pytest_itemcollected(item):
+    if f"{item.path.name}::{item.name}".startswith(QUICK):
+        item.add_marker("quick")
+
 
 @pytest.fixture(autouse=True)
 def no_lasting_cache():

@@ -11,7 +11,7 @@ import lite
 import operator_table
 from recorded import MODELS, ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def examples(page):
@@ -30,6 +30,16 @@ def test_links():
     for page in PAGES:
         for target in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text("utf-8")):
             assert (page.parent / target).exists(), (page, target)
+
+
+def test_links_to_sections():
+    def sections(page):
+        titles = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.M)
+        return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+    for page in PAGES:
+        for target, section in re.findall(r"\]\(([\w./-]*)#([\w-]+)\)", page.read_text("utf-8")):
+            assert section in sections(page.parent / target if target else page), (page, section)
 
 
 def test_every_public_name_is_in_the_manual():

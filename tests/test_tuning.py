@@ -1,4 +1,4 @@
-"""`lite.tune`, its file, and `lite-run tune`. The benchmarks are rigged, so that no test is timed."""
+"""`lite.tune`, its file, and `lite-run tune`. Benchmarks are rigged: no test is timed."""
 
 import dataclasses
 import json
