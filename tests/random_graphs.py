@@ -90,10 +90,10 @@ class Composer:
         self.dice, self.w = random.Random(seed), Writer()
         x = Sketch(self.w, np.random.default_rng(seed), self.w.input("x", shapes[0]), shapes[0][1])
         self.images = [Image(x, [shape[2:] for shape in shapes])]
-        self.most_numbers = MOST_NUMBERS
+        self.tapped = []  # inner values that are outputs too
 
     def width(self, image, growth=1):
-        fits = [n for n in CHANNELS if n * image.pixels * growth <= self.most_numbers]
+        fits = [n for n in CHANNELS if n * image.pixels * growth <= MOST_NUMBERS]
         return self.dice.choice(fits or [3])
 
     def peers(self, image, same_channels=True):
@@ -140,6 +140,18 @@ class Composer:
         middle = self.depthwise(self.images[-1])
         self.images.append(middle)
         return self.binary(middle.computed(middle.x.conv(image.channels).batch_norm()))
+
+    def tap(self, image):
+        self.images.append(image)
+        self.tapped += [image] * (self.dice.random() < 0.5)
+        return image
+
+    def branches(self, image):
+        """Two convolutions and their input, added up."""
+        x, groups = image.x, self.dice.choice([n for n in (1, 4) if image.channels % n == 0])
+        first, second = (x.conv(x.channels, 3, groups=groups) + x.random() for _ in range(2))
+        self.tap(image.computed(first))
+        return image.computed((x + (first + second)).apply("RELU"))
 
     def transposed(self, image):
         size, stride, pad = self.dice.choice(((2, 2, 0), (4, 2, 1), (3, 1, 1), (3, 2, 1)))
@@ -227,7 +239,7 @@ class Composer:
         return image.moved(wide, lambda n: 2 * n)
 
     def upsample(self, image):
-        if image.pixels * image.channels * 4 > self.most_numbers:
+        if image.pixels * image.channels * 4 > MOST_NUMBERS:
             return None
         mode = self.dice.choice(("NEAREST", "LINEAR"))
         x = image.x.resize(mode, doubled(image.x, 2), doubled(image.x, 3))
@@ -305,6 +317,15 @@ class Composer:
         x = Sketch(self.w, image.x.rng, variable, image.channels)
         return Image(x, image.sizes, max(image.accuracy, other.accuracy), scale)
 
+    def float_merge(self, image):
+        """An addition or a join in float, between int8 convolutions."""
+        first = self.int8_conv(image)
+        self.images.append(first)
+        parts = [self.dequantize(each) for each in (self.dice.choice(self.peers(first)), first)]
+        x, other = parts[0].x, self.tap(parts[1]).x
+        merged = parts[0].computed(self.dice.choice((x + other, x.join(other))), int, parts[1])
+        return self.int8_conv(self.quantize(merged)) if merged.channels <= 256 else merged
+
     def grow(self, floats, integers):
         dice = self.dice
         image = self.images[-1] if dice.random() < 0.7 else dice.choice(self.images)
@@ -322,9 +343,9 @@ MOVES = "pool join cut crop shuffle "
 FLOATS = MOVES + (
     "conv conv conv conv conv conv depthwise depthwise bottleneck bottleneck transposed affine "
     "computed_weights activation binary binary gate normalise linear attention focus pixel_shuffle "
-    "upsample join"
+    "upsample join branches"
 )
-INTEGERS = MOVES + "int8_conv int8_conv int8_conv int8_conv int8_add dequantize dequantize"
+INTEGERS = MOVES + "int8_conv int8_conv int8_conv int8_add float_merge dequantize dequantize"
 ON_PICTURES = "mean mean gate normalise activation affine"
 
 
@@ -354,7 +375,7 @@ def random_graph(seed):
     for floats in layers:
         composer.grow(floats, INTEGERS)
     images = composer.images
-    chosen = [images[-1], *dice.choices(images, k=dice.choice((0, 0, 1, 2, 3)))]
+    chosen = [images[-1], *composer.tapped, *dice.choices(images, k=dice.choice((0, 0, 1, 2, 3)))]
     outputs = {f"y{image.x.variable}": image for image in chosen}
     dump = composer.w.v2(**{name: image.x.variable for name, image in outputs.items()})
     return lite.Model(dump), inputs, outputs

@@ -31,6 +31,7 @@ def with_the_runtimes_optimiser(monkeypatch):
     def options(settings, plain=opening._session_options):
         made = plain(settings)
         made.graph_optimization_level = type(made.graph_optimization_level).ORT_ENABLE_ALL
+        made.add_session_config_entry("session.disable_quant_qdq", "1")
         return made
 
     monkeypatch.setattr(opening, "_session_options", options)

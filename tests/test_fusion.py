@@ -103,7 +103,7 @@ def test_a_spelling_is_recognised(name, free):
     op, function, gone = SPELLINGS[name]
     model = sketched(function, SHAPE)
     same_results(model, free)
-    found = same_results(model, free, {"channel_block": 0}, skip_passes=("extra_ops",))
+    found = same_results(model, free, target={"channel_block": 0}, skip_passes=("extra_ops",))
     if free and op == "InstanceNormalization" and not found[op]:  # a long sum, for all lite knows
         op = "BatchNormalization"
     assert found[op] == 1 and (free or not found[gone])
