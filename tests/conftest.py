@@ -15,7 +15,6 @@ QUICK = (
     "test_network.py",
     "test_old_api.py",
     "test_recorded.py::test_case[networks/",
-    "test_recorded.py::test_case[ops/",
     "test_tensor.py",
 )
 
