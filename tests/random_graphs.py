@@ -283,8 +283,10 @@ class Composer:
     def dequantize(self, image):
         return Image(image.x.op("TypeCvt", DType("float32")), image.sizes, image.accuracy)
 
-    def int8_conv(self, image):
+    def int8_conv(self, image, pointwise=False):
         geometry, resize = self.window(image, depthwise=self.dice.random() < 0.25)
+        if pointwise:
+            geometry, resize = (image.channels, 1, 1, 1, 0, 1), int
         outputs, size, stride, groups, pad, dilation = geometry
         x, inputs = image.x, image.channels // groups
         shape = (*((groups, outputs // groups) if groups > 1 else (outputs,)), inputs, size, size)
@@ -320,8 +322,7 @@ class Composer:
     def float_merge(self, image):
         """An addition or a join in float, between int8 convolutions."""
         first = self.int8_conv(image)
-        self.images.append(first)
-        parts = [self.dequantize(each) for each in (self.dice.choice(self.peers(first)), first)]
+        parts = [self.dequantize(each) for each in (first, self.int8_conv(first, pointwise=True))]
         x, other = parts[0].x, self.tap(parts[1]).x
         merged = parts[0].computed(self.dice.choice((x + other, x.join(other))), int, parts[1])
         return self.int8_conv(self.quantize(merged)) if merged.channels <= 256 else merged

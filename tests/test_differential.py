@@ -1,5 +1,7 @@
 """The passes change no result of a random graph, and the tester would see it if they did."""
 
+import re
+
 import pytest
 
 import fuzz_passes
@@ -36,3 +38,17 @@ def with_the_runtimes_optimiser(monkeypatch):
 
     monkeypatch.setattr(opening, "_session_options", options)
     monkeypatch.setattr(ChannelsLast, "needs", ())  # which leaves its faulty rewrite nothing to do
+
+
+@pytest.mark.parametrize(
+    ("spoil", "seeds", "report"),
+    [
+        (with_running_sums, range(49, 1000, 25), "(fusion|blocking): output .* is off by"),
+        (with_unbounded_tanh, range(200), r"the lowering.* outside \(-1, 1\)"),
+        (with_even_sizes_assumed, range(400), "stems: .* cannot be reshaped"),
+        (with_the_runtimes_optimiser, range(60, 400), "the session: "),
+    ],
+)
+def test_a_fault_is_found_and_its_pass_named(monkeypatch, spoil, seeds, report):
+    spoil(monkeypatch)
+    assert re.search(report, next(filter(None, map(fuzz_passes.check, seeds))))
