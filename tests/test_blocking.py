@@ -17,7 +17,7 @@ pytestmark = pytest.mark.skipif(
     platform.machine() not in ("x86_64", "AMD64") and not channel_block(),
     reason="no blocked kernels on this processor",
 )
-ROUTES = pytest.mark.parametrize("free", [(), (0,), (2, 3), (0, 2, 3)])
+FREE_AXES = pytest.mark.parametrize("free", [(), (0,), (2, 3), (0, 2, 3)])
 SHAPE = (2, 32, 10, 12)
 
 
@@ -57,14 +57,14 @@ BLOCKED = {
 }
 
 
-@ROUTES
+@FREE_AXES
 @pytest.mark.parametrize("name", BLOCKED)
 def test_the_layout_changes_only_at_the_ends(name, free):
     found = same_results(sketched(lambda x: BLOCKED[name](x.conv(32)).conv(32), SHAPE), free)
     assert reorders(found) == 2 and not found["Conv"]
 
 
-@ROUTES
+@FREE_AXES
 def test_a_convolution_takes_in_what_follows_it(free):
     def function(x):
         y = (x.conv(32, 3).batch_norm() * x.random() / 3 - x.random() + x).clip(0, 6)
@@ -76,7 +76,7 @@ def test_a_convolution_takes_in_what_follows_it(free):
     assert not found.keys() & {"Clip", "BatchNormalization", "HardSwish", "Sum"}
 
 
-@ROUTES
+@FREE_AXES
 def test_a_result_that_others_read_takes_in_nothing(free):
     def function(x):
         y = x.conv(32)
@@ -98,9 +98,11 @@ def test_layers_that_share_a_filter_share_its_blocked_copy():
 
 
 PLANAR = {
-    "a logarithm in spare slots": lambda x: x.conv(20).apply("ABS").apply("LOG"),
-    "a division in spare slots": lambda x: 1 / (x.conv(20).apply("ABS") + x.conv(20).apply("EXP")),
-    "an infinite bound in spare slots": lambda x: (x.conv(20) + np.inf).apply("MIN", 1),
+    "a logarithm in the channel padding": lambda x: x.conv(20).apply("ABS").apply("LOG"),
+    "a division in the channel padding": lambda x: (
+        1 / (x.conv(20).apply("ABS") + x.conv(20).apply("EXP"))
+    ),
+    "an infinite bound in the channel padding": lambda x: (x.conv(20) + np.inf).apply("MIN", 1),
     "part of a block": lambda x: x.conv(32).cut(1, 3, 19),
     "narrow groups": lambda x: x.conv(32).conv(32, 3, groups=8),
     "a window that its stride does not divide": lambda x: x.conv(32).deconv(32, 3, 2),
@@ -127,7 +129,7 @@ def unit(x):
     return x.cut(1, 0, half).join(right).shuffle()
 
 
-@ROUTES
+@FREE_AXES
 @pytest.mark.parametrize("block", [0, channel_block()])
 def test_shuffles_move_into_filters(block, free):
     def function(x):
@@ -171,7 +173,7 @@ def focus(x, corners=((0, 0), (1, 0), (0, 1), (1, 1))):
     return first.join(*others)
 
 
-@ROUTES
+@FREE_AXES
 @pytest.mark.parametrize(("size", "stride"), [(3, 1), (1, 1), (3, 2)])
 def test_space_to_depth_moves_into_the_filter(size, stride, free):
     model = sketched(lambda x: doubled(focus(x).conv(24, size, stride), "NEAREST"), (2, 3, 10, 12))
@@ -349,7 +351,7 @@ def test_quick_rounding_takes_halves_away_from_zero(dtype):
 def step(x, earlier, rng):
     """A random layer, which keeps the image's size."""
     width, other = int(rng.choice([3, 8, 12, 16, 24, 30, 32, 48])), rng.choice(earlier)
-    twin = rng.choice([y for y in earlier if y.channels == x.channels])
+    alike = rng.choice([y for y in earlier if y.channels == x.channels])
     start = int(rng.choice([0, 4, 16, 32])) % x.channels
     return rng.choice(
         [
@@ -360,7 +362,7 @@ def step(x, earlier, rng):
             lambda: doubled(x.pool("MAX", 3, 2), rng.choice(["NEAREST", "LINEAR"])),
             lambda: x.apply(rng.choice(["RELU", "TANH", "SIGMOID", "H_SWISH", "SILU", "GELU"])),
             lambda: x.apply(rng.choice(["ADD", "SUB", "MUL", "MAX"]), x.random(), flip=start > 0),
-            lambda: x.apply(rng.choice(["ADD", "ADD", "SUB", "MIN"]), twin),
+            lambda: x.apply(rng.choice(["ADD", "ADD", "SUB", "MIN"]), alike),
             lambda: x.join(other),
             lambda: x.cut(1, start, start + width),
             lambda: x.shuffle(2 - x.channels % 2),

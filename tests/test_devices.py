@@ -153,7 +153,7 @@ def test_bytes_as_floats_round_halves_away_from_zero():
     np.testing.assert_array_equal(outputs["y"], np.sign(x) * ((np.abs(x.astype(int)) + 5) // 10))
 
 
-def test_a_sort_for_a_gpu_is_left_to_numpy_and_twins_cross_it():
+def test_a_sort_for_a_gpu_is_left_to_numpy_and_cast_values_cross_it():
     w, x = dumps.Writer(), np.random.default_rng(0).integers(0, 3, (4, 4)).astype(np.float32)
     same = w.op("MatrixMul", p.MatrixMul(), w.input("x", x.shape), w.const(np.eye(4)))
     places = w.op("Argsort", p.Argsort(), same, outputs=2)

@@ -14,7 +14,7 @@ from routes import run_dynamic
 
 
 def run(kind, params, *arrays, outputs=1, constants=()):
-    """One operator, on both routes."""
+    """One operator, with static and with dynamic shapes."""
     w, feed = Writer(), {f"x{i}": array for i, array in enumerate(arrays)}
     inputs = [w.input(name, array.shape, array.dtype) for name, array in feed.items()]
     last = w.op(kind, params, *inputs, *map(w.const, constants), outputs=outputs)

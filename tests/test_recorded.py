@@ -26,7 +26,7 @@ def test_case(name):
     assert order(inputs) == order(case.facts["inputs"])
     for run, feed in enumerate(case.feeds):
         case.check(network.run(feed), run)
-        # This route also takes the int8 kernels of a processor without VNNI.
+        # This run also takes the int8 kernels of a processor without VNNI.
         outputs = run_dynamic(network, feed, device=DEVICE)
         if outputs is not None or name.startswith(("networks/", "layouts/")):
             case.check(outputs, run)

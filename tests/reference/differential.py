@@ -2,7 +2,7 @@
 
     differential.py REFERENCE_PYTHON FOLDER [--seeds FIRST STOP] [--step NAME]
 
-Each graph runs at two input shapes, on lite's fixed-size and dynamic-size routes. Graphs that are
+Each graph runs at two input shapes, compiled with static and dynamic shapes. Graphs that are
 already in FOLDER are not made again. Where the results differ, MegEngine's naive kernels get a
 vote: if they agree with lite, the fault is that of its fast kernels.
 """
@@ -63,7 +63,7 @@ def faults(stem, case, *recordings):
         network = lite.Network(stem.with_suffix(".mge"), threads=1)
         for run in range(case["runs"]):
             feed = {"x": recordings[0][f"{run}/in/x"]}
-            for route, outputs in (
+            for form, outputs in (
                 ("", network.run(feed)),
                 (" dynamic", run_dynamic(network, feed)),
             ):
@@ -71,7 +71,7 @@ def faults(stem, case, *recordings):
                     wanted = [recording[f"{run}/out/{place}"] for recording in recordings]
                     found = [difference(got, want, case["rounds"][place]) for want in wanted]
                     if all(found):
-                        return f"run {run}{route}, output {place}: {found[0]}"
+                        return f"run {run}{form}, output {place}: {found[0]}"
     except Exception as error:
         return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
     return None
