@@ -36,7 +36,11 @@ class _Finder:
 
     def exec_module(self, module: ModuleType) -> None:
         present = importlib.import_module(_MODULES[module.__name__])
-        vars(module)["__getattr__"] = lambda name: getattr(present, _CLASSES.get(name, name))
+
+        def moved(name: str) -> Any:
+            return getattr(present, _CLASSES.get(name, name))
+
+        vars(module)["__getattr__"] = moved
 
 
 def install() -> None:
