@@ -67,9 +67,13 @@ class NetworkHandle(mge.LiteNetwork):
 
     def settle(self) -> None:
         """Let a pass end, without waiting for any callback."""
-        if self._network is not None:
-            with contextlib.suppress(lite.Error):
-                _ = self._network.output(self._network.outputs[0].name).shape
+        if (network := self._network) is None:
+            return
+        with contextlib.suppress(lite.Error):
+            if network.inputs:  # unlike an output, it leaves a failure for the caller to see
+                _ = network.input(network.inputs[0].name).shape
+            else:
+                _ = network.output(network.outputs[0].name).shape
 
     def close(self) -> None:
         if self._network is not None:
