@@ -143,7 +143,7 @@ DIGIT_NETWORKS = f"""{START}
 import shutil, multiprocessing
 shutil.copy({str(DIGITS)!r}, "m.mge")
 seven = np.load({str(SEVEN)!r})
-lite.Tuning(loaded(lite.Model("m.mge")).sha256).save("tuning.json")
+lite.Tuning(lite.model.loaded(lite.Model("m.mge")).sha256).save("tuning.json")
 OPTIONS = [
     {{}},
     {{"cache_dir": "cache"}},
