@@ -1,4 +1,4 @@
-"""Time lite, MegEngine Lite, ONNX Runtime and OpenVINO in rounds, checking every output.
+"""Time lite, MegEngine Lite, ONNX Runtime, OpenVINO, ncnn and MNN in rounds, checking every output.
 
 Usage: python benchmarks/compare.py FOLDER [NAME...] [--only PART,...] [--again]
 

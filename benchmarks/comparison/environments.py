@@ -14,6 +14,9 @@ from typing import Any
 from .suite import BENCHMARKS, work_folder
 
 OPENVINO = "openvino==2026.5.1"
+MOBILE = ("ncnn==1.0.20261020", "pnnx==20261020", "MNN==3.6.1")
+# MNN sends telemetry, so it runs where there is no network.
+OFFLINE = ("unshare", "--map-root-user", "--net")
 PYTORCH = ("python=3.12", "pytorch=2.10.*=cpu_generic*", "onnx", "numpy")
 
 
@@ -41,6 +44,7 @@ def _install_peers(prefix: Path) -> None:
     pip = (prefix / "bin/python", "-I", "-m", "pip", "install")
     output_of(*pip, f"onnxruntime=={version}", "numpy<2.6")
     output_of(*pip, "--no-deps", OPENVINO)  # its other dependency is openvino-telemetry
+    output_of(*pip, "--no-deps", *MOBILE)  # theirs are for model zoos and PyTorch
 
 
 def _install_pytorch(prefix: Path) -> None:

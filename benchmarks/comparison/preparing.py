@@ -10,7 +10,7 @@ from . import reference_options
 from .environments import run_module
 from .suite import NO_TORCH_MODEL, Case, processor
 
-PEERS = ("onnxruntime", "openvino")
+PEERS = ("onnxruntime", "openvino", "ncnn", "mnn")
 
 
 def prepare(case: Case, contenders: Collection[str]) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-from .environments import interpreter, last_line, launch
+from .environments import OFFLINE, interpreter, last_line, launch
 from .suite import Case
 
 Figure = dict[str, Any]
@@ -31,7 +31,8 @@ class Worker:
     def __init__(self, case: Case, candidate: Candidate) -> None:
         python = interpreter(case.folder, candidate.environment)
         arguments = (case.model, candidate.runtime, json.dumps(candidate.settings, default=str))
-        self.command = [python, "-m", "comparison.worker", *arguments]
+        launcher = OFFLINE if candidate.runtime == "mnn" else ()
+        self.command = [*launcher, python, "-m", "comparison.worker", *arguments]
         self.options = launch(case.folder, candidate.environment)
         self.process: subprocess.Popen[str] | None = None
         self.figure: Figure = {}

@@ -86,3 +86,52 @@ def openvino(model: str, threads: int, feed: Feed) -> Opened:
     return Opened(
         lambda: request.infer(share_outputs=True), lambda name: request.get_tensor(name).data
     )
+
+
+def ncnn(model: str, threads: int, feed: Feed, outputs: Sequence[str]) -> Opened:
+    """Its tensors have no batch axis, and their names are their places."""
+    import ncnn
+
+    network, results = ncnn.Net(), {}
+    network.opt.num_threads, network.opt.use_vulkan_compute = threads, False
+    for coarse in ("fp16_packed", "fp16_storage", "fp16_arithmetic", "bf16_storage"):
+        setattr(network.opt, f"use_{coarse}", False)
+    if network.load_param(model) or network.load_model(str(Path(model).with_suffix(".bin"))):
+        raise RuntimeError("ncnn cannot load it")
+    inputs = [ncnn.Mat(array[0]).clone() for array in feed.values()]
+
+    def run() -> None:
+        with network.create_extractor() as extractor:
+            for place, tensor in enumerate(inputs):
+                extractor.input(f"in{place}", tensor)
+            for place, name in enumerate(outputs):
+                status, results[name] = extractor.extract(f"out{place}")
+                if status:
+                    raise RuntimeError("ncnn cannot run it")
+
+    return Opened(run, lambda name: np.array(results[name])[None])
+
+
+def mnn(model: str, threads: int, feed: Feed) -> Opened:
+    import MNN
+
+    interpreter = MNN.Interpreter(model)
+    session = interpreter.createSession({"numThread": threads, "precision": "high"})
+
+    def planar(array: np.ndarray) -> object:
+        return MNN.Tensor(array.shape, MNN.Halide_Type_Float, array, MNN.Tensor_DimensionType_Caffe)
+
+    inputs = [(interpreter.getSessionInput(session, name), planar(x)) for name, x in feed.items()]
+
+    def run() -> None:
+        for tensor, values in inputs:  # a run may reuse its inputs' memory
+            tensor.copyFrom(values)
+        interpreter.runSession(session)
+
+    def read(name: str) -> np.ndarray:
+        tensor = interpreter.getSessionOutput(session, name)
+        result = planar(np.zeros(tensor.getShape(), np.float32))
+        tensor.copyToHostTensor(result)
+        return np.array(result.getNumpyData())
+
+    return Opened(run, read)

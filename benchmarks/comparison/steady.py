@@ -1,10 +1,12 @@
 """The contenders for steady runs: who runs which network, at how many threads, from which file."""
 
+import contextlib
+import json
 from collections.abc import Collection
 from pathlib import Path
 
 from . import reference_options
-from .environments import figure_of
+from .environments import OFFLINE, Failed, figure_of, interpreter, launch, output_of
 from .rounds import Candidate, Figure
 from .suite import CONVOLUTIONAL, NO_TORCH_MODEL, Case
 
@@ -17,7 +19,10 @@ THREADS = {
     "lite_resized": (1,),
     "onnxruntime": (1, 2),
     "openvino": (1, 2),
+    "ncnn": (1,),
+    "mnn": (1,),
 }
+ONLY_CONVOLUTIONAL = ("lite_int8", "ncnn", "mnn")
 TUNED = ("lite_tuned", "lite_int8")
 
 
@@ -26,7 +31,8 @@ def keys(case: Case, contenders: Collection[str]) -> list[str]:
         f"{contender}/{threads}"
         for contender, counts in THREADS.items()
         for threads in counts
-        if contender in contenders and (contender != "lite_int8" or case.name in CONVOLUTIONAL)
+        if contender in contenders
+        and (contender not in ONLY_CONVOLUTIONAL or case.name in CONVOLUTIONAL)
     ]
 
 
@@ -57,7 +63,24 @@ def candidate(case: Case, key: str) -> Candidate:
             other = case.derived("other_size.mge")
             settings |= {"model": other, "first_feed": other.with_suffix(".npz")}
             return Candidate("lite", "old_api", settings)
+        case "ncnn":
+            outputs = json.loads(case.model.with_suffix(".json").read_text())["outputs"]
+            settings |= {"model": _converted(case, contender, "ncnn.param"), "outputs": outputs}
+            return Candidate("peers", contender, settings)
+        case "mnn":
+            settings |= {"model": _converted(case, contender, "model.mnn")}
+            return Candidate("peers", contender, settings)
     return Candidate("peers", contender, settings | {"model": _onnx_file(case)})
+
+
+def _converted(case: Case, peer: str, name: str) -> Path:
+    """If that fails, the worker reports the missing file."""
+    path, python = case.derived(name), interpreter(case.folder, "peers")
+    if not path.exists():
+        command = (*OFFLINE, python, "-m", "comparison.converting", peer, _onnx_file(case), path)
+        with contextlib.suppress(Failed):
+            output_of(*command, **launch(case.folder, "peers"))
+    return path
 
 
 def _onnx_file(case: Case) -> Path:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from .results import MACHINE, Results
 from .starting import KEYS
-from .steady import THREADS
+from .steady import ONLY_CONVOLUTIONAL, THREADS
 from .suite import CONVOLUTIONAL, FLOAT, OTHERS, SUITE
 
 NOTHING = "n/a"
@@ -15,6 +15,8 @@ LABELS = {
     "reference_best": "MegEngine Lite, best options",
     "onnxruntime": "ONNX Runtime",
     "openvino": "OpenVINO",
+    "ncnn": "ncnn",
+    "mnn": "MNN",
     "lite": "lite",
     "lite_tuned": "lite, tuned",
     "lite_int8": "lite, int8",
@@ -83,6 +85,11 @@ def measures(results: Results) -> list[Measure]:
         speed("over MegEngine Lite, 1 thread", "reference/1", "lite/1", 2.0, 1.0),
         speed("over MegEngine Lite, 2 threads", "reference/2", "lite/2", 2.8, 1.0),
         speed("over its best options, 1 thread", "reference_best/1", "lite/1", 1.6),
+        Measure(
+            "Speed over the fastest right peer on the six float CNNs, 1 thread",
+            Ratios(results, [*peers[1], "ncnn/1", "mnn/1"], "lite/1", CONVOLUTIONAL),
+            1.3,
+        ),
         speed(f"{tuned}, 1 thread", peers[1], "lite_tuned/1", 1.0, 0.95),
         speed(f"{tuned}, 2 threads", peers[2], "lite_tuned/2", 1.0, 0.95),
         speed("after int8 tuning over MegEngine Lite, 1 thread", "reference/1", "lite_int8/1", 4.0),
@@ -142,6 +149,10 @@ def summary(results: Results, with_aims: bool = False) -> str:
     return table(["Measure", "Geometric mean", "Worst network"] + ["Aim"] * with_aims, rows)
 
 
+def _networks_of(key: str) -> list[str]:
+    return CONVOLUTIONAL if key.startswith(ONLY_CONVOLUTIONAL) else SUITE + OTHERS
+
+
 def steady_runs(results: Results) -> str:
     columns = [[f"{contender}/{n}" for n in THREADS[contender]] for contender in LABELS]
     peak = results.value(MACHINE, "peak", "gflops")
@@ -150,13 +161,13 @@ def steady_runs(results: Results) -> str:
         ms, flops = results.value(name, "lite/1"), results.value(name, "size", "flops")
         ratios = [Ratios(results, f"reference/{n}", f"lite/{n}", [name]).mean for n in (1, 2)]
         share = f"{flops / ms / 1e6 / peak:.0%}" if name in FLOAT and ms and peak else ""
-        cells = [cell(results, name, keys) for keys in columns]
-        if name not in CONVOLUTIONAL:
-            cells[-1] = ""
+        cells = [
+            cell(results, name, keys) if name in _networks_of(keys[0]) else "" for keys in columns
+        ]
         return [name, *cells, " / ".join(map(times, ratios)), share]
 
     def mean(key: str) -> str:
-        names = CONVOLUTIONAL if key == "lite_int8/1" else SUITE
+        names = [name for name in _networks_of(key) if name in SUITE]
         return times(Ratios(results, f"reference/{key[-1]}", key, names).mean)
 
     means = ["**Mean speed**", *(" / ".join(map(mean, keys)) for keys in columns), "", ""]
@@ -184,7 +195,8 @@ def machine(results: Results) -> str:
         f"{results.setup.get('processor')}, one core of which peaks at {peak:.0f} GFLOP/s in "
         f"float32.\nMegEngine Lite {version('reference', 'megengine')}, ONNX Runtime "
         f"{version('peers', 'onnxruntime')} ({version('lite', 'onnxruntime')} under lite), "
-        f"OpenVINO {version('peers', 'openvino')}."
+        f"OpenVINO {version('peers', 'openvino')}, ncnn {version('peers', 'ncnn')}, "
+        f"MNN {version('peers', 'mnn')}."
     )
 
 

@@ -3,7 +3,7 @@
 import json
 from importlib.metadata import distributions
 
-NAMES = ("megengine", "onnxruntime", "openvino")
+NAMES = ("megengine", "onnxruntime", "openvino", "ncnn", "mnn")
 
 if __name__ == "__main__":
     found = {d.name.lower().removesuffix("-gpu"): d.version for d in distributions()}
