@@ -1,5 +1,7 @@
 """Builds the compiled parts. Each is optional: without a compiler the Python packages install."""
 
+import os
+import platform
 import runpy
 import shutil
 import sys
@@ -33,6 +35,18 @@ FRONT = Extension(
     extra_link_args=["-Wl,-soname,liblite.so", "-Wl,-z,nodelete", "-Wl,-z,defs"],
     optional=True,
 )
+# Plain libraries too, one for each instruction set. Without them, ONNX Runtime's kernels run.
+KERNELS = [
+    Extension(
+        f"lite.kernels.libkernels_{build.name}",
+        sorted(map(str, Path("lite/kernels/src").glob("*.c"))),
+        depends=sorted(map(str, Path("lite/kernels/src").glob("*.h"))),
+        extra_compile_args=build.flags(),
+        optional=True,
+    )
+    for build in runpy.run_path("lite/kernels/builds.py")["BUILDS"].values()
+    if platform.machine().lower() in build.machines and os.name == "posix" and sys.maxsize > 2**32
+]
 HAS_C_ABI = sys.platform == "linux" and sys.maxsize > 2**32 and sys.implementation.name == "cpython"
 
 
@@ -49,7 +63,7 @@ def python_facts() -> dict[str, str]:
 
 class Build(build_ext):
     def get_ext_filename(self, fullname: str) -> str:
-        if fullname.rpartition(".")[2] == "liblite":
+        if fullname.rpartition(".")[2].startswith(("liblite", "libkernels_")):
             return fullname.replace(".", "/") + ".so"
         return str(super().get_ext_filename(fullname))  # type: ignore[no-untyped-call]
 
@@ -81,4 +95,7 @@ class Build(build_ext):
         FRONT.define_macros += [("ENTRY_COUNT", str(len(generate["core_functions"]())))]
 
 
-setup(ext_modules=[RC4, THREADS, *[CORE, FRONT] * HAS_C_ABI], cmdclass={"build_ext": Build})
+setup(
+    ext_modules=[RC4, THREADS, *KERNELS, *[CORE, FRONT] * HAS_C_ABI],
+    cmdclass={"build_ext": Build},
+)

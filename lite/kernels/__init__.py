@@ -1,0 +1,1 @@
+"""Kernels in C, which ONNX Runtime runs as custom operators. `src/` has their source."""

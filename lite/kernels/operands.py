@@ -1,0 +1,88 @@
+"""Attributes and weights in the forms that the kernels take."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lite.graph.dtypes import Array
+
+CACHE_LINE = 64  # a kernel is slower when each load of weights straddles two
+
+# src/epilogue.h and src/conv.c have the same lists.
+ACTIVATIONS = (
+    "Identity Clip LeakyRelu HardSigmoid HardSwish Sigmoid Silu Tanh Gelu GeluTanh".split()
+)
+NO_RESIDUAL, BEFORE_ACTIVATION, AFTER_ACTIVATION = range(3)
+FASTEST, DIRECT, WINOGRAD = range(3)
+
+Activation = tuple[str, Sequence[float]]  # a name of ONNX's or from above, and its numbers
+
+
+class Span(NamedTuple):
+    """Channels that follow each other in one block of one part of an image."""
+
+    part: int
+    slot: int
+    channels: int
+
+
+def spans(slots: Array, widths: Sequence[int], lanes: int) -> list[Span]:
+    """`slots` has the place of each channel, counted through parts of these widths."""
+    starts = np.flatnonzero((np.diff(slots, prepend=-2) != 1) | (slots % lanes == 0))
+    firsts = np.cumsum([0, *widths])
+    parts = np.searchsorted(firsts, slots[starts], "right") - 1
+    columns = (parts, slots[starts] - firsts[parts], np.diff(starts, append=len(slots)))
+    return list(map(Span, *(column.tolist() for column in columns)))
+
+
+def slots_by_span(found: Sequence[Span], lanes: int) -> Array:
+    """Of the channels, when each span has a block to itself and keeps its lanes."""
+    firsts = [block * lanes + span.slot % lanes for block, span in enumerate(found)]
+    pairs = zip(firsts, found, strict=True)
+    return np.concatenate([first + np.arange(span.channels) for first, span in pairs])
+
+
+def window(size: Sequence[int], geometry: Mapping[str, Any]) -> list[int]:
+    """`geometry` has ONNX's strides, dilations and pads."""
+    steps = [geometry.get(name, (1, 1)) for name in ("strides", "dilations")]
+    return list(map(int, itertools.chain(size, *steps, geometry.get("pads", (0,) * 4))))
+
+
+def activations(*stages: Activation | None) -> dict[str, Any]:
+    kinds, pairs = [], []
+    for name, numbers in (stage or ("Identity", ()) for stage in stages):
+        if name == "Relu":
+            name, numbers = "Clip", (0, np.inf)
+        elif name == "HardSwish":
+            numbers = (1 / 6, 0.5)
+        kinds.append(ACTIVATIONS.index(name))
+        pairs += map(float, (*numbers, 0, 0)[:2])
+    return {"activations": kinds, "activation_numbers": pairs}
+
+
+def aligned(*shape: int) -> Array:
+    size = 4 * int(np.prod(shape))
+    memory = np.empty(size + CACHE_LINE, np.uint8)
+    return memory[-memory.ctypes.data % CACHE_LINE :][:size].view(np.float32).reshape(shape)
+
+
+def dense_filter(weight: Array, counts: Sequence[int], lanes: int) -> Array:
+    """(outputs, inputs, height, width) as (block, span, tap, channel of the span, lane), for spans
+    of `counts` channels. The outputs fill whole blocks."""
+    outputs, inputs, height, width = weight.shape
+    blocks, taps, start = outputs // lanes, height * width, 0
+    packed = aligned(blocks, inputs * taps, lanes)
+    for count, alike in itertools.groupby(counts):
+        number = len(list(alike))
+        stop = start + number * count
+        part = weight[:, start:stop].reshape(blocks, lanes, number, count, taps)
+        place = packed[:, start * taps : stop * taps].reshape(blocks, number, taps, count, lanes)
+        place[...], start = part.transpose(0, 2, 4, 3, 1), stop
+    return packed
+
+
+def depthwise_filter(weight: Array, lanes: int) -> Array:
+    """(slots, 1, height, width) as (block, tap, lane)."""
+    return dense_filter(weight, [1], lanes)

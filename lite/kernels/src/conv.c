@@ -1,0 +1,65 @@
+/* Conv(filter, bias, [residual], parts of the image...): a dense convolution with its epilogue. */
+#include "convolution.h"
+
+enum { SPANS, WINDOW, ACTIVATIONS, NUMBERS, RESIDUAL, ALGORITHM, INTERLEAVING };
+enum { FASTEST, DIRECT, WINOGRAD };
+
+Status read_weights(const Call *call, int64_t first, Convolution *c) {
+    REQUIRE(first < call->input_count && call->inputs[first].rank == 3, "it has no filter");
+    c->blocks = call->inputs[first].shape[0];
+    REQUIRE(c->blocks > 0, "it has no outputs");
+    const int64_t depth = times(c->x.channels, taps(&c->window));
+    TRY(read_floats(call, first, 3, (int64_t[]){c->blocks, depth, LANES}, &c->filter));
+    TRY(read_floats(call, first + 1, 1, (int64_t[]){c->blocks * LANES}, &c->bias));
+    return count_positions(&c->window, c->x.height, c->x.width, &c->rows, &c->columns);
+}
+
+/* The strides, then what is cropped before and after: each down, then across. */
+static Status read_interleaving(Attribute numbers, const Convolution *c, Interleaving *made) {
+    const int64_t *n = numbers.ints;
+    REQUIRE(numbers.count == 6, "an interleaving takes six numbers");
+    for (int i = 0; i < 6; i++)
+        REQUIRE(n[i] >= (i < 2) && n[i] < 1 << 20, "its interleaving is out of range");
+    REQUIRE(c->blocks % (n[0] * n[1]) == 0 && !c->epilogue.residual, "it cannot be interleaved");
+    *made = (Interleaving){n[0], n[1], n[2], n[3], c->rows * n[0] - n[2] - n[4],
+                           c->columns * n[1] - n[3] - n[5]};
+    REQUIRE(made->height > 0 && made->width > 0, "its padding leaves no result");
+    return NULL;
+}
+
+static Status run(Call *call) {
+    const Attribute *attributes = call->attributes;
+    const int64_t place = int_attribute(call, RESIDUAL, NO_RESIDUAL);
+    const int64_t algorithm = int_attribute(call, ALGORITHM, FASTEST);
+    REQUIRE(place >= 0 && place < RESIDUAL_PLACES, "its residual has no such place");
+    Convolution c = {0};
+    TRY(read_image(call, place ? 3 : 2, attributes[SPANS], &c.x));
+    TRY(read_window(attributes[WINDOW], &c.window));
+    TRY(read_weights(call, 0, &c));
+    TRY(read_activation(attributes[ACTIVATIONS], attributes[NUMBERS], 0, &c.epilogue));
+    c.epilogue.residual = place;
+    int64_t shape[] = {c.x.batch, c.blocks * LANES, c.rows, c.columns};
+    Interleaving interleaving;
+    if (attributes[INTERLEAVING].count) {
+        TRY(read_interleaving(attributes[INTERLEAVING], &c, &interleaving));
+        c.interleaving = &interleaving;
+        shape[1] /= interleaving.down * interleaving.across;
+        shape[2] = interleaving.height, shape[3] = interleaving.width;
+    }
+    if (place) TRY(read_floats(call, 2, 4, shape, &c.residual));
+    REQUIRE(algorithm != WINOGRAD || suits_winograd(&c), "Winograd's algorithm cannot compute it");
+    void *y;
+    TRY(make_output(call, 4, shape, &y));
+    c.y = y;
+    if (!c.x.batch) return NULL;
+    const bool pays = algorithm == FASTEST && suits_winograd(&c) && winograd_pays(&c);
+    return pays || algorithm == WINOGRAD ? convolve_by_winograd(call, &c) : convolve_directly(call, &c);
+}
+
+const Operator CONV = {
+    "Conv", run, FLOAT32,
+    {[SPANS] = {"spans", INT64}, [WINDOW] = {"window", INT64},
+     [ACTIVATIONS] = {"activations", INT64}, [NUMBERS] = {"activation_numbers", FLOAT32},
+     [RESIDUAL] = {"residual", INT64}, [ALGORITHM] = {"algorithm", INT64},
+     [INTERLEAVING] = {"interleaving", INT64}},
+};

@@ -1,0 +1,201 @@
+/* Convolution as a matrix product. A pointwise one reads its input in place. Any other copies a
+ * band of rows once for each column of the window, and the window's rows share those copies. */
+#include <string.h>
+
+#include "convolution.h"
+#include "parallel.h"
+
+enum { PATCH_BYTES = 160 << 10, LEAST_PIXELS = 56, PIECE_TILES = 8 };
+
+static bool is_pointwise(const Convolution *c) { return !memcmp(&c->window, &POINT, sizeof POINT); }
+
+/* A copy holds every `stride`th row. Without dilation, rows of the window a stride apart share one. */
+static int64_t copies_down(Extent down) {
+    return down.dilation == 1 ? least(down.stride, down.size) : down.size;
+}
+
+static int64_t run_bytes(const Convolution *c) {
+    return divide_up(times(c->x.span_count, taps(&c->window)) * sizeof(Run), 64) * 64;
+}
+
+int64_t patch_bytes(const Convolution *c, int64_t rows, int64_t columns) {
+    if (is_pointwise(c)) return run_bytes(c);
+    const Extent down = c->window.down;
+    int64_t lines = times(copies_down(down), rows - 1) + down.size;
+    int64_t line = times(columns, c->x.planar ? sizeof(float) : sizeof(vec));
+    return run_bytes(c) + times(times(c->x.span_count, c->window.across.size), times(lines, line));
+}
+
+/* Writes `count` pixels, of which those from `first` to `stop` come from a row of the image. */
+INLINE void copy_line(const bool planar, float *restrict to, const float *restrict from,
+                      int64_t stride, int64_t first, int64_t stop, int64_t count) {
+    if (planar) {
+        for (int64_t i = 0; i < first; i++) to[i] = 0;
+        if (stride == 1) memcpy(to + first, from, (stop - first) * sizeof(float));
+        else if (stride == 2) for (int64_t i = 0; i < stop - first; i++) to[first + i] = from[2 * i];
+        else for (int64_t i = 0; i < stop - first; i++) to[first + i] = from[i * stride];
+        for (int64_t i = stop; i < count; i++) to[i] = 0;
+        return;
+    }
+    vec *line = (vec *)to, zero = ZERO;
+    PIN(zero);
+    for (int64_t i = 0; i < first; i++) line[i] = zero;
+    for (int64_t i = 0; i < stop - first; i++) line[first + i] = ((const vec *)from)[i * stride];
+    for (int64_t i = stop; i < count; i++) line[i] = zero;
+}
+
+INLINE void copy_span(const bool planar, const Convolution *c, Region region, const Span *span,
+                      Run *runs, float **free) {
+    const Extent down = c->window.down, across = c->window.across;
+    const int64_t unit = planar ? 1 : LANES, line = region.columns * unit, copies = copies_down(down);
+    const float *x = span_of_item(span, region.item);
+    for (int64_t dx = 0; dx < across.size; dx++) {
+        const int64_t left = region.left * across.stride + dx * across.dilation - across.before;
+        const int64_t first = least(divide_up(most(-left, 0), across.stride), region.columns);
+        const int64_t inside = divide_up(most(c->x.width - left, 0), across.stride);
+        const int64_t stop = most(least(inside, region.columns), first);
+        for (int64_t copy = 0; copy < copies; copy++) {
+            int64_t lines = region.rows - 1;
+            for (int64_t dy = copy; dy < down.size; dy += copies, lines++) {
+                const float *start = *free + (lines - region.rows + 1) * line + span->lane;
+                runs[dy * across.size + dx] = (Run){start, span->count};
+            }
+            int64_t row = region.top * down.stride + copy * down.dilation - down.before;
+            for (; lines; lines--, row += down.stride, *free += line) {
+                const bool has_pixels = row >= 0 && row < c->x.height && stop > first;
+                const int64_t at = has_pixels ? row * c->x.width + left + first * across.stride : 0;
+                copy_line(planar, *free, x + at * unit, across.stride, first,
+                          has_pixels ? stop : first, region.columns);
+            }
+        }
+    }
+}
+
+Patches gather_patches(const Convolution *c, Region region, void *scratch) {
+    Run *runs = scratch;
+    float *free = (float *)((char *)scratch + run_bytes(c));
+    const int64_t count = taps(&c->window), start = region.top * c->x.width + region.left;
+    const bool in_place = is_pointwise(c);
+    for (int64_t i = 0; i < c->x.span_count; i++) {
+        const Span *span = c->x.spans + i;
+        if (in_place) {
+            const float *x = span_of_item(span, region.item) + start * (c->x.planar ? 1 : LANES);
+            runs[i] = (Run){x + span->lane, span->count};
+        } else if (c->x.planar) {
+            copy_span(true, c, region, span, runs + i * count, &free);
+        } else {
+            copy_span(false, c, region, span, runs + i * count, &free);
+        }
+    }
+    return (Patches){runs, runs + c->x.span_count * count, region.rows * region.columns};
+}
+
+/* The microkernel adds a residual and clips. Any other epilogue follows it on a few tiles at a time,
+ * while they are in the first cache. */
+static void multiply_group(const Convolution *c, Patches patches, int64_t first, int blocks, vec *y,
+                           const vec *residual, int64_t stride) {
+    const Epilogue *e = &c->epilogue;
+    const bool is_fused = e->kind == IDENTITY || (e->kind == CLIP && e->residual != AFTER_ACTIVATION);
+    const int64_t depth = terms(c), tiles = divide_up(patches.pixels, widest_tile(blocks));
+    const int64_t narrow = patches.pixels / tiles, wide_tiles = patches.pixels % tiles;
+    Gemm g = {
+        .runs = patches.runs, .end = patches.end, .y = y, .y_stride = stride,
+        .weights = c->filter + first * depth, .weight_stride = depth, .bias = c->bias + first,
+        .residual = is_fused ? residual : NULL,
+        .clips = is_fused && e->kind == CLIP, .low = e->alpha, .high = e->beta,
+        .ahead = (uintptr_t)(c->filter + (first + blocks) * depth),
+        .ahead_step = first + blocks < c->blocks ? least(divide_up(4 * blocks * VECTOR_BYTES, tiles), 128) : 0,
+    };
+    for (int64_t tile = 0; tile < tiles; tile += g.repeats) {
+        const int64_t pixels = narrow + (tile < wide_tiles), at = g.y - y;
+        g.repeats = (tile < wide_tiles ? wide_tiles : tiles) - tile;
+        if (!is_fused) g.repeats = least(g.repeats, PIECE_TILES);
+        g.x_step = pixels * (c->x.planar ? 1 : LANES), g.y_step = pixels;
+        microkernel(blocks, pixels, c->x.planar)(&g);
+        for (int b = 0; b < blocks && !is_fused; b++)
+            finish(e, y + b * stride + at, residual ? residual + b * stride + at : NULL, g.repeats * pixels);
+    }
+}
+
+void multiply_patches(const Convolution *c, Patches patches, int64_t first, int64_t count, vec *y,
+                      const vec *residual, int64_t stride) {
+    for (int64_t done = 0, blocks; done < count; done += blocks) {
+        blocks = group_size(count - done, patches.pixels);
+        multiply_group(c, patches, first + done, blocks, y + done * stride,
+                       residual ? residual + done * stride : NULL, stride);
+    }
+}
+
+static void interleave(const Convolution *c, Region region, int64_t block, const vec *from) {
+    const Interleaving *i = c->interleaving;
+    const int64_t phases = i->down * i->across, phase = block % phases;
+    vec *y = c->y + (region.item * c->blocks + block) / phases * i->height * i->width;
+    const int64_t left = region.left * i->across + phase % i->across - i->left;
+    const int64_t first = divide_up(most(-left, 0), i->across);
+    const int64_t stop = least(divide_up(most(i->width - left, 0), i->across), region.columns);
+    for (int64_t r = 0; r < region.rows; r++, from += region.columns) {
+        const int64_t row = (region.top + r) * i->down + phase / i->across - i->top;
+        if (row < 0 || row >= i->height) continue;
+        for (int64_t at = first; at < stop; at++) y[row * i->width + left + at * i->across] = from[at];
+    }
+}
+
+/* Each image is cut into bands, a band of one row perhaps into pieces, and the outputs into shares. */
+typedef struct {
+    Convolution c;
+    int64_t bands, pieces, shares, sum_bytes;
+} Plan;
+
+static void convolve_region(const void *job, int64_t index, void *scratch) {
+    const Plan *plan = job;
+    const Convolution *c = &plan->c;
+    const int64_t share = index % plan->shares, piece = index / plan->shares % plan->pieces;
+    const int64_t line = index / plan->shares / plan->pieces, band = line % plan->bands;
+    Region region = {line / plan->bands, part_start(c->rows, plan->bands, band),
+                     .left = part_start(c->columns, plan->pieces, piece)};
+    region.rows = part_start(c->rows, plan->bands, band + 1) - region.top;
+    region.columns = part_start(c->columns, plan->pieces, piece + 1) - region.left;
+    const Patches patches = gather_patches(c, region, (char *)scratch + plan->sum_bytes);
+    const int64_t pairs = divide_up(c->blocks, 2), first = 2 * part_start(pairs, plan->shares, share);
+    const int64_t stop = least(2 * part_start(pairs, plan->shares, share + 1), c->blocks);
+    if (!c->interleaving) {
+        const int64_t plane = c->rows * c->columns;
+        const int64_t at = (region.item * c->blocks + first) * plane + region.top * c->columns + region.left;
+        multiply_patches(c, patches, first, stop - first, c->y + at,
+                         c->residual ? c->residual + at : NULL, plane);
+        return;
+    }
+    for (int64_t block = first, blocks; block < stop; block += blocks) {
+        blocks = group_size(stop - block, patches.pixels);
+        multiply_group(c, patches, block, blocks, scratch, NULL, patches.pixels);
+        for (int64_t b = 0; b < blocks; b++)
+            interleave(c, region, block + b, (vec *)scratch + b * patches.pixels);
+    }
+}
+
+Status convolve_directly(Call *call, const Convolution *given) {
+    Plan plan = {*given, 1, 1, 1};
+    Convolution *c = &plan.c;
+    const int64_t pixels = c->rows * c->columns, batch = c->x.batch;
+    if (is_pointwise(c) && !c->interleaving)
+        c->rows = c->x.height = 1, c->columns = c->x.width = pixels;
+    const int64_t workers = workers_for(call, times(times(batch * c->blocks, pixels), terms(c)));
+    /* A region's input stays in the second cache while all the weights pass. */
+    const int64_t copies = times(copies_down(c->window.down), c->window.across.size);
+    const int64_t pixel_bytes = times(times(c->x.span_count, copies), c->x.planar ? 4 : VECTOR_BYTES);
+    int64_t fitting = most(PATCH_BYTES / pixel_bytes, LEAST_PIXELS);
+    if (c->interleaving) fitting = least(fitting, 2 * LEAST_PIXELS);
+    int64_t regions = divide_up(pixels, fitting);
+    /* Workers share whichever is larger, the pixels or the weights. */
+    if (workers > 1 && batch * regions < 4 * workers) {
+        const int64_t wanted = divide_up(workers, batch);
+        if (pixels >= c->blocks * LANES) regions = least(divide_up(regions, wanted) * wanted, pixels);
+        else plan.shares = least(wanted, divide_up(c->blocks, 2));
+    }
+    plan.bands = least(regions, c->rows);
+    if (regions >= 2 * c->rows) plan.pieces = least(divide_up(regions, c->rows), c->columns);
+    const int64_t rows = divide_up(c->rows, plan.bands), columns = divide_up(c->columns, plan.pieces);
+    plan.sum_bytes = c->interleaving ? rows * columns * MOST_BLOCKS * VECTOR_BYTES : 0;
+    return parallel_for(call, convolve_region, &plan, batch * plan.bands * plan.pieces * plan.shares,
+                        workers, plan.sum_bytes + patch_bytes(c, rows, columns));
+}

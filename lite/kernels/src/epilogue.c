@@ -1,0 +1,29 @@
+#include "epilogue.h"
+
+Status read_activation(Attribute kinds, Attribute numbers, int64_t stage, Epilogue *epilogue) {
+    *epilogue = (Epilogue){IDENTITY};
+    if (stage >= kinds.count) return NULL;
+    int64_t kind = kinds.ints[stage];
+    REQUIRE(kind >= 0 && kind < ACTIVATION_KINDS, "its activation is unknown");
+    REQUIRE(numbers.count == 2 * kinds.count, "each activation takes two numbers");
+    *epilogue = (Epilogue){kind, numbers.floats[2 * stage], numbers.floats[2 * stage + 1]};
+    return NULL;
+}
+
+INLINE void finish_some(const Epilogue *epilogue, vec *y, const vec *residual, int64_t at,
+                        const int count) {
+    vec values[4];
+    UNROLLED(i, count) values[i] = y[at + i];
+    if (epilogue->residual == BEFORE_ACTIVATION) UNROLLED(i, count) values[i] += residual[at + i];
+    activate(epilogue, values, count);
+    if (epilogue->residual == AFTER_ACTIVATION) UNROLLED(i, count) values[i] += residual[at + i];
+    UNROLLED(i, count) y[at + i] = values[i];
+}
+
+void finish(const Epilogue *epilogue, vec *y, const vec *residual, int64_t count) {
+    const Epilogue own = *epilogue;
+    if (own.kind == IDENTITY && own.residual == NO_RESIDUAL) return;
+    int64_t at = 0;
+    for (; at + 4 <= count; at += 4) finish_some(&own, y, residual, at, 4);
+    for (; at < count; at++) finish_some(&own, y, residual, at, 1);
+}

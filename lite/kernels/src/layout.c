@@ -1,0 +1,148 @@
+/* Block(x), Unblock(parts...) and Select(parts...): an image's channels, moved into a blocked tensor
+ * with zeros after them, out of blocked tensors, or from some to one. With `channels_last`, the
+ * planar side is (N, H, W, C). */
+#include "image.h"
+#include "parallel.h"
+
+enum { SPANS, CHANNELS_LAST };
+enum { STRETCH = 512 }; /* pixels in an item of work */
+
+typedef struct {
+    Image x;
+    int64_t pixels, stretches;
+    bool channels_last;
+    float *y;
+} Job;
+
+typedef struct {
+    int64_t item, first, count;
+} Stretch;
+
+static Stretch stretch_of(const Job *job, int64_t index) {
+    const int64_t first = index % job->stretches * STRETCH;
+    return (Stretch){index / job->stretches, first, least(job->pixels - first, STRETCH)};
+}
+
+#if LANES == 16
+#define ZIP(a, b, n) __builtin_shufflevector(a, b, ZIP8(n), ZIP8(n + 4))
+#elif LANES == 8
+#define ZIP(a, b, n) __builtin_shufflevector(a, b, ZIP8(n))
+#else
+#define ZIP(a, b, n) __builtin_shufflevector(a, b, ZIP4(n))
+#endif
+#define ZIP4(n) n, n + LANES, n + 1, n + 1 + LANES
+#define ZIP8(n) ZIP4(n), ZIP4(n + 2)
+
+INLINE void transpose(vec rows[LANES]) {
+    UNROLLED(round, __builtin_ctz(LANES)) {
+        vec zipped[LANES];
+        UNROLLED(i, LANES / 2) {
+            zipped[2 * i] = ZIP(rows[i], rows[i + LANES / 2], 0);
+            zipped[2 * i + 1] = ZIP(rows[i], rows[i + LANES / 2], LANES / 2);
+        }
+        UNROLLED(i, LANES) rows[i] = zipped[i];
+    }
+}
+
+static void block_stretch(const void *shared, int64_t index, void *scratch) {
+    const Job *job = shared;
+    const Stretch s = stretch_of(job, index);
+    const int64_t channels = job->x.channels, pixels = job->pixels, blocks = divide_up(channels, LANES);
+    const int64_t channel_step = job->channels_last ? 1 : pixels, pixel_step = job->channels_last ? channels : 1;
+    for (int64_t block = 0; block < blocks; block++) {
+        const float *x = span_of_item(job->x.spans, s.item) + block * LANES * channel_step + s.first * pixel_step;
+        vec *y = (vec *)job->y + (s.item * blocks + block) * pixels + s.first;
+        const int64_t count = least(channels - block * LANES, LANES);
+        int64_t p = 0;
+        if (job->channels_last && count == LANES)
+            for (; p < s.count; p++) y[p] = *(const vec *)(x + p * channels);
+        for (; !job->channels_last && p + LANES <= s.count; p += LANES) {
+            vec rows[LANES];
+            UNROLLED(i, LANES) rows[i] = i < count ? *(const vec *)(x + i * pixels + p) : ZERO;
+            transpose(rows);
+            UNROLLED(i, LANES) y[p + i] = rows[i];
+        }
+        for (; p < s.count; p++) {
+            y[p] = ZERO;
+            for (int64_t i = 0; i < count; i++) y[p][i] = x[i * channel_step + p * pixel_step];
+        }
+    }
+}
+
+static void unblock_stretch(const void *shared, int64_t index, void *scratch) {
+    const Job *job = shared;
+    const Stretch s = stretch_of(job, index);
+    const int64_t channels = job->x.channels, pixels = job->pixels;
+    const int64_t channel_step = job->channels_last ? 1 : pixels, pixel_step = job->channels_last ? channels : 1;
+    float *y = job->y + s.item * channels * pixels + s.first * pixel_step;
+    for (int64_t at = 0, channel = 0; at < job->x.span_count; channel += job->x.spans[at++].count) {
+        const Span span = job->x.spans[at];
+        const vec *x = (const vec *)span_of_item(&span, s.item) + s.first;
+        float *to = y + channel * channel_step;
+        int64_t p = 0;
+        if (job->channels_last && span.count == LANES)
+            for (; p < s.count; p++) *(vec *)(to + p * channels) = x[p];
+        for (; !job->channels_last && p + LANES <= s.count; p += LANES) {
+            vec rows[LANES];
+            UNROLLED(i, LANES) rows[i] = x[p + i];
+            transpose(rows);
+            UNROLLED(i, LANES) if (i >= span.lane && i < span.lane + span.count)
+                *(vec *)(to + (i - span.lane) * pixels + p) = rows[i];
+        }
+        for (; p < s.count; p++)
+            for (int64_t i = 0; i < span.count; i++) to[i * channel_step + p * pixel_step] = x[p][span.lane + i];
+    }
+}
+
+/* Moves `count` lanes of each pixel. The first lanes of a block clear the others. */
+static void move_lanes(vec *y, int64_t to, const vec *x, int64_t from, int64_t count, int64_t pixels) {
+    ivec lanes;
+    for (int i = 0; i < LANES; i++) lanes[i] = i;
+    const ivec moved = (lanes >= (int32_t)to) & (lanes < (int32_t)(to + count));
+    for (int64_t p = 0; p < pixels; p++) {
+        /* A load that is shifted reaches into a neighbour, which the ends of the stretch may lack. */
+        vec value = x[p];
+        if (from == to || (p > 0 && p + 1 < pixels)) value = *(const vec *)((const float *)(x + p) + (from - to));
+        else for (int64_t i = 0; i < count; i++) value[to + i] = x[p][from + i];
+        y[p] = choose(moved, value, to ? y[p] : ZERO);
+    }
+}
+
+static void select_stretch(const void *shared, int64_t index, void *scratch) {
+    const Job *job = shared;
+    const Stretch s = stretch_of(job, index);
+    vec *y = (vec *)job->y + s.item * divide_up(job->x.channels, LANES) * job->pixels + s.first;
+    int64_t slot = 0;
+    for (const Span *span = job->x.spans; span < job->x.spans + job->x.span_count; span++) {
+        const vec *x = (const vec *)span_of_item(span, s.item) + s.first;
+        for (int64_t done = 0, count; done < span->count; done += count, slot += count) {
+            count = least(span->count - done, LANES - slot % LANES);
+            move_lanes(y + slot / LANES * job->pixels, slot % LANES, x, span->lane + done, count, s.count);
+        }
+    }
+}
+
+static Status move(Call *call, Task *task) {
+    Job job = {.channels_last = int_attribute(call, CHANNELS_LAST, 0)};
+    Image *x = &job.x;
+    TRY(read_image(call, 0, call->attributes[SPANS], x));
+    REQUIRE(x->planar == (task == block_stretch), "its image has the wrong layout");
+    if (x->planar && job.channels_last)
+        *x = (Image){x->batch, x->channels, x->height, x->width, 1, x->spans, true};
+    const int64_t slots = task == unblock_stretch ? x->channels : divide_up(x->channels, LANES) * LANES;
+    const int64_t first[] = {x->batch, slots, x->height, x->width}, last[] = {x->batch, x->height, x->width, slots};
+    void *y;
+    TRY(make_output(call, 4, task == unblock_stretch && job.channels_last ? last : first, &y));
+    job.y = y, job.pixels = x->height * x->width, job.stretches = divide_up(job.pixels, STRETCH);
+    const int64_t workers = workers_for(call, times(x->batch * job.pixels, slots) / 2);
+    return parallel_for(call, task, &job, x->batch * job.stretches, workers, 0);
+}
+
+static Status block(Call *call) { return move(call, block_stretch); }
+static Status unblock(Call *call) { return move(call, unblock_stretch); }
+static Status select_channels(Call *call) { return move(call, select_stretch); }
+
+#define ATTRIBUTES {[SPANS] = {"spans", INT64}, [CHANNELS_LAST] = {"channels_last", INT64}}
+const Operator BLOCK = {"Block", block, FLOAT32, ATTRIBUTES};
+const Operator UNBLOCK = {"Unblock", unblock, FLOAT32, ATTRIBUTES};
+const Operator SELECT = {"Select", select_channels, FLOAT32, ATTRIBUTES};

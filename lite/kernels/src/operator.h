@@ -1,0 +1,93 @@
+/* What an operator is, and what it may ask of its host: ONNX Runtime (ort.c) or the tests' driver.
+ *
+ * An operator trusts neither its attributes nor its inputs. It keeps nothing between calls, and
+ * any number of threads may call it at once. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define EXPORTED __attribute__((visibility("default")))
+
+typedef const char *Status; /* NULL, or why the call failed */
+
+#define TRY(step)                    \
+    do {                             \
+        Status failure = (step);     \
+        if (failure) return failure; \
+    } while (0)
+#define REQUIRE(condition, message)       \
+    do {                                  \
+        if (!(condition)) return message; \
+    } while (0)
+
+/* ONNX's numbers. */
+typedef enum { FLOAT32 = 1, UINT8 = 2, INT8 = 3, INT32 = 6, INT64 = 7 } ElementType;
+
+enum { MOST_ATTRIBUTES = 12, MOST_INPUTS = 32, MOST_WORKERS = 64 };
+
+typedef struct {
+    const void *data;
+    ElementType type;
+    int64_t rank;
+    const int64_t *shape;
+} Tensor;
+
+/* Every attribute is a list, of FLOAT32 or INT64. One that the node lacks is empty. */
+typedef struct {
+    const char *name;
+    ElementType type;
+} AttributeSpec;
+
+typedef struct {
+    int64_t count;
+    union {
+        void *data;
+        const int64_t *ints;
+        const float *floats;
+    };
+} Attribute;
+
+typedef struct {
+    const Tensor *inputs;
+    int64_t input_count;
+    const Attribute *attributes; /* in the order of the operator's specs */
+    int64_t threads;
+} Call;
+
+/* It takes any number of inputs, and has one output. */
+typedef struct {
+    const char *name;
+    Status (*run)(Call *call);
+    ElementType output_type;
+    AttributeSpec attributes[MOST_ATTRIBUTES];
+} Operator;
+
+extern const Operator *const OPERATORS[]; /* ends with NULL */
+
+/* The host's part. Scratch is aligned to 64 bytes, and lasts until the call ends. */
+Status make_output(Call *call, int64_t rank, const int64_t *shape, void **data);
+Status take_scratch(Call *call, int64_t bytes, void **data);
+Status run_workers(Call *call, int64_t count, void (*work)(void *job, size_t worker), void *job);
+
+static inline int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t most(int64_t a, int64_t b) { return a > b ? a : b; }
+static inline int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+/* A product of sizes. It stops at a size that no allocation can have, and that can still be added
+ * to a few others. */
+static inline int64_t times(int64_t a, int64_t b) {
+    const int64_t limit = INT64_C(1) << 56;
+    int64_t product;
+    return __builtin_mul_overflow(a, b, &product) ? limit : least(product, limit);
+}
+
+/* Where part `index` starts when `total` things are cut into `parts` nearly equal ones. */
+static inline int64_t part_start(int64_t total, int64_t parts, int64_t index) {
+    return total / parts * index + least(index, total % parts);
+}
+
+static inline int64_t int_attribute(const Call *call, int index, int64_t absent) {
+    return call->attributes[index].count ? call->attributes[index].ints[0] : absent;
+}

@@ -1,0 +1,6 @@
+/* The operators that the library registers. */
+#include "operator.h"
+
+extern const Operator BLOCK, CONV, DEPTHWISE, SELECT, UNBLOCK;
+
+const Operator *const OPERATORS[] = {&BLOCK, &CONV, &DEPTHWISE, &SELECT, &UNBLOCK, NULL};

@@ -1,0 +1,122 @@
+#include "sliding.h"
+
+#include <float.h>
+
+enum { WIDEST = 7, LONGEST = 7 };
+
+/* The rows of the window that lie in the image, for one row of the result. */
+typedef struct {
+    const vec *x, *filter;
+    int64_t count, x_stride;
+    vec start, low, high, *y;
+} Line;
+
+INLINE vec combine(const bool is_max, vec total, vec x, vec weight) {
+    return is_max ? at_least(x, total) : multiply_add(x, weight, total);
+}
+
+/* Only the first and the last `size / 2` columns may lie outside the image. */
+INLINE void slide_tile(const bool is_max, const int size, const int stride, const int pixels,
+                       const Line *line, int64_t at, int64_t left, int64_t width) {
+    const int columns = (pixels - 1) * stride + size;
+    vec totals[WIDEST], weights[LONGEST];
+    UNROLLED(p, pixels) totals[p] = line->start;
+    for (int64_t r = 0; r < line->count; r++) {
+        const int64_t row = r * line->x_stride + left;
+        UNROLLED(k, size) weights[k] = is_max ? ZERO : line->filter[r * size + k];
+        UNROLLED(c, columns) {
+            if (c < size / 2 && left + c < 0) continue;
+            if (c >= columns - size / 2 && left + c >= width) continue;
+            vec x = line->x[row + c];
+            PIN(x);
+            UNROLLED(k, size) if (c >= k && (c - k) % stride == 0 && (c - k) / stride < pixels)
+                totals[(c - k) / stride] = combine(is_max, totals[(c - k) / stride], x, weights[k]);
+        }
+    }
+    UNROLLED(p, pixels) line->y[at + p] = at_most(at_least(totals[p], line->low), line->high);
+}
+
+/* The last tile overlaps the one before it. */
+INLINE void slide_tiles(const bool is_max, const int size, const int stride, const int pixels,
+                        const Sliding *s, const Line *given) {
+    const Line line = *given;
+    const int64_t last = s->columns - pixels, before = s->window.across.before, width = s->width;
+    for (int64_t at = 0;; at = least(at + pixels, last)) {
+        slide_tile(is_max, size, stride, pixels, &line, at, at * stride - before, width);
+        if (at == last) break;
+    }
+}
+
+typedef void LineKernel(const Sliding *s, const Line *line);
+
+static void slide_anything(const Sliding *s, const Line *line) {
+    const Extent across = s->window.across;
+    for (int64_t at = 0; at < s->columns; at++) {
+        const int64_t left = at * across.stride - across.before;
+        const int64_t first = left < 0 ? divide_up(-left, across.dilation) : 0;
+        const bool fits = left + reach(across) <= s->width;
+        const int64_t stop = fits ? across.size : divide_up(most(s->width - left, 0), across.dilation);
+        vec total = line->start;
+        for (int64_t r = 0; r < line->count; r++) {
+            const int64_t row = r * line->x_stride + left;
+            for (int64_t k = first; k < stop; k++) {
+                const vec x = line->x[row + k * across.dilation];
+                total = s->filter ? combine(false, total, x, line->filter[r * across.size + k])
+                                  : combine(true, total, x, ZERO);
+            }
+        }
+        line->y[at] = at_most(at_least(total, line->low), line->high);
+    }
+}
+
+/* Whether it is the maximum; the window's columns; its stride. */
+#define EACH_SHAPE(F) \
+    F(0, 3, 1) F(0, 3, 2) F(0, 5, 1) F(0, 5, 2) F(0, 7, 1) F(0, 7, 2) F(1, 2, 2) F(1, 3, 1) F(1, 3, 2) F(1, 5, 1)
+
+#define DEFINE(is_max, size, stride)                                                       \
+    static void slide_##is_max##_##size##_##stride(const Sliding *s, const Line *line) {   \
+        if (s->columns >= WIDEST) slide_tiles(is_max, size, stride, WIDEST, s, line);      \
+        else slide_tiles(is_max, size, stride, 3, s, line);                                \
+    }
+EACH_SHAPE(DEFINE)
+
+static LineKernel *line_kernel(const Sliding *s) {
+    const Extent e = s->window.across;
+    if (e.dilation > 1 || most(e.before, e.after) > e.size / 2 || s->columns < 3) return slide_anything;
+#define PICK(is_max, count, step) \
+    if ((s->filter == NULL) == is_max && e.size == count && e.stride == step) return slide_##is_max##_##count##_##step;
+    EACH_SHAPE(PICK)
+    return slide_anything;
+}
+
+void rows_read(const Sliding *s, int64_t top, int64_t rows, int64_t *first, int64_t *stop) {
+    const Extent down = s->window.down;
+    const int64_t start = top * down.stride - down.before;
+    *first = least(most(start, 0), s->height);
+    *stop = most(least(start + (rows - 1) * down.stride + reach(down), s->height), *first);
+}
+
+void slide(const Sliding *s, int64_t block, int64_t top, int64_t rows, const vec *x, vec *y,
+           const vec *residual) {
+    const Extent down = s->window.down;
+    const Epilogue *e = &s->epilogue;
+    const bool clips = e->kind == CLIP && !e->residual;
+    LineKernel *const kernel = line_kernel(s);
+    Line line = {.x_stride = down.dilation * s->width, .start = s->filter ? s->bias[block] : splat(-FLT_MAX),
+                 .low = splat(clips ? e->alpha : -__builtin_inff()),
+                 .high = splat(clips ? e->beta : __builtin_inff())};
+    int64_t x_top, x_stop;
+    rows_read(s, top, rows, &x_top, &x_stop);
+    for (int64_t r = 0; r < rows; r++) {
+        const int64_t start = (top + r) * down.stride - down.before;
+        int64_t first = most(-start, 0), stop = least(most(s->height - start, 0), reach(down));
+        if (down.dilation > 1) first = divide_up(first, down.dilation), stop = divide_up(stop, down.dilation);
+        line.count = most(stop - first, 0), line.y = y + r * s->columns;
+        if (line.count) {
+            line.x = x + (start + first * down.dilation - x_top) * s->width;
+            if (s->filter) line.filter = s->filter + (block * down.size + first) * s->window.across.size;
+        }
+        kernel(s, &line);
+    }
+    if (!clips) finish(e, y, residual, rows * s->columns);
+}

@@ -1,0 +1,84 @@
+/* A vector of LANES floats, which is one block of channels. All that differs between instruction
+ * sets is here. The compiler contracts nothing by itself, so equal formulas give equal bits. */
+#pragma once
+
+#include <stdint.h>
+
+#if LANES == 16 && defined(__AVX512F__)
+#include <immintrin.h>
+#define X86(name) _mm512_##name
+#define VECTOR_REGISTER "v"
+#elif LANES == 8 && defined(__AVX2__)
+#include <immintrin.h>
+#define X86(name) _mm256_##name
+#define VECTOR_REGISTER "x"
+#elif LANES == 4 && defined(__aarch64__)
+#include <arm_neon.h>
+#define NEON
+#define VECTOR_REGISTER "w"
+#endif
+
+#define REGISTERS (LANES == 8 ? 16 : 32)
+
+#define INLINE static inline __attribute__((always_inline))
+#define OUT_OF_LINE static __attribute__((noinline))
+
+/* A loop over registers. Without vector registers, unrolling would only slow the compiler down. */
+#if !defined(VECTOR_REGISTER) || defined(__SANITIZE_ADDRESS__)
+#define UNROLL
+#elif defined(__clang__)
+#define UNROLL _Pragma("clang loop unroll(full)")
+#else
+#define UNROLL _Pragma("GCC unroll 32")
+#endif
+#define UNROLLED(i, count) UNROLL for (int i = 0; i < (count); i++)
+
+/* Keeps a value in a register, where the compiler would load it again for each use. */
+#ifdef VECTOR_REGISTER
+#define PIN(v) __asm__("" : "+" VECTOR_REGISTER(v))
+#else
+#define PIN(v) (void)(v)
+#endif
+
+typedef float vec __attribute__((vector_size(4 * LANES), aligned(4)));
+typedef int32_t ivec __attribute__((vector_size(4 * LANES), aligned(4)));
+typedef uint32_t uvec __attribute__((vector_size(4 * LANES), aligned(4)));
+
+#define ZERO ((vec){0})
+#define VECTOR_BYTES ((int64_t)sizeof(vec))
+
+INLINE vec splat(float x) { return x - ZERO; }
+
+/* `mask` is a comparison's result. */
+INLINE vec choose(ivec mask, vec yes, vec no) {
+    return (vec)((mask & (ivec)yes) | (~mask & (ivec)no));
+}
+
+/* A NaN in `x` stays. */
+#if defined(X86)
+INLINE vec multiply_add(vec a, vec b, vec c) { return X86(fmadd_ps)(a, b, c); }
+INLINE vec at_least(vec x, vec low) { return X86(max_ps)(low, x); }
+INLINE vec at_most(vec x, vec high) { return X86(min_ps)(high, x); }
+#elif defined(NEON)
+INLINE vec multiply_add(vec a, vec b, vec c) { return vfmaq_f32(c, a, b); }
+INLINE vec at_least(vec x, vec low) { return vmaxq_f32(x, low); }
+INLINE vec at_most(vec x, vec high) { return vminq_f32(x, high); }
+#else
+INLINE vec multiply_add(vec a, vec b, vec c) { return a * b + c; }
+INLINE vec at_least(vec x, vec low) { return choose(x < low, low, x); }
+INLINE vec at_most(vec x, vec high) { return choose(x > high, high, x); }
+#endif
+
+INLINE vec scale_add(float a, vec b, vec c) { return multiply_add(splat(a), b, c); }
+
+INLINE void copy_vectors(vec *to, const vec *from, int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        vec v = from[i];
+        PIN(v); /* or this becomes a call of memcpy, which is slow for a few vectors */
+        to[i] = v;
+    }
+}
+
+/* The address may lie anywhere. */
+INLINE void prefetch_near(uintptr_t address) { __builtin_prefetch((const void *)address, 0, 3); }
+INLINE void prefetch_far(uintptr_t address) { __builtin_prefetch((const void *)address, 0, 2); }

@@ -1,0 +1,1 @@
+"""Seeded cases for the native kernels, and the hosts that run them."""

@@ -1,0 +1,133 @@
+"""Each native kernel, in each build, against a plain float64 version."""
+
+import os
+
+import numpy as np
+import pytest
+
+from c import missing
+from kernels import cases, hosts, plain
+from kernels.hosts import Call, Refused
+from lite.kernels import libraries, operands
+from lite.kernels.builds import BUILDS
+
+SEEDS = range(int(os.environ.get("LITE_KERNEL_SEEDS", "12")))
+SANITIZERS = ["-O1", "-Wno-psabi", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+# With no switches, the compiler spells wide vectors out in those that any processor has.
+DRIVERS = {
+    "16 lanes, sanitized": {"build": BUILDS["avx512"]._replace(switches=()), "more": SANITIZERS},
+    "8 lanes, sanitized": {"build": BUILDS["avx2"]._replace(switches=()), "more": SANITIZERS},
+    "neon, emulated": {
+        "build": BUILDS["neon"],
+        "compiler": "aarch64-linux-gnu-gcc",
+        "more": ["-static"],
+        "emulator": "qemu-aarch64",
+    },
+}
+KINDS = pytest.mark.parametrize("kind", cases.KINDS)
+
+
+@pytest.fixture(scope="module", params=[*BUILDS, *DRIVERS])
+def host(request, tmp_path_factory):
+    if request.param in DRIVERS:
+        with hosts.driver(folder=tmp_path_factory.mktemp("driver"), **DRIVERS[request.param]) as made:
+            yield made
+    elif request.param in libraries.usable():
+        yield hosts.Runtime(libraries.usable()[request.param])
+    elif libraries.usable():
+        pytest.skip("this processor cannot run that build")
+    else:
+        missing("the kernels are not built")
+
+
+@KINDS
+def test_results_are_right_and_alike_for_any_threads(host, kind):
+    for seed in SEEDS:
+        case = kind(cases.Maker(seed, host.lanes))
+        got = case.channels(host(case.call), host.lanes)
+        assert got.shape == case.want.shape, seed
+        error = abs(got - case.want).max() / abs(case.want).max(initial=1)
+        assert error < 1e-5, seed
+        threaded = case.channels(host(case.call, threads=2 + seed % 3), host.lanes)
+        assert np.array_equal(threaded, got), seed
+
+
+@pytest.mark.parametrize("side", [7, 14, 28])
+def test_an_item_does_not_depend_on_its_batch(host, side):
+    m = cases.Maker(side, host.lanes)
+    x = m.normal(6, 64, side, side)
+    weights, _ = m.dense(x[:1], [m.lanes] * (64 // m.lanes), 48, (3, 3))
+    attributes = {
+        "spans": cases.flat(operands.spans(np.arange(64), [64], m.lanes)),
+        "window": operands.window((3, 3), {"pads": (1,) * 4}),
+    }
+    whole, first = (host(Call("Conv", [*weights, part], attributes)) for part in (x, x[:1]))
+    assert np.array_equal(whole[:1], first)
+
+
+@pytest.mark.parametrize("activation", plain.ACTIVATIONS, ids=lambda pair: pair[0])
+def test_activations_over_their_whole_range(host, activation):
+    wide = np.geomspace(1e-30, 1e30, 500)
+    x = np.concatenate([np.linspace(-100, 100, 4001), wide, -wide, [np.nan]]).astype("f")
+    ones = np.ones((1, 1, host.lanes), "f")
+    inputs = [ones, 0 * ones.ravel(), x.reshape(1, 1, 1, -1)]
+    got = host(Call("Conv", inputs, operands.activations(activation))).reshape(-1, host.lanes)[:, 0]
+    with np.errstate(invalid="ignore"):
+        want = plain.ACTIVATIONS[activation](x.astype("d"))
+    np.testing.assert_allclose(got, want, rtol=1e-6, atol=3e-7)
+    small = abs(x) < 1
+    np.testing.assert_allclose(got[small], want[small], rtol=2e-6)
+
+
+@KINDS
+def test_an_empty_batch_gives_an_empty_result(host, kind):
+    call = kind(cases.Maker(0, host.lanes)).call
+    empty = call._replace(inputs=[x[:0] if x.ndim == 4 else x for x in call.inputs])
+    assert host(empty).shape == (0, *host(call).shape[1:])
+
+
+def damaged(call, m):
+    inputs, attributes = list(call.inputs), dict(call.attributes)
+    at = m.number(len(inputs)) - 1
+    name = m.pick(*(key for key, values in attributes.items() if key != "activation_numbers"))
+    values = list(attributes[name]) or [0]
+    match m.number(6):
+        case 1:
+            inputs[at] = np.delete(inputs[at], 0, m.number(inputs[at].ndim) - 1)
+        case 2:
+            inputs[at] = m.pick(inputs[at][0, ...], np.zeros(inputs[at].shape, np.int8))
+        case 3 if len(inputs) > 1:
+            del inputs[at]
+        case 4:
+            attributes[name] = values[:-1]
+        case _:
+            values[m.number(len(values)) - 1] = m.pick(-1, 0, 1, 2, 17, 2**31, 2**62, -(2**63))
+            attributes[name] = values
+    return Call(call.op, inputs, attributes)
+
+
+@KINDS
+def test_a_damaged_call_is_refused_or_stays_in_bounds(host, kind):
+    m, refusals = cases.Maker(1, host.lanes), 0
+    call = min((kind(m).call for _ in range(4)), key=lambda c: sum(x.size for x in c.inputs))
+    for _ in range(3 * len(SEEDS)):
+        try:
+            host(damaged(call, m), threads=2)
+        except Refused:
+            refusals += 1
+    assert refusals
+
+
+@KINDS
+def test_a_failed_allocation_is_an_error(host, kind):
+    if not isinstance(host, hosts.Driver):
+        pytest.skip("only the driver can fail each allocation in turn")
+    call = kind(cases.Maker(2, host.lanes)).call
+    want = host(call, threads=3)
+    for allocations in range(10):
+        try:
+            got = host(call, threads=3, allocations=allocations)
+            break
+        except Refused as error:
+            assert str(error) == "out of memory"
+    assert allocations and got.tobytes() == want.tobytes()
