@@ -63,6 +63,7 @@ class Settings:
     precision: str = _keyed("float32")
     low_memory: bool = _keyed(False)  # the weights stay in the file, so no large one may be copied
     variants: tuple[str, ...] = _keyed(())  # sorted names from `lite.variants`
+    kernels: str = _keyed("auto")  # or an instruction set, or "onnxruntime"
     int8: Int8 | None = _keyed(None)  # noqa: RUF009
     skip_passes: tuple[str, ...] = _keyed(())  # sorted
     print_after: tuple[str, ...] = ()

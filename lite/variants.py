@@ -1,7 +1,7 @@
 """Forms of a graph that win on some networks or machines and lose on others. `tune` tries each.
 
-Tuning files store these names, so a name keeps its place for good. None may change finite results
-by more than rounding does.
+Tuning files store these names, so a name never gets another meaning. One that is gone, such as
+`winograd` or `stacked_rows`, is ignored. None may change finite results by more than rounding does.
 """
 
 from typing import NamedTuple
@@ -18,6 +18,7 @@ VARIANTS = {
     "plain_layout": Variant("channels stay unblocked"),
     "plain_linears": Variant("linear layers stay matrix products"),
     "quick_rounding": Variant("a number within a float's error of a half may round either way"),
-    "stacked_rows": Variant("a convolution to a few channels gives several rows at a time"),
-    "winograd": Variant("3x3 convolutions take half the products, and twice the weights"),
+    "onnxruntime_kernels": Variant("ONNX Runtime's kernels run in place of lite's own"),
+    "untimed_kernels": Variant("lite's own kernels run, though this build is off by default"),
+    "direct_convolutions": Variant("no convolution uses Winograd's algorithm"),
 }

@@ -1,5 +1,7 @@
 """Compiles and runs models in ways that a Network reaches only on other machines or sizes."""
 
+import os
+
 from lite.backend.compiler import Compiler
 from lite.execution.hardware import target_for
 from lite.execution.ort.providers import device_named
@@ -11,6 +13,7 @@ from lite.settings import Settings
 
 def compiled(model, shapes=None, target=None, **settings):
     """As a Network would, with each pass verified. `target` holds what differs on the machine."""
+    settings.setdefault("kernels", os.environ.get("LITE_KERNELS", "auto"))
     graph, settings = loaded(model).graph, Settings(verify_passes=True, **settings)
     machine = target_for(graph, settings)._replace(**target or {})
     return Compiler(graph, settings, machine).compile(shapes)

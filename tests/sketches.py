@@ -1,6 +1,7 @@
 """Small networks written as Python expressions, and their results with and without rewrites."""
 
 import collections
+import re
 
 import numpy as np
 import onnx
@@ -141,4 +142,6 @@ def same_results(model, free=(), x=None, target=None, **settings):
         scale = abs(want[np.isfinite(want)]).max(initial=1)
         np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-5 * scale, strict=True)
     nodes = onnx.load_from_string(fast.program().stages[0].model).graph.node
-    return collections.Counter("blocked " * ("nchwc" in n.domain) + n.op_type for n in nodes)
+    return collections.Counter(
+        "blocked " * bool(re.search(r"nchwc|^lite\.", n.domain)) + n.op_type for n in nodes
+    )

@@ -10,6 +10,7 @@ import lite
 from lite.execution.hardware import channel_block, signed_weights_are_exact
 from lite.ir import DType
 from lite.ir import params as p
+from lite.kernels import libraries
 from routes import compiled
 from sketches import same_results, sketched
 
@@ -21,8 +22,15 @@ FREE_AXES = pytest.mark.parametrize("free", [(), (0,), (2, 3), (0, 2, 3)])
 SHAPE = (2, 32, 10, 12)
 
 
+@pytest.fixture(autouse=True, params=["onnxruntime", *libraries.usable()])
+def kernels(request, monkeypatch):
+    monkeypatch.setenv("LITE_KERNELS", request.param)
+    return libraries.usable().get(request.param)
+
+
 def reorders(found):
-    return found["blocked ReorderInput"] + found["blocked ReorderOutput"]
+    names = ("ReorderInput", "ReorderOutput", "Block", "Unblock")
+    return sum(found[f"blocked {name}"] for name in names)
 
 
 def doubled(x, mode):
@@ -59,9 +67,11 @@ BLOCKED = {
 
 @FREE_AXES
 @pytest.mark.parametrize("name", BLOCKED)
-def test_the_layout_changes_only_at_the_ends(name, free):
+def test_the_layout_changes_only_at_the_ends(name, free, kernels):
     found = same_results(sketched(lambda x: BLOCKED[name](x.conv(32)).conv(32), SHAPE), free)
-    assert reorders(found) == 2 and not found["Conv"]
+    may_mix = kernels is None or kernels.lanes == channel_block()
+    if may_mix or name not in ("groups", "pools", "nearest"):  # these need ONNX Runtime's kernels
+        assert reorders(found) == 2 and not found["Conv"]
 
 
 @FREE_AXES
@@ -111,8 +121,10 @@ PLANAR = {
 
 
 @pytest.mark.parametrize("name", PLANAR)
-def test_what_blocks_cannot_hold_is_done_in_planes(name):
-    assert reorders(same_results(sketched(lambda x: PLANAR[name](x).conv(32), SHAPE))) > 2
+def test_what_blocks_cannot_hold_is_done_in_planes(name, kernels):
+    found = same_results(sketched(lambda x: PLANAR[name](x).conv(32), SHAPE))
+    is_native = kernels and ("slots" in name or "padding" in name or name == "part of a block")
+    assert reorders(found) == 2 if is_native else reorders(found) > 2
 
 
 def test_a_nan_stays_out_of_the_channels_that_do_not_read_it():
@@ -200,30 +212,6 @@ def test_other_strided_joins_stay(function):
     assert same_results(sketched(function, (2, 3, 10, 12)))["Slice"]
 
 
-@pytest.mark.parametrize("free", [(), (0, 2, 3)])
-@pytest.mark.parametrize("height", [14, 15, 16, 17])
-def test_winograd(height, free):
-    def function(x):
-        y = (x.conv(70, 3) + x.random(1, 70, 1, 1)).apply("RELU")
-        y = (y.conv(64, 3).batch_norm() + x).conv(64, 3)
-        return y.conv(64, 3, 2).join(y.conv(64, 3, 2, pad=2, dilation=2)).conv(16, 3)
-
-    model = sketched(function, (2, 64, height, 14))
-    assert same_results(model, free, variants=("winograd",))["MatMul"] == 3
-    assert not same_results(model, free)["MatMul"]
-
-
-@pytest.mark.parametrize("free", [(), (0, 2, 3)])
-@pytest.mark.parametrize(("outputs", "height"), [(1, 8), (3, 9), (4, 11)])
-def test_stacked_rows(outputs, height, free):
-    def function(x):
-        return [x.conv(outputs, 3) + x.random(1, outputs, 1, 1), x.conv(outputs, 3, 2)]
-
-    model = sketched(function, (2, 16, height, 5))
-    assert same_results(model, free, variants=("stacked_rows",))["Transpose"] == 1
-    assert not same_results(model, free)["Transpose"]
-
-
 def encoder(x, heads=2, width=320):
     def split(y):
         return y.reshape(x.size(0), heads, width // heads).transpose(1, 0, 2)
@@ -270,7 +258,7 @@ def test_a_batch_may_turn_out_empty():
         y = excite(x.cut(0, 2).conv(64).conv(64, 3).pool()).deconv(32, 4, 2, 1)
         return [y, unit(unit(y)).conv(8)]
 
-    same_results(sketched(function, SHAPE), (0, 2, 3), variants=("winograd",))
+    same_results(sketched(function, SHAPE), (0, 2, 3))
 
 
 def test_an_image_that_turns_out_empty_fails_the_run():

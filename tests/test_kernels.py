@@ -30,7 +30,9 @@ KINDS = pytest.mark.parametrize("kind", cases.KINDS)
 @pytest.fixture(scope="module", params=[*BUILDS, *DRIVERS])
 def host(request, tmp_path_factory):
     if request.param in DRIVERS:
-        with hosts.driver(folder=tmp_path_factory.mktemp("driver"), **DRIVERS[request.param]) as made:
+        with hosts.driver(
+            folder=tmp_path_factory.mktemp("driver"), **DRIVERS[request.param]
+        ) as made:
             yield made
     elif request.param in libraries.usable():
         yield hosts.Runtime(libraries.usable()[request.param])

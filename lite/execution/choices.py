@@ -1,5 +1,6 @@
 """Checks the arguments of a `Network`, and fills in what its model or its tuning asks for."""
 
+import os
 from dataclasses import replace
 from typing import Any
 
@@ -7,6 +8,7 @@ from lite.arguments import name_list
 from lite.errors import DeviceUnavailable, InvalidInput, no_such, quoted
 from lite.execution.ort.cpus import usable_cpus
 from lite.execution.ort.providers import PRECISIONS, PROVIDERS, device_named
+from lite.kernels import libraries
 from lite.model import Model, loaded
 from lite.settings import ALL, Device, Settings
 from lite.tuning.record import Tuning
@@ -37,7 +39,8 @@ def settings_for(
     if threads is None:
         threads = min(tuning.threads if tuning else model.threads or _MOST_THREADS, usable_cpus())
     _require_number("threads", threads, _MOST_THREADS)
-    settings = Settings(device=place, threads=threads, **given)
+    kernels = os.environ.get("LITE_KERNELS") or libraries.AUTO
+    settings = Settings(device=place, threads=threads, kernels=kernels, **given)
     settings = settings if tuning is None else tuned(settings, tuning)
     _require_support(settings)
     return settings

@@ -10,6 +10,7 @@ from lite.execution.ort.session import Session
 from lite.ir import Constant, DType, Graph, Input, Operator, Output, params
 from lite.ir.dtypes import Array
 from lite.ir.program import Target
+from lite.kernels import libraries
 from lite.settings import Settings
 
 _SIZE = 64
@@ -41,7 +42,7 @@ def signed_weights_are_exact() -> bool:
 def channel_block() -> int:
     """How many channels ONNX Runtime's blocked kernels take at a time; 0 if it has none here."""
     from lite import lower
-    from lite.backend.cpu.blocks import probe
+    from lite.backend.cpu.nchwc import probe
 
     built = probe()
     try:
@@ -56,14 +57,18 @@ def target_for(graph: Graph, settings: Settings) -> Target:
     provider, weights = PROVIDERS[settings.device.kind], graph.constants.values()
     has_int8 = settings.int8 is not None or any(w.value.itemsize == 1 for w in weights)
     has_filters = any(weight.value.ndim > 1 for weight in weights)
+    block = channel_block() if has_filters and settings.device.kind == "cpu" else 0
+    library = libraries.chosen(settings)
     return Target(
         own_runtime=True,
         signed_weights=has_int8 and not provider.on_gpu and signed_weights_are_exact(),
         on_gpu=provider.on_gpu,
         converts_precision=provider.compiles,
-        channel_block=channel_block() if has_filters and settings.device.kind == "cpu" else 0,
         extra_ops=frozenset(provider.extra_ops.split()),
         run=lambda program: Session(program, Settings()).run([]),
+        channel_block=library.lanes if library else block,
+        runtime_block=block,
+        kernels=library.domain if library else "",
     )
 
 

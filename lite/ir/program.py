@@ -19,6 +19,8 @@ class Target(NamedTuple):
     channel_block: int = 0  # channels in a block of its convolution kernels; 0: it has none
     extra_ops: frozenset[str] = frozenset()  # those of ONNX Runtime's own that it has kernels for
     run: "Callable[[Program], Sequence[NDArray[Any]]] | None" = None  # a program with no inputs
+    runtime_block: int = 0  # likewise, of ONNX Runtime's blocked kernels
+    kernels: str = ""  # the domain of lite's own kernels, where they run
 
 
 PORTABLE = Target()  # any runtime of standard ONNX

@@ -6,7 +6,11 @@ import hashlib
 from pathlib import Path
 from typing import NamedTuple
 
+from lite.errors import DeviceUnavailable, no_such
 from lite.kernels.builds import BUILDS
+from lite.settings import Settings
+
+AUTO, NONE = "auto", "onnxruntime"
 
 
 class Library(NamedTuple):
@@ -36,3 +40,23 @@ def usable() -> dict[str, Library]:
         except OSError:
             continue
     return found
+
+
+def chosen(settings: Settings) -> Library | None:
+    """None where ONNX Runtime's kernels do everything."""
+    name, variants = settings.kernels, settings.variants
+    if name not in (AUTO, NONE, *BUILDS):
+        raise no_such("choice of LITE_KERNELS", name, (AUTO, NONE, *BUILDS))
+    if settings.device.kind != "cpu" or name == NONE:
+        return None
+    if name != AUTO:
+        if name not in usable():
+            raise DeviceUnavailable(
+                f"LITE_KERNELS asks for {name}, which is not built or which this processor lacks. "
+                f"Use one of {', '.join((AUTO, NONE, *usable()))}"
+            )
+        return usable()[name]
+    best = next(iter(usable().values()), None)
+    if best is None or "onnxruntime_kernels" in variants:
+        return None
+    return best if BUILDS[best.name].is_timed or "untimed_kernels" in variants else None

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lite.graph.dtypes import Array
+from lite.ir.dtypes import Array
 
 CACHE_LINE = 64  # a kernel is slower when each load of weights straddles two
 
@@ -51,7 +51,7 @@ def window(size: Sequence[int], geometry: Mapping[str, Any]) -> list[int]:
 
 
 def activations(*stages: Activation | None) -> dict[str, Any]:
-    kinds, pairs = [], []
+    kinds, pairs = [], list[float]()
     for name, numbers in (stage or ("Identity", ()) for stage in stages):
         if name == "Relu":
             name, numbers = "Clip", (0, np.inf)
@@ -68,9 +68,9 @@ def aligned(*shape: int) -> Array:
     return memory[-memory.ctypes.data % CACHE_LINE :][:size].view(np.float32).reshape(shape)
 
 
-def dense_filter(weight: Array, counts: Sequence[int], lanes: int) -> Array:
+def pack_filter(weight: Array, counts: Sequence[int], lanes: int) -> Array:
     """(outputs, inputs, height, width) as (block, span, tap, channel of the span, lane), for spans
-    of `counts` channels. The outputs fill whole blocks."""
+    of `counts` channels. The outputs fill whole blocks. A depthwise filter has one input."""
     outputs, inputs, height, width = weight.shape
     blocks, taps, start = outputs // lanes, height * width, 0
     packed = aligned(blocks, inputs * taps, lanes)
@@ -81,8 +81,3 @@ def dense_filter(weight: Array, counts: Sequence[int], lanes: int) -> Array:
         place = packed[:, start * taps : stop * taps].reshape(blocks, number, taps, count, lanes)
         place[...], start = part.transpose(0, 2, 4, 3, 1), stop
     return packed
-
-
-def depthwise_filter(weight: Array, lanes: int) -> Array:
-    """(slots, 1, height, width) as (block, tap, lane)."""
-    return dense_filter(weight, [1], lanes)

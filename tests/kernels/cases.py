@@ -85,7 +85,7 @@ class Maker:
         weight = self.normal(outputs, x.shape[1], *window) / (x.shape[1] * np.prod(window)) ** 0.5
         weight, bias, slots = weight.astype("f"), self.normal(outputs), np.arange(outputs)
         wide = [spread(array, 0, slots, self.width(slots)) for array in (weight, bias)]
-        inputs = [operands.dense_filter(wide[0], counts, self.lanes), wide[1]]
+        inputs = [operands.pack_filter(wide[0], counts, self.lanes), wide[1]]
         return inputs, plain.convolve(x, weight, bias, **geometry)
 
     def activation(self):
@@ -141,7 +141,9 @@ def stem(m):
 def winograd(m):
     x = m.image(m.number(8, 40, 100), (4, 16, 50))
     geometry = m.geometry(x.shape[2:], (3, 3), strides=(1,))
-    return conv(m, x, m.number(20, 90), (3, 3), geometry, m.pick(operands.WINOGRAD, operands.FASTEST))
+    return conv(
+        m, x, m.number(20, 90), (3, 3), geometry, m.pick(operands.WINOGRAD, operands.FASTEST)
+    )
 
 
 def interleaved(m):
@@ -178,17 +180,23 @@ def depthwise(m, expands=False, projects=False):
         counts = [span.channels for span in spans] or [1] * x.shape[1]
         inputs, y = m.dense(x, counts, outputs, window, **geometry)
         y, slots = plain.ACTIVATIONS[activations[0]](y), np.arange(outputs)
-        attributes |= {"expansion": [outputs], "expansion_window": operands.window(window, geometry)}
+        attributes |= {
+            "expansion": [outputs],
+            "expansion_window": operands.window(window, geometry),
+        }
     else:
         slots = operands.slots_by_span(spans, m.lanes)
     window = m.window()
     geometry = m.geometry(y.shape[2:], window)
-    if m.pick(False, False, True) and np.isfinite(plain.windows(y, window, **geometry, fill=np.inf)).any((4, 5)).all():
+    if (
+        m.pick(False, False, True)
+        and np.isfinite(plain.windows(y, window, **geometry, fill=np.inf)).any((4, 5)).all()
+    ):
         y, attributes["maximum"] = plain.pool(y, window, **geometry), [1]
     else:
         weight, bias = m.normal(len(slots), 1, *window) / max(window), m.normal(len(slots))
         wide = [spread(array, 0, slots, m.width(slots)) for array in (weight, bias)]
-        inputs += [operands.depthwise_filter(wide[0], m.lanes), wide[1]]
+        inputs += [operands.pack_filter(wide[0], [1], m.lanes), wide[1]]
         y = plain.convolve_channels(y, weight, bias, **geometry)
     if projects:
         counts = np.bincount(slots // m.lanes).tolist()
@@ -234,5 +242,14 @@ def select(m):
     return Case(call, spread(x, 1, np.arange(x.shape[1]), width), np.arange(width))
 
 
+def mean(m):
+    x = m.image(m.number(5, 50), (3, 40)) + 3
+    parts, spans = m.scattered(x)
+    want = x.mean((2, 3), "d", keepdims=True)
+    return Case(
+        Call("Mean", parts, {"spans": flat(spans)}), want, operands.slots_by_span(spans, m.lanes)
+    )
+
+
 KINDS = [direct, pointwise, long_rows, stem, winograd, interleaved]
-KINDS += [depthwise, expanded, projected, inverted_residual, block, unblock, select]
+KINDS += [depthwise, expanded, projected, inverted_residual, block, unblock, select, mean]

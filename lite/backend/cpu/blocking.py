@@ -1,8 +1,8 @@
 """Keeps images in the blocked layout from one convolution to the next.
 
-ONNX Runtime does this too, but returns to planes around every transposed convolution, odd number
-of channels and uneven join. A convolution here waits for its result to be read, and until then
-takes in the scales, shifts, residual and activation that follow it.
+A convolution waits for its result to be read, and until then takes in the scales, shifts, residual
+and activation that follow it. The kernels are lite's own where the target has them, and else ONNX
+Runtime's.
 """
 
 import math
@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from lite.backend.cpu import blocks, epilogue, winograd
+from lite.backend.cpu import blocks, epilogue, native, nchwc
 from lite.backend.cpu.blocks import Convolution, Image
 from lite.backend.formulas import Reader
 from lite.backend.rewriter import Draft, Later, constants, operands, sliced
@@ -21,9 +21,9 @@ from lite.lower import arrays as a
 from lite.lower.protos import Node
 from lite.lower.value import FLOAT, Size, Value
 
-_MOST_PARTS = 4
-# These leave the numbers in spare slots finite; the others need an image that has none.
-_TAME = {*epilogue.ACTIVATIONS, "Clip", "Sigmoid", "Gelu", "Erf", "Softplus", "Neg", "Abs"}
+_FEW_CHANNELS = 7  # lite's kernels read up to so many from planes
+# These leave the numbers in padding finite; the others need an image that has none.
+_TAME = {*nchwc.ACTIVATIONS, "Sigmoid", "Gelu", "Erf", "Softplus", "Neg", "Abs"}
 _TAME |= {"Add", "Sub", "Mul", "Max", "Min"}
 _ELEMENTWISE = _TAME | {"Div", "Exp", "Log", "Pow", "Reciprocal", "Sqrt"}
 
@@ -38,6 +38,10 @@ class Blocking(Reader):
     def __init__(self, draft: Draft) -> None:
         super().__init__(draft)
         self._block = self.b.target.channel_block
+        self._is_native = bool(self.b.target.kernels)
+        self._kernels: blocks.Kernels = native if self._is_native else nchwc
+        # Whether ONNX Runtime's kernels can take the same images.
+        self._may_mix = self._block == self.b.target.runtime_block
         self._images: dict[str, Callable[[], Image]] = {}  # of the values that are made blocked
         self._entered: dict[str, Image] = {}  # of the planar ones that were needed blocked
         self._waiting: dict[str, Convolution] = {}
@@ -47,7 +51,7 @@ class Blocking(Reader):
         y, inputs = node.outputs[0], operands(node)
         if node.op == "Transpose":
             if inputs[0].name in self._images and node.attributes["perm"] == (0, 2, 3, 1):
-                self.replace(y, lambda: blocks.leave(self._image(inputs[0]), channels_last=True))
+                self.replace(y, lambda: self._kernels.leave(self._image(inputs[0]), True))
         elif self._average(node, inputs[0]) or not _is_image(y):
             return
         elif node.op in ("Conv", "ConvTranspose"):
@@ -60,7 +64,7 @@ class Blocking(Reader):
         elif node.op == "Concat":
             self._concat(node, inputs)
         elif node.op in _ELEMENTWISE or node.op == "BatchNormalization":
-            if convolution := self._absorbed(node, inputs):
+            if convolution := self._silu(node) or self._absorbed(node, inputs):
                 self._wait(y, *convolution)
             elif node.op in _ELEMENTWISE:
                 self._elementwise(node, inputs)
@@ -70,15 +74,28 @@ class Blocking(Reader):
     def _define(self, y: Value, make: Callable[[], Image]) -> None:
         image = self._images[y.name] = Later(self.b, make)
         self.draft.measures[y.name] = lambda: image().parts[0]
-        self.replace(y, lambda: blocks.leave(image()))
+        self.replace(y, lambda: self._kernels.leave(image()))
 
     def _wait(self, y: Value, convolution: Convolution, origin: Operator | None = None) -> None:
         self.b.operator = self._timed_as[y.name] = origin or self.b.operator
         self._waiting[y.name] = convolution
-        if "winograd" in self.b.settings.variants and winograd.pays(convolution):
-            self._define(y, lambda: winograd.compute(convolution))
-        else:
-            self._define(y, convolution.compute)
+        kernels = self._kernels if convolution.groups == 1 or convolution.is_depthwise else nchwc
+        self._define(y, lambda: kernels.convolve(convolution))
+
+    def _sole_source(self, x: Value, reads: int = 1) -> Convolution | None:
+        """The waiting convolution that makes `x`, if nothing else reads that."""
+        return self._waiting.get(x.name) if self.uses[x.name] == reads else None
+
+    def _merged(self, x: Value) -> Image:
+        return self._kernels.merged(self._image(x))
+
+    def _by_channel(self, x: Value) -> tuple[Image, Convolution | None]:
+        """The input of a depthwise kernel, and the convolution that it may take in."""
+        image = self._image(x)
+        if not self._is_native:
+            return image, None
+        thrifty = native.thrifty(image)
+        return thrifty, self._sole_source(x) if thrifty is image else None
 
     def _image(self, x: Value) -> Image:
         if x.name in self._images:
@@ -92,12 +109,12 @@ class Blocking(Reader):
         before = operands(reshape)[0] if reshape else x
         # A Reshape may be there only to fail the run on an empty image.
         if reshape and self._regroups(before, x) and self.is_filled(before):
-            return _regrouped(self._image(before), x)
+            return _regrouped(self._merged(before), x)
         turn, join = self.source(x, "Transpose"), self.source(x, "Concat")
         if turn and turn.attributes["perm"] == (0, 3, 1, 2):
-            return blocks.enter([operands(turn)[0]], channels_last=True)
+            return self._kernels.enter([operands(turn)[0]], channels_last=True)
         alone = join and join.attributes["axis"] == 1 and self.uses[x.name] == 1
-        return blocks.enter(operands(join) if join and alone else [x])
+        return self._kernels.enter(operands(join) if join and alone else [x])
 
     def _regroups(self, x: Value, y: Value) -> bool:
         """Whether reshaping `x` to `y` keeps the planes, and whole blocks of them together."""
@@ -106,31 +123,39 @@ class Blocking(Reader):
         if x.shape[:2] != y.shape[:2] and x.shape[2:] != y.shape[2:]:
             return False
         whole = int(x.shape[1]) % self._block == int(y.shape[1]) % self._block == 0
-        return whole and (x.name not in self._images or self._image(x).is_packed)
+        return whole and (x.name not in self._images or self._merged(x).is_packed)
 
     def _reshape(self, node: Node, x: Value) -> None:
         (y,) = node.outputs
         if x.shape == y.shape:  # a test for emptiness, which a blocked image has passed
             self._define(y, lambda: self._image(x))
         elif self._regroups(x, y):
-            self._define(y, lambda: _regrouped(self._image(x), y))
+            self._define(y, lambda: _regrouped(self._merged(x), y))
 
     def _convolution(self, node: Node, x: Value, weight: Array, bias: Array | None = None) -> None:
         (y,), geometry = node.outputs, dict(node.attributes)
         groups, (outputs, inputs) = geometry.pop("group", 1), weight.shape[:2]
-        source: Image | Value
+        image: Image | Value
+        source = self._sole_source(x)
         if groups == 1:
-            few = self._block * 5 // 8 if x.name in self._images else self._block - 1
-            source = x if inputs <= few else self._image(x)
+            image = x if inputs <= self._most_planes(x) else self._image(x)
+            source = source if isinstance(image, Image) else None
         elif (outputs, inputs) == (groups, 1) and self._fills_blocks(x):
-            source = self._image(x)
-        elif inputs % self._block == outputs // groups % self._block == 0:
-            source = self._image(x)
-            if not source.is_packed:
+            image, source = self._by_channel(x)
+        elif inputs % self._block == outputs // groups % self._block == 0 and self._may_mix:
+            image = self._merged(x)
+            if not image.is_packed:
                 return
         else:
             return
-        self._wait(y, Convolution(source, weight, geometry, y.shape[2:], groups, bias=bias))
+        made = Convolution(image, weight, geometry, y.shape[2:], groups, bias=bias, source=source)
+        self._wait(y, made)
+
+    def _most_planes(self, x: Value) -> int:
+        """Up to how many channels a convolution reads `x` planar."""
+        if self._is_native:
+            return 0 if x.name in self._images else _FEW_CHANNELS
+        return self._block * 5 // 8 if x.name in self._images else self._block - 1
 
     def _transposed(self, node: Node, x: Value, weight: Array, bias: Array | None = None) -> None:
         settings = node.attributes
@@ -145,22 +170,40 @@ class Blocking(Reader):
     def _concat(self, node: Node, inputs: list[Value]) -> None:
         """The planar form stays the join of the planar parts."""
         (y,) = node.outputs
-        if node.attributes["axis"] != 1 or not all(map(_is_image, inputs)):
+        if not all(map(_is_image, inputs)):
+            return
+        are_blocked = all(x.name in self._images for x in inputs)
+        if node.attributes["axis"] == 0 and are_blocked and self._is_native:
+            made = a.concat([self._merged(x).whole() for x in inputs], 0)
+            self._images[y.name] = lambda: blocks.packed(made, int(y.shape[1]))
+        if node.attributes["axis"] != 1:
             return
         slots = sum(blocks.rounded(int(x.shape[1]), self._block) for x in inputs)
-        # More slots cost their readers time. That is worth it only to avoid every reordering.
-        allowance = 4 / 3 if all(x.name in self._images for x in inputs) else 1
-        if slots > blocks.rounded(int(y.shape[1]), self._block) * allowance:
+        # Padding costs ONNX Runtime's kernels time. That is worth it only to avoid all reordering.
+        allowance = 4 / 3 if are_blocked else 1
+        fits = slots <= blocks.rounded(int(y.shape[1]), self._block) * allowance
+        if not (fits or (self._is_native and (are_blocked or slots <= 2 * int(y.shape[1])))):
             return
-        images = [self._image(x) for x in inputs]
-        starts = np.cumsum([0, *(image.width for image in images)])
-        joined = Image(
-            tuple(part for image in images for part in image.parts),
-            np.concatenate([image.slots + at for image, at in zip(images, starts, strict=False)]),
-        )
-        if len(joined.parts) > _MOST_PARTS:
-            joined = joined.holding(joined.whole())
+        joined, *others = map(self._image, inputs)
+        for image in others:
+            if len(joined.parts) + len(image.parts) > self._kernels.MOST_PARTS:
+                joined, image = map(self._kernels.merged, (joined, image))
+            joined = blocks.joined([joined, image])
         self._images[y.name] = lambda: joined
+
+    def _takes_more(self, c: Convolution | None) -> bool:
+        """Whether lite's kernel computes it, which has more epilogues."""
+        return self._is_native and c is not None and (c.groups == 1 or c.is_depthwise)
+
+    def _silu(self, node: Node) -> tuple[Convolution, Operator | None] | None:
+        found = epilogue.silu(self, node) if self._is_native else None
+        if found is None or found[0].name not in self._images:
+            return None
+        x, activation = found
+        waiting = self._sole_source(x, reads=2)
+        if waiting and self._takes_more(waiting) and not waiting.activation:
+            return waiting._replace(activation=activation), self._timed_as[x.name]
+        return blocks.identity(native.thrifty(self._image(x)))._replace(activation=activation), None
 
     def _absorbed(
         self, node: Node, inputs: list[Value]
@@ -169,26 +212,35 @@ class Blocking(Reader):
         for place, x in enumerate(inputs[:2]):
             if x.name not in self._images or x.shape != node.outputs[0].shape:
                 continue
-            others = inputs[:place] + inputs[place + 1 :]
-            waiting = self._waiting.get(x.name) if self.uses[x.name] == 1 else None
-            waiting = None if waiting is None or waiting.activation else waiting
-            origin = self._timed_as[x.name] if waiting else None
+            others, source = inputs[:place] + inputs[place + 1 :], self._sole_source(x)
+            waiting = None if source is None or source.activation else source
+            origin = self._timed_as[x.name] if source else None
             if affine := epilogue.affine(node, place, others, int(x.shape[1])):
                 scale, shift = affine
                 if waiting and (scale is None or waiting.residual is None):
                     return epilogue.rescaled(waiting, scale, shift), origin
                 if self._fills_blocks(x) and any(other.scalar is None for other in others):
-                    return epilogue.rescaled(blocks.identity(self._image(x)), scale, shift), None
+                    identity = blocks.identity(self._by_channel(x)[0])
+                    return epilogue.rescaled(identity, scale, shift), None
             elif waiting and (activation := epilogue.activation(node, others)):
-                return waiting._replace(activation=activation), origin
-            elif waiting and node.op == "Add" and not (waiting.residual or waiting.transposed):
-                (other,) = others
-                turned = self.source(other, "Transpose")  # it is copied anyway
-                if other.shape == x.shape and (self._is_at_hand(other) or turned):
-                    residual = self._image(other)
-                    if np.array_equal(residual.slots, waiting.slots):
-                        return waiting._replace(residual=residual), origin
+                if activation[0] in (native if self._takes_more(waiting) else nchwc).ACTIVATIONS:
+                    return waiting._replace(activation=activation), origin
+            elif source and self._takes_more(source) and epilogue.is_idle(node, others, source):
+                return source, origin
+            elif source and node.op == "Add" and (waiting or self._takes_more(source)):
+                added = others[0].shape == x.shape and self._with_residual(source, others[0])
+                if added:
+                    return added, origin
         return None
+
+    def _with_residual(self, c: Convolution, other: Value) -> Convolution | None:
+        turned = self.source(other, "Transpose")  # it is copied anyway
+        if c.residual or c.transposed or not (self._is_at_hand(other) or turned):
+            return None
+        residual = self._merged(other)
+        if not np.array_equal(residual.slots, c.slots):
+            return None
+        return c._replace(residual=residual, adds_last=c.activation is not None)
 
     def _fills_blocks(self, x: Value) -> bool:
         """Whether most of the work on its slots would be of use."""
@@ -206,11 +258,12 @@ class Blocking(Reader):
         gates = [x for x in tensors if x.shape[2:] == (1, 1) != y.shape[2:]]
         if not all(self._is_at_hand(x) or x in gates for x in tensors):
             return
-        images = {x.name: self._image(x) for x in tensors}
+        images = {x.name: self._merged(x) for x in tensors}
         first, *others = images.values()
         numbers = [x.scalar for x in inputs if x.scalar is not None]
         tame = node.op in _TAME or (node.op == "Div" and bool(inputs[1].scalar))
-        if len(first.slots) < first.width and not (tame and all(map(math.isfinite, numbers))):
+        tame = self._is_native or (tame and all(map(math.isfinite, numbers)))
+        if len(first.slots) < first.width and not tame:
             return
         if not all(np.array_equal(first.slots, other.slots) for other in others):
             return
@@ -232,17 +285,21 @@ class Blocking(Reader):
                 mean = inner._replace(axes=frozenset({2, 3}))
         if not (mean and mean.axes == {2, 3} and mean.x.name in self._images):
             return False
-        image = self._image(mean.x)
-        shape = (mean.x.shape[0], image.width, 1, 1)
-        made = image.holding(blocks.kernel("GlobalAveragePool", image.whole(), shape=shape))
+        made = self._kernels.plane_means(self._image(mean.x))
         if y.rank == 4:
             self._define(y, lambda: made)
         else:
-            self.replace(y, lambda: a.squeeze(blocks.leave(made), 3))
+            self.replace(y, lambda: a.squeeze(self._kernels.leave(made), 3))
         return True
 
+    def _global_pool(self, node: Node, x: Value) -> None:
+        self._define(node.outputs[0], lambda: self._kernels.plane_means(self._image(x)))
+
     def _pool(self, node: Node, x: Value) -> None:
-        self._apply(node, x, node.op, **node.attributes)
+        if not (node.op == "MaxPool" and self._is_native):
+            return self._apply(node, x, node.op, **node.attributes)
+        (y,), (image, source) = node.outputs, self._by_channel(x)
+        self._define(y, lambda: native.max_pool(image, source, y.shape[2:], node.attributes))
 
     def _resize(self, node: Node, x: Value) -> None:
         settings = dict(node.attributes)
@@ -262,22 +319,35 @@ class Blocking(Reader):
         return int(old == new)
 
     def _apply(self, node: Node, x: Value, op: str, **attributes: Any) -> None:
-        (y,), image = node.outputs, self._image(x)
-        shape = (y.shape[0], image.width, *y.shape[2:])
-        made = blocks.kernel(op, image.whole(), shape=shape, **attributes)
-        self._define(y, lambda: image.holding(made))
+        if self._may_mix:
+            (y,) = node.outputs
+            self._define(y, lambda: nchwc.apply(op, self._merged(x), y.shape[2:], **attributes))
 
     def _gather(self, node: Node, x: Value) -> None:
-        axis, index = node.attributes["axis"], operands(node)[1]
-        if axis != 1 and index.rank == 1 and not self.b.guards(index.shape):
-            image = self._image(x)
+        (y,), axis, index = node.outputs, node.attributes["axis"], operands(node)[1]
+        if index.rank != 1:
+            return
+        if axis != 1 and not self.b.guards(index.shape):
+            image = self._merged(x)
             made = blocks.closed(a.take(blocks.opened(image.whole()), axis, index))
-            self._define(node.outputs[0], lambda: image.holding(made))
+            self._define(y, lambda: image.holding(made))
+        elif axis == 1 and index.const is not None and self._is_native:
+            picked = self._image(x).picked(index.const)
+            if len(picked.spans()) * 4 <= len(picked.slots):  # short spans are slow
+                self._define(y, lambda: picked)
 
     def _slice(self, node: Node, x: Value) -> None:
-        bounds = sliced(node)
+        (y,), bounds = node.outputs, sliced(node)
         if bounds and bounds[0] == 1 and bounds[1].step == 1:
-            self._channels(node.outputs[0], x, bounds[1].indices(int(x.shape[1]))[0])
+            self._channels(y, x, bounds[1].indices(int(x.shape[1]))[0])
+        elif bounds and bounds[0] == 0 and self._is_native:
+            image = self._merged(x)
+            rest = operands(node)[1:]
+            batch = y.shape[0] if isinstance(y.shape[0], int) else None
+            made = self.b.op(
+                "Slice", image.whole(), *rest, shape=(batch, image.width, *y.shape[2:])
+            )
+            self._define(y, lambda: image.holding(made))
 
     def _split(self, node: Node, x: Value) -> None:
         if node.attributes["axis"] == 1 and all(map(_is_image, node.outputs)):
@@ -287,16 +357,19 @@ class Blocking(Reader):
                 start += int(y.shape[1])
 
     def _channels(self, y: Value, x: Value, start: int) -> None:
-        """`y` is channels of `x`. Only whole blocks can be cut out."""
+        """`y` is channels of `x`. For ONNX Runtime's kernels, only whole blocks can be cut out."""
         image, count = self._image(x), int(y.shape[1])
         slots = image.slots[start : start + count]
-        if slots[0] % self._block == count % self._block == 0 and slots[-1] - slots[0] < count:
+        if self._is_native:
+            self._define(y, lambda: image.picked(slice(start, start + count)))
+        elif slots[0] % self._block == count % self._block == 0 and slots[-1] - slots[0] < count:
             first = int(slots[0])
             self._define(y, lambda: blocks.packed(a.window(image.whole(), 1, first, count), count))
 
 
 _SPATIAL: dict[str, Callable[[Blocking, Node, Value], None]] = {
-    **dict.fromkeys(("MaxPool", "AveragePool", "GlobalAveragePool"), Blocking._pool),  # noqa: SLF001
+    **dict.fromkeys(("MaxPool", "AveragePool"), Blocking._pool),  # noqa: SLF001
+    "GlobalAveragePool": Blocking._global_pool,  # noqa: SLF001
     "Reshape": Blocking._reshape,  # noqa: SLF001
     "Resize": Blocking._resize,  # noqa: SLF001
     "Gather": Blocking._gather,  # noqa: SLF001

@@ -3,26 +3,51 @@
 import numpy as np
 
 from lite.backend.cpu.blocks import Convolution
-from lite.backend.rewriter import constants
+from lite.backend.rewriter import Rewriter, constants, operands
 from lite.ir.dtypes import Array
+from lite.kernels.operands import Activation
 from lite.lower.protos import Node
 from lite.lower.value import Value
 
 # The attributes that the kernels take as an activation's numbers. Clip has operands instead.
-ACTIVATIONS = {
-    "Relu": (),
-    "Tanh": (),
-    "HardSwish": (),
+_NUMBERS = {
+    **dict.fromkeys(("Relu", "Tanh", "HardSwish", "Sigmoid"), ()),
     "LeakyRelu": ("alpha",),
     "HardSigmoid": ("alpha", "beta"),
 }
 
 
-def activation(node: Node, others: list[Value]) -> tuple[str, list[float]] | None:
+def activation(node: Node, others: list[Value]) -> Activation | None:
     if node.op == "Clip":
-        return "Clip", [bound.scalar for bound in others]
-    if node.op in ACTIVATIONS:
-        return node.op, [node.attributes[name] for name in ACTIVATIONS[node.op]]
+        bounds = [bound.scalar for bound in others]
+        return ("Clip", bounds) if len(bounds) == 2 and None not in bounds else None
+    if node.op == "Gelu":
+        return "GeluTanh" if node.attributes.get("approximate") == "tanh" else "Gelu", ()
+    if node.op in _NUMBERS:
+        return node.op, [node.attributes[name] for name in _NUMBERS[node.op]]
+    return None
+
+
+def is_idle(node: Node, others: list[Value], c: Convolution) -> bool:
+    """Whether it is the Clip that holds ONNX Runtime's tanh within bounds, after lite's own."""
+    is_tanh = c.activation == ("Tanh", []) and not c.adds_last
+    return is_tanh and activation(node, others) == ("Clip", [-1, 1])
+
+
+def silu(reader: Rewriter, node: Node) -> tuple[Value, Activation] | None:
+    """The node as `x * sigmoid(k x)`, which reads x twice: x, and that activation."""
+    pair = operands(node) if node.op == "Mul" else []
+    for x, gate in zip(pair, pair[::-1], strict=True):
+        sigmoid = reader.source(gate, "Sigmoid")
+        if not sigmoid or reader.uses[gate.name] > 1:
+            continue
+        (inner,) = operands(sigmoid)
+        if inner.name == x.name:
+            return x, ("Silu", [1])
+        if (product := reader.source(inner, "Mul")) and reader.uses[inner.name] == 1:
+            scaled, factor = operands(product)
+            if scaled.name == x.name and factor.rank == 0 and (factor.scalar or 0) > 0:
+                return x, ("Silu", [factor.scalar])
     return None
 
 

@@ -1,8 +1,7 @@
-"""Reshapes the convolutions at a network's ends, whose few channels suit no kernel.
+"""Reshapes the convolutions at a network's start, whose few channels suit no kernel.
 
 Conv(Concat(x[..., i::2, j::2] for all i, j), w)  ->  Conv(x, w spread over twice the window)
 QLinearConv(3 channels)                           ->  QLinearConv(4 or 12 channels)
-Conv to a few channels                            ->  Conv that gives several rows as channels
 """
 
 import functools
@@ -33,7 +32,7 @@ class Stems(Rewriter):
         if node.op == "QLinearConv":
             made = self._widened(node, x, known)
         else:
-            made = self._focus(node, x, *known) or self._stacked(node, x, *known)
+            made = self._focus(node, x, *known)
         if made:
             self.replace(y, lambda: made[0])
 
@@ -94,30 +93,6 @@ class Stems(Rewriter):
             weight = np.pad(weight, [(0, 0), (0, extra), (0, 0), (0, 0)])
         known = [x_scale, x_zero, weight, scale, zero, *rest]
         return [self.b.op(node.op, x, *known, shape=node.outputs[0].shape, **settings)]
-
-    def _stacked(self, node: Node, x: Value, weight: Array, *bias: Array) -> list[Value]:
-        """A block's spare channels take the rows below. Their windows are padded with zeros."""
-        (y,), block = node.outputs, self.b.target.channel_block
-        outputs, inputs, height, width = weight.shape
-        rows, (batch, _, count, columns) = min(block // outputs, 4), y.shape
-        fits = rows > 1 and height > 1 and inputs >= block and node.attributes["strides"][0] == 1
-        if not (fits and "stacked_rows" in self.b.settings.variants):
-            return []
-        tall = np.zeros((outputs, rows, inputs, height + rows - 1, width), weight.dtype)
-        for row in range(rows):
-            tall[:, row, :, row : row + height] = weight
-        top, left, bottom, right = node.attributes["pads"]
-        tiles = (count + (rows - 1)) // rows
-        made = self.b.op(
-            "Conv",
-            x,
-            tall.reshape(outputs * rows, *tall.shape[2:]),
-            *(vector.repeat(rows) for vector in bias),
-            strides=(rows, node.attributes["strides"][1]),
-            pads=(top, left, bottom + rows - 1, right),
-            shape=(batch, outputs * rows, tiles, columns),
-        )
-        return [a.window(a.rearrange(made, "n cr t w -> n c tr w", r=rows), 2, 0, count)]
 
 
 def _in_squares(x: Value, weight: Array, settings: dict[str, Any], y: Value) -> tuple[Value, Array]:

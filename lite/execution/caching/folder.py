@@ -26,6 +26,7 @@ from lite.execution.caching.stamp import code_digest
 from lite.execution.ort.providers import PROVIDERS
 from lite.execution.ort.session import Session
 from lite.ir.program import OnnxStage, Program, Shape
+from lite.kernels import libraries
 from lite.settings import Settings
 
 _SUFFIX = ".litecache"
@@ -52,7 +53,8 @@ def _processor() -> str:
 
 @functools.cache
 def _code() -> str:
-    return _digest(code_digest(), onnxruntime.__version__, onnxruntime.get_build_info())
+    kernels = [(library.name, library.digest()) for library in libraries.usable().values()]
+    return _digest(code_digest(), kernels, onnxruntime.__version__, onnxruntime.get_build_info())
 
 
 def cache_for(model: LoadedModel, settings: Settings, folder: object) -> "Cache | None":

@@ -9,6 +9,7 @@ from lite.execution.ort import allowlist, providers, threads
 from lite.execution.ort.probe import ZEROS
 from lite.execution.ort.serialized import SerializedSession
 from lite.ir.program import OnnxStage
+from lite.kernels import libraries
 from lite.settings import CPU, Settings
 
 
@@ -50,6 +51,10 @@ def _open(stage: OnnxStage, settings: Settings, options: Any) -> Any:
         buffers = [array.reshape(-1).view("uint8") for array in stage.weights.values()]
         sizes = [buffer.size for buffer in buffers]
         options.add_external_initializers_from_files_in_memory(list(stage.weights), buffers, sizes)
+    for library in libraries.usable().values():
+        if library.domain.encode() in stage.model:
+            options.add_session_config_entry("lite.threads", str(options.intra_op_num_threads))
+            options.register_custom_ops_library(str(library.path))
     chosen, model = providers.choose(options, settings), stage.model
     if (
         provider.allows

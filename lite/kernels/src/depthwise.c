@@ -7,9 +7,9 @@
 #include "convolution.h"
 #include "parallel.h"
 #include "sliding.h"
-#include "/tmp/k_tune.h"
 
 enum { SPANS, WINDOW, ACTIVATIONS, NUMBERS, RESIDUAL, MAXIMUM, EXPANSION, EXPANSION_WINDOW, PROJECTION };
+enum { BAND_BYTES = 200 << 10, EXPANDED_PIXELS = 512, LEAST_PIXELS = 48, LEAST_ROWS = 8 };
 
 typedef struct {
     Convolution expansion, projection; /* `expansion.x` is the input, with or without that stage */
@@ -109,13 +109,13 @@ static Status run_fused(Call *call, Plan *plan, int64_t workers) {
     const int64_t batch = plan->expansion.x.batch, wanted = divide_up(workers, batch);
     plan->strips = plan->shares = 1;
     if (batch % workers) {
-        if (plan->projects || s->rows >= 8 * wanted) plan->strips = least(wanted, s->rows);
+        if (plan->projects || s->rows >= LEAST_ROWS * wanted) plan->strips = least(wanted, s->rows);
         else plan->shares = least(wanted, divide_up(plan->blocks, 2));
     }
     int64_t row_bytes = plan->projects ? times(plan->blocks, s->columns * VECTOR_BYTES) : 1;
-    int64_t band = most((TUNE("BAND", 200) << 10) / row_bytes, 1);
-    if (plan->expands) band = least(band, most(TUNE("EXPA", 512) / times(down.stride, s->width), 1));
-    band = most(band, divide_up(TUNE("PIXE", 48), s->columns));
+    int64_t band = most(BAND_BYTES / row_bytes, 1);
+    if (plan->expands) band = least(band, most(EXPANDED_PIXELS / times(down.stride, s->width), 1));
+    band = most(band, divide_up(LEAST_PIXELS, s->columns));
     plan->band = least(band, divide_up(s->rows, plan->strips));
     int64_t patches = 0;
     if (plan->expands) {
@@ -208,7 +208,7 @@ static Status run(Call *call) {
     int64_t work = times(s->rows * s->columns, 2 * taps(&s->window) + plan.projection.blocks * LANES);
     if (plan.expands) work += times(s->height * s->width, terms(&plan.expansion));
     const int64_t workers = workers_for(call, times(times(work, plan.blocks), shape[0]));
-    const bool is_short = shape[0] % workers && s->rows < TUNE("SHORT", 8) * divide_up(workers, shape[0]);
+    const bool is_short = shape[0] % workers && s->rows < LEAST_ROWS * divide_up(workers, shape[0]);
     return (plan.projects && is_short ? run_in_turn : run_fused)(call, &plan, workers);
 }
 

@@ -12,7 +12,7 @@ typedef struct {
 } Line;
 
 INLINE vec combine(const bool is_max, vec total, vec x, vec weight) {
-    return is_max ? at_least(x, total) : multiply_add(x, weight, total);
+    return is_max ? at_least(total, x) : multiply_add(x, weight, total);
 }
 
 /* Only the first and the last `size / 2` columns may lie outside the image. */

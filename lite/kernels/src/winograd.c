@@ -6,7 +6,6 @@
 #include "convolution.h"
 #include "parallel.h"
 #include "winograd_transforms.h"
-#include "/tmp/k_tune.h"
 
 enum { SLAB_SPANS = 32 / LANES, MOST_TILES = 96 };
 
@@ -181,9 +180,8 @@ static void multiply_by_slabs(const Plan *plan, const Run *runs, int64_t first, 
     const Convolution *c = &plan->c;
     const int64_t block_size = 9 * c->x.channels, groups = divide_up(count, widest_tile(blocks));
     const vec *filter = c->filter + first * block_size;
-    const int64_t spans = TUNE("SLAB", SLAB_SPANS);
-    for (int64_t start = 0; start < c->x.span_count; start += spans) {
-        const int64_t stop = least(start + spans, c->x.span_count);
+    for (int64_t start = 0; start < c->x.span_count; start += SLAB_SPANS) {
+        const int64_t stop = least(start + SLAB_SPANS, c->x.span_count);
         int64_t depth = 0;
         for (int64_t i = start; i < stop; i++) depth += runs[i].count;
         Gemm g = {.runs = runs + start, .end = runs + stop, .bias = start ? NULL : NO_BIAS,
@@ -203,7 +201,7 @@ static void multiply_by_slabs(const Plan *plan, const Run *runs, int64_t first, 
     }
 }
 
-static int64_t slab_size(void) { return SIDE * (3 * TUNE("SLAB", SLAB_SPANS) * LANES + 1); }
+static int64_t slab_size(void) { return SIDE * (3 * SLAB_SPANS * LANES + 1); }
 
 static void convolve_chunk(const void *job, int64_t index, void *scratch) {
     const Plan *plan = job;
@@ -255,8 +253,8 @@ Status convolve_by_winograd(Call *call, const Convolution *c) {
     const int64_t workers = workers_for(call, times(whole_size, plan.tiles));
     const int64_t tile_bytes = POSITIONS * (c->x.span_count + least(c->blocks, 3)) * VECTOR_BYTES;
     const int64_t widest = widest_tile(least(c->blocks, 2));
-    const bool is_whole = TUNE("WHOLE", whole_size * VECTOR_BYTES <= 1500 << 10 && plan.tiles >= 64);
-    const int64_t budget = TUNE("BUDGET", is_whole ? 200 : 700) << 10;
+    const bool is_whole = whole_size * VECTOR_BYTES <= 1500 << 10 && plan.tiles >= 64;
+    const int64_t budget = (is_whole ? 200 : 700) << 10;
     const int64_t fitting = least(most(budget / tile_bytes, is_whole ? 14 : 28), MOST_TILES) / widest * widest;
     plan.chunks = divide_up(plan.tiles, fitting);
     if (plan.chunks < 4 * workers) {
