@@ -32,8 +32,8 @@ NETWORKS = {
     "stems": ("yolox", "resnet18_int8", "mobilenet_v2_int8"),
     "linears": ("bert", "vit"),
     "fusion": ("vit",),
-    "winograd": ("resnet18", "resnet50", "yolox", "unet"),
-    "stacked_rows": ("unet",),
+    "onnxruntime_kernels": ("resnet18", "mobilenet_v2", "bert"),
+    "direct_convolutions": ("resnet18", "resnet50", "yolox", "unet"),
     "quick_rounding": ("resnet18_int8", "mobilenet_v2_int8"),
 }
 

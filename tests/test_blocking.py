@@ -22,8 +22,12 @@ FREE_AXES = pytest.mark.parametrize("free", [(), (0,), (2, 3), (0, 2, 3)])
 SHAPE = (2, 32, 10, 12)
 
 
-@pytest.fixture(autouse=True, params=["onnxruntime", *libraries.usable()])
+CHOICES = ["onnxruntime", *libraries.usable()]
+
+
+@pytest.fixture(params=CHOICES[:2])
 def kernels(request, monkeypatch):
+    """ONNX Runtime's, then the best of lite's own."""
     monkeypatch.setenv("LITE_KERNELS", request.param)
     return libraries.usable().get(request.param)
 
@@ -75,7 +79,7 @@ def test_the_layout_changes_only_at_the_ends(name, free, kernels):
 
 
 @FREE_AXES
-def test_a_convolution_takes_in_what_follows_it(free):
+def test_a_convolution_takes_in_what_follows_it(free, kernels):
     def function(x):
         y = (x.conv(32, 3).batch_norm() * x.random() / 3 - x.random() + x).clip(0, 6)
         z = y.conv(32, 3, 2) + y.conv(32, 1, 2)
@@ -95,7 +99,7 @@ def test_a_result_that_others_read_takes_in_nothing(free):
     assert same_results(sketched(function, SHAPE), free)["Relu"] == 1
 
 
-def test_layers_that_share_a_filter_share_its_blocked_copy():
+def test_layers_that_share_a_filter_share_its_blocked_copy(kernels):
     def function(x):
         weight, how = x.w.const(x.random(32, 32, 3, 3) / 17), p.Convolution(pad_h=1, pad_w=1)
         y = x.op("Convolution", how, weight).op("Convolution", how, weight)
@@ -127,7 +131,7 @@ def test_what_blocks_cannot_hold_is_done_in_planes(name, kernels):
     assert reorders(found) == 2 if is_native else reorders(found) > 2
 
 
-def test_a_nan_stays_out_of_the_channels_that_do_not_read_it():
+def test_a_nan_stays_out_of_the_channels_that_do_not_read_it(kernels):
     x = np.ones(SHAPE, np.float32)
     x[:, 3] = np.nan
     model = sketched(lambda x: x.conv(32, groups=32).cut(1, 4).conv(8), SHAPE)
@@ -142,13 +146,13 @@ def unit(x):
 
 
 @FREE_AXES
-@pytest.mark.parametrize("block", [0, channel_block()])
-def test_shuffles_move_into_filters(block, free):
+@pytest.mark.parametrize("target", [{"channel_block": 0}, {}])
+def test_shuffles_move_into_filters(target, free, kernels):
     def function(x):
         y = unit(unit(unit(x.conv(58))))
         return y.conv(58, 3, 2, groups=58).conv(20).join(y.conv(20, 1, 2))
 
-    found = same_results(sketched(function, SHAPE), free, target={"channel_block": block})
+    found = same_results(sketched(function, SHAPE), free, target=target)
     assert not found["Transpose"] and (free or not found["Gather"])
 
 
@@ -225,7 +229,7 @@ def encoder(x, heads=2, width=320):
 
 @pytest.mark.parametrize("free", [(), (0,)])
 @pytest.mark.parametrize("heads", [1, 2, 16])
-def test_linear_layers_become_convolutions(heads, free):
+def test_linear_layers_become_convolutions(heads, free, kernels):
     found = same_results(sketched(lambda x: encoder(x, heads), (37, 320)), free)
     assert found["blocked Conv"] == 6 and not found["Gemm"] and not found["Add"]
     assert not found["Transpose"] or heads == 16  # a block would span several heads
@@ -253,7 +257,7 @@ def test_rows_that_may_be_none_stay_a_matrix_product():
     assert same_results(sketched(function, (2, 40, 320)), (1,))["Gemm"] == 1
 
 
-def test_a_batch_may_turn_out_empty():
+def test_a_batch_may_turn_out_empty(kernels):
     def function(x):
         y = excite(x.cut(0, 2).conv(64).conv(64, 3).pool()).deconv(32, 4, 2, 1)
         return [y, unit(unit(y)).conv(8)]
@@ -261,7 +265,7 @@ def test_a_batch_may_turn_out_empty():
     same_results(sketched(function, SHAPE), (0, 2, 3))
 
 
-def test_an_image_that_turns_out_empty_fails_the_run():
+def test_an_image_that_turns_out_empty_fails_the_run(kernels):
     with pytest.raises(lite.RunFailed):
         same_results(sketched(lambda x: x.cut(2, 10).conv(32, 3).conv(32, 3), SHAPE), (2,))
 
@@ -360,8 +364,9 @@ def step(x, earlier, rng):
     )()
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_random_networks(seed):
+@pytest.mark.parametrize("seed", range(45))
+def test_random_networks(seed, monkeypatch):
+    monkeypatch.setenv("LITE_KERNELS", CHOICES[seed % len(CHOICES)])
     rng = np.random.default_rng(seed)
 
     def function(x):

@@ -32,6 +32,7 @@ def main(options: Options) -> None:
         )
     report.table(rows, numbers=3)
     report.line(f"all operators: {total * 1000:.3f} ms, measured (medians of {options.iter} runs)")
+    report.line(f"kernels: {profile.kernels}")
     report.line(f"peak of live tensors: {profile.peak_bytes:,} bytes")
     report.line("FLOPs and the peak are derived from shapes.")
     files = []
@@ -45,6 +46,10 @@ def main(options: Options) -> None:
             files.append(str(Path(options.output, name)))
             save(files[-1])
             report.line(f"wrote {quoted_path(files[-1])}")
-    totals = {"total_ms": total * 1000, "peak_bytes": profile.peak_bytes}
+    totals = {
+        "total_ms": total * 1000,
+        "peak_bytes": profile.peak_bytes,
+        "kernels": profile.kernels,
+    }
     origin = {"measured": ["ms", "total_ms"], "derived": ["flops", "peak_bytes"]}
     report.finish({"operators": entries, **totals, **origin, "files": files})

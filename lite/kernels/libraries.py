@@ -42,6 +42,11 @@ def usable() -> dict[str, Library]:
     return found
 
 
+def named_in(model: bytes) -> list[Library]:
+    """Those whose operators a serialised ONNX model uses."""
+    return [library for library in usable().values() if library.domain.encode() in model]
+
+
 def chosen(settings: Settings) -> Library | None:
     """None where ONNX Runtime's kernels do everything."""
     name, variants = settings.kernels, settings.variants

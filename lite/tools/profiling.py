@@ -18,6 +18,8 @@ from lite.execution.ort.session import KernelTime, Session
 from lite.files import whole_file
 from lite.ir import Graph, Operator
 from lite.ir.dtypes import Array
+from lite.ir.program import OnnxStage
+from lite.kernels import libraries
 from lite.model import Model, TensorInfo, described, loaded
 from lite.tools import memory_flow, timeline
 from lite.tools.costs import flops_by_operator
@@ -37,9 +39,10 @@ class OperatorProfile(NamedTuple):
 
 
 class Profile:
-    def __init__(self, graph: Graph, operators: Sequence[OperatorProfile]) -> None:
+    def __init__(self, graph: Graph, operators: Sequence[OperatorProfile], kernels: str) -> None:
         self._graph = graph
         self.operators = tuple(operators)  # in the file's order
+        self.kernels = kernels  # the instruction set of lite's own, or "onnxruntime" if none ran
 
     def _lifetimes(self) -> list[memory_flow.Lifetime]:
         """Inputs live from the start, and outputs to the end."""
@@ -175,7 +178,9 @@ def profile(model: Model, engine: Engine, arrays: Sequence[Array], runs: int) ->
     last = timed[-1] if timed else {}
     steps = [_step(entries[at], last[at]) for at in reversed(last) if at in entries and last[at]]
     timeline.record(timeline.spans_of_run(start, end, steps))
-    return Profile(graph, list(entries.values()))
+    models = [stage.model for stage in session.program.stages if isinstance(stage, OnnxStage)]
+    names = (library.name for model in models for library in libraries.named_in(model))
+    return Profile(graph, list(entries.values()), next(names, libraries.NONE))
 
 
 def _step(entry: OperatorProfile, seconds: float) -> timeline.Step:

@@ -51,10 +51,9 @@ def _open(stage: OnnxStage, settings: Settings, options: Any) -> Any:
         buffers = [array.reshape(-1).view("uint8") for array in stage.weights.values()]
         sizes = [buffer.size for buffer in buffers]
         options.add_external_initializers_from_files_in_memory(list(stage.weights), buffers, sizes)
-    for library in libraries.usable().values():
-        if library.domain.encode() in stage.model:
-            options.add_session_config_entry("lite.threads", str(options.intra_op_num_threads))
-            options.register_custom_ops_library(str(library.path))
+    for library in libraries.named_in(stage.model):
+        options.add_session_config_entry("lite.threads", str(options.intra_op_num_threads))
+        options.register_custom_ops_library(str(library.path))
     chosen, model = providers.choose(options, settings), stage.model
     if (
         provider.allows

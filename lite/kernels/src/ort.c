@@ -19,6 +19,7 @@ static void (*const *api)(void);
 #define AddCustomOpDomain SLOT(28, void *, void *, void *)
 #define GetTensorMutableData SLOT(51, void *, void *, void **)
 #define CreateCpuMemoryInfo SLOT(69, void *, int, int, void **)
+#define AllocatorAlloc SLOT(75, void *, void *, size_t, void **)
 #define AllocatorFree SLOT(76, void *, void *, void *)
 #define KernelContext_GetInputCount SLOT(88, void *, void *, size_t *)
 #define KernelContext_GetInput SLOT(90, void *, void *, size_t, void **)
@@ -30,7 +31,6 @@ static void (*const *api)(void);
 #define KernelContext_GetAllocator SLOT(253, void *, void *, void *, void **)
 #define KernelContext_ParallelFor \
     SLOT(274, void *, void *, void (*)(void *, size_t), size_t, size_t, void *)
-#define KernelContext_GetScratchBuffer SLOT(277, void *, void *, void *, size_t, void **)
 #define GetKeyValue SLOT(297, const char *, void *, const char *)
 #define ReleaseKeyValuePairs SLOT(300, void, void *)
 #define KernelInfo_GetConfigEntries SLOT(391, void *, void *, void **)
@@ -90,12 +90,13 @@ Status make_output(Call *call, int64_t rank, const int64_t *shape, void **data) 
     return kept(own, GetTensorMutableData(value, data));
 }
 
+/* KernelContext_GetScratchBuffer draws on the same arena, but aborts the process when that is full. */
 Status take_scratch(Call *call, int64_t bytes, void **data) {
     OrtCall *own = (OrtCall *)call;
     REQUIRE(own->scratch_count < MOST_SCRATCH, NO_MEMORY);
     if (!own->allocator)
         TRY(kept(own, KernelContext_GetAllocator(own->context, cpu_memory, &own->allocator)));
-    TRY(kept(own, KernelContext_GetScratchBuffer(own->context, cpu_memory, most(bytes, 1), data)));
+    TRY(kept(own, AllocatorAlloc(own->allocator, most(bytes, 1), data)));
     REQUIRE(*data, NO_MEMORY);
     own->scratch[own->scratch_count++] = *data;
     return NULL;

@@ -1,0 +1,191 @@
+"""lite's own kernels inside programs: what they fuse, and how a build is chosen."""
+
+import shutil
+
+import numpy as np
+import onnx
+import pytest
+
+import lite
+from c import missing
+from lite.execution.caching import folder
+from lite.kernels import libraries
+from lite.kernels.builds import BUILDS
+from lite.model import loaded
+from routes import compiled
+from sketches import same_results, sketched
+from test_blocking import unit
+
+SHAPE = (2, 24, 10, 12)
+FEED = {"x": np.random.default_rng(0).standard_normal(SHAPE, np.float32)}
+
+
+@pytest.fixture(autouse=True)
+def best(monkeypatch):
+    if not libraries.usable():
+        missing("the kernels are not built, or not for this processor")
+    monkeypatch.setenv("LITE_KERNELS", name := next(iter(libraries.usable())))
+    return name
+
+
+def inverted_residual(x, size=3, stride=1, activation="H_SWISH"):
+    wide = x.conv(70).batch_norm().apply(activation)
+    return wide.conv(70, size, stride, groups=70).batch_norm().apply(activation).conv(x.channels)
+
+
+def shifted_in_time(x):
+    early = x.cut(1, 0, 4)
+    variables = (early.cut(0, 1).variable, early.cut(0, -1).variable)
+    early.variable = x.w.op("Concat", lite.ir.params.Axis(0), *variables)
+    return early.join(x.cut(1, 4))
+
+
+def shared_expansion(x):
+    wide = x.conv(48)
+    return wide.conv(48, 3, groups=48) + wide
+
+
+# Each with its operators, besides one convolution before it and the changes of layout.
+FUSED = {
+    "inverted residual": (lambda x: inverted_residual(x) + x, "Depthwise"),
+    "5x5, strided": (lambda x: inverted_residual(x, 5, 2, "SILU"), "Depthwise"),
+    "shared expansion": (shared_expansion, "Conv Depthwise"),
+    "pooled": (lambda x: x.conv(40).apply("RELU").pool("MAX", 3, 2), "Depthwise"),
+    "large maximum": (lambda x: x.pool("MAX", 9), "Depthwise Depthwise"),
+    "residual after SiLU": (lambda x: x.conv(24, 3).apply("SILU") + x, "Conv"),
+    "SiLU of a sum": (lambda x: (x.conv(24, 3) + x).apply("SILU"), "Conv"),
+    "SiLU of a join": (lambda x: x.join(x.conv(9)).apply("SILU"), "Conv Depthwise"),
+    "GELU": (lambda x: x.conv(24, 3, dilation=2).apply("GELU"), "Conv"),
+    "tanh": (lambda x: x.conv(3, 3).apply("TANH"), "Conv"),
+    "sigmoid": (lambda x: x.conv(1, 5).apply("SIGMOID"), "Conv"),
+    "join": (lambda x: x.conv(5).join(x.cut(1, 3, 20), x).conv(24, 3), "Conv Conv"),
+    "shuffles": (lambda x: unit(unit(x)).conv(8), "Depthwise Depthwise Conv"),
+    "transposed": (lambda x: x.deconv(20, 4, 2, 1).apply("SILU"), "Conv"),
+    "mean": (lambda x: x.mean(3, 2), "Mean"),
+}
+
+
+@pytest.mark.parametrize("name", FUSED)
+def test_what_one_kernel_takes_in(name):
+    function, ops = FUSED[name]
+    model = sketched(lambda x: function(x.conv(24, 3)), SHAPE)
+    wanted = sorted(f"blocked {op}" for op in f"Block Conv {ops} Unblock".split())
+    assert sorted(same_results(model).elements()) == wanted
+    assert sorted(op for op in same_results(model, (0, 2, 3)).elements() if " " in op) == wanted
+
+
+@pytest.mark.parametrize("free", [(), (0, 2, 3)])
+def test_a_shift_along_the_batch_stays_blocked(free):
+    found = same_results(sketched(lambda x: shifted_in_time(x.conv(32)).conv(8, 3), SHAPE), free)
+    assert found["blocked Block"] == found["blocked Unblock"] == 1
+
+
+def picture_model(side=32):
+    return sketched(lambda x: x.conv(64, 3).apply("RELU").conv(64, 3), (1, 64, side, side))
+
+
+def tuned(model, *variants):
+    return lite.Network(model, tuning=lite.Tuning(loaded(model).sha256, variants=variants))
+
+
+def test_a_nan_stays_within_the_tiles_that_read_it():
+    model, x = sketched(lambda x: x.conv(64, 3), (1, 64, 32, 32)), np.ones((1, 64, 32, 32), "f")
+    x[0, 5, 16, 18] = np.nan
+    for network, rows, columns in (
+        (lite.Network(model), range(12, 20), range(16, 20)),
+        (tuned(model, "direct_convolutions"), range(15, 18), range(17, 20)),
+    ):
+        spoilt = np.isnan(network.run({"x": x})["y0"][0])
+        assert spoilt[:, 15:18, 17:20].all()
+        assert set(np.nonzero(spoilt)[1]) <= set(rows) and set(np.nonzero(spoilt)[2]) <= set(
+            columns
+        )
+
+
+def test_winograd_is_accurate_on_a_bright_smooth_picture():
+    ramp = np.linspace(200, 255, 32, dtype="f")
+    x = (ramp[:, None] + ramp) / 2 + np.random.default_rng(0).random((1, 64, 32, 32), "f")
+    same_results(picture_model(), x=x)
+
+
+def test_results_do_not_depend_on_threads():
+    model = sketched(lambda x: inverted_residual(x.conv(48, 3), 3, 2).conv(64, 3), (1, 32, 40, 44))
+    feed = {"x": np.random.default_rng(0).standard_normal((1, 32, 40, 44), np.float32)}
+    results = {lite.Network(model, threads=n).run(feed)["y0"].tobytes() for n in (1, 2, 3, 4)}
+    assert len(results) == 1
+
+
+MODEL = sketched(lambda x: x.conv(24, 3), SHAPE)
+
+
+def test_a_profile_names_the_kernels_that_ran(monkeypatch):
+    for name in ("onnxruntime", *libraries.usable()):
+        monkeypatch.setenv("LITE_KERNELS", name)
+        assert lite.Network(MODEL).profile(FEED, 1).kernels == name
+
+
+def test_an_untimed_build_runs_only_when_tuning_chose_it(best, monkeypatch):
+    monkeypatch.delenv("LITE_KERNELS")
+    monkeypatch.setitem(BUILDS, best, BUILDS[best]._replace(is_timed=False))
+    assert tuned(MODEL).profile(FEED, 1).kernels == "onnxruntime"
+    assert tuned(MODEL, "untimed_kernels").profile(FEED, 1).kernels == best
+    monkeypatch.setitem(BUILDS, best, BUILDS[best]._replace(is_timed=True))
+    assert tuned(MODEL).profile(FEED, 1).kernels == best
+    assert tuned(MODEL, "onnxruntime_kernels").profile(FEED, 1).kernels == "onnxruntime"
+
+
+def test_without_a_library_onnx_runtime_does_everything(monkeypatch):
+    want = lite.Network(MODEL).run(FEED)["y0"]
+    monkeypatch.setattr(libraries, "usable", dict)
+    with pytest.raises(lite.DeviceUnavailable, match="LITE_KERNELS asks for"):
+        lite.Network(MODEL)
+    monkeypatch.delenv("LITE_KERNELS")
+    assert lite.Network(MODEL).profile(FEED, 1).kernels == "onnxruntime"
+    np.testing.assert_allclose(lite.Network(MODEL).run(FEED)["y0"], want, atol=1e-5)
+
+
+def test_an_unknown_choice_is_refused(monkeypatch):
+    monkeypatch.setenv("LITE_KERNELS", "avx3")
+    with pytest.raises(lite.InvalidInput, match="avx3"):
+        lite.Network(MODEL)
+
+
+def test_tunings_that_name_retired_variants_still_run():
+    got = tuned(MODEL, "stacked_rows", "winograd").run(FEED)["y0"]
+    assert np.array_equal(got, lite.Network(MODEL).run(FEED)["y0"])
+
+
+def test_exports_and_gpu_programs_hold_none_of_them(tmp_path):
+    lite.export(MODEL, tmp_path / "model.onnx", fixed=True)
+    assert {node.domain for node in onnx.load(tmp_path / "model.onnx").graph.node} == {""}
+    nodes = compiled(MODEL, device=lite.settings.Device("cuda", 0, True)).optimised().nodes
+    assert [node.op for node in nodes] == ["Conv"]
+
+
+def test_the_cache_tells_choices_and_libraries_apart(best, tmp_path, monkeypatch):
+    def entries():
+        lite.Network(MODEL, cache_dir=tmp_path / "cache").run(FEED)
+        return {path.read_bytes() for path in (tmp_path / "cache").iterdir()}
+
+    (first,) = entries()
+    assert entries() == {first}
+    library = libraries.usable()[best]
+    rebuilt = shutil.copy(library.path, tmp_path / "rebuilt.so")
+    rebuilt.write_bytes(rebuilt.read_bytes() + b"\0")
+    monkeypatch.setitem(libraries.usable(), best, library._replace(path=rebuilt))
+    monkeypatch.setattr(folder, "_code", folder._code.__wrapped__)
+    (second,) = entries()
+    assert second != first
+    monkeypatch.setenv("LITE_KERNELS", "onnxruntime")
+    assert len(entries()) == 2
+
+
+def test_memory_limit_counts_the_scratch():
+    """Its three images take 48 KiB, and Winograd's transforms several times that."""
+    model = sketched(lambda x: x.conv(64, 3), (1, 64, 8, 8))
+    feed = {"x": np.ones((1, 64, 8, 8), "f")}
+    wide = sketched(lambda x: x.conv(64), (1, 64, 8, 8))
+    lite.Network(wide, threads=1, memory_limit=64 << 10).run(feed)
+    network = lite.Network(model, threads=1, memory_limit=64 << 10)
+    with pytest.raises(lite.OutOfMemory):
+        network.run(feed)
