@@ -19,9 +19,9 @@ DRIVERS = {
     "8 lanes, sanitized": {"build": BUILDS["avx2"]._replace(switches=()), "more": SANITIZERS},
     "neon, emulated": {
         "build": BUILDS["neon"],
-        "compiler": "aarch64-linux-gnu-gcc",
+        "compiler": ("aarch64-linux-gnu-gcc", "aarch64-conda-linux-gnu-gcc"),
         "more": ["-static"],
-        "emulator": "qemu-aarch64",
+        "emulator": ("qemu-aarch64", "qemu-execve-aarch64"),
     },
 }
 KINDS = pytest.mark.parametrize("kind", cases.KINDS)

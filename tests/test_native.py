@@ -1,14 +1,11 @@
 """lite's own kernels inside programs: what they fuse, and how a build is chosen."""
 
-import shutil
-
 import numpy as np
 import onnx
 import pytest
 
 import lite
 from c import missing
-from lite.execution.caching import folder
 from lite.kernels import libraries
 from lite.kernels.builds import BUILDS
 from lite.model import loaded
@@ -162,22 +159,13 @@ def test_exports_and_gpu_programs_hold_none_of_them(tmp_path):
     assert [node.op for node in nodes] == ["Conv"]
 
 
-def test_the_cache_tells_choices_and_libraries_apart(best, tmp_path, monkeypatch):
-    def entries():
-        lite.Network(MODEL, cache_dir=tmp_path / "cache").run(FEED)
-        return {path.read_bytes() for path in (tmp_path / "cache").iterdir()}
-
-    (first,) = entries()
-    assert entries() == {first}
-    library = libraries.usable()[best]
-    rebuilt = shutil.copy(library.path, tmp_path / "rebuilt.so")
-    rebuilt.write_bytes(rebuilt.read_bytes() + b"\0")
-    monkeypatch.setitem(libraries.usable(), best, library._replace(path=rebuilt))
-    monkeypatch.setattr(folder, "_code", folder._code.__wrapped__)
-    (second,) = entries()
-    assert second != first
-    monkeypatch.setenv("LITE_KERNELS", "onnxruntime")
-    assert len(entries()) == 2
+def test_each_choice_has_a_cache_entry_of_its_own(tmp_path, monkeypatch):
+    names = ["onnxruntime", *libraries.usable()]
+    for name in names:
+        monkeypatch.setenv("LITE_KERNELS", name)
+        fresh, cached = (lite.Network(MODEL, cache_dir=tmp_path).run(FEED)["y0"] for _ in "12")
+        assert np.array_equal(fresh, cached)
+    assert len(list(tmp_path.glob("*.litecache"))) == len(names)
 
 
 def test_memory_limit_counts_the_scratch():

@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import hashlib
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,9 +21,6 @@ class Library(NamedTuple):
     def domain(self) -> str:
         """Of its operators. A program so names the build whose layout its weights have."""
         return f"lite.{self.name}"
-
-    def digest(self) -> str:
-        return hashlib.sha256(self.path.read_bytes()).hexdigest()
 
 
 @functools.cache

@@ -39,7 +39,9 @@ class OperatorProfile(NamedTuple):
 
 
 class Profile:
-    def __init__(self, graph: Graph, operators: Sequence[OperatorProfile], kernels: str) -> None:
+    def __init__(
+        self, graph: Graph, operators: Sequence[OperatorProfile], kernels: str = libraries.NONE
+    ) -> None:
         self._graph = graph
         self.operators = tuple(operators)  # in the file's order
         self.kernels = kernels  # the instruction set of lite's own, or "onnxruntime" if none ran

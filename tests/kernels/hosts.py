@@ -3,6 +3,7 @@
 import concurrent.futures
 import contextlib
 import os
+import shutil
 import subprocess
 from pathlib import Path
 from typing import NamedTuple
@@ -98,10 +99,15 @@ class Driver:
         return np.frombuffer(self._read(shape.prod() * dtype.itemsize), dtype).reshape(shape)
 
 
+def any_tool(names):
+    return tool(next(filter(shutil.which, names), names[0]))
+
+
 @contextlib.contextmanager
-def driver(build, folder, compiler="cc", more=(), emulator=None):
-    command = [tool(compiler), *build.flags(), "-Werror", "-pthread", f"-I{SOURCE}", *more]
-    launcher = [tool(emulator)] if emulator else []
+def driver(build, folder, compiler=("cc",), more=(), emulator=()):
+    """The compiler and the emulator are given by the names that they may have."""
+    command = [any_tool(compiler), *build.flags(), "-Werror", "-pthread", f"-I{SOURCE}", *more]
+    launcher = [any_tool(emulator)] if emulator else []
     sources = [path for path in SOURCE.glob("*.c") if path.name != "ort.c"]
     sources.append(Path(__file__).with_name("driver.c"))
     with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -59,12 +59,14 @@ class Blocking(Reader):
             if _is_image(x) and known is not None:
                 rule = self._convolution if node.op == "Conv" else self._transposed
                 rule(node, x, *known)
+        elif activated := self._formula(node):
+            self._wait(y, *activated)
         elif not any(x.name in self._images for x in inputs):
             return
         elif node.op == "Concat":
             self._concat(node, inputs)
         elif node.op in _ELEMENTWISE or node.op == "BatchNormalization":
-            if convolution := self._silu(node) or self._absorbed(node, inputs):
+            if convolution := self._absorbed(node, inputs):
                 self._wait(y, *convolution)
             elif node.op in _ELEMENTWISE:
                 self._elementwise(node, inputs)
@@ -195,14 +197,18 @@ class Blocking(Reader):
         """Whether lite's kernel computes it, which has more epilogues."""
         return self._is_native and c is not None and (c.groups == 1 or c.is_depthwise)
 
-    def _silu(self, node: Node) -> tuple[Convolution, Operator | None] | None:
-        found = epilogue.silu(self, node) if self._is_native else None
-        if found is None or found[0].name not in self._images:
+    def _formula(self, node: Node) -> tuple[Convolution, Operator | None] | None:
+        found = epilogue.formula(self, node) if self._is_native else None
+        if found is None or found.x.name not in self._images:
             return None
-        x, activation = found
-        waiting = self._sole_source(x, reads=2)
+        x, activation, reads = found
+        if x.shape != node.outputs[0].shape:
+            return None
+        waiting = self._sole_source(x, reads)
         if waiting and self._takes_more(waiting) and not waiting.activation:
             return waiting._replace(activation=activation), self._timed_as[x.name]
+        if not self._fills_blocks(x):
+            return None
         return blocks.identity(native.thrifty(self._image(x)))._replace(activation=activation), None
 
     def _absorbed(

@@ -1,8 +1,11 @@
 """The nodes after a convolution that its kernel can take in."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from lite.backend.cpu.blocks import Convolution
+from lite.backend.formulas import number
 from lite.backend.rewriter import Rewriter, constants, operands
 from lite.ir.dtypes import Array
 from lite.kernels.operands import Activation
@@ -34,20 +37,33 @@ def is_idle(node: Node, others: list[Value], c: Convolution) -> bool:
     return is_tanh and activation(node, others) == ("Clip", [-1, 1])
 
 
-def silu(reader: Rewriter, node: Node) -> tuple[Value, Activation] | None:
-    """The node as `x * sigmoid(k x)`, which reads x twice: x, and that activation."""
-    pair = operands(node) if node.op == "Mul" else []
-    for x, gate in zip(pair, pair[::-1], strict=True):
-        sigmoid = reader.source(gate, "Sigmoid")
-        if not sigmoid or reader.uses[gate.name] > 1:
-            continue
-        (inner,) = operands(sigmoid)
-        if inner.name == x.name:
-            return x, ("Silu", [1])
-        if (product := reader.source(inner, "Mul")) and reader.uses[inner.name] == 1:
-            scaled, factor = operands(product)
-            if scaled.name == x.name and factor.rank == 0 and (factor.scalar or 0) > 0:
-                return x, ("Silu", [factor.scalar])
+class Formula(NamedTuple):
+    """An activation that takes several nodes."""
+
+    x: Value
+    activation: Activation
+    reads: int  # of x
+
+
+def formula(reader: Rewriter, node: Node) -> Formula | None:
+    """The node as the end of `x * Sigmoid(k x)` or of `1 / (Exp(-x) + 1)`."""
+
+    def inner(x: Value, op: str) -> list[Value]:
+        """The operands of the node that makes `x`, which has no other reader."""
+        source = reader.source(x, op) if reader.uses[x.name] == 1 else None
+        return operands(source) if source else []
+
+    inputs = operands(node)
+    if node.op == "Reciprocal" and (terms := inner(inputs[0], "Add")) and number(terms[1]) == 1:
+        found = [x for power in inner(terms[0], "Exp") for x in inner(power, "Neg")]
+        return Formula(found[0], ("Sigmoid", []), 1) if found else None
+    for x, gate in (inputs, inputs[::-1]) if node.op == "Mul" else ():
+        for gated in inner(gate, "Sigmoid"):
+            scaled, slope = gated, 1.0
+            if gated.name != x.name and (factors := inner(gated, "Mul")):
+                scaled, slope = factors[0], number(factors[1]) or 0
+            if scaled.name == x.name and slope > 0:
+                return Formula(x, ("Silu", [slope]), 2)
     return None
 
 

@@ -26,7 +26,6 @@ from lite.execution.caching.stamp import code_digest
 from lite.execution.ort.providers import PROVIDERS
 from lite.execution.ort.session import Session
 from lite.ir.program import OnnxStage, Program, Shape
-from lite.kernels import libraries
 from lite.settings import Settings
 
 _SUFFIX = ".litecache"
@@ -53,8 +52,7 @@ def _processor() -> str:
 
 @functools.cache
 def _code() -> str:
-    kernels = [(library.name, library.digest()) for library in libraries.usable().values()]
-    return _digest(code_digest(), kernels, onnxruntime.__version__, onnxruntime.get_build_info())
+    return _digest(code_digest(), onnxruntime.__version__, onnxruntime.get_build_info())
 
 
 def cache_for(model: LoadedModel, settings: Settings, folder: object) -> "Cache | None":

@@ -20,16 +20,19 @@
 
 #define REGISTERS (LANES == 8 ? 16 : 32)
 
-#define INLINE static inline __attribute__((always_inline))
 #define OUT_OF_LINE static __attribute__((noinline))
 
-/* A loop over registers. Without vector registers, unrolling would only slow the compiler down. */
-#if !defined(VECTOR_REGISTER) || defined(__SANITIZE_ADDRESS__)
+/* Inlining and unrolling put arrays in vector registers. Without those, they only cost build time. */
+#ifndef VECTOR_REGISTER
+#define INLINE static inline
 #define UNROLL
-#elif defined(__clang__)
+#else
+#define INLINE static inline __attribute__((always_inline))
+#ifdef __clang__
 #define UNROLL _Pragma("clang loop unroll(full)")
 #else
 #define UNROLL _Pragma("GCC unroll 32")
+#endif
 #endif
 #define UNROLLED(i, count) UNROLL for (int i = 0; i < (count); i++)
 
