@@ -1,7 +1,7 @@
 """Forms of a graph that win on some networks or machines and lose on others. `tune` tries each.
 
-Tuning files store these names, so a name never gets another meaning. One that is gone, such as
-`winograd` or `stacked_rows`, is ignored. None may change finite results by more than rounding does.
+Tuning files store these names, so a name keeps its place for good. None may change finite results
+by more than rounding does.
 """
 
 from typing import NamedTuple
@@ -22,3 +22,5 @@ VARIANTS = {
     "untimed_kernels": Variant("lite's own kernels run, though this build is off by default"),
     "direct_convolutions": Variant("no convolution uses Winograd's algorithm"),
 }
+# A kernel does their work by default. A tuning may still name them, to no effect.
+RETIRED = ("stacked_rows", "winograd")

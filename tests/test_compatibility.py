@@ -15,7 +15,7 @@ import lite
 import surface
 from batches import results
 from command_line import DIGITS, MODELS
-from lite.variants import VARIANTS
+from lite.variants import RETIRED, VARIANTS
 
 SAVED = Path(__file__).parent / "saved" / "0.1.0"
 PINNED = (SAVED / "surface.txt").read_text("utf-8").splitlines()
@@ -58,7 +58,7 @@ def test_an_int8_tuning_gives_the_same_numbers():
 
 def test_every_variant_keeps_its_name():
     tuning = lite.Tuning.load(SAVED / "variants.tuning.json")
-    assert len(tuning.variants) == 5 and set(tuning.variants) <= VARIANTS.keys()
+    assert len(tuning.variants) == 5 and set(tuning.variants) <= {*VARIANTS, *RETIRED}
     assert lite.Network(DIGITS, tuning=tuning).run(SEVEN)["digit"] == [7]
 
 
