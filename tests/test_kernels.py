@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 
 from c import missing
-from kernels import cases, hosts, plain
+from kernels import cases, hosts, plain, planar_cases
 from kernels.hosts import Call, Refused
 from lite.kernels import libraries, operands
 from lite.kernels.builds import BUILDS
 
 SEEDS = range(int(os.environ.get("LITE_KERNEL_SEEDS", "12")))
+FLOAT_LISTS = ("activation_numbers", "fill", "divisor")
 SANITIZERS = ["-O1", "-Wno-psabi", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 # With no switches, the compiler spells wide vectors out in those that any processor has.
 DRIVERS = {
@@ -24,7 +25,7 @@ DRIVERS = {
         "emulator": ("qemu-aarch64", "qemu-execve-aarch64"),
     },
 }
-KINDS = pytest.mark.parametrize("kind", cases.KINDS)
+KINDS = pytest.mark.parametrize("kind", cases.KINDS + planar_cases.KINDS)
 
 
 @pytest.fixture(scope="module", params=[*BUILDS, *DRIVERS])
@@ -91,7 +92,7 @@ def test_an_empty_batch_gives_an_empty_result(host, kind):
 def damaged(call, m):
     inputs, attributes = list(call.inputs), dict(call.attributes)
     at = m.number(len(inputs)) - 1
-    name = m.pick(*(key for key, values in attributes.items() if key != "activation_numbers"))
+    name = m.pick(*(key for key, values in attributes.items() if key not in FLOAT_LISTS))
     values = list(attributes[name]) or [0]
     match m.number(6):
         case 1:

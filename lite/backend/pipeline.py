@@ -15,6 +15,7 @@ from lite.backend.gpu.fp16 import to_fp16
 from lite.backend.gpu.host_fallback import to_host
 from lite.backend.gpu.int8_emulation import emulate_int8
 from lite.backend.long_sums import LongSums
+from lite.backend.product_sums import ProductSums
 from lite.backend.rewriter import Draft
 from lite.backend.shuffles import Shuffles
 from lite.ir import Graph
@@ -86,6 +87,7 @@ NODE_PASSES: tuple[Pass[Draft], ...] = (
     Pass("lowering", lambda draft, _: draft, required=True),  # to print and verify its nodes
     Pass("fusion", Fusion.apply),
     Pass("constants", fold_constants),
+    Pass("product_sums", ProductSums.apply),
     Pass("stems", Stems.apply, _on_cpu),
     Pass("shuffles", Shuffles.apply, _may_copy_weights),
     Pass("linears", Linears.apply, _blocks_linears),

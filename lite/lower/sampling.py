@@ -4,6 +4,7 @@ Images are (N, H, W, C). A sample is a weighted sum of taps, whose axes come fir
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from lite.lower import arrays as a
@@ -12,6 +13,7 @@ from lite.lower.faults import Unsupported
 from lite.lower.value import DOUBLE, FLOAT, INT32, INT64, Size, Sizes, Value
 
 TAPS = {"NEAREST": 1, "LINEAR": 2, "CUBIC": 4, "LANCZOS4": 8}
+_BORDERS = ("REPLICATE", "CONSTANT", "WRAP", "REFLECT", "REFLECT_101")  # as remap.c lists them
 _FEW = 4  # channels
 
 
@@ -154,6 +156,19 @@ class Sampler:
         places, shares = a.broadcast(places, dy * self.weight)
         sums = a.scatter(a.full(b, (self._count + 1, channels), 0, FLOAT), places, shares, add=True)
         return a.reshape(a.window(sums, 0, 0, self._count), self.shape)
+
+
+def is_native(x: Value, interpolation: str, format: str, border: str) -> bool:
+    """Whether lite's own kernel can sample these images."""
+    fits = x.dtype == FLOAT and (interpolation, format) == ("LINEAR", "NCHW")
+    return bool(x.b.target.kernels) and fits and border in _BORDERS and 0 not in x.shape
+
+
+def natively(x: Value, coordinates: Sequence[Value], border: str, fill: float) -> Value:
+    """Samples (N, C, h, w) at the x and y in one tensor (N, h, w, 2), or in two (N, h, w)."""
+    op, shape = f"{x.b.target.kernels}:Remap", (*x.shape[:2], *coordinates[0].shape[1:3])
+    numbers = {"border": [_BORDERS.index(border)], "fill": [float(fill)]}
+    return x.b.op(op, x, *(c.cast(FLOAT) for c in coordinates), shape=shape, dtype=FLOAT, **numbers)
 
 
 def channels_last(x: Value) -> Value:

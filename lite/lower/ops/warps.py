@@ -166,10 +166,14 @@ def warp(b: Builder, p: Any, x: Value, matrix: Value, *rest: Value) -> Value:
     if plain and x.is_float and _aligns_corners(image, matrix, sizes):
         corners = {"coordinate_transformation_mode": "align_corners"}
         return onnx_resize(x, sizes, mode="linear", **corners).standing_for(x.kind)
-    sampler = _linear_sampler(image, items, *_projected(matrix, sizes)[:2], p.border)
-    y = sampler.planes(pixels.numbers(image), p.border_value)
-    y = _finite(y, p.border_value) if p.border == "CONSTANT" else y
+    at_x, at_y, _ = _projected(matrix, sizes)
+    if sampling.is_native(x, p.interpolation, p.format, p.border) and not chosen:
+        y = a.move_axis(sampling.natively(x, (at_x, at_y), p.border, p.border_value), 1, 0)
+    else:
+        sampler = _linear_sampler(image, items, at_x, at_y, p.border)
+        y = sampler.planes(pixels.numbers(image), p.border_value)
     y = a.move_axis(y, 0, -1 if p.format == "NHWC" else 1)
+    y = _finite(y, p.border_value) if p.border == "CONSTANT" else y
     if result == x.model_dtype:
         return pixels.stored_like(y, image).standing_for(x.kind)
     # Fused preprocessing: the warp also converts an 8-bit image.
@@ -223,7 +227,10 @@ def _map_sampler(p: params.Remap, image: Value, places: Value) -> Sampler:
 def remap(b: Builder, p: params.Remap, x: Value, places: Value) -> Value:
     image, fill = _image(x, p.format), b.const(p.border_value, FLOAT)
     fill = pixels.numbers(pixels.stored_like(fill, x).standing_for(x.kind))
-    y = _map_sampler(p, image, places).planes(pixels.numbers(image), fill.scalar)
+    sampler = _map_sampler(p, image, places)
+    if sampling.is_native(x, p.interpolation, p.format, p.border):
+        return sampling.natively(x, [places], p.border, fill.scalar)
+    y = sampler.planes(pixels.numbers(image), fill.scalar)
     return a.move_axis(pixels.stored_like(y, x), 0, -1 if p.format == "NHWC" else 1)
 
 

@@ -12,6 +12,8 @@ from lite.lower.ops.convolution import Geometry, onnx_filter
 from lite.lower.registry import lowers
 from lite.lower.value import FLOAT, INT32, Sizes, Value
 
+_LARGEST_WINDOW = 2**14  # for the native kernel: each size, stride, dilation and padding
+
 
 def _patches(p: Any, x: Value) -> Value:
     return a.sliding(x, (p.window_h, p.window_w), *Geometry.of(p))
@@ -20,7 +22,11 @@ def _patches(p: Any, x: Value) -> Value:
 @lowers("Images2Neibs", operands="stored")
 def to_patches(b: Builder, p: params.Images2Neibs, x: Value) -> Value:
     a.dims(x, 4)
-    return _patches(p, x)
+    patches, size, geometry = _patches(p, x), (p.window_h, p.window_w), Geometry.of(p)
+    window = [*size, *geometry.strides, *geometry.dilations, *geometry.padding * 2]
+    if b.target.kernels and x.dtype == FLOAT and min(size) > 0 and max(window) <= _LARGEST_WINDOW:
+        return b.op(f"{b.target.kernels}:Patches", x, window=window, shape=patches.shape)
+    return patches
 
 
 @lowers("Images2NeibsBackward")
