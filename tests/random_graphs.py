@@ -219,6 +219,19 @@ class Composer:
         mixed = rows.matmul(softmax(scores, 2), flip=True)
         return image.computed(mixed.reshape(x.size(0), count, x.size(2), x.size(3)))
 
+    def product_sum(self, image):
+        """A shifted plane of a cost volume, or a matrix product that is spelled out."""
+        x, other = image.x, self.dice.choice(self.peers(image))
+        if self.dice.random() < 0.5 and image.least > 2:
+            y = (x.cut(2, 1).cut(3, 0, -1) * other.x.cut(2, 0, -1).cut(3, 1)).mean(1)
+            y.channels = 1
+            return image.computed(y, lambda n: n - 1, other)
+        if image.pixels * image.channels * 8 > MOST_NUMBERS:
+            return None
+        spread = x.reshape(x.size(0), x.channels, 1, x.size(2), x.size(3))
+        y = (spread * x.random(x.channels, 8, 1, 1)).mean(1)
+        return image.computed(y.reshape(x.size(0), 8, x.size(2), x.size(3), channels=8))
+
     def focus(self, image):
         """Space to depth, by slices that stop at the end or before an odd size's last row."""
         even = all(n % 2 == 0 for pair in image.sizes for n in pair)
@@ -231,6 +244,8 @@ class Composer:
         return image.computed(first.join(*others).conv(self.width(image), 3), lambda n: n // 2)
 
     def pixel_shuffle(self, image):
+        if image.channels % 4 or self.dice.random() < 0.5:
+            image = self.conv(image)
         if image.channels % 4:
             return None
         x, count = image.x, image.channels // 4
@@ -344,7 +359,7 @@ MOVES = "pool join cut crop shuffle "
 FLOATS = MOVES + (
     "conv conv conv conv conv conv depthwise depthwise bottleneck bottleneck transposed affine "
     "computed_weights activation binary binary gate normalise linear attention focus pixel_shuffle "
-    "upsample join branches"
+    "upsample join branches product_sum"
 )
 INTEGERS = MOVES + "int8_conv int8_conv int8_conv int8_add float_merge dequantize dequantize"
 ON_PICTURES = "mean mean gate normalise activation affine"

@@ -17,6 +17,7 @@ from lite.ir.passes.runner import Pass
 from recorded import MODELS
 from sketches import Sketch, sketched
 from test_blocking import encoder, int8_stem
+from test_product_sums import MATRICES
 
 IMAGE = (1, 16, 8, 8)
 X86 = pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="it needs blocks")
@@ -44,6 +45,7 @@ GAINS = [
     ("biases", lambda x: x.linear(16, 8), (4, 16), "Add", ()),
     ("fusion", lambda x: x.apply("MAX", x * 0.1), IMAGE, "Max", ()),
     ("constants", lambda x: x * constant(x).apply("EXP"), IMAGE, "Exp", ()),
+    ("product_sums", MATRICES["linear attention"], IMAGE, "ReduceSum", ()),
     ("stems", focus, (1, 3, 8, 8), "Slice", ()),
     ("shuffles", lambda x: x.shuffle().conv(16), IMAGE, "Transpose", ()),
     pytest.param("linears", encoder, (37, 320), "Gemm", (), marks=X86),

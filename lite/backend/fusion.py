@@ -52,12 +52,17 @@ class Fusion(Reader):
             self.replace(y, lambda: made[0])
 
     def _factored(self, y: Value) -> tuple[Value] | None:
+        rules: dict[float, tuple[Callable[[Value, Value, Product], Found], ...]] = {
+            1: (self._hard_sigmoid, self._gelu),
+            -1: (self._silu, self._softmax),
+            -0.5: (self._norm,),
+        }
         whole = self.product(y)
         for factor, exponent in whole.factors:
             rest = whole.without(factor, exponent)
             assert rest is not None
-            for rule in _RULES.get(exponent, ()):
-                found = rule(self, y, factor, rest)
+            for rule in rules.get(exponent, ()):
+                found = rule(y, factor, rest)
                 if found and all(abs(power) == 1 for _, power in found[1].factors):
                     made, rest = found
                     for other, power in rest.factors:
@@ -241,13 +246,6 @@ class Fusion(Reader):
         shape = (batch, channels, height * step, width * step)
         wide = self.b.op("DepthToSpace", deep, blocksize=step, mode="CRD", shape=shape)
         return (a.reshape(wide, y.shape),)
-
-
-_RULES: dict[float, tuple[Callable[[Fusion, Value, Value, Product], Found], ...]] = {
-    1: (Fusion._hard_sigmoid, Fusion._gelu),  # noqa: SLF001
-    -1: (Fusion._silu, Fusion._softmax),  # noqa: SLF001
-    -0.5: (Fusion._norm,),  # noqa: SLF001
-}
 
 
 def _spans(vector: Value, x: Value, axis: int) -> bool:

@@ -61,6 +61,8 @@ class Blocking(Reader):
                 rule(node, x, *known)
         elif activated := self._formula(node):
             self._wait(y, *activated)
+        elif node.op == "Reshape" and (same := self._reshaped_back(inputs[0], y)):
+            self._define(y, self._images[same[0].name])
         elif not any(x.name in self._images for x in inputs):
             return
         elif node.op == "Concat":
@@ -70,8 +72,21 @@ class Blocking(Reader):
                 self._wait(y, *convolution)
             elif node.op in _ELEMENTWISE:
                 self._elementwise(node, inputs)
-        elif inputs[0].name in self._images and node.op in _SPATIAL:
-            _SPATIAL[node.op](self, node, inputs[0])
+        elif inputs[0].name in self._images and (spatial := self._spatial_rule(node.op)):
+            spatial(node, inputs[0])
+
+    def _spatial_rule(self, op: str) -> Callable[[Node, Value], None] | None:
+        return {
+            "MaxPool": self._pool,
+            "AveragePool": self._pool,
+            "GlobalAveragePool": self._global_pool,
+            "Reshape": self._reshape,
+            "DepthToSpace": self._pixel_shuffle,
+            "Resize": self._resize,
+            "Gather": self._gather,
+            "Slice": self._slice,
+            "Split": self._split,
+        }.get(op)
 
     def _define(self, y: Value, make: Callable[[], Image]) -> None:
         image = self._images[y.name] = Later(self.b, make)
@@ -168,6 +183,23 @@ class Blocking(Reader):
             (y,), geometry = node.outputs, {"strides": strides, "pads": pads}
             turned = Convolution(self._image(x), weight.swapaxes(0, 1), geometry, y.shape[2:])
             self._wait(y, turned._replace(bias=bias, transposed=True))
+
+    def _reshaped_back(self, x: Value, y: Value) -> list[Value]:
+        """The blocked image that `x` is a reshape of, if `y` has its shape again."""
+        node = self.source(x, "Reshape")
+        return (
+            [v for v in operands(node)[:1] if v.name in self._images and v.shape == y.shape]
+            if node
+            else []
+        )
+
+    def _pixel_shuffle(self, node: Node, x: Value) -> None:
+        (y,), source = node.outputs, self._sole_source(x)
+        if source is None or not self._fills_blocks(y):
+            return
+        image = source.x if isinstance(source.x, Image) else self._image(source.x)
+        if made := source.shuffled(image, node.attributes["blocksize"], y.shape[2:]):
+            self._wait(y, made, self._timed_as[x.name])
 
     def _concat(self, node: Node, inputs: list[Value]) -> None:
         """The planar form stays the join of the planar parts."""
@@ -371,17 +403,6 @@ class Blocking(Reader):
         elif slots[0] % self._block == count % self._block == 0 and slots[-1] - slots[0] < count:
             first = int(slots[0])
             self._define(y, lambda: blocks.packed(a.window(image.whole(), 1, first, count), count))
-
-
-_SPATIAL: dict[str, Callable[[Blocking, Node, Value], None]] = {
-    **dict.fromkeys(("MaxPool", "AveragePool"), Blocking._pool),  # noqa: SLF001
-    "GlobalAveragePool": Blocking._global_pool,  # noqa: SLF001
-    "Reshape": Blocking._reshape,  # noqa: SLF001
-    "Resize": Blocking._resize,  # noqa: SLF001
-    "Gather": Blocking._gather,  # noqa: SLF001
-    "Slice": Blocking._slice,  # noqa: SLF001
-    "Split": Blocking._split,  # noqa: SLF001
-}
 
 
 def _regrouped(image: Image, like: Value) -> Image:

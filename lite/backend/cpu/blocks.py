@@ -107,6 +107,7 @@ class Convolution(NamedTuple):
     activation: Activation | None = None
     adds_last: bool = False  # the residual comes after the activation
     source: "Convolution | None" = None  # which makes `x` for this reader alone
+    phase_bias: Array | None = None  # if transposed: (channel, down, across), before the scale
 
     @property
     def first(self) -> Value:
@@ -144,13 +145,37 @@ class Convolution(NamedTuple):
         weight = spread(self.scaled_weight(), 0, self.slots, self.width)
         weight = weight.reshape(-1, block, inputs, rows, down, columns, across)
         weight = weight[:, :, :, ::-1, :, ::-1].transpose(0, 4, 6, 1, 2, 3, 5)
+        bias = self.wide_bias()[:, None].repeat(down * across, 1)
+        if self.phase_bias is not None:
+            scale = 1 if self.scale is None else self.scale[:, None]
+            bias[self.slots] += self.phase_bias.reshape(len(self.slots), -1) * scale
         return Convolution(
             self.x,
             weight.reshape(-1, inputs, rows, columns),
             {"pads": (rows - 1, columns - 1) * 2},
             (first.shape[2] + (rows - 1), first.shape[3] + (columns - 1)),
-            bias=self.wide_bias().reshape(-1, block).repeat(down * across, 0).ravel(),
+            bias=bias.reshape(-1, block, down * across).swapaxes(1, 2).ravel(),
             activation=self.activation,
+        )
+
+    def shuffled(self, x: Image, step: int, sizes: Sequence[Size]) -> "Convolution | None":
+        """With a pixel shuffle after it, as one transposed convolution of its input `x`."""
+        outputs, inputs, *window = self.weight.shape
+        pads = self.geometry.get("pads", (0,) * 4)
+        margins = [(size - 1 - pad) * step for size, pad in zip(window * 2, pads, strict=True)]
+        steps = {n for name in ("strides", "dilations") for n in self.geometry.get(name, ())}
+        if self.transposed or self.residual or self.groups > 1 or steps - {1} or min(margins) < 0:
+            return None
+        split = self.scaled_weight().reshape(-1, step, step, inputs, *window)[..., ::-1, ::-1]
+        shape = (outputs // step**2, inputs, window[0] * step, window[1] * step)
+        return Convolution(
+            x,
+            split.transpose(0, 3, 4, 1, 5, 2).reshape(shape),
+            {"strides": (step, step), "pads": margins},
+            sizes,
+            transposed=True,
+            activation=self.activation,
+            phase_bias=None if self.bias is None else self.bias.reshape(-1, step, step),
         )
 
 
