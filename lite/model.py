@@ -13,9 +13,13 @@ import numpy as np
 from lite.arguments import name_list, require_type
 from lite.dump import read_model
 from lite.dump.loaded import LoadedModel, Reading, named_errors
+from lite.dump.releases import releases_named
+from lite.dump.writers import Hints
 from lite.errors import (
     InvalidInput,
     InvalidModel,
+    ShapeError,
+    UnsupportedModel,
     no_such,
     quoted,
     quoted_path,
@@ -71,7 +75,8 @@ class Model:
 
     `decryption` names the cipher of a bare encrypted file, and `compressed` says that its weights
     are compressed; a packed model tells both itself. With `use_settings=False` a packed model's
-    JSON is ignored. With `low_memory`, a path is mapped and not read.
+    JSON is ignored. With `low_memory`, a path is mapped and not read. `writer` names the release
+    of MegEngine that wrote the dump, such as "1.4.0", for a file that does not tell.
     """
 
     _outputs: tuple[TensorInfo, ...] | None = None
@@ -84,13 +89,17 @@ class Model:
         compressed: bool = False,
         use_settings: bool = True,
         low_memory: bool = False,
+        writer: str | None = None,
     ) -> None:
         require_type("decryption", decryption, str | None, "a cipher's name")
+        require_type("writer", writer, str | None, "the name of a release")
+        if writer is not None:
+            releases_named(writer)
         data, label = _read(source, low_memory)
         reading = Reading(decryption, compressed, use_settings)
         with named_errors(label):
-            file = read_model(memoryview(data), *reading)
-        self._loaded = LoadedModel(data, label, reading, file, file.graph)
+            file = read_model(memoryview(data), *reading, Hints(writer, _shapes_fit))
+        self._loaded = LoadedModel(data, label, reading, file, file.graph, writer)
 
     def with_io(
         self, shapes: Mapping[str, Sequence[int]] | None = None, shape_only: Collection[str] = ()
@@ -111,7 +120,8 @@ class Model:
         """As the file's own bytes, so that an encrypted model stays encrypted."""
         shapes = {item.name: item.shape for item in self._loaded.graph.inputs}
         shape_only = [output.name for output in self._loaded.graph.outputs if output.shape_only]
-        return _restored, (self.data, *self._loaded.reading, shapes, shape_only)
+        named = [self._loaded.writer] if self._loaded.writer else []
+        return _restored, (self.data, *self._loaded.reading, shapes, shape_only, *named)
 
     @property
     def data(self) -> bytes:
@@ -149,7 +159,7 @@ class Model:
 
     @property
     def writer(self) -> str:
-        """The version of MegEngine that wrote the dump."""
+        """The version of MegEngine that wrote the dump, or those that may have."""
         return self._loaded.file.writer
 
     @property
@@ -199,8 +209,31 @@ def output_infos(graph: Graph, built: "lower.Built") -> tuple[TensorInfo, ...]:
     )
 
 
-def _restored(data: bytes, decryption: str | None, compressed: bool, use: bool, *io: Any) -> Model:
-    return Model(data, decryption=decryption, compressed=compressed, use_settings=use).with_io(*io)
+def _shapes_fit(graph: Graph) -> bool:
+    """Whether the dumped shapes suit every operator, as far as lite can follow them."""
+    from lite.backend.compiler import Compiler
+
+    try:
+        with contextlib.suppress(UnsupportedModel):
+            Compiler(graph).compile()
+    except ShapeError:
+        return False
+    return True
+
+
+def _restored(
+    data: bytes,
+    decryption: str | None,
+    compressed: bool,
+    use: bool,
+    shapes: Mapping[str, Sequence[int]],
+    shape_only: Collection[str],
+    writer: str | None = None,
+) -> Model:
+    model = Model(
+        data, decryption=decryption, compressed=compressed, use_settings=use, writer=writer
+    )
+    return model.with_io(shapes, shape_only)
 
 
 def _configured(

@@ -15,6 +15,7 @@ QUICK = (
     "test_network.py",
     "test_old_api.py",
     "test_recorded.py::test_case[networks/",
+    "test_releases.py::test_the_outputs",
     "test_tensor.py",
 )
 

@@ -112,7 +112,7 @@ class Writer:
     def elemwise(self, mode, *inputs, **more):
         return self.op("Elemwise", p.Elemwise(mode), *inputs, **more)
 
-    def v2(self, **outputs):
+    def v2(self, version=101300, /, **outputs):
         names = {variable: name for name, variable in outputs.items()}
         operators = []
         for kind, name, tag, table, inputs, made, dtype, tensor in self.records:
@@ -125,19 +125,23 @@ class Writer:
             )
         variables = [Table({0: names.get(variable)}) for variable in range(self.count)]
         listed = [Table({0: ("I", variable), 1: ("I", variable)}) for variable in outputs.values()]
-        return flatbuffer(Table({0: ("I", 101300), 2: operators, 3: variables, 4: listed}), b"mgv2")
+        return flatbuffer(
+            Table({0: ("I", version), 2: operators, 3: variables, 4: listed}), b"mgv2"
+        )
 
-    def mgbs(self, version, output, metadata=False):
-        """The format of releases up to 1.7."""
+    def v1(self, version, output, metadata=False, magic=b"MGBS"):
+        """MGBS is the format of releases up to 1.7. For MGBC, types need their version suffix."""
+        end, features = (b"", b"") if magic == b"MGBS" else (b"\0", bytes(8))
         operators, values = [], b""
         for kind, _, tag, table, inputs, _, dtype, tensor in self.records:
             tensors = [_tensor(tensor, {4: ("I", len(tensor[3]))})] if tensor else None
             values += tensor[3] if tensor else b""
-            type_id = ("Q", xxh64(kind.encode()))
+            type_id = ("Q", xxh64(kind.encode() + end))
             operators.append(Table({0: type_id, 1: tag, 2: table, 3: inputs, 6: dtype, 7: tensors}))
         root = Table({0: ("I", version), 3: operators, 4: Structs("<II", [(output, 0)])})
         root[5] = Table() if metadata else None
-        return b"MGBS" + struct.pack("<IQ", 0, len(values)) + values + flatbuffer(root, b"mgb1")
+        header = magic + features + struct.pack("<IQ", 0, len(values))
+        return header + values + flatbuffer(root, b"mgb1")
 
 
 def _tensor(tensor, more):

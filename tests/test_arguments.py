@@ -33,6 +33,7 @@ def network():
 CALLS = """
 lite.Model(_): model
 lite.Model(DUMP, decryption=_): decryption
+lite.Model(DUMP, writer=_): writer
 network.model.with_io(_): shapes
 network.model.with_io({"x": _}): shape
 network.model.with_io(shape_only=_): shape_only

@@ -1,4 +1,4 @@
-"""Ciphers, packed settings, embedded cases and files of old releases."""
+"""Ciphers, packed settings and embedded cases."""
 
 import os
 import pickle
@@ -9,10 +9,9 @@ import pytest
 
 import dumps
 import lite
-from dumps import Table, Writer
+from dumps import Writer
 from lite.dump import rc4
 from lite.dump.input_order import listed_order
-from lite.ir import params as p
 from recorded import Case
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
@@ -131,58 +130,3 @@ def test_many_inputs_are_listed_as_megengine_lists_them():
     names = [f"in{number}" for number in range(31)]
     recorded = "29 15 9 27 10 7 5 4 19 21 2 13 11 6 3 1 25 0 23 14 16 17 26 8 20 24 30 12 22 18 28"
     assert listed_order(names) == [f"in{number}" for number in recorded.split()]
-
-
-def raw(*numbers):
-    return Table({slot: ("I", number) for slot, number in enumerate(numbers)})
-
-
-@pytest.mark.parametrize(
-    ("version", "metadata", "outputs"),
-    [
-        (800600, False, 5),
-        (801100, False, 3),
-        (1799900, False, 3),
-        (1799900, True, 4),
-        (100700, True, 4),
-    ],
-)
-def test_batch_norm_of_each_release(version, metadata, outputs):
-    w = Writer()
-    x, *settings = (
-        w.input("x", (1, 1, 2, 3)),
-        *(w.const(np.full((1,) * 4, n)) for n in (4.0, 1.0, 0.0, 4.0)),
-    )
-    y = w.op("BatchNorm", p.BN("DIM_1C11", "INFERENCE", 0), x, *settings, outputs=outputs)
-    y = w.elemwise("ADD", y, w.const([0.0]))
-    (result,) = lite.Network(w.mgbs(version, y, metadata)).run({"x": X[None, None]}).values()
-    assert (result == 2 * X + 1).all()
-
-
-@pytest.mark.parametrize(
-    ("version", "metadata", "number"),
-    [
-        (800300, False, 9),
-        (800301, False, 11),
-        (800800, False, 12),
-        (800900, False, 18),
-        (801100, False, 15),
-        (1799900, False, 12),
-    ],
-)
-def test_the_number_of_a_format_in_each_release(version, metadata, number):
-    w = Writer()
-    y = w.op("Pooling", (9, raw(0, 0, 0, 2, 2, 2, 2, number)), w.input("x", (1, 4, 6, 3, 4)))
-    if version == 1799900:  # 1.0's CHWN4, or a format of 1.5 that pooling does not have
-        with pytest.raises(lite.UnsupportedModel, match=r"1\.0, 1\.5 and 1\.6 share"):
-            lite.Model(w.mgbs(version, y, metadata))
-    else:
-        assert lite.Model(w.mgbs(version, y, metadata)).outputs[0].shape == (1, 2, 3, 3, 4)  # CHWN4
-
-
-def test_sliding_windows_before_they_had_a_dilation():
-    w = Writer()
-    y = w.op("Images2Neibs", (8, raw(0, 0, 1, 1, 2, 4)), w.input("x", (1, 1, 5, 5)))
-    model = lite.Model(w.mgbs(801000, y))
-    assert (model.writer, model.format) == ("1.3", "v1 (MGBS)")
-    assert model.outputs[0].shape == (1, 1, 4, 2, 2, 4)

@@ -21,6 +21,7 @@ def read_model(options: Options) -> lite.Model:
         options.model,
         decryption=options.decryption,
         compressed=options.compressed,
+        writer=options.writer,
         low_memory=getattr(options, "low_memory", False),
     )
 

@@ -96,10 +96,12 @@ PICTURES = [
     option("--scale", "A,B,C", "Divides them after that.", type=_numbers),
 ]
 KEY = option("--key-file", "FILE", "The bytes of a built-in cipher's key. Default: MegEngine's.")
+WRITER = option("--writer", "RELEASE", "The MegEngine that wrote a dump, if that is unclear.")
 READING = [
     option("--decryption", "NAME", "The cipher of a bare encrypted model."),
     KEY,
     switch("--compressed", "The dump's weights are compressed."),
+    WRITER,
 ]
 
 

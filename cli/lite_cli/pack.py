@@ -18,7 +18,7 @@ def main(options: Options) -> None:
     spare_the_model(options, options.output)
     use_key(options)
     with progress("packing"):
-        model = lite.Model(options.model, compressed=options.compressed)
+        model = lite.Model(options.model, compressed=options.compressed, writer=options.writer)
         if options.bare:
             result = packaging.encrypted(model, options.encrypt)
         else:

@@ -72,8 +72,10 @@ class WorkerSpec:
     def identity(self) -> dict[str, Any]:
         """All that the results depend on, as JSON."""
         tuning, graph = self.options["tuning"], loaded(self.model).graph
+        writer = loaded(self.model).writer
         return {
             "model": loaded(self.model).sha256,
+            **({"writer": writer} if writer else {}),
             "input_shapes": {info.name: info.shape for info in self.inputs},
             "shape_only": [output.name for output in graph.outputs if output.shape_only],
             "device": self.device.kind,

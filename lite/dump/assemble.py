@@ -1,41 +1,26 @@
 """Turns the operator records of either format into a checked graph."""
 
+import itertools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
 
 from lite.dump import limits
-from lite.dump.flatbuffer import Damaged, Table
+from lite.dump.flatbuffer import Damaged
 from lite.dump.naming import Namer
-from lite.dump.parameters import read_params
-from lite.dump.releases import Release
-from lite.dump.tensors import StoredTensor, decode
+from lite.dump.operators import Record, read_operator, with_todays_outputs
+from lite.dump.releases import Dialect
+from lite.dump.tensors import decode
 from lite.errors import InvalidModel, quoted
-from lite.ir import Constant, DType, Graph, Input, Operator, Output
+from lite.ir import Constant, Graph, Input, Operator, Output
 from lite.ir.catalogue import INPUT, OPERATORS, REFUSED, SOURCES
 from lite.ir.graph import UnsupportedOps
 
 
-class Record(NamedTuple):
-    """One operator, as both formats describe it."""
-
-    type: str
-    name: str | None
-    params_tag: int
-    params: Table | None
-    inputs: tuple[int, ...]
-    output_dtype: DType | None
-    tensors: list[StoredTensor]
-    blobs: list[Table]
-    output_count: int | None  # None where the file does not say
-    output_names: Sequence[str | None]
-
-
 def assemble(
-    records: Sequence[Record], outputs: Sequence[int], release: Release, compressed: bool
+    records: Sequence[Record], outputs: Sequence[int], dialect: Dialect, compressed: bool
 ) -> Graph:
     _refuse_unknown(records)
-    namer = Namer()
+    namer, unused = Namer(), itertools.count(-1, -1)
     inputs: list[Input] = []
     constants: dict[int, Constant] = {}
     operators: list[Operator] = []
@@ -50,14 +35,13 @@ def assemble(
             constants.update(enumerate(held, first))
             count, made_up = len(record.tensors), namer.source(record.type, held)
         else:
-            params, count = _read_operator(record, release)
+            params, count = read_operator(record, dialect)
             sources = [names[variable] for variable in record.inputs[:32]]
             made_up = namer.operator(record.type, params, sources, count)
             made = tuple(range(first, first + count))
             operator = Operator(record.type, params, record.inputs, made, record.output_dtype)
-            operators.append(
-                _modernised(operator._replace(name=record.name or made_up, position=position))
-            )
+            operator = operator._replace(name=record.name or made_up, position=position)
+            operators.append(with_todays_outputs(operator, unused))
         if record.output_count not in (None, count):
             raise Damaged(f"operator #{position} has {record.output_count} outputs, not {count}")
         owner = record.name or made_up
@@ -107,27 +91,3 @@ def _read_source(
     default = decode(tensor, compressed) if len(tensor.data) else None
     inputs.append(Input(tensor.name, variable, tensor.dtype, tensor.shape or (1,), default))
     return []
-
-
-def _read_operator(record: Record, release: Release) -> tuple[Any, int]:
-    """The operator's parameters, and the number of its outputs."""
-    signature = OPERATORS[record.type]
-    if not signature.accepts(len(record.inputs)):
-        raise Damaged(f"a {record.type} has {len(record.inputs)} inputs")
-    params = None
-    if signature.params is not None:
-        params = read_params(signature.params, record.params_tag, record.params, release)
-    count = signature.output_count(params, len(record.inputs))
-    if record.type == "BatchNorm":
-        # Before 1.0 the running statistics were outputs in every mode.
-        count = (6 if release.number < (1, 0) else count) - release.batch_norm_shortfall
-    return params, count
-
-
-def _modernised(operator: Operator) -> Operator:
-    """Give a BatchNorm of any release today's outputs. The missing ones get unused numbers."""
-    if operator.type != "BatchNorm" or len(operator.outputs) % 2 == 0:
-        return operator
-    *statistics, result = operator.outputs
-    count = OPERATORS["BatchNorm"].output_count(operator.params, len(operator.inputs))
-    return operator._replace(outputs=(*statistics, -1 - result, result)[-count:])

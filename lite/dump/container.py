@@ -9,11 +9,13 @@ from lite.dump.flatbuffer import Buffer, Damaged
 from lite.dump.formats import is_dump, read_dump
 from lite.dump.input_order import listed_order
 from lite.dump.settings import Settings, read_settings
+from lite.dump.writers import Hints
 from lite.errors import InvalidModel, UnsupportedModel, quoted
 from lite.ir import Graph
 
 PACKED = b"packed_model"
 _WITH_TESTS = b"mgbtest0"
+_NO_HINTS = Hints()
 
 
 class ModelFile(NamedTuple):
@@ -30,6 +32,7 @@ def read_model(
     decryption: str | None = None,
     compressed: bool = False,
     use_settings: bool = True,
+    hints: Hints = _NO_HINTS,
 ) -> ModelFile:
     settings, cipher = Settings(), decryption or "NONE"
     if data[: len(PACKED)] == PACKED:
@@ -40,7 +43,7 @@ def read_model(
     case_count = 0
     if data[:8] == _WITH_TESTS:
         case_count, data = struct.unpack_from("<I", data, 8)[0], data[12:]
-    dump = read_dump(data, compressed)
+    dump = read_dump(data, compressed, hints)
     cases: list[Graph] = []
     at = dump.size
     for _ in range(case_count):
@@ -49,7 +52,7 @@ def read_model(
                 f"the file is cut short: it has {len(cases)} of its {case_count:,} test cases. "
                 "Copy or download it again"
             )
-        case = read_dump(data[at:], compressed)
+        case = read_dump(data[at:], compressed, _NO_HINTS)
         cases.append(case.graph)
         at += case.size
     graph = _in_listed_order(dump.graph, settings)

@@ -77,6 +77,9 @@ class Table:
         at = self._field(slot)
         return None if at is None else self._buffer.follow(at)
 
+    def has_fields_from(self, slot: int) -> bool:
+        return any(self._slots[slot:])
+
     def scalar(self, slot: int, code: str, default: Any = 0) -> Any:
         at = self._field(slot)
         return default if at is None else self._buffer.read(code, at)

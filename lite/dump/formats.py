@@ -2,16 +2,16 @@
 
 import re
 import struct
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from lite.dump import limits
-from lite.dump.assemble import Record, assemble
 from lite.dump.flatbuffer import Buffer, Damaged, Table
-from lite.dump.releases import Release, possible_writers, version_text
+from lite.dump.operators import Record
+from lite.dump.releases import Header
 from lite.dump.tensors import read_dtype, read_tensor
-from lite.dump.type_ids import types_by_id
-from lite.errors import InvalidModel, UnsupportedModel
+from lite.dump.type_ids import type_name
+from lite.dump.writers import Hints, read_graph
+from lite.errors import InvalidModel
 from lite.ir import Graph
 
 _V1_HEADERS = {b"MGBC": 24, b"MGBS": 16}
@@ -32,10 +32,10 @@ def is_dump(data: memoryview) -> bool:
     return bytes(data[:4]) in _V1_HEADERS or _is_v2(data)
 
 
-def read_dump(data: memoryview, compressed: bool) -> Dump:
+def read_dump(data: memoryview, compressed: bool, hints: Hints) -> Dump:
     """Read the dump that `data` starts with."""
     try:
-        return (_read_v2 if _is_v2(data) else _read_v1)(data, compressed)
+        return (_read_v2 if _is_v2(data) else _read_v1)(data, compressed, hints)
     except Damaged as error:
         raise InvalidModel(f"the dump is damaged ({error}). Copy or download it again") from None
 
@@ -64,7 +64,7 @@ def _operators(root: Table, slot: int) -> list[Table]:
     return root.tables(slot)
 
 
-def _read_v2(data: memoryview, compressed: bool) -> Dump:
+def _read_v2(data: memoryview, compressed: bool, hints: Hints) -> Dump:
     root, end = _root(data, 0, b"mgv2")
     names = [variable.string(0) for variable in root.tables(3)]
     records, count = [], 0
@@ -74,8 +74,10 @@ def _read_v2(data: memoryview, compressed: bool) -> Dump:
             raise Damaged("the variables are out of order")
         count += len(outputs)
         dtype, kind = table.table(10), table.string(0)
-        if not kind:
-            raise Damaged("an operator has no type")
+        if not kind:  # a build without RTTI writes only the hash
+            if not (type_id := table.scalar(1, "Q")):
+                raise Damaged("an operator has no type")
+            kind = type_name(type_id, "mgv2")
         records.append(
             Record(
                 type=re.sub(r"V\d$", "", kind),
@@ -97,11 +99,12 @@ def _read_v2(data: memoryview, compressed: bool) -> Dump:
         if not by_original_id.keys() >= set(aliases):
             raise Damaged("an alias stands for no output")
         outputs = tuple(by_original_id[alias] for alias in aliases)
-    graph = assemble(records, outputs, Release(), compressed)
-    return Dump(graph, "v2 (mgv2)", version_text(root.scalar(0, "I")), end)
+    header = Header("mgv2", root.scalar(0, "I"), metadata=True)
+    graph, writer = read_graph(records, outputs, header, compressed, hints)
+    return Dump(graph, "v2 (mgv2)", writer, end)
 
 
-def _read_v1(data: memoryview, compressed: bool) -> Dump:
+def _read_v1(data: memoryview, compressed: bool, hints: Hints) -> Dump:
     magic = bytes(data[:4])
     if magic not in _V1_HEADERS:
         raise Damaged("a graph has no header")
@@ -109,7 +112,6 @@ def _read_v1(data: memoryview, compressed: bool) -> Dump:
     _need(data, start)
     values_end = start + struct.unpack_from("<Q", data, start - 8)[0]
     root, end = _root(data, values_end, b"mgb1")
-    types = types_by_id(versioned=magic == b"MGBC")
     records, at = [], start
     for table in _operators(root, 3):
         tensors = []
@@ -122,7 +124,7 @@ def _read_v1(data: memoryview, compressed: bool) -> Dump:
         type_id, names, dtype = table.scalar(0, "Q"), table.strings(5), table.table(6)
         records.append(
             Record(
-                type=types.get(type_id, f"{type_id:#018x}"),
+                type=type_name(type_id, magic.decode()),
                 name=table.string(12),
                 params_tag=table.scalar(1, "B"),
                 params=table.table(2),
@@ -135,58 +137,6 @@ def _read_v1(data: memoryview, compressed: bool) -> Dump:
             )
         )
     outputs = [variable for variable, _ in root.structs(4, "II")]
-    version = root.scalar(0, "I")
-    if magic == b"MGBC":
-        graph = assemble(records, outputs, Release(), compressed)
-    else:
-        writers = possible_writers(version, has_metadata=root.table(5) is not None)
-        graph = _assemble_old(records, outputs, writers, compressed)
-    return Dump(graph, f"v1 ({magic.decode()})", version_text(version), end)
-
-
-def _assemble_old(
-    records: Sequence[Record], outputs: Sequence[int], writers: Sequence[Release], compressed: bool
-) -> Graph:
-    """Where the version field leaves the writer open, take the reading that holds together."""
-    readings, errors = [], []
-    for writer in writers:
-        try:
-            graph = assemble(records, outputs, writer, compressed)
-        except Damaged as error:
-            errors.append(error)
-            continue
-        if len(writers) == 1 or _is_coherent(graph):
-            readings.append(graph)
-    if not readings:
-        raise errors[0] if errors else Damaged("its operators do not fit together")
-    meanings = {tuple(_meaning(o.params) for o in graph.operators) for graph in readings}
-    if len(meanings) > 1:
-        raise UnsupportedModel(
-            "its version field is the one that MegEngine 1.0, 1.5 and 1.6 share, and its "
-            "operators mean different things in those releases"
-        )
-    return readings[0]
-
-
-def _meaning(params: object) -> str:
-    return re.sub(r"compute_mode='\w+'", "", repr(params))
-
-
-def _is_coherent(graph: Graph) -> bool:
-    """A dump holds only operators that its outputs need, in formats that suit them."""
-    used = {output.variable for output in graph.outputs}
-    for operator in graph.operators:
-        used.update(operator.inputs)
-    for operator in graph.operators:
-        if used.isdisjoint(operator.outputs):
-            return False
-        layout = getattr(operator.params, "format", "NCHW")
-        warps_only = layout == "NHWC_NCHW" or layout.endswith("IC_SMALL")
-        if "WINOGRAD" in layout or (warps_only and operator.type != "WarpPerspective"):
-            return False
-        if operator.type in ("Convolution", "ConvBiasForward"):
-            weights = graph.constants.get(operator.inputs[1])
-            block = {"CHWN4": 4, "NCHW4_NHWC": 4, "NCHW64": 64}.get(layout)
-            if weights and block and weights.value.shape[-1] != block:
-                return False
-    return True
+    header = Header(magic.decode(), root.scalar(0, "I"), metadata=root.table(5) is not None)
+    graph, writer = read_graph(records, outputs, header, compressed, hints)
+    return Dump(graph, f"v1 ({header.magic})", writer, end)

@@ -1,15 +1,17 @@
-"""Fills the declarations of `graph.params` from a file's tables."""
+"""Fills the declarations of `ir.params` from a file's tables."""
 
 import functools
 from typing import Any, NamedTuple, cast, get_args, get_origin
 
 from lite.dump.flatbuffer import Damaged, Table
-from lite.dump.releases import Release
+from lite.dump.releases import Dialect
 from lite.dump.tensors import read_dtype
 from lite.ir import DType, enums
 from lite.ir import params as p
 
 _OLD_OPTIONAL_AXIS = 53
+_OUTPUT_BLOCK_SIZE = 10  # a slot of ConvBias, while it had Winograd formats
+_REARRANGED = (p.ConvBias, p.Images2Neibs, p.CudnnAttention)  # their length tells releases apart
 
 # The members of the file's union of parameter tables.
 # fmt: off
@@ -52,7 +54,7 @@ def _field(name: str, kind: Any) -> Field:
     return Field(name, code, get_args(kind))
 
 
-def read_params(declaration: type[Any], tag: int, table: Table | None, release: Release) -> Any:
+def read_params(declaration: type[Any], tag: int, table: Table | None, dialect: Dialect) -> Any:
     if declaration is p.Empty or (declaration is p.CheckNonFinite and TABLES.get(tag) is p.Empty):
         return declaration()
     if table is None or TABLES.get(tag) is not declaration:
@@ -62,18 +64,30 @@ def read_params(declaration: type[Any], tag: int, table: Table | None, release: 
     if tag == _OLD_OPTIONAL_AXIS:
         axis = table.scalar(0, "i", -1)
         return p.OptionalAxis() if axis == -1 else p.OptionalAxis(axis)
+    if declaration is p.MultiHeadAttn and dialect.cudnn_attention:
+        declaration = p.CudnnAttention
     values: dict[str, Any] = {}
+    end = 0
     for position, field in enumerate(fields(cast(Any, declaration))):
-        slot = release.slot(declaration, field.name, position)
+        slot = dialect.slot(declaration, field.name, position)
         if slot is None:
             continue
+        end = slot + 1
         if field.item is not None:
             values[field.name] = _read_list(table, slot, field.item)
         elif (stored := table.scalar(slot, field.code, None)) is not None:
             if field.members == get_args(enums.Format):
-                field = field._replace(members=release.formats)
+                field = field._replace(members=dialect.formats)
             values[field.name] = _value(field, stored)
-    return declaration(**values)
+    if declaration in _REARRANGED and table.has_fields_from(end):
+        raise Damaged("an operator has more parameters than its release knows")
+    params = declaration(**values)
+    if declaration is p.ConvBias and dialect.winograd:
+        # Later releases have other formats at these numbers, and 0 or 1 in this slot.
+        block = table.scalar(_OUTPUT_BLOCK_SIZE, "I")
+        if block == 1 or (block == 0 and "WINOGRAD" in params.format):
+            raise Damaged(f"a convolution in {params.format} has the Winograd block {block}")
+    return params
 
 
 def _read_list(table: Table, slot: int, item: Any) -> tuple[Any, ...]:

@@ -66,6 +66,7 @@ OPERATORS: dict[str, Signature] = {
     "WhereBackward": S(p.Empty, 2, "where_bwd", 2, named_after=2),
     "CheckNonFinite":
         S(p.CheckNonFinite, (1, MANY), "check_non_finite", lambda _, n: n + 1, named_after=MANY),
+    "CheckHasInf": S(None, 1, "check_has_inf"),
     "FakeQuant": S(p.FakeQuant, 3, "fakequant_fwd"),
     "FakeQuantBackward": S(p.FakeQuant, 4, "fakequant_bwd"),
     "TQT": S(p.TQT, 2, "tqt_fwd"),
@@ -253,6 +254,9 @@ REFUSED: dict[str, tuple[int, str]] = {
     "CustomOpNode": (0, "is a custom operator, whose code is not in the file"),
     "NvOf": (0, "needs NVIDIA's optical-flow hardware"),
     "AddUpdate": (0, "changes a weight on every run, which is training"),
+    "ParamPackConcat": (0, "packs gradients for several devices, which is training"),
+    "WinogradFilterPreprocess":
+        (0, "prepares a filter for one Winograd kernel. Dump the network without that step"),
     "VirtualGrad": (0, "stands for a gradient that was never expanded"),
     **dict.fromkeys(
         ("CondExecMark", "CondExecMarkIfNeed", "CondExecMerge", "CondExecPred",

@@ -430,6 +430,25 @@ class MultiHeadAttn(NamedTuple):
     out_prob: float = 0.0
 
 
+class CudnnAttention(NamedTuple):
+    """MultiHeadAttn's table in 1.12.3, which ran it only with cuDNN."""
+
+    num_heads: U32 = 1
+    sm_scaler: float = 1.0
+    input_order: U32 = 0
+    reslink: bool = False
+    training: bool = True
+    bias: bool = False
+    causal: bool = False
+    enable_qproj: bool = True
+    enable_kproj: bool = True
+    enable_vproj: bool = True
+    enable_oproj: bool = True
+    seed: U64 = 0
+    attn_prob: float = 0.0
+    out_prob: float = 0.0
+
+
 class UniformRNG(NamedTuple):
     seed: U64 = 0
     dtype: DTypeName = "float32"

@@ -53,14 +53,17 @@ def _plain_dump(model: Model) -> bytes:
 def encrypted(model: Model, cipher: str) -> Model:
     """A bare encrypted dump: whoever loads it must name the cipher."""
     data = ciphers.encrypt(_plain_dump(model), cipher)
-    return Model(data, decryption=cipher, compressed=loaded(model).reading.compressed)
+    compressed, writer = loaded(model).reading.compressed, loaded(model).writer
+    return Model(data, decryption=cipher, compressed=compressed, writer=writer)
 
 
 def packed(model: Model, settings: Mapping[str, Any], cipher: str | None = None) -> Model:
     """A plain dump in the container. `cipher` encrypts both it and the settings."""
     parts = [_plain_dump(model), settings_text(model, settings)]
     dump, text = (ciphers.encrypt(part, cipher) if cipher else part for part in parts)
-    return Model(pack(dump, text, cipher=cipher, settings_cipher=cipher))
+    return Model(
+        pack(dump, text, cipher=cipher, settings_cipher=cipher), writer=loaded(model).writer
+    )
 
 
 def packed_as_it_is(
@@ -68,4 +71,5 @@ def packed_as_it_is(
 ) -> Model:
     """The file's own bytes in the container, which names the cipher that they were read with."""
     names = {"cipher": loaded(model).reading.decryption, "settings_cipher": settings_cipher}
-    return Model(pack(model.data, settings, **names, kernel_cache=kernel_cache))
+    data = pack(model.data, settings, **names, kernel_cache=kernel_cache)
+    return Model(data, writer=loaded(model).writer)

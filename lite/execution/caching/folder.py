@@ -77,8 +77,9 @@ class Cache:
         self._settings, self._folder = settings, folder
         self._source = np.frombuffer(model.data, np.uint8)
         unasked = [output.shape_only for output in model.graph.outputs]
+        named = [model.writer] if model.writer else []
         self._key = _digest(
-            model.sha256, model.reading, unasked, settings.cache_key(), _processor()
+            model.sha256, model.reading, unasked, settings.cache_key(), _processor(), *named
         )
 
     def session(self, shapes: tuple[Shape, ...], compile: Callable[[], Program]) -> Session:

@@ -1,16 +1,17 @@
 """Multi-head attention and its gradient."""
 
+import math
 from typing import NamedTuple
 
 from lite.ir import params
 from lite.lower import arrays as a
 from lite.lower import maths as m
 from lite.lower.builder import Builder
-from lite.lower.faults import Unsupported
+from lite.lower.faults import Mismatch, NeedsSize, Unsupported
 from lite.lower.ops.generators import dropped, uniform
 from lite.lower.ops.reductions import softmax_gradient
 from lite.lower.registry import lowers
-from lite.lower.value import FLOAT, UINT8, Value
+from lite.lower.value import FLOAT, UINT8, Value, differ, shown
 
 
 class Projection(NamedTuple):
@@ -65,8 +66,37 @@ def _with_dropout(p: params.MultiHeadAttn, x: Value, probability: float, stream:
     return dropped(x, uniform(x.b, p.seed + stream, x.shape) > probability, probability)
 
 
+def _from_cudnn(
+    old: params.CudnnAttention, query: Value, key: Value, value: Value, flat: Value
+) -> tuple[params.MultiHeadAttn, tuple[Value, ...]]:
+    """The same attention in today's terms. cuDNN orders the weights as `_projections` does."""
+    if not (old.enable_qproj and old.enable_kproj and old.enable_vproj and old.enable_oproj):
+        raise Unsupported("only cuDNN defines the attention of 1.12.3 that lacks a projection")
+    if old.reslink or old.input_order:
+        raise Unsupported("only cuDNN defines reslink and input_order")
+    width = a.dims(query, 3)[2]
+    if not isinstance(width, int):
+        raise NeedsSize
+    if width % old.num_heads or differ(a.product(flat.shape), 4 * width * (width + old.bias)):
+        raise Mismatch(f"its heads or weights {shown(flat.shape)} do not suit {width} features")
+    p = params.MultiHeadAttn(old.num_heads, *(width,) * 7)._replace(
+        qbias=old.bias, kbias=old.bias, vbias=old.bias, obias=old.bias
+    )
+    p = p._replace(sm_scaler=old.sm_scaler, training=old.training, seed=old.seed)
+    p = p._replace(attn_prob=old.attn_prob, out_prob=old.out_prob)
+    if not old.causal:
+        return p, (query, key, value, flat)
+    rows, columns = (a.arange(x.b, x.shape[1], axis, 2) for axis, x in enumerate((query, key)))
+    mask = a.where(columns > rows, a.full(query.b, (1, 1), -math.inf, FLOAT), 0)
+    return p._replace(attn_mask_type="DEFAULT_MASK"), (query, key, value, flat, mask)
+
+
 @lowers("MultiHeadAttn")
-def attention(b: Builder, p: params.MultiHeadAttn, *operands: Value) -> tuple[Value, ...]:
+def attention(
+    b: Builder, p: params.MultiHeadAttn | params.CudnnAttention, *operands: Value
+) -> tuple[Value, ...]:
+    if isinstance(p, params.CudnnAttention):
+        p, operands = _from_cudnn(p, *operands)
     *projections, final = _projections(p, operands[3])
     query, key, value = (_heads(p, *pair) for pair in zip(projections, operands, strict=False))
     scores = a.rearrange(m.matmul(query, m.swapped(key)), "n h q k -> nh q k") * p.sm_scaler
@@ -79,10 +109,12 @@ def attention(b: Builder, p: params.MultiHeadAttn, *operands: Value) -> tuple[Va
     return y, shares, a.full(b, (0,), 0, UINT8), a.full(b, (0,), 0, FLOAT)
 
 
-@lowers("MultiHeadAttnBackward", note="without dropout")
+@lowers("MultiHeadAttnBackward", note="without dropout, from 1.12.4 on")
 def attention_backward(
-    b: Builder, p: params.MultiHeadAttn, dy: Value, *operands: Value
+    b: Builder, p: params.MultiHeadAttn | params.CudnnAttention, dy: Value, *operands: Value
 ) -> tuple[Value, ...]:
+    if isinstance(p, params.CudnnAttention):
+        raise Unsupported("in 1.12.3 it reads a buffer that only cuDNN defines")
     if p.training and (p.attn_prob or p.out_prob):
         raise Unsupported("its gradient with dropout is not supported")
     projections, inputs = _projections(p, operands[3]), operands[:3]

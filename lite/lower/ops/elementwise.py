@@ -229,6 +229,12 @@ def select_backward(b: Builder, p: None, dy: Value, mask: Value) -> tuple[Value,
     return a.where(mask.cast(BOOL), dy, 0), a.where(mask.cast(BOOL), 0, dy)
 
 
+@lowers("CheckHasInf")
+def check_has_inf(b: Builder, p: None, x: Value) -> Value:
+    """A NaN does not count."""
+    return m.any_of(abs(x) >= math.inf).cast(INT32)
+
+
 @lowers("CheckNonFinite")
 def check_non_finite(b: Builder, p: params.CheckNonFinite, *xs: Value) -> tuple[Value, ...]:
     flags = [m.any_of(~(abs(x) < math.inf)).cast(INT32) for x in xs]

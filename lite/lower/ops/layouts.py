@@ -9,7 +9,7 @@ from lite.lower import quantization as q
 from lite.lower.builder import Builder
 from lite.lower.faults import Mismatch
 from lite.lower.registry import lowers
-from lite.lower.value import FLOAT, UINT8, Value, shown
+from lite.lower.value import FLOAT, UINT8, Value, differ, shown
 
 
 def _plain(axes: str) -> str:
@@ -30,6 +30,8 @@ def packed(x: Value, layout: str) -> Value:
 def unpack(b: Builder, p: params.Relayout, x: Value) -> Value:
     if x.rank == 4 and p.layout in ("NCHW44", "NCHW44_DOT", "NCHW88"):
         return x  # a first layer takes plain data
+    if (block := LAYOUTS[p.layout].block) > 1 and differ(x.shape[-1], block):
+        raise Mismatch(f"{shown(x.shape)} is not in format {p.layout}")
     return unpacked(x, p.layout)
 
 

@@ -179,6 +179,8 @@ def warp(b: Builder, p: Any, x: Value, matrix: Value, *rest: Value) -> Value:
     # Fused preprocessing: the warp also converts an 8-bit image.
     y = y - (x.model_dtype.zero_point if x.quantized else 128 * result.quantized)
     if p.format.endswith("NCHW4_IC_SMALL"):
+        if isinstance(y.shape[1], int) and y.shape[1] > 4:
+            raise Mismatch(f"{p.format} packs at most 4 channels, and gets {y.shape[1]}")
         y = packed(a.pad(y, (0, 0, 0), (4 - y.shape[1], 0, 0)), "NCHW4")
     return q.from_steps(y, result) if result.quantized else y * x.model_dtype.scale
 
