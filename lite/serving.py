@@ -110,7 +110,7 @@ def _require_room(application: Any) -> None:
     """Serve would wait for ever for what a cluster lacks."""
     import ray
 
-    bound, there = application._bound_deployment, ray.cluster_resources()
+    bound, there = application._bound_deployment, ray.cluster_resources()  # noqa: SLF001
     for name in ("CPU", "GPU"):
         each = (bound.ray_actor_options or {}).get(f"num_{name.lower()}s") or 0
         if (needed := each * (bound.num_replicas or 1)) > there.get(name, 0):
