@@ -75,7 +75,8 @@ class _Floats(Retyper):
             self.make(result, "Identity", x)
             return True
         elif node.op == "ReduceSum" and x.rank == 1 and not isinstance(x.shape[0], int):
-            padded = self.add("Concat", x, self.const([0], x.dtype), axis=0)  # it fails on none
+            padded = self.fresh(x.dtype, x.shape)  # of a size that is just as unknown
+            self.make(padded, "Concat", x, self.const([0], x.dtype), axis=0)  # it fails on none
             self.nodes.append(node._replace(inputs=(padded, *node.inputs[1:])))
             return True
         elif node.op == "Shape" and known:
