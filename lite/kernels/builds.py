@@ -19,7 +19,7 @@ class Build(NamedTuple):
 BUILDS = {
     build.name: build
     for build in (
-        Build("avx512", ("x86_64",), 16, ("-mavx512f", "-mfma")),
+        Build("avx512", ("x86_64",), 16, ("-mavx512f", "-mavx512bw", "-mfma")),
         Build("avx2", ("x86_64",), 8, ("-mavx2", "-mfma")),
         Build("neon", ("aarch64", "arm64"), 4, (), is_timed=False),
     )

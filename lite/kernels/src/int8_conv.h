@@ -1,0 +1,31 @@
+/* What the int8 convolutions share. int8_conv.c describes the operators. */
+#pragma once
+
+#include "int8_epilogue.h"
+#include "int8_gemm.h"
+#include "int8_image.h"
+#include "parallel.h"
+
+typedef struct {
+    ByteImage x;
+    uint8_t zero;  /* what the padding holds */
+    uint8_t shift; /* is taken from each byte before it is multiplied */
+    Operands operands;
+    const Tensor *weights, *steps, *panel_steps;
+    int64_t panels;
+    const ivec *starts; /* the sums before the first product */
+    Requantization result;
+} Int8Convolution;
+
+Status int8_direct(Call *call, const Int8Convolution *c);
+Status int8_winograd(Call *call, const Int8Convolution *c);
+Status int8_depthwise(Call *call, const Int8Convolution *c);
+
+static inline bool is_tensor(const Tensor *x, ElementType type, int64_t rank, const int64_t *shape) {
+    return x->type == type && x->rank == rank && !memcmp(x->shape, shape, rank * sizeof *shape);
+}
+
+/* Into how many parts to cut the panels, so that each worker gets a few of the tiles' parts. */
+static inline int64_t panel_parts(int64_t panels, int64_t tiles, int64_t workers) {
+    return workers > 1 ? least(divide_up(4 * workers, most(tiles, 1)), panels) : 1;
+}

@@ -1,0 +1,128 @@
+/* Depthwise convolutions. A worker turns a tile of one panel into floats, in which these few
+ * products are exact: without dot products, no integer instruction is faster than a multiply-add.
+ * The weights are float32 (panel, tap, channel of the panel). */
+#include "int8_conv.h"
+
+enum { RUN = 7, MOST_ROWS = 8, MOST_COLUMNS = 2 * RUN, TILE_BYTES = 20000 };
+enum { MOST_TAPS = 256 }; /* so that a sum stays below 2**24 */
+
+typedef struct {
+    const Int8Convolution *c;
+    int64_t tile[2], tiles[2], parts;
+    int64_t pitch; /* the pixels in a row of the copy */
+} Job;
+
+static void copy_tile(const Job *job, vec *to, int64_t item, int64_t top, int64_t left, int64_t rows,
+                      int64_t panel) {
+    const ByteImage *x = &job->c->x;
+    const vec zero = splat(job->c->zero);
+    const int64_t pitch = job->pitch, channels = x->channels, width = channels - panel * PANEL;
+    const int64_t first = clamped(-left, 0, pitch), last = clamped(x->size[1] - left, first, pitch);
+    for (int64_t row = top; row < top + rows; row++, to += pitch * PANEL_VECTORS) {
+        int64_t at = 0;
+        if (row >= 0 && row < x->size[0] && first < last) {
+            const uint8_t *from = pixel_at(x, item, row, left + first) + panel * PANEL;
+            for (; at < first; at++) UNROLLED(v, PANEL_VECTORS) to[at * PANEL_VECTORS + v] = zero;
+            for (; width >= PANEL && at < last; at++, from += channels)
+                UNROLLED(v, PANEL_VECTORS) to[at * PANEL_VECTORS + v] = as_floats(bytes_as_ints(from + v * LANES));
+            for (; at < last; at++, from += channels)
+                for (int v = 0; v * LANES < width; v++)
+                    to[at * PANEL_VECTORS + v] = as_floats(few_as_ints(from + v * LANES, width - v * LANES));
+        }
+        for (; at < pitch; at++) UNROLLED(v, PANEL_VECTORS) to[at * PANEL_VECTORS + v] = zero;
+    }
+}
+
+/* One vector of a tile. `stride` is that of a 3x3 window with no gaps, or 0 for any window. */
+INLINE void slide(const Job *job, const vec *copy, const vec *weights, ivec start, ivec *sums, int64_t rows,
+                  int64_t columns, const int stride) {
+    const ByteImage *x = &job->c->x;
+    const int64_t down = job->pitch * PANEL_VECTORS, across = (stride ? stride : x->stride[1]) * PANEL_VECTORS;
+    const int64_t row_step = x->stride[0] * down;
+    for (int64_t row = 0; row < rows; row++) {
+        for (int64_t column = 0; column < columns; column += RUN) {
+            const vec *corner = copy + row * row_step + column * across, *w = weights;
+            vec totals[RUN] = {ZERO};
+            if (stride) {
+                UNROLLED(i, 3) {
+                    UNROLLED(at, (RUN - 1) * stride + 3) {
+                        vec value = corner[i * down + at * PANEL_VECTORS];
+                        PIN(value);
+                        UNROLLED(j, 3) {
+                            const int n = (at - j) / stride;
+                            if (at < j || (at - j) % stride || n >= RUN) continue;
+                            const vec weight = w[(3 * i + j) * PANEL_VECTORS];
+                            totals[n] = i || j ? multiply_add(value, weight, totals[n]) : value * weight;
+                        }
+                    }
+                }
+            } else {
+                for (int64_t i = 0; i < x->window[0]; i++) {
+                    for (int64_t j = 0; j < x->window[1]; j++, w += PANEL_VECTORS) {
+                        const vec *tap = corner + i * x->dilation[0] * down + j * x->dilation[1] * PANEL_VECTORS;
+                        UNROLLED(n, RUN) totals[n] = multiply_add(tap[n * across], *w, totals[n]);
+                    }
+                }
+            }
+            ivec *to = sums + (row * columns + column) * PANEL_VECTORS; /* the next row overwrites the excess */
+            UNROLLED(n, RUN) to[n * PANEL_VECTORS] = wrapping_add(truncated(totals[n]), start);
+        }
+    }
+}
+
+#define SLIDE(name, stride)                                                                          \
+    OUT_OF_LINE void name(const Job *job, const vec *copy, const vec *weights, const ivec *start,    \
+                          ivec *restrict sums, int64_t rows, int64_t columns) {                      \
+        slide(job, copy, weights, *start, sums, rows, columns, stride);                              \
+    }
+SLIDE(slide_any, 0)
+SLIDE(slide_by_one, 1)
+SLIDE(slide_by_two, 2)
+
+static void run_tile(const void *shared, int64_t index, void *scratch) {
+    const Job *job = shared;
+    const Int8Convolution *c = job->c;
+    const ByteImage *x = &c->x;
+    const int64_t part = index % job->parts, tile = index / job->parts, band = tile / job->tiles[1];
+    const int64_t item = band / job->tiles[0], top = band % job->tiles[0] * job->tile[0];
+    const int64_t left = tile % job->tiles[1] * job->tile[1];
+    const int64_t rows = least(job->tile[0], x->out[0] - top), columns = least(job->tile[1], x->out[1] - left);
+    const bool plain = x->window[0] == 3 && x->window[1] == 3 && x->dilation[0] == 1 && x->dilation[1] == 1;
+    __typeof__(&slide_any) kernel = !plain || x->stride[1] > 2 ? slide_any : x->stride[1] == 1 ? slide_by_one : slide_by_two;
+    _Alignas(64) ivec sums[(2 * MOST_COLUMNS + RUN) * PANEL_VECTORS];
+    int64_t places[MOST_ROWS * MOST_COLUMNS];
+    for (int64_t i = 0; i < rows; i++)
+        for (int64_t j = 0; j < columns; j++)
+            places[i * columns + j] = (item * x->out[0] + top + i) * x->out[1] + left + j;
+    const int64_t stop = part_start(c->panels, job->parts, part + 1), taps = x->window[0] * x->window[1];
+    const int64_t chunk = columns > RUN ? 2 : 4; /* rows */
+    for (int64_t panel = part_start(c->panels, job->parts, part); panel < stop; panel++) {
+        const vec *weights = (const vec *)c->weights->data + panel * taps * PANEL_VECTORS;
+        copy_tile(job, scratch, item, top * x->stride[0] - x->pad[0], left * x->stride[1] - x->pad[1],
+                  reach_of(x, 0, rows), panel);
+        for (int64_t row = 0; row < rows; row += chunk) {
+            const vec *copy = (const vec *)scratch + row * x->stride[0] * job->pitch * PANEL_VECTORS;
+            const int64_t count = least(chunk, rows - row);
+            for (int v = 0; v < vectors_in(&c->result, panel); v++)
+                kernel(job, copy + v, weights + v, c->starts + panel * PANEL_VECTORS + v, sums + v, count, columns);
+            requantize(&c->result, panel, sums, places + row * columns, count * columns);
+        }
+    }
+}
+
+Status int8_depthwise(Call *call, const Int8Convolution *c) {
+    const ByteImage *x = &c->x;
+    const int64_t taps = x->window[0] * x->window[1];
+    REQUIRE(x->channels == c->result.channels && taps <= MOST_TAPS, "it is no small depthwise convolution");
+    REQUIRE(is_tensor(c->weights, FLOAT32, 2, (int64_t[]){c->panels * taps, PANEL}),
+            "its weights do not fit its channels");
+    Job job = {c, {least(MOST_ROWS, x->out[0]), x->stride[1] == 1 && x->out[1] > RUN ? MOST_COLUMNS : RUN}};
+    job.pitch = reach_of(x, 1, job.tile[1]);
+    const int64_t row_bytes = times(job.pitch, 4 * PANEL);
+    while (job.tile[0] > 4 && times(reach_of(x, 0, job.tile[0]), row_bytes) > TILE_BYTES) job.tile[0]--;
+    for (int axis = 0; axis < 2; axis++) job.tiles[axis] = divide_up(x->out[axis], job.tile[axis]);
+    const int64_t tiles = x->batch * job.tiles[0] * job.tiles[1];
+    const int64_t workers = workers_for(call, times(x->batch * x->out[0] * x->out[1], c->panels * (2 * taps + 24)));
+    job.parts = panel_parts(c->panels, tiles, workers);
+    return parallel_for(call, run_tile, &job, tiles * job.parts, workers, times(reach_of(x, 0, job.tile[0]), row_bytes));
+}

@@ -1,0 +1,32 @@
+/* What becomes of a convolution's int32 sums. Each float operation rounds by itself, in this order:
+ *
+ *   x = sum * scale + term, by channel;   x = clip(x, bounds);   x += (residual - zero) * scale;
+ *   x = activation(x);   y = round(x * factor), or round(x / factor)
+ *
+ * A float result ends before the last step, and an int32 one is the sum. */
+#pragma once
+
+#include "epilogue.h"
+#include "int8_rounding.h"
+
+typedef struct {
+    ElementType type;
+    void *y;
+    int64_t channels;
+    const vec *scales, *terms;
+    float bounds[2];
+    const uint8_t *residual;
+    float residual_scale;
+    int32_t residual_zero;
+    bool hard_swish; /* in MegEngine's order of operations, before `activation` */
+    Epilogue activation;
+    Rounding rounding;
+} Requantization;
+
+/* `sums` has PANEL_VECTORS for each of `count` pixels, and room for one pixel more. It is
+ * overwritten. `places` has the pixels' indices in the result. */
+void requantize(const Requantization *r, int64_t panel, ivec *sums, const int64_t *places, int64_t count);
+
+INLINE int vectors_in(const Requantization *r, int64_t panel) {
+    return least(divide_up(r->channels - panel * PANEL, LANES), PANEL_VECTORS);
+}

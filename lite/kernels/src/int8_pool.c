@@ -1,0 +1,91 @@
+/* Int8Pool(x): the maximum or the mean of each window.
+ *
+ * pooling: the mode, the padding's byte, and the byte from which halves are rounded away.
+ * A mean is MegEngine's: the sum as a float32, divided by the count. */
+#include "int8_image.h"
+#include "int8_rounding.h"
+#include "parallel.h"
+
+enum { WINDOW, POOLING };
+enum { MAXIMUM, MEAN, MEAN_WITHOUT_PADDING };
+enum { MOST_TERMS = 1 << 23 };
+
+typedef struct {
+    ByteImage x;
+    uint8_t *y;
+    int32_t mode, zero, centre;
+} Job;
+
+/* The part of a window that lies in the image. */
+typedef struct {
+    const uint8_t *corner;
+    int64_t rows, columns, down, channels;
+} Patch;
+
+INLINE void maximum(Patch p, uint8_t *y) {
+    for (int64_t first = 0; first < p.channels; first += VECTOR_BYTES) {
+        const int64_t left = p.channels - first;
+        bvec best = {0};
+        for (int64_t i = 0; i < p.rows; i++)
+            for (int64_t j = 0; j < p.columns; j++)
+                best = greater_bytes(best, load_few(p.corner + i * p.down + j * p.channels + first, left));
+        store_few(y + first, best, left);
+    }
+}
+
+INLINE void mean(const Job *job, Patch p, uint8_t *y) {
+    const int64_t inside = p.rows * p.columns;
+    const int64_t count = job->mode == MEAN ? job->x.window[0] * job->x.window[1] : inside;
+    const ivec start = splat_int((count - inside) * job->zero - count * job->centre);
+    for (int64_t first = 0; first < p.channels; first += VECTOR_BYTES) {
+        const int64_t left = p.channels - first;
+        ivec sums[4] = {start, start, start, start};
+        for (int64_t i = 0; i < p.rows; i++) {
+            for (int64_t j = 0; j < p.columns; j++) {
+                const bvec bytes = load_few(p.corner + i * p.down + j * p.channels + first, left);
+                UNROLLED(v, 4) sums[v] += bytes_as_ints((const uint8_t *)&bytes + v * LANES);
+            }
+        }
+        UNROLLED(v, 4) sums[v] = nearest(as_floats(sums[v]) / (float)count, true, true);
+        store_few(y + first, narrowed(sums, (wvec){0} + (int16_t)job->centre), left);
+    }
+}
+
+static void pool_row(const void *shared, int64_t index, void *scratch) {
+    const Job *job = shared;
+    const ByteImage *x = &job->x;
+    const int64_t item = index / x->out[0], top = index % x->out[0] * x->stride[0] - x->pad[0];
+    Patch p = {.down = x->size[1] * x->channels, .channels = x->channels};
+    p.rows = least(top + x->window[0], x->size[0]) - most(top, 0);
+    for (int64_t column = 0; column < x->out[1]; column++) {
+        const int64_t left = column * x->stride[1] - x->pad[1];
+        uint8_t *y = job->y + (index * x->out[1] + column) * x->channels;
+        p.columns = least(left + x->window[1], x->size[1]) - most(left, 0);
+        p.corner = pixel_at(x, item, most(top, 0), most(left, 0));
+        if (job->mode == MAXIMUM) maximum(p, y);
+        else mean(job, p, y);
+    }
+}
+
+static Status run(Call *call) {
+    Job job;
+    const ByteImage *x = &job.x;
+    const Attribute pooling = call->attributes[POOLING];
+    TRY(read_byte_image(call->inputs, call->attributes[WINDOW], &job.x));
+    REQUIRE(pooling.count == 3 && pooling.ints[0] >= MAXIMUM && pooling.ints[0] <= MEAN_WITHOUT_PADDING &&
+                is_byte(pooling.ints[1]) && is_byte(pooling.ints[2]),
+            "it takes a mode and two bytes");
+    job.mode = pooling.ints[0], job.zero = pooling.ints[1], job.centre = pooling.ints[2];
+    for (int axis = 0; axis < 2; axis++)
+        REQUIRE(x->dilation[axis] == 1 && x->pad[axis] < x->window[axis] && x->size[axis],
+                "a window holds no pixel");
+    const int64_t terms = x->window[0] * x->window[1], rows = x->batch * x->out[0];
+    REQUIRE(terms <= MOST_TERMS, "its window is too large");
+    void *y;
+    TRY(make_output(call, 4, (int64_t[]){x->batch, x->out[0], x->out[1], x->channels}, &y));
+    job.y = y;
+    const int64_t work = times(rows * x->out[1] * divide_up(x->channels, VECTOR_BYTES), 4 * terms);
+    return parallel_for(call, pool_row, &job, rows, workers_for(call, work), 0);
+}
+
+const Operator INT8_POOL = {"Int8Pool", run, UINT8, {[WINDOW] = {"window", INT64}, [POOLING] = {"pooling", INT64}}};

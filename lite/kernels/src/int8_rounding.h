@@ -1,0 +1,40 @@
+/* From floats to the bytes of a quantized type. */
+#pragma once
+
+#include "int8_vector.h"
+
+typedef struct {
+    vec factor, top; /* `top` is in steps from zero */
+    wvec zero;
+    bvec low;
+    bool divides, is_signed; /* by the factor; some results lie below zero */
+} Rounding;
+
+static inline bool is_byte(int64_t number) { return number >= 0 && number <= 255; }
+
+/* `grid` has the bytes for zero, the least and the greatest result, and then `divides`. */
+static inline Status read_rounding(Attribute grid, float factor, Rounding *r) {
+    REQUIRE(grid.count == 4, "its grid takes four numbers");
+    const int64_t zero = grid.ints[0], low = grid.ints[1], high = grid.ints[2];
+    REQUIRE(is_byte(zero) && is_byte(low) && is_byte(high) && low <= high, "its grid is out of range");
+    r->factor = splat(factor), r->top = splat(high - zero);
+    r->zero = (wvec){0} + (int16_t)zero, r->low = (bvec){0} + (uint8_t)low;
+    r->divides = grid.ints[3], r->is_signed = low < zero;
+    return NULL;
+}
+
+/* Halves go away from zero. MegEngine's x86 kernels add a half and truncate, which takes the last
+ * float before 0.5 along. Its naive ones, which divide, do not. */
+INLINE ivec nearest(vec x, const bool naive, const bool is_signed) {
+    const ivec half = (ivec)splat(naive ? 0x1.fffffep-2f : 0.5f);
+    return truncated(x + (vec)(is_signed ? ((ivec)x & INT32_MIN) | half : half));
+}
+
+INLINE bvec rounded(const Rounding *r, const vec x[4], const bool divides, const bool is_signed) {
+    ivec whole[4];
+    UNROLLED(i, 4) {
+        const vec steps = at_most(divides ? x[i] / r->factor : x[i] * r->factor, r->top);
+        whole[i] = nearest(steps, divides, is_signed);
+    }
+    return greater_bytes(narrowed(whole, r->zero), r->low);
+}

@@ -1,0 +1,220 @@
+/* Vectors of bytes and of 16-bit words. All that differs between instruction sets in the int8
+ * kernels is here. Their images are uint8, with the channels last. */
+#pragma once
+
+#include <string.h>
+
+#include "operator.h"
+#include "vector.h"
+
+/* A panel is the output channels that a register block holds. int8_operands.py packs by it. */
+enum { PANEL_VECTORS = LANES == 4 ? 4 : 2, PANEL = PANEL_VECTORS * LANES };
+
+typedef uint8_t bvec __attribute__((vector_size(4 * LANES), aligned(1)));
+typedef int16_t wvec __attribute__((vector_size(4 * LANES), aligned(1)));
+
+/* What a product takes its left bytes for. NEON has no mixed product before i8mm. */
+#if LANES == 4
+typedef int8_t InputByte;
+#else
+typedef uint8_t InputByte;
+#endif
+
+#ifdef X86
+#if LANES == 16
+typedef __m512i native;
+#define DOT_PREFIX ""
+#define PERMUTED(x, order) _mm512_permutexvar_epi32((native)(order), x)
+#else
+typedef __m256i native;
+#define DOT_PREFIX "%{vex%} "
+#define PERMUTED(x, order) _mm256_permutevar8x32_epi32(x, (native)(order))
+#endif
+#define X86_INT(name, a, b) X86(name)((native)(a), (native)(b))
+#endif
+
+/* Older compilers come with assemblers that do not know the instructions. */
+#if defined(VECTOR_REGISTER) && (__GNUC__ >= 11 || __clang_major__ >= 12)
+#define DOT_INSTRUCTIONS
+#endif
+
+/* Whether this processor has VNNI, or NEON's dot products. A portable build spells them out. */
+EXPORTED int lite_kernels_have_dot_products(void);
+
+INLINE ivec splat_int(int32_t x) { return x - (ivec){0}; }
+INLINE vec as_floats(ivec x) { return __builtin_convertvector(x, vec); }
+INLINE ivec wrapping_add(ivec a, ivec b) { return (ivec)((uvec)a + (uvec)b); }
+
+INLINE ivec splat_quad(const void *bytes) {
+    int32_t quad;
+    memcpy(&quad, bytes, 4);
+    return splat_int(quad);
+}
+
+/* Neighbouring products, added in 16 bits. The weights must be such that they fit. */
+INLINE wvec byte_pairs(ivec x, ivec w) {
+#if defined(X86)
+    return (wvec)X86_INT(maddubs_epi16, x, w);
+#elif defined(NEON)
+    const int8x16_t a = (int8x16_t)x, b = (int8x16_t)w;
+    return (wvec)vpaddq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(b)), vmull_high_s8(a, b));
+#else
+    const bvec a = (bvec)x, b = (bvec)w;
+    wvec y;
+    for (int i = 0; i < 2 * LANES; i++)
+        y[i] = (InputByte)a[2 * i] * (int8_t)b[2 * i] + (InputByte)a[2 * i + 1] * (int8_t)b[2 * i + 1];
+    return y;
+#endif
+}
+
+/* Each lane gains its two products of words. */
+INLINE ivec add_word_products(ivec sum, ivec x, ivec w) {
+#if defined(X86)
+    return wrapping_add(sum, (ivec)X86_INT(madd_epi16, x, w));
+#elif defined(NEON)
+    const int16x8_t a = (int16x8_t)x, b = (int16x8_t)w;
+    return vaddq_s32(sum, vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b)));
+#else
+    const ivec even = ((ivec)((uvec)x << 16) >> 16) * ((ivec)((uvec)w << 16) >> 16);
+    return wrapping_add(wrapping_add(sum, even), (x >> 16) * (w >> 16));
+#endif
+}
+
+/* Each lane gains its two words. */
+INLINE ivec add_words(ivec sum, wvec words) {
+#ifdef NEON
+    return vpadalq_s16(sum, (int16x8_t)words);
+#else
+    return add_word_products(sum, (ivec)words, splat_int(0x10001));
+#endif
+}
+
+/* Each lane gains its four products of bytes. Only where there are dot products. */
+INLINE ivec dot_bytes(ivec sum, ivec x, ivec w) {
+#if defined(DOT_INSTRUCTIONS) && defined(X86)
+    __asm__(DOT_PREFIX "vpdpbusd %2, %1, %0"
+            : "+" VECTOR_REGISTER(sum) : VECTOR_REGISTER(x), VECTOR_REGISTER(w));
+#elif defined(DOT_INSTRUCTIONS)
+    __asm__(".arch armv8.2-a+dotprod\n sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(x), "w"(w));
+#else
+    const bvec a = (bvec)x, b = (bvec)w;
+    ivec products = {0};
+    for (int i = 0; i < 4 * LANES; i++) products[i / 4] += (InputByte)a[i] * (int8_t)b[i];
+    sum = wrapping_add(sum, products);
+#endif
+    return sum;
+}
+
+/* The same as add_word_products. Only where there are dot products. */
+INLINE ivec dot_words(ivec sum, ivec x, ivec w) {
+#if defined(DOT_INSTRUCTIONS) && defined(X86)
+    __asm__(DOT_PREFIX "vpdpwssd %2, %1, %0"
+            : "+" VECTOR_REGISTER(sum) : VECTOR_REGISTER(x), VECTOR_REGISTER(w));
+    return sum;
+#else
+    return add_word_products(sum, x, w);
+#endif
+}
+
+/* LANES bytes. */
+INLINE ivec bytes_as_ints(const uint8_t *bytes) {
+#if defined(X86) && LANES == 16
+    return (ivec)_mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)bytes));
+#elif defined(X86)
+    return (ivec)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)bytes));
+#elif defined(NEON)
+    return (ivec)vmovl_u16(vget_low_u16(vmovl_u8(vget_low_u8((uint8x16_t)splat_quad(bytes)))));
+#else
+    ivec y;
+    for (int i = 0; i < LANES; i++) y[i] = bytes[i];
+    return y;
+#endif
+}
+
+/* Twice as many. */
+INLINE wvec bytes_as_words(const uint8_t *bytes) {
+#if defined(X86) && LANES == 16
+    return (wvec)_mm512_cvtepu8_epi16(_mm256_loadu_si256((const void *)bytes));
+#elif defined(X86)
+    return (wvec)_mm256_cvtepu8_epi16(_mm_loadu_si128((const void *)bytes));
+#else
+    typedef uint8_t half __attribute__((vector_size(2 * LANES), aligned(1)));
+    return __builtin_convertvector(*(const half *)bytes, wvec);
+#endif
+}
+
+INLINE bvec greater_bytes(bvec a, bvec b) {
+#if defined(X86)
+    return (bvec)X86_INT(max_epu8, a, b);
+#else
+    const bvec mask = (bvec)(a > b);
+    return (a & mask) | (b & ~mask);
+#endif
+}
+
+/* Towards zero. `x` is below 2**31. A NaN gives a large negative number, as on x86. */
+INLINE ivec truncated(vec x) {
+#ifdef X86
+    return (ivec)X86(cvttps_epi32)(x);
+#else
+    return __builtin_convertvector(choose(x > -1e9f, x, splat(-1e9f)), ivec);
+#endif
+}
+
+/* The four vectors in order, plus `zero`, and clamped to 0..255. */
+INLINE bvec narrowed(const ivec x[4], wvec zero) {
+#if defined(X86)
+    const native low = X86_INT(adds_epi16, X86_INT(packs_epi32, x[0], x[1]), zero);
+    const native high = X86_INT(adds_epi16, X86_INT(packs_epi32, x[2], x[3]), zero);
+    ivec order; /* packing works within each 128 bits */
+    UNROLLED(i, LANES) order[i] = i % (LANES / 4) * 4 + i / (LANES / 4);
+    return (bvec)PERMUTED(X86(packus_epi16)(low, high), order);
+#elif defined(NEON)
+    const int16x8_t low = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(x[0]), x[1]), (int16x8_t)zero);
+    const int16x8_t high = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(x[2]), x[3]), (int16x8_t)zero);
+    return (bvec)vqmovun_high_s16(vqmovun_s16(low), high);
+#else
+    bvec y;
+    for (int i = 0; i < 4 * LANES; i++) y[i] = least(most(x[i / LANES][i % LANES] + (int64_t)zero[0], 0), 255);
+    return y;
+#endif
+}
+
+/* Up to a vector's bytes, with no call. */
+INLINE void copy_few(void *to, const void *from, int64_t count) {
+#if defined(X86) && LANES == 16
+    const __mmask64 mask = count < 64 ? (UINT64_C(1) << count) - 1 : UINT64_MAX;
+    _mm512_mask_storeu_epi8(to, mask, _mm512_maskz_loadu_epi8(mask, from));
+#else
+    UNROLLED(bit, 7) {
+        const int piece = 64 >> bit;
+        if (piece > 4 * LANES || !(count & piece)) continue;
+        memcpy(to, from, piece);
+        to = (char *)to + piece, from = (const char *)from + piece;
+    }
+#endif
+}
+
+/* The first `count` bytes, and zeros after them. */
+INLINE bvec load_few(const uint8_t *bytes, int64_t count) {
+    if (count >= VECTOR_BYTES) return *(const bvec *)bytes;
+#if defined(X86) && LANES == 16
+    return (bvec)_mm512_maskz_loadu_epi8((UINT64_C(1) << count) - 1, bytes);
+#else
+    bvec y = {0};
+    copy_few(&y, bytes, count);
+    return y;
+#endif
+}
+
+INLINE void store_few(uint8_t *bytes, bvec x, int64_t count) {
+    if (count >= VECTOR_BYTES) *(bvec *)bytes = x;
+    else copy_few(bytes, &x, count);
+}
+
+/* LANES bytes, of which only `count` may be read. */
+INLINE ivec few_as_ints(const uint8_t *bytes, int64_t count) {
+    if (count >= LANES) return bytes_as_ints(bytes);
+    const bvec few = load_few(bytes, count);
+    return bytes_as_ints((const uint8_t *)&few);
+}
