@@ -22,10 +22,11 @@ ROUNDING_VARIANTS = {"quick_rounding"}
 
 
 def plain_results(model, x, tuning):
-    """With no optional pass, at fixed sizes, in a session that lite's own code has not set up."""
+    """With no optional pass or native kernel, at fixed sizes, in a session set up here."""
     import onnxruntime  # after lite, which turns its telemetry off
 
-    program = compiled(model, [x.shape], int8=tuning.int8, skip_passes=("all",)).program()
+    plain = {"int8": tuning.int8, "skip_passes": ("all",), "kernels": "onnxruntime"}
+    program = compiled(model, [x.shape], **plain).program()
     (stage,), options = program.stages, onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1

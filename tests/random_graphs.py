@@ -318,7 +318,6 @@ class Composer:
             operands.append(peers[-1].x.variable)
             made.accuracy = max(made.accuracy, peers[-1].accuracy)
         activation = self.dice.choice(("IDENTITY", "RELU", "RELU", "H_SWISH"))
-        made.accuracy = ROUNDED if activation == "H_SWISH" else made.accuracy
         how = p.ConvBias(activation, sparse="GROUP" if groups > 1 else "DENSE")
         how = how._replace(pad_h=pad, pad_w=pad, stride_h=stride, stride_w=stride)
         how = how._replace(dilate_h=dilation, dilate_w=dilation)

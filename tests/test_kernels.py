@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from c import missing
-from kernels import cases, hosts, plain, planar_cases
+from kernels import cases, hosts, int8_cases, plain, planar_cases
 from kernels.hosts import Call, Refused
 from lite.kernels import libraries, operands
 from lite.kernels.builds import BUILDS
 
 SEEDS = range(int(os.environ.get("LITE_KERNEL_SEEDS", "12")))
-FLOAT_LISTS = ("activation_numbers", "fill", "divisor")
+FLOAT_LISTS = ("activation_numbers", "fill", "divisor", "numbers")
 SANITIZERS = ["-O1", "-Wno-psabi", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 # With no switches, the compiler spells wide vectors out in those that any processor has.
 DRIVERS = {
@@ -25,7 +25,8 @@ DRIVERS = {
         "emulator": ("qemu-aarch64", "qemu-execve-aarch64"),
     },
 }
-KINDS = pytest.mark.parametrize("kind", cases.KINDS + planar_cases.KINDS)
+FLOAT_KINDS = cases.KINDS + planar_cases.KINDS
+KINDS = pytest.mark.parametrize("kind", FLOAT_KINDS + int8_cases.KINDS)
 
 
 @pytest.fixture(scope="module", params=[*BUILDS, *DRIVERS])
@@ -43,7 +44,23 @@ def host(request, tmp_path_factory):
         missing("the kernels are not built")
 
 
-@KINDS
+@pytest.mark.parametrize("kind", int8_cases.KINDS)
+def test_int8_results_are_exact_for_any_threads(host, kind):
+    """Every driver has dot products: the emulator's, or ones that are spelled in plain C."""
+    has_dots = isinstance(host, hosts.Driver) or host.library.has_dot_products()
+    for seed in range(len(SEEDS) * (4 if kind is int8_cases.int8_direct else 1)):
+        case = kind(cases.Maker(seed, host.lanes), has_dots and seed % 3 == 0)
+        for threads in (1, 2 + seed % 3):
+            np.testing.assert_array_equal(host(case.call, threads), case.want, seed, strict=True)
+
+
+def test_winograd_is_exact_up_to_the_largest_sums_that_it_is_given(host):
+    case = int8_cases.largest_winograd(cases.Maker(0, host.lanes))
+    assert abs(case.want).max() > 0.99 * 2**25
+    np.testing.assert_array_equal(host(case.call), case.want)
+
+
+@pytest.mark.parametrize("kind", FLOAT_KINDS)
 def test_results_are_right_and_alike_for_any_threads(host, kind):
     for seed in SEEDS:
         case = kind(cases.Maker(seed, host.lanes))

@@ -35,7 +35,7 @@ class Fusion(Reader):
 
     def visit(self, node: Node) -> None:
         y = node.outputs[0]
-        if y.dtype != FLOAT or y.rank == 0:
+        if y.dtype != FLOAT or y.rank == 0 or self._is_quantized():
             return
         made = None
         if node.op in ("Mul", "Div", "Clip"):
@@ -50,6 +50,11 @@ class Fusion(Reader):
             made = self._depth_to_space(node, *operands(node))
         if made is not None and made[0].shape == y.shape:
             self.replace(y, lambda: made[0])
+
+    def _is_quantized(self) -> bool:
+        """Whether the operator at hand rounds its result, so that every bit counts."""
+        results = (self.draft.built.variables.get(v) for v in self.b.operator.outputs)
+        return any(result is not None and result.quantized for result in results)
 
     def _factored(self, y: Value) -> tuple[Value] | None:
         rules: dict[float, tuple[Callable[[Value, Value, Product], Found], ...]] = {

@@ -7,6 +7,8 @@ from lite.backend.affine import Affine
 from lite.backend.constants import fold_constants
 from lite.backend.cpu.blocking import Blocking
 from lite.backend.cpu.channels_last import ChannelsLast
+from lite.backend.cpu.int8_fusion import Int8Fusion
+from lite.backend.cpu.int8_kernels import Int8Kernels
 from lite.backend.cpu.linears import Linears
 from lite.backend.cpu.stems import Stems
 from lite.backend.extra_ops import ExtraOps
@@ -86,6 +88,8 @@ GRAPH_PASSES: tuple[Pass[Graph], ...] = (
 NODE_PASSES: tuple[Pass[Draft], ...] = (
     Pass("lowering", lambda draft, _: draft, required=True),  # to print and verify its nodes
     Pass("fusion", Fusion.apply),
+    Pass("int8_fusion", Int8Fusion.apply, _has_int8),
+    Pass("int8_kernels", Int8Kernels.apply, required=True),
     Pass("constants", fold_constants),
     Pass("product_sums", ProductSums.apply),
     Pass("stems", Stems.apply, _on_cpu),

@@ -58,7 +58,7 @@ def target_for(graph: Graph, settings: Settings) -> Target:
     has_int8 = settings.int8 is not None or any(w.value.itemsize == 1 for w in weights)
     has_filters = any(weight.value.ndim > 1 for weight in weights)
     block = channel_block() if has_filters and settings.device.kind == "cpu" else 0
-    library = libraries.chosen(settings)
+    library, for_int8 = libraries.chosen(settings), libraries.chosen(settings, untimed=True)
     return Target(
         own_runtime=True,
         signed_weights=has_int8 and not provider.on_gpu and signed_weights_are_exact(),
@@ -69,6 +69,8 @@ def target_for(graph: Graph, settings: Settings) -> Target:
         channel_block=library.lanes if library else block,
         runtime_block=block,
         kernels=library.domain if library else "",
+        int8_kernels=for_int8.domain if for_int8 else "",
+        dot_products=bool(for_int8 and for_int8.has_dot_products()),
     )
 
 

@@ -52,6 +52,10 @@ class ConvBias(NamedTuple):
     compute_mode: enums.Precision = "DEFAULT"
 
 
+class UnpackedConvBias(ConvBias):
+    """In no file: one that had another format than NCHW, in which int8 rounds otherwise."""
+
+
 class BatchConvBias(NamedTuple):
     activation: enums.Activation = "IDENTITY"
     mode: enums.KernelOrder = "CROSS_CORRELATION"

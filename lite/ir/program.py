@@ -21,6 +21,13 @@ class Target(NamedTuple):
     run: "Callable[[Program], Sequence[NDArray[Any]]] | None" = None  # a program with no inputs
     runtime_block: int = 0  # likewise, of ONNX Runtime's blocked kernels
     kernels: str = ""  # the domain of lite's own kernels, where they run
+    int8_kernels: str = ""  # likewise, of those for int8
+    dot_products: bool = False  # those have VNNI, or NEON's dot products
+
+    @property
+    def exact_int8(self) -> bool:
+        """Whether quantized convolutions give MegEngine's very integers, whatever that costs."""
+        return self.own_runtime and not self.on_gpu
 
 
 PORTABLE = Target()  # any runtime of standard ONNX

@@ -22,6 +22,10 @@ class Library(NamedTuple):
         """Of its operators. A program so names the build whose layout its weights have."""
         return f"lite.{self.name}"
 
+    def has_dot_products(self) -> bool:
+        """Whether it can use VNNI, or NEON's dot products, on this processor."""
+        return bool(ctypes.CDLL(str(self.path)).lite_kernels_have_dot_products())
+
 
 @functools.cache
 def usable() -> dict[str, Library]:
@@ -43,8 +47,8 @@ def named_in(model: bytes) -> list[Library]:
     return [library for library in usable().values() if library.domain.encode() in model]
 
 
-def chosen(settings: Settings) -> Library | None:
-    """None where ONNX Runtime's kernels do everything."""
+def chosen(settings: Settings, untimed: bool = False) -> Library | None:
+    """None where ONNX Runtime's kernels do everything. With `untimed`, any build will do."""
     name, variants = settings.kernels, settings.variants
     if name not in (AUTO, NONE, *BUILDS):
         raise no_such("choice of LITE_KERNELS", name, (AUTO, NONE, *BUILDS))
@@ -60,4 +64,4 @@ def chosen(settings: Settings) -> Library | None:
     best = next(iter(usable().values()), None)
     if best is None or "onnxruntime_kernels" in variants:
         return None
-    return best if BUILDS[best.name].is_timed or "untimed_kernels" in variants else None
+    return best if untimed or BUILDS[best.name].is_timed or "untimed_kernels" in variants else None

@@ -8,10 +8,12 @@ float16 and bfloat16 are computed as float32, and rounded where the model casts 
 import numpy as np
 
 from lite.ir import DType
+from lite.lower import int8_nodes
 from lite.lower import maths as m
 from lite.lower.value import FLOAT, INT8, INT32, UINT8, Value
 
 _HALVES = ("float16", "bfloat16")
+_ON_X86 = ("qint8", "quint8", "qint32")  # the types that MegEngine has x86 casts for
 _LAST_INT32 = 2**31 - 128  # among the float32 numbers
 
 
@@ -75,19 +77,55 @@ def real(x: Value) -> Value:
     return centered(x) * scale
 
 
-def from_steps(steps: Value, dtype: DType) -> Value:
-    """Round a float count of steps half away from zero, and clamp it to a quantized type."""
+def from_steps(steps: Value, dtype: DType, adds_half: bool = False) -> Value:
+    """Round a float count of steps half away from zero, and clamp it to a quantized type.
+
+    With `adds_half`, the last float before 0.5 goes along, as in MegEngine's x86 kernels.
+    """
     low, high = dtype.limits
     # QuantizeLinear would take halves to the even side. Adding just under a half, and truncating
     # in the cast, does not.
     zero, half = dtype.zero_point, float(np.nextafter(np.float32(0.5), np.float32(0)))
     top = min(high - zero, _LAST_INT32)
-    whole = m.clip(steps + m.clip(steps, -half, half), low - zero, top).cast(INT32)
+    away = m.clip(steps * 4, -0.5, 0.5) if adds_half else m.clip(steps, -half, half)
+    whole = m.clip(steps + away, low - zero, top).cast(INT32)
     if top < high - zero:
         whole = whole + (steps > top).cast(INT32) * (high - top)
     if dtype.numpy.itemsize > 1:
         return whole.cast(dtype.numpy).standing_for(dtype)
     return (whole + (zero + shift(dtype))).cast(UINT8).standing_for(dtype)
+
+
+def inverse(dtype: DType) -> float:
+    with np.errstate(all="ignore"):
+        return float(np.float32(1) / np.float32(dtype.scale))
+
+
+def rounding(dtype: DType, factor: float, relu: bool = False) -> int8_nodes.Rounding:
+    """To the uint8 form of a type."""
+    zero, low, high = (number + shift(dtype) for number in (dtype.zero_point, *dtype.limits))
+    return int8_nodes.Rounding(factor, zero, zero if relu else low, high)
+
+
+def divided(x: Value, dtype: DType) -> Value:
+    """Real numbers as a quantized type, by MegEngine's naive kernels."""
+    return from_steps(x.cast(FLOAT) / dtype.scale, dtype)
+
+
+def multiplied(x: Value, factor: float, dtype: DType) -> Value:
+    """Floats times a factor as a quantized type, by its x86 kernels."""
+    is_byte = dtype.numpy.itemsize == 1
+    if is_byte and x.const is None and x.b.target.int8_kernels:
+        return int8_nodes.quantize(x, rounding(dtype, factor)).standing_for(dtype)
+    return from_steps(x * factor, dtype, adds_half=is_byte)
+
+
+@np.errstate(all="ignore")
+def _cast_factor(source: DType, dtype: DType) -> float:
+    scale = np.float32(source.scale)
+    if source.name == "quint8" or (source.name, dtype.name) == ("qint8", "quint8"):
+        return float(scale * np.float32(inverse(dtype)))
+    return float(scale / np.float32(dtype.scale))
 
 
 def quickly(x: Value, dtype: DType) -> Value:
@@ -112,12 +150,21 @@ def convert(x: Value, dtype: DType) -> Value:
     """MegEngine's TypeCvt."""
     if x.model_dtype == dtype:
         return x
+    quick = "quick_rounding" in x.b.settings.variants and not x.b.target.int8_kernels
+    if dtype.quantized and dtype.numpy.itemsize == 1 and quick and x.const is None:
+        return quickly(real(x).cast(FLOAT), dtype)
+    if dtype.name in _ON_X86 and x.model_dtype.name in _ON_X86:
+        factor = _cast_factor(x.model_dtype, dtype)
+        if is_small(x) and dtype.numpy.itemsize == 1 and x.const is None and x.b.target.int8_kernels:
+            x = unsigned(x)
+            grid = int8_nodes.Grid(factor, zero_of(x))
+            return int8_nodes.rescale(x, grid, rounding(dtype, 1)).standing_for(dtype)
+        return multiplied(centered(x), factor, dtype)
+    if dtype.name in _ON_X86 and not x.quantized:
+        return multiplied(real(x).cast(FLOAT), inverse(dtype), dtype)
     x = real(x)
-    quick = "quick_rounding" in x.b.settings.variants and x.const is None
-    if dtype.quantized and dtype.numpy.itemsize == 1 and quick:
-        return quickly(x.cast(FLOAT), dtype)
     if dtype.quantized:
-        return from_steps(x.cast(FLOAT) / dtype.scale, dtype)
+        return divided(x, dtype)
     if dtype.name in _HALVES:
         return _rounded(x.cast(FLOAT), dtype).standing_for(dtype)
     if x.is_float and dtype.numpy.kind in "iu":
@@ -135,4 +182,6 @@ def _rounded(x: Value, dtype: DType) -> Value:
 
 def as_result(x: Value, dtype: DType) -> Value:
     """Real numbers as an operator's result of type `dtype`."""
+    if dtype.quantized and x.model_dtype != dtype:
+        return divided(real(x), dtype)
     return x.standing_for(dtype) if dtype.name in _HALVES else convert(x, dtype)

@@ -4,6 +4,7 @@ import collections
 import math
 
 from lite import lower
+from lite.lower import int8_nodes
 from lite.lower.protos import Node
 
 
@@ -23,7 +24,7 @@ def _flops(node: Node) -> int:
         return math.prod(n or 0 for n in lower.plain_shape(value)[axes]) if value is not None else 0
 
     match node.op:
-        case "Conv" | "ConvInteger" | "DeformConv" | "QLinearConv":
+        case "Conv" | "ConvInteger" | "DeformConv" | "QLinearConv" | int8_nodes.CONV:
             return 2 * count(-1) * count(3 if node.op == "QLinearConv" else 1, slice(1, None))
         case "ConvTranspose":
             return 2 * count(0) * count(1, slice(1, None))

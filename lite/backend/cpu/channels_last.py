@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lite.backend.rewriter import Draft, Later, Rewriter, operands
+from lite.ir.passes.runner import Context
 from lite.lower import arrays as a
 from lite.lower.protos import CONTRIB, Node
 from lite.lower.value import UINT8, Value
@@ -22,6 +23,13 @@ _ELEMENTWISE = {
 
 class ChannelsLast(Rewriter):
     needs = ("QLinearConv", "MatMulInteger")
+
+    @classmethod
+    def apply(cls, draft: Draft, _: Context) -> Draft:
+        own = f"{draft.b.target.int8_kernels}:Int8"
+        if any(node.op in cls.needs or node.op.startswith(own) for node in draft.nodes):
+            cls(draft).run()
+        return draft
 
     def __init__(self, draft: Draft) -> None:
         super().__init__(draft)

@@ -172,7 +172,7 @@ class _Writer(Editor):
         if not step.kind:
             self.add(origin._replace(inputs=sources + origin.inputs[len(sources) :], outputs=twins))
             if origin.type == "Reshape":
-                changes = {"params": None, "output_dtype": self._types[step.results[0]]}
+                changes = {"params": (None, UNBOUNDED), "output_dtype": self._types[step.results[0]]}
                 twins = (self.derive(origin, None, type="Int8Reshaped", inputs=twins, **changes),)
         else:
             if step.layer:
@@ -186,7 +186,7 @@ class _Writer(Editor):
 
     def _twin(self, variable: int, reader: Operator) -> int:
         if variable not in self._twins:
-            changes = {"type": "Int8Quantize", "params": None, "inputs": (variable,)}
+            changes = {"type": "Int8Quantize", "params": (None, UNBOUNDED), "inputs": (variable,)}
             self._twins[variable] = self.derive(
                 reader, None, output_dtype=self._types[variable], **changes
             )

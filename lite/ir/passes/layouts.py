@@ -62,6 +62,8 @@ class _Rewrite:
                 variable = self._plain(operator, variable, layouts[role == "y"])
             inputs.append(variable)
         plain = operator.params._replace(format="NCDHW" if "3D" in operator.type else "NCHW")
+        if isinstance(plain, params.ConvBias):
+            plain = params.UnpackedConvBias(*plain)
         self._replace(operator, layouts[1], params=plain, inputs=tuple(inputs))
         return True
 

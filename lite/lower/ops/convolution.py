@@ -10,7 +10,7 @@ import numpy as np
 from lite.ir import DType, params
 from lite.lower import arrays as a
 from lite.lower import maths as m
-from lite.lower import products
+from lite.lower import products, requantization
 from lite.lower import quantization as q
 from lite.lower.builder import Builder
 from lite.lower.faults import Mismatch, Unsupported
@@ -91,6 +91,13 @@ def convolve(
     if not (x.is_float or products.are_bytes(x, weight)):
         raise Unsupported(f"it convolves {x.model_dtype.name}")
     if x.quantized and result.quantized and result.numpy.itemsize == 1:
+        has_sums = bias is None or (bias.quantized and bias.dtype == INT32)
+        if b.target.exact_int8 and has_sums and activation in requantization.ACTIVATIONS:
+            on_x86 = type(p) in (params.ConvBias, params.Convolution)
+            operands = (x, weight, bias, z, activation, accumulated, result, settings, on_x86)
+            layer = requantization.Convolution(*operands)
+            made = layer.native()
+            return layer.from_sums(_integer_sums(x, weight, geometry, settings)) if made is None else made
         plain = z is None and activation in ("IDENTITY", "RELU")
         if plain and (bias is None or (vector is not None and bias.dtype == INT32)):
             stored = _requantizing(x, weight, vector, accumulated, result, settings)
@@ -109,7 +116,7 @@ def convolve(
     y = y if activation == "IDENTITY" else compute(activation, y)
     # These floats carry errors of their own, so the last one before a half means nothing.
     is_byte = x.quantized and result.quantized and result.numpy.itemsize == 1
-    return q.quickly(y, result) if is_byte else q.as_result(y, result)
+    return q.quickly(y, result) if is_byte and not b.target.exact_int8 else q.as_result(y, result)
 
 
 def _integer_sums(x: Value, weight: Value, geometry: Geometry, settings: dict[str, Any]) -> Value:
@@ -204,22 +211,43 @@ def transposed(b: Builder, p: Any, weight: Value, x: Value, like: Value | None =
     whole = [(size - 1) * stride + reach for size, stride, reach in parts]
     sizes = [size - 2 * pad for size, pad in zip(whole, geometry.padding, strict=True)]
     wanted = sizes if like is None else list(a.dims(like, x.rank)[2:])
-    if not x.is_float:  # ONNX has no integer form; float sums are exact up to 2**24
-        x, weight = q.centered(x), q.centered(weight)
-    lead, settings = (
-        (x.shape[0], weight.shape[1] * groups),
-        {**geometry.attributes, "group": groups},
-    )
-    if wanted == sizes:
-        y = b.op("ConvTranspose", x, weight, shape=(*lead, *sizes), **settings)
-    else:  # what `like` adds at the ends is the padding's part of the result, then zeros
+    lead = (x.shape[0], weight.shape[1] * groups)
+
+    def spread(x: Value, weight: Value) -> Value:
+        settings = {**geometry.attributes, "group": groups}
+        if wanted == sizes:
+            return b.op("ConvTranspose", x, weight, shape=(*lead, *sizes), **settings)
+        # What `like` adds at the ends is the padding's part of the result, then zeros.
         del settings["pads"]
         y = b.op("ConvTranspose", x, weight, shape=(*lead, *whole), **settings)
         y = a.pad(y, [0] * len(whole), [stride - 1 for stride in geometry.strides])
         for axis, (pad, size) in enumerate(zip(geometry.padding, wanted, strict=True), 2):
             y = a.window(y, axis, pad, size)
-    sums = y if accumulated.numpy.kind == "f" else y.cast(INT32)
+        return y
+
+    if x.is_float:
+        sums = spread(x, weight)
+    else:  # ONNX has no integer form
+        digits = _digits(weight, groups)
+        sums = m.added(spread(q.centered(x), part).cast(INT32) * unit for part, unit in digits)
     return products.from_sums(sums, accumulated, b.operator.output_dtype or accumulated)
+
+
+def _digits(weight: Value, groups: int) -> list[tuple[Value, int]]:
+    """A transposed filter as float parts and their units, such that no part's products with bytes
+    sum to more than 2**24, up to which floats are exact."""
+    if weight.const is None:
+        return [(q.centered(weight), 1)]
+    rest, parts = weight.const.astype(np.int32) - q.zero_of(weight), list[Any]()
+
+    def fits(part: Any) -> bool:
+        by_channel = abs(part).reshape(groups, -1, part.shape[1], part[0, 0].size).sum((1, 3))
+        return bool(255 * by_channel.max() <= 2**24)
+
+    while abs(rest).max(initial=0) > 2 and not fits(rest):
+        parts.append((rest + 2) % 4 - 2)
+        rest = (rest - parts[-1]) // 4
+    return [(weight.b.const(part, np.float32), 4**n) for n, part in enumerate([*parts, rest])]
 
 
 @lowers("ConvolutionBackwardFilter", "Convolution3DBackwardFilter")

@@ -8,7 +8,7 @@ import numpy as np
 
 from lite.ir import DType, params
 from lite.lower import arrays as a
-from lite.lower import integers, special
+from lite.lower import integers, requantization, special
 from lite.lower import maths as m
 from lite.lower import quantization as q
 from lite.lower.builder import Builder
@@ -185,8 +185,16 @@ def compute(mode: str, *operands: Value) -> Value:
     return formula(*operands)
 
 
-@lowers("Elemwise")
+@lowers("Elemwise", operands="typed")
 def elemwise(b: Builder, p: params.Elemwise, *operands: Value) -> Value:
+    kind = operands[0].kind and (b.operator.output_dtype or operands[0].kind)
+    if kind and kind.quantized:
+        return requantization.stored_elementwise(p.mode, operands, kind, compute)
+    y = _plain(b, p, *map(q.real, operands))
+    return q.as_result(y, kind) if kind and y.is_float else y
+
+
+def _plain(b: Builder, p: params.Elemwise, *operands: Value) -> Value:
     if p.mode in _ON_SIZES and len(operands) == 2 and a.are_sizes(operands):
         x, y = map(a.as_sizes, operands)
         x, y = (sizes * max(len(x), len(y)) if len(sizes) == 1 else sizes for sizes in (x, y))

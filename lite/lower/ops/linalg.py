@@ -5,8 +5,8 @@ import numpy as np
 from lite.ir import params
 from lite.ir.dtypes import Array
 from lite.lower import arrays as a
+from lite.lower import int8_nodes, products, requantization
 from lite.lower import maths as m
-from lite.lower import products
 from lite.lower.builder import Builder
 from lite.lower.faults import Mismatch, Unsupported
 from lite.lower.registry import lowers
@@ -45,6 +45,8 @@ def matrix_mul(
 def _product(x: Value, y: Value, bias: Value | None, flip_x: bool, flip_y: bool) -> Value:
     if x.is_float and x.rank == 2:
         return m.gemm(x, y, bias, flip_x, flip_y)
+    if products.are_bytes(x, y) and (sums := _on_own_kernels(x, y, flip_x, flip_y)) is not None:
+        return sums
     if products.are_bytes(x, y):
         (x, x_zero), (y, y_zero) = products.data_operand(x), products.weight_operand(y)
     x, y = (m.swapped(v) if flip else v for v, flip in ((x, flip_x), (y, flip_y)))
@@ -53,6 +55,16 @@ def _product(x: Value, y: Value, bias: Value | None, flip_x: bool, flip_y: bool)
     if products.are_bytes(x, y):
         return x.b.op("MatMulInteger", x, y, x_zero, y_zero)
     return m.matmul(x, y) if x.is_float else m.matmul(x.cast(INT32), y.cast(INT32))
+
+
+def _on_own_kernels(x: Value, y: Value, flip_x: bool, flip_y: bool) -> Value | None:
+    if not x.b.target.int8_kernels or x.rank != 2 or y.const is None or not y.const.size:
+        return None
+    (x, zero), weight = products.data_operand(x), requantization.centered_filter(y)
+    x, weight = m.swapped(x) if flip_x else x, weight if flip_y else weight.T
+    if differ(x.shape[1], weight.shape[1]):
+        return None
+    return int8_nodes.linear(x, int(zero), weight, (0, 1, 0), INT32)
 
 
 @lowers("Dot")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lite.ir import DType, params
-from lite.lower import integers
+from lite.lower import integers, requantization
 from lite.lower import maths as m
 from lite.lower import quantization as q
 from lite.lower.builder import Builder, broadcast_shape
@@ -49,9 +49,9 @@ def _quantized(b: Builder, mode: str, operands: tuple[Value, ...]) -> Value:
         match mode, operands:
             case "RELU", [x] if x.kind == dtype:
                 return q.clamped(q.unsigned(x), dtype, relu=True)
-            case "ADD" | "FUSE_ADD_RELU", [x, y] if b.target.own_runtime and _few_ties(x, y, dtype):
+            case "ADD" | "FUSE_ADD_RELU", [x, y] if b.target.on_gpu and _few_ties(x, y, dtype):
                 return q.clamped(_integer_add(x, y, dtype), dtype, relu=mode != "ADD")
-    return q.convert(compute(mode, *map(q.real, operands)).cast(FLOAT), dtype)
+    return requantization.elementwise(mode, operands, dtype, compute)
 
 
 def _few_ties(x: Value, y: Value, dtype: DType) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 
 from lite.ir import params
 from lite.lower import arrays as a
+from lite.lower import int8_nodes
 from lite.lower import maths as m
 from lite.lower import quantization as q
 from lite.lower.builder import Builder
@@ -17,6 +18,7 @@ from lite.lower.value import DOUBLE, FLOAT, INT8, INT32, Size, Sizes, Value
 
 _LOWEST = float(np.finfo(FLOAT).min)
 _EXACT_SUM = 2**16  # bytes; float32 adds this many with no error
+_EXACT_MEAN = 2**11  # quantized bytes; a mean of more can come too near a half for `_stored_mean`
 
 
 def _pool(x: Value, p: params.Pooling) -> Value:
@@ -25,6 +27,12 @@ def _pool(x: Value, p: params.Pooling) -> Value:
         raise Mismatch("its padding is as large as its window")
     settings: dict[str, Any] = {"kernel_shape": kernel, "strides": geometry.strides}
     settings |= {"pads": geometry.padding * 2, "shape": (*x.shape[:2], *geometry.output(x, kernel))}
+    fits = int8_nodes.takes(x, *kernel, *geometry.strides)
+    if q.is_small(x) and fits and math.prod(kernel) <= int8_nodes.MOST_POOLED:
+        grid = {"zero": q.zero_of(x), "centre": q.shift(x.model_dtype)}
+        return x.b.op(int8_nodes.POOL, x, mode=p.mode, **grid, **settings)
+    if q.is_small(x) and p.mode != "MAX" and math.prod(kernel) > _EXACT_MEAN:
+        return _exact_means(x, kernel, geometry.strides, geometry.padding, p.mode)
     if p.mode != "MAX" and math.prod(kernel) > (m.LONG_SUM if x.is_float else _EXACT_SUM):
         means = _summable(x)
         for axis, window in enumerate(zip(kernel, *geometry[:2], strict=True), 2):
@@ -37,6 +45,24 @@ def _pool(x: Value, p: params.Pooling) -> Value:
     if x.is_float or x.dtype.itemsize == 1:
         return x.b.op("MaxPool", x, **settings)
     return x.b.op("MaxPool", x.cast(DOUBLE), **settings).cast(x.dtype)
+
+
+def _exact_means(x: Value, kernel: Sizes, strides: Sizes, padding: Sizes, mode: str) -> Value:
+    """Of quantized bytes, as MegEngine has them: the sum as a float32, divided by the count."""
+
+    def sums(y: Value) -> Value:
+        y = a.pad(y.cast(DOUBLE), padding, padding)
+        if kernel == y.shape[2:]:
+            return m.total(y, 2, 3, keep=True)
+        for axis, window in enumerate(zip(kernel, strides, strict=True), 2):
+            y = _axis_windows("Sum", y, axis, *window)
+        return y
+
+    count = x.b.real(a.product(kernel), DOUBLE)
+    if mode != "AVERAGE" and padding != (0, 0):
+        count = sums(a.full(x.b, (1, 1, *x.shape[2:]), 1, FLOAT))
+    total = sums(q.centered(x)) + count * x.model_dtype.zero_point
+    return q.from_steps(total.cast(FLOAT) / count.cast(FLOAT), x.model_dtype._replace(zero_point=0))
 
 
 def _axis_means(x: Value, axis: int, size: int, stride: int, pad: int, include_pad: bool) -> Value:
@@ -96,10 +122,13 @@ def _adaptive_window(x: Value, shape: Value) -> tuple[Sizes, Sizes]:
 @lowers("AdaptivePooling", operands="stored")
 def adaptive_pooling(b: Builder, p: params.AdaptivePooling, x: Value, shape: Value) -> Value:
     kernel, strides = _adaptive_window(x, shape)
-    if kernel == x.shape[2:] and p.mode != "MAX":
+    is_known = all(isinstance(size, int) for size in (*kernel, *strides))
+    if q.is_small(x) and p.mode != "MAX" and not is_known:
+        return _exact_means(x, kernel, strides, (0, 0), p.mode)
+    if kernel == x.shape[2:] and p.mode != "MAX" and not q.is_small(x):
         means = b.op("GlobalAveragePool", _summable(x), shape=(*x.shape[:2], 1, 1))
         return _stored_mean(means, x, p.mode)
-    if all(isinstance(size, int) for size in (*kernel, *strides)):
+    if is_known:
         down, right, height, width = map(int, (*strides, *kernel))
         return _pool(x, params.Pooling(p.mode, 0, 0, down, right, height, width, p.format))
     if p.mode == "MAX":

@@ -1,0 +1,184 @@
+"""Weights in the forms that the int8 convolutions take. Every form gives exact sums."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lite.ir.dtypes import Array
+from lite.kernels.operands import aligned
+
+# src/int8_conv.c and src/int8_gemm.h have the same lists.
+DIRECT, WINOGRAD, DEPTHWISE = range(3)
+WORDS, SAFE_BYTES, ANY_BYTES = range(3)
+
+MOST_DEPTHWISE_TAPS = 256
+# F(4, 3)'s transform of the weights, times 24. The last row is half of that, to fit 16 bits.
+_G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 12]], "f")
+_LARGEST_WINOGRAD_WEIGHT, _WINOGRAD_SUMS = 227, 2**25
+_NO_STEPS = np.zeros(1, np.int32)
+
+
+class Machine(NamedTuple):
+    lanes: int
+    dot_products: bool  # VNNI, or NEON's
+
+    @property
+    def panel(self) -> int:
+        """The output channels that a register block holds."""
+        return self.lanes * (4 if self.lanes == 4 else 2)
+
+    @property
+    def signed_inputs(self) -> bool:
+        return self.lanes == 4
+
+
+class Inputs(NamedTuple):
+    """The bytes that an image can hold, and the one that stands for zero and pads it."""
+
+    zero: int
+    low: int = 0
+    high: int = 255
+
+
+class Packed(NamedTuple):
+    algorithm: int
+    operands: int
+    shift: int  # the kernel takes it from each byte
+    weights: Array
+    steps: Array = _NO_STEPS
+    panel_steps: Array = _NO_STEPS
+
+
+def in_panels(array: Array, machine: Machine) -> Array:
+    """With zeros after the last channel, up to a whole panel."""
+    spare = -len(array) % machine.panel
+    return np.pad(array, [(0, spare)] + [(0, 0)] * (array.ndim - 1)) if spare else array
+
+
+def starts(weight: Array, bias: Array, zero: int, shift: int) -> Array:
+    """What the sums start from, so that the kernel's bytes less `shift` count as less `zero`."""
+    if shift == zero:
+        return bias
+    totals = weight.reshape(len(weight), -1).sum(1, np.int32)
+    return bias + totals * np.int32(shift - zero)  # it wraps, as the kernel's sums do
+
+
+def depthwise(weight: Array, machine: Machine) -> Packed:
+    taps = in_panels(weight.reshape(len(weight), -1), machine)
+    packed = aligned(taps.size // machine.panel, machine.panel)
+    panels = taps.reshape(-1, machine.panel, taps.shape[1]).transpose(0, 2, 1)
+    packed.reshape(panels.shape)[...] = panels
+    return Packed(DEPTHWISE, WORDS, 0, packed)
+
+
+def suits_winograd(weight: Array, x: Inputs, machine: Machine) -> bool:
+    """Whether the kernel takes a dense 3x3 filter, and no input can make its sums wrap."""
+    if weight.shape[1] % 2 or weight.shape[1] < 2 * machine.lanes:
+        return False
+    sizes = abs(weight.reshape(len(weight), -1).astype(np.int16))
+    largest = int(sizes.sum(1, np.int64).max()) * max(abs(x.low - x.zero), abs(x.high - x.zero))
+    return bool(sizes.max() <= _LARGEST_WINOGRAD_WEIGHT and largest < _WINOGRAD_SUMS)
+
+
+def winograd(weight: Array, x: Inputs, machine: Machine) -> Packed:
+    panel, pairs, transform = machine.panel, weight.shape[1] // 2, np.kron(_G, _G)
+    filters = in_panels(weight, machine).reshape(-1, panel, pairs, 2, 9)
+    packed = aligned(len(filters) * 36 * pairs, panel).view(np.int32)
+    for own, place in zip(filters, packed.view(np.int16).reshape(len(filters), 36, -1), strict=True):
+        place[...] = transform @ own.transpose(3, 1, 0, 2).astype(np.float32, "C").reshape(9, -1)
+    return Packed(WINOGRAD, WORDS, x.zero, packed)
+
+
+def direct(
+    weight: Array, groups: int, dilations: tuple[int, ...], x: Inputs, machine: Machine
+) -> Packed:
+    """`weight` is (outputs, inputs of a group, height, width), in int8 or int16."""
+    if weight.dtype == np.int8:
+        low, high = min(x.low, x.zero), max(x.high, x.zero)
+        shift = (low + high + 1) // 2 if machine.signed_inputs else low
+        quads, places = _steps(weight, groups, dilations, machine)
+        if machine.dot_products:
+            return Packed(DIRECT, ANY_BYTES, shift, *_listed(quads, places))
+        largest = max(high - shift, shift - low, 1)
+        if lists := _without_saturation(quads, places, largest, machine.signed_inputs):
+            return Packed(DIRECT, SAFE_BYTES, shift, *lists)
+    pairs, places = _steps(weight.astype(np.int16), groups, dilations, machine)
+    return Packed(DIRECT, WORDS, x.zero, *_listed(pairs, places))
+
+
+def _steps(
+    weight: Array, groups: int, dilations: tuple[int, ...], machine: Machine
+) -> tuple[Array, Array]:
+    """The weights as int32 (panel, step, channel), and each step's row and element in the window,
+    as (panel, step, 2). A panel reads only the channels of its own groups."""
+    (outputs, reads, rows, columns), panel = weight.shape, machine.panel
+    channels, each = reads * groups, 4 // weight.itemsize
+    group = np.arange(outputs) // (outputs // groups)
+    first = group[::panel].copy()
+    group -= np.repeat(first, panel)[:outputs]
+    span = (int(group.max()) + 1) * reads
+    # A row of the window is one run of elements, unless there are gaps in it.
+    runs = 1 if span == channels and dilations[1] == 1 and not first.any() else columns
+    length = columns * span // runs
+    wide = np.zeros((len(first) * panel, rows, runs, length + -length % each), weight.dtype)
+    taps = weight.transpose(0, 2, 3, 1)
+    if groups > 1:
+        taps, narrow = np.zeros((outputs, rows, columns, span // reads, reads), weight.dtype), taps
+        taps[np.arange(outputs), :, :, group] = narrow
+    if runs == 1 and length % each == 0:
+        wide[:outputs].reshape(taps.shape)[...] = taps
+    else:
+        wide[:outputs, ..., :length] = taps.reshape(outputs, rows, runs, length)
+    places = np.empty((len(first), rows, runs, wide.shape[3] // each, 2), np.int32)
+    places[..., 0] = np.arange(rows)[:, None, None] * dilations[0]
+    elements = np.add.outer(np.arange(runs) * dilations[1] * channels, np.arange(0, length, each))
+    places[..., 1] = elements + (first * reads)[:, None, None, None]
+    steps = wide.reshape(len(first), panel, -1).view(np.int32).transpose(0, 2, 1)
+    return np.ascontiguousarray(steps), places.reshape(len(first), -1, 2)
+
+
+Lists = tuple[Array, Array, Array]  # the weights, the steps and the panels' steps
+
+
+def _listed(steps: Array, places: Array) -> Lists:
+    """Steps whose weights are all zero are left out."""
+    panels, indices = np.nonzero(steps.any(2))
+    return _gathered(steps, places, panels, indices, np.zeros(len(steps), int))
+
+
+def _gathered(steps: Array, places: Array, panels: Array, indices: Array, paired: Array) -> Lists:
+    chosen = panels * steps.shape[1] + indices
+    weights = aligned(len(chosen), steps.shape[2]).view(np.int32)
+    np.take(steps.reshape(-1, steps.shape[2]), chosen, 0, weights, "clip")
+    ends = np.cumsum(np.bincount(panels, minlength=len(steps)))
+    starts = np.ascontiguousarray(places.reshape(-1, 2)[chosen].T)
+    return weights, starts, np.stack([ends, paired], 1).astype(np.int32)
+
+
+def _without_saturation(quads: Array, places: Array, largest: int, signed: bool) -> Lists | None:
+    """For inputs up to `largest`. Two steps whose four products always fit 16 bits are paired, and
+    one whose two might not is split in two. None if 16-bit operands take fewer instructions."""
+    weights, limit, count = quads.view(np.int8), 32767 // largest, quads.shape[1]
+    positive = np.maximum(weights, 0)
+    sides = [abs(weights)] if signed else [positive, positive - weights]  # 128 as uint8
+    used = quads.any(2)
+    split, paired = np.zeros_like(used), np.zeros_like(used)
+    even, odd = slice(0, count - 1, 2), slice(1, count, 2)
+    fits = used[:, even] & used[:, odd]
+    for side in sides:
+        pairs = side.view(np.uint16)
+        loads = (pairs & 255) + (pairs >> 8)
+        split |= loads.max(2) > limit
+        fits &= (loads[:, even] + loads[:, odd]).max(2) <= limit
+    paired[:, even] = paired[:, odd] = fits
+    if 3 * (used.sum() + split.sum()) - paired.sum() / 2 > 4 * used.sum():
+        return None
+    panels, indices = np.nonzero(used)
+    extra_panels, extra_indices = np.nonzero(split)
+    kinds = np.concatenate([np.where(paired[used], 0, 1 + split[used]), np.full(split.sum(), 3)])
+    panels, indices = np.append(panels, extra_panels), np.append(indices, extra_indices)
+    order = np.argsort(4 * panels + kinds, kind="stable")
+    lists = _gathered(quads, places, panels[order], indices[order], paired.sum(1))
+    lists[0].view(np.uint32)[kinds[order] == 2] &= 0x00FF00FF
+    lists[0].view(np.uint32)[kinds[order] == 3] &= 0xFF00FF00
+    return lists
