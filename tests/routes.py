@@ -14,7 +14,7 @@ from lite.settings import Settings
 def compiled(model, shapes=None, target=None, **settings):
     """As a Network would, with each pass verified. `target` holds what differs on the machine."""
     settings.setdefault("kernels", os.environ.get("LITE_KERNELS", "auto"))
-    graph, settings = loaded(model).graph, Settings(verify_passes=True, **settings)
+    graph, settings = loaded(model).graph, Settings(**{"verify_passes": True, **settings})
     machine = target_for(graph, settings)._replace(**target or {})
     return Compiler(graph, settings, machine).compile(shapes)
 

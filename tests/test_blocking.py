@@ -323,17 +323,19 @@ def int8_stem(x, size, stride, pad):
     ],
 )
 def test_an_int8_stem_gets_channels_in_fours(shape, stride, free, channels):
+    on_runtime = {"signed_weights": True, "own_runtime": False, "int8_kernels": ""}
     for size, pad in [(1, 0), (1, 1), (2, 0), (3, 0), (3, 1), (4, 1), (5, 2), (7, 3)]:
         model = sketched(functools.partial(int8_stem, size=size, stride=stride, pad=pad), shape)
         same_results(model, free)
         known = [None if axis in free else size for axis, size in enumerate(shape)]
-        draft = compiled(model, [known], {"signed_weights": True}).optimised()
+        draft = compiled(model, [known], on_runtime).optimised()
         (node,) = (node for node in draft.nodes if node.op == "QLinearConv")
         assert node.inputs[0].shape[1] == channels
 
 
 @pytest.mark.parametrize("dtype", [DType("qint8", 0.5), DType("quint4", 2, 3)])
-def test_quick_rounding_takes_halves_away_from_zero(dtype):
+def test_quick_rounding_takes_halves_away_from_zero(dtype, monkeypatch):
+    monkeypatch.setenv("LITE_KERNELS", "onnxruntime")  # lite's own take one pass anyway
     x = np.arange(-600, 600, dtype=np.float32).reshape(1, -1) / 4 * np.float32(dtype.scale)
     model = sketched(lambda x: x.op("TypeCvt", dtype).op("TypeCvt", DType("float32")), x.shape)
     assert same_results(model, x=x, variants=("quick_rounding",))["QuantizeLinear"] == 1

@@ -46,7 +46,8 @@ def test_shape_arithmetic_is_folded():
 
 def test_int8_stays_on_integer_kernels():
     found = counts(Case("networks/resnet18_int8_fmt1").model())
-    assert found["QLinearConv"] == 16 and found["QLinearAdd"] == 6 and not found["Conv"]
+    assert (found["Int8Conv"], found["Int8Add"], found["Int8ConvToSums"]) == (16, 6, 1)
+    assert not found["Conv"] and not found["Transpose"]
 
 
 def test_weights_are_views_of_the_file():

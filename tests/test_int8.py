@@ -1,6 +1,7 @@
 """Float models with layers in int8."""
 
 import collections
+import dataclasses
 import json
 import platform
 import shutil
@@ -20,7 +21,7 @@ from lite.model import loaded
 from lite.settings import Settings
 from lite.tools.tracing import exposed
 from recorded import ROOT, Case
-from routes import compiled
+from routes import compiled, run_compiled
 from tunings import Layers, error, in_int8, noise
 
 SAMPLE = ROOT / "tests" / "saved" / "resnet18_int8.v1.tuning.json"
@@ -33,8 +34,8 @@ def between(step, channels=16, side=12):
     return lite.Model(w.v2(y=w.conv(step(w, x), channels, 16)))
 
 
-def kernels(model, tuning):
-    program = compiled(model, int8=tuning.int8).built
+def kernels(model, tuning, **settings):
+    program = compiled(model, int8=tuning.int8, **settings).built
     nodes = lower.needed_nodes(program.builder.nodes, program.outputs)
     return collections.Counter(node.op.rpartition(":")[2] for node in nodes)
 
@@ -98,14 +99,31 @@ def test_values_stay_in_uint8_between_layers(name):
     tuning = in_int8(model, feeds := noise(model))
     assert 0 < error(model, tuning, feeds[0]) < 0.06
     found = kernels(model, tuning)
+    assert (found["Int8Quantize"], found["DequantizeLinear"], found["Conv"]) == (1, 1, 0)
+    on_runtime = dataclasses.replace(tuning, variants=("onnxruntime_kernels",))
+    assert 0 < error(model, on_runtime, feeds[0]) < 0.06
+    found = kernels(model, tuning, variants=on_runtime.variants)
     assert (found["QuantizeLinear"], found["DequantizeLinear"], found["Conv"]) == (1, 1, 0)
+
+
+@pytest.mark.parametrize("name", ["leaky", "silu", "residual"])
+def test_a_convolution_takes_in_what_follows_it(name):
+    model = between(STEPS[name])
+    tuning = in_int8(model, feeds := noise(model))
+    fused, apart = (
+        compiled(model, int8=tuning.int8, skip_passes=s) for s in ((), ("int8_fusion",))
+    )
+    counts = [sum(":Int8" in node.op for node in c.optimised().nodes) for c in (fused, apart)]
+    assert counts[0] == counts[1] - 1
+    (got,), (want,) = (run_compiled(each, [2 * feeds[0]["x"]]) for each in (fused, apart))
+    assert np.linalg.norm(got - want) < 0.03 * np.linalg.norm(want)
 
 
 @pytest.mark.parametrize("mode", ["TANH", "H_SWISH"])
 def test_other_operators_run_in_float_between_layers(mode):
     model = between(lambda w, x: w.elemwise(mode, x))
     tuning = in_int8(model, feeds := noise(model))
-    assert error(model, tuning, feeds[0]) < 0.04 and kernels(model, tuning)["QLinearConv"] == 2
+    assert error(model, tuning, feeds[0]) < 0.04 and kernels(model, tuning)["Int8Conv"] == 2
 
 
 @pytest.mark.parametrize(
@@ -134,7 +152,8 @@ def test_narrow_convolutions_give_the_bits_of_the_plain_kernel(
             ({}, (None, reads, None, None)),
         ]
         programs = [
-            compiled(model, [shape], target, int8=tuning.int8).program() for target, shape in forms
+            compiled(model, [shape], target, int8=tuning.int8, kernels="onnxruntime").program()
+            for target, shape in forms
         ]
         plain, *others = (Session(program, Settings()).run([feed["x"]])[0] for program in programs)
         assert all(np.array_equal(plain, other) for other in others)
@@ -188,7 +207,7 @@ def test_the_file_of_version_1_keeps_its_meaning():
         found = min(map(np.min, values)), max(map(np.max, values))
         np.testing.assert_allclose(found, ranges[name], 1e-3, 1e-4, err_msg=name)
     found = kernels(model, tuning)
-    assert found["QLinearConv"] + found["MatMulIntegerToFloat"] == len(layers) == 17
+    assert found["Int8Conv"] == len(layers) == 17
     assert all(0 < error(model, SAMPLE, feed) < 0.04 for feed in case.feeds)
 
 

@@ -26,7 +26,7 @@ DRIVERS = {
     },
 }
 FLOAT_KINDS = cases.KINDS + planar_cases.KINDS
-KINDS = pytest.mark.parametrize("kind", FLOAT_KINDS + int8_cases.KINDS)
+KINDS = pytest.mark.parametrize("kind", [*FLOAT_KINDS, *int8_cases.KINDS])
 
 
 @pytest.fixture(scope="module", params=[*BUILDS, *DRIVERS])

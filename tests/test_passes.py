@@ -51,7 +51,7 @@ GAINS = [
     pytest.param("linears", encoder, (37, 320), "Gemm", (), marks=X86),
     pytest.param("blocking", lambda x: x.conv(16) + x.conv(16, 3), IMAGE, "Add", (), marks=X86),
     ("affine", lambda x: x.conv(16).batch_norm(), IMAGE, "BatchNormalization", ("blocking",)),
-    ("channels_last", lambda x: int8_stem(x, 3, 1, 1).pool(), IMAGE, "MaxPool", ()),
+    ("channels_last", lambda x: int8_stem(x, 3, 1, 1).pool("MAX", 7, 8), IMAGE, "Transpose", ()),
     ("extra_ops", lambda x: x.apply("SILU"), IMAGE, "Sigmoid", ()),
 ]
 
@@ -65,7 +65,7 @@ def test_a_pass_does_its_work_unless_skipped(capsys, name, function, shape, node
 
 def test_every_optional_pass_has_such_a_case():
     tested = {getattr(case, "values", case)[0] for case in GAINS}
-    assert set(pipeline.OPTIONAL) - tested == {"fp16"}  # test_devices.py has that one
+    assert set(pipeline.OPTIONAL) - tested == {"fp16", "int8_fusion"}  # test_devices, test_int8
 
 
 def test_each_pass_prints_under_its_name(capsys):

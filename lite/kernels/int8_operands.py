@@ -84,7 +84,9 @@ def winograd(weight: Array, x: Inputs, machine: Machine) -> Packed:
     panel, pairs, transform = machine.panel, weight.shape[1] // 2, np.kron(_G, _G)
     filters = in_panels(weight, machine).reshape(-1, panel, pairs, 2, 9)
     packed = aligned(len(filters) * 36 * pairs, panel).view(np.int32)
-    for own, place in zip(filters, packed.view(np.int16).reshape(len(filters), 36, -1), strict=True):
+    for own, place in zip(
+        filters, packed.view(np.int16).reshape(len(filters), 36, -1), strict=True
+    ):
         place[...] = transform @ own.transpose(3, 1, 0, 2).astype(np.float32, "C").reshape(9, -1)
     return Packed(WINOGRAD, WORDS, x.zero, packed)
 

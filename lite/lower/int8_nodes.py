@@ -15,7 +15,12 @@ from lite.lower.value import UINT8, Size, Value
 
 CONV, ADD, POOL, QUANTIZE = (f"lite:Int8{name}" for name in ("Conv", "Add", "Pool", "Quantize"))
 MEGENGINE_HARD_SWISH = "MegEngineHardSwish", ()
-POINT: Mapping[str, Any] = {"strides": (1, 1), "pads": (0, 0, 0, 0), "dilations": (1, 1), "group": 1}
+POINT: Mapping[str, Any] = {
+    "strides": (1, 1),
+    "pads": (0, 0, 0, 0),
+    "dilations": (1, 1),
+    "group": 1,
+}
 MOST_POOLED = 2**23
 _LARGEST = 2**12  # of a window, a stride or a padding
 

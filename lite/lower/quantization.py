@@ -155,7 +155,12 @@ def convert(x: Value, dtype: DType) -> Value:
         return quickly(real(x).cast(FLOAT), dtype)
     if dtype.name in _ON_X86 and x.model_dtype.name in _ON_X86:
         factor = _cast_factor(x.model_dtype, dtype)
-        if is_small(x) and dtype.numpy.itemsize == 1 and x.const is None and x.b.target.int8_kernels:
+        if (
+            is_small(x)
+            and dtype.numpy.itemsize == 1
+            and x.const is None
+            and x.b.target.int8_kernels
+        ):
             x = unsigned(x)
             grid = int8_nodes.Grid(factor, zero_of(x))
             return int8_nodes.rescale(x, grid, rounding(dtype, 1)).standing_for(dtype)

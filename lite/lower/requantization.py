@@ -26,7 +26,7 @@ _X86_FOR_BYTES = _X86_FOR_SUMS | {
     *"ABS SIGMOID FAST_TANH EXP MIN MAX SUB MUL FUSE_ADD_SIGMOID FUSE_MUL_ADD3".split()
 }
 _X86_MODES = {
-    "qint8": _X86_FOR_BYTES | {"TANH", "FUSE_ADD_TANH", "TRUE_DIV"},
+    "qint8": _X86_FOR_BYTES | {"TANH", "TRUE_DIV"},
     "quint8": _X86_FOR_BYTES,
     "qint32": _X86_FOR_SUMS,
 }

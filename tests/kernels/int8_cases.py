@@ -71,12 +71,16 @@ def random_window(m, sizes, size, gaps=(1, 1, 1, 2, 5)):
     strides = [m.pick(1, 1, 2, 2, 3)] * 2 if m.pick(1, 1, 0) else [m.pick(1, 2), m.pick(1, 2)]
     gaps = [m.pick(*gaps) for _ in size]
     reach = [(n - 1) * gap + 1 for n, gap in zip(size, gaps, strict=True)]
-    pads = [max(m.pick(n // 2, 0), -((side - n) // 2)) for n, side in zip(reach, sizes, strict=True)]
+    pads = [
+        max(m.pick(n // 2, 0), -((side - n) // 2)) for n, side in zip(reach, sizes, strict=True)
+    ]
     return [*size, *strides, *gaps, *pads]
 
 
 def image(m, channels):
-    held = packing.Inputs(*m.pick((128, 0, 255), (128, 128, 255), (0, 0, 127), (77, 0, 255), (3, 9, 99)))
+    held = packing.Inputs(
+        *m.pick((128, 0, 255), (128, 128, 255), (0, 0, 127), (77, 0, 255), (3, 9, 99))
+    )
     shape = (m.pick(1, 1, 2, 3), m.number(3, 12, 30), m.number(3, 12, 30), channels)
     return random_bytes(m, shape, held.low, held.high), held
 
@@ -119,12 +123,17 @@ def int8_direct(m, dot_products=False):
     x, held = image(m, groups * reads)
     weight = random_filter(m, groups * makes, reads, *m.window())
     window = random_window(m, x.shape[1:3], weight.shape[2:])
-    packed = packing.direct(weight, groups, window[4:6], held, packing.Machine(m.lanes, dot_products))
+    packed = packing.direct(
+        weight, groups, window[4:6], held, packing.Machine(m.lanes, dot_products)
+    )
     return convolution(m, x, held.zero, weight, window, groups, packed)
 
 
 def int8_winograd(m, dot_products=False):
-    (x, held), machine = image(m, 2 * (m.lanes + m.number(1, 30) - 1)), packing.Machine(m.lanes, dot_products)
+    (x, held), machine = (
+        image(m, 2 * (m.lanes + m.number(1, 30) - 1)),
+        packing.Machine(m.lanes, dot_products),
+    )
     weight = random_filter(m, m.number(8, 70), x.shape[3], 3, 3).clip(-128, 127).astype(np.int8)
     assert packing.suits_winograd(weight, held, machine)
     pads = [max(m.pick(1, 1, 0, 2), side < 3) for side in x.shape[1:3]]
@@ -180,7 +189,9 @@ def int8_pool(m, dot_products=False):
         fill = held.zero - centre if mode == 1 else 0
         sums = windows(x.astype(int) - centre, window, fill).sum((4, 5))
         want = rounded(sums.astype(F) / counts.astype(F), 1, (centre, 0, 255, 1))
-    return Case(Call("Int8Pool", [x], {"window": window, "pooling": [mode, held.zero, centre]}), want)
+    return Case(
+        Call("Int8Pool", [x], {"window": window, "pooling": [mode, held.zero, centre]}), want
+    )
 
 
 KINDS = (int8_direct, int8_winograd, int8_depthwise, int8_add, int8_quantize, int8_pool)

@@ -3,7 +3,7 @@
     record_int8.py [NAME...]
 
 Scales in simple ratios make many near ties, which only MegEngine's order of operations breaks its
-way. A model whose name starts with `naive` is what its x86 kernels get wrong, and runs on the others.
+way. A model whose name starts with `naive` runs on its naive kernels: the x86 ones get it wrong.
 """
 
 import itertools
@@ -35,7 +35,7 @@ UNARY = (
     "ERF ERFINV ERFC ERFCINV H_SWISH"
 ).split()
 BINARY = (
-    "ADD FUSE_ADD_RELU MUL MIN MAX SUB TRUE_DIV FUSE_ADD_SIGMOID FUSE_ADD_TANH ABS_GRAD FLOOR_DIV "
+    "ADD FUSE_ADD_RELU MUL MIN MAX SUB TRUE_DIV FUSE_ADD_SIGMOID ABS_GRAD FLOOR_DIV "
     "MOD SIGMOID_GRAD SWITCH_GT0 TANH_GRAD LT LEQ EQ POW LOG_SUM_EXP FAST_TANH_GRAD ATAN2 "
     "FUSE_ADD_H_SWISH H_SWISH_GRAD"
 ).split()
@@ -75,12 +75,27 @@ def elementwise(first, second):
 
 
 @model(**PAIRS)
+def naive_elementwise(first, second):
+    """The x86 kernel starts from an estimated reciprocal, which differs between processors."""
+    for n, (s0, s1, scale) in enumerate(SCALES):
+        x, y = held(first, Q.qint8(s0)), held(second, Q.qint8(s1))
+        yield f"FUSE_ADD_TANH {n}", elemwise("FUSE_ADD_TANH", Q.qint8(scale), x, y)
+
+
+@model(**PAIRS)
 def mixed(first, second):
     """Broadcasts, casts and types that differ."""
     kinds = {"signed": Q.qint8, "unsigned": unsigned, "sums": Q.qint32}
     for n, (s0, s1, scale) in enumerate(SCALES[:3]):
         x = held(first, Q.qint8(s0))
-        for shape in ((1,), (1, 4, 1, 1), (1, 4, 64, 1), (1, 1, 1, 256), (1, 1, 64, 256), (1, 4, 1, 256)):
+        for shape in (
+            (1,),
+            (1, 4, 1, 1),
+            (1, 4, 64, 1),
+            (1, 1, 1, 256),
+            (1, 1, 64, 256),
+            (1, 4, 1, 256),
+        ):
             y = constant(RANDOM.randint(-128, 128, shape), Q.qint8(s1))
             yield f"broadcast {shape} {n}", elemwise("ADD", Q.qint8(scale), x, y)
         yield f"plain {n}", op("Elemwise", x, held(second, Q.qint8(s0)), mode="ADD")
@@ -103,7 +118,8 @@ def layer(x, reads, makes, size, stride=1, groups=1, dilation=1, kind=Q.qint8, m
         x, weight, bias = (t.transpose(0, 2, 3, 1) for t in (x, weight, bias))
     elif layout:
         x, weight, bias = (
-            t.reshape(t.shape[0], -1, 4, *t.shape[2:]).transpose(0, 1, 3, 4, 2) for t in (x, weight, bias)
+            t.reshape(t.shape[0], -1, 4, *t.shape[2:]).transpose(0, 1, 3, 4, 2)
+            for t in (x, weight, bias)
         )
         if layout == "NCHW44":
             weight = weight.reshape(-1, 4, *weight.shape[1:]).transpose(0, 2, 3, 4, 5, 1)
@@ -168,7 +184,10 @@ def pools(x, large):
             for size, stride, pad in ((2, 2, 0), (3, 2, 1), (4, 1, 2), (6, 3, 1)):
                 settings = {"window": size, "stride": stride, "pad": pad}
                 settings = {f"{key}_{axis}": n for key, n in settings.items() for axis in "hw"}
-                yield f"{name} {mode} {size}", op("Pooling", held(x, kind(0.03)), mode=mode, **settings)
+                yield (
+                    f"{name} {mode} {size}",
+                    op("Pooling", held(x, kind(0.03)), mode=mode, **settings),
+                )
         # Means within a few ten-thousandths of 100.5.
         level = F.arange(10_000).reshape(100, 100) < 4968 + F.arange(64).reshape(1, -1, 1, 1)
         flat = held(F.minimum(F.abs(large), 0) + 100 + level.astype("float32"), kind(0.03))
@@ -186,9 +205,22 @@ def make(name):
         return [y.astype("float32") for y in made.values()]
 
     count = len(outputs(*map(mge.tensor, feed.values())))
-    record.dump(path, outputs, feed, optimize_for_inference=False, output_names=names[:count], keep_var_name=1)
+    record.dump(
+        path,
+        outputs,
+        feed,
+        optimize_for_inference=False,
+        output_names=names[:count],
+        keep_var_name=1,
+    )
     network = check_corpus.load(megenginelite, path, None)
-    results = dict(zip(network.get_all_output_name(), check_corpus.forward(megenginelite, network, feed), strict=True))
+    results = dict(
+        zip(
+            network.get_all_output_name(),
+            check_corpus.forward(megenginelite, network, feed),
+            strict=True,
+        )
+    )
     sums = {key: exact_int8.checksum(array) for key, array in results.items()}
     path.with_suffix(".json").write_text(json.dumps(sums, indent=0) + "\n")
 

@@ -172,7 +172,10 @@ class _Writer(Editor):
         if not step.kind:
             self.add(origin._replace(inputs=sources + origin.inputs[len(sources) :], outputs=twins))
             if origin.type == "Reshape":
-                changes = {"params": (None, UNBOUNDED), "output_dtype": self._types[step.results[0]]}
+                changes = {
+                    "params": (None, UNBOUNDED),
+                    "output_dtype": self._types[step.results[0]],
+                }
                 twins = (self.derive(origin, None, type="Int8Reshaped", inputs=twins, **changes),)
         else:
             if step.layer:

@@ -38,7 +38,7 @@ INLINE void store_bytes(const Requantization *r, int64_t panel, const ivec *sums
             uint8_t *to = y + places[at + i] * channels;
             if (width >= PANEL) *(struct Pixel *)to = made.pixels[i];
             else if (width == LANES) memcpy(to, made.pixels + i, LANES);
-            else copy_few(to, made.pixels + i, width);
+            else copy_few(to, made.pixels + i, width & (PANEL - 1));
         }
     }
 }

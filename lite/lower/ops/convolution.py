@@ -97,7 +97,11 @@ def convolve(
             operands = (x, weight, bias, z, activation, accumulated, result, settings, on_x86)
             layer = requantization.Convolution(*operands)
             made = layer.native()
-            return layer.from_sums(_integer_sums(x, weight, geometry, settings)) if made is None else made
+            return (
+                layer.from_sums(_integer_sums(x, weight, geometry, settings))
+                if made is None
+                else made
+            )
         plain = z is None and activation in ("IDENTITY", "RELU")
         if plain and (bias is None or (vector is not None and bias.dtype == INT32)):
             stored = _requantizing(x, weight, vector, accumulated, result, settings)

@@ -99,7 +99,11 @@ def _convolve(p: Setting, x: Value, weight: Value, *vectors: Value) -> Value:
     if len(known) == 3 and int8_nodes.takes(x, *weight.shape[2:], *itertools.chain(*geometry)):
         (taps, scales, bias), (scale, zero) = known, _own_grid(x)
         operands = (x, zero, taps, (bias, scales * scale, 0), Epilogue(rounding=_rounding(x.b, p)))
-        settings = {**geometry.attributes, "group": groups, "shape": (x.shape[0], len(taps), *sizes)}
+        settings = {
+            **geometry.attributes,
+            "group": groups,
+            "shape": (x.shape[0], len(taps), *sizes),
+        }
         return _typed(int8_nodes.convolution(*operands, **settings))
     makes, reads, _, columns = map(int, weight.shape)
     # The direct kernel reads channels in fours and makes at least 16; the other is far slower.
