@@ -60,7 +60,7 @@ def starts(weight: Array, bias: Array, zero: int, shift: int) -> Array:
     if shift == zero:
         return bias
     totals = weight.reshape(len(weight), -1).sum(1, np.int32)
-    return bias + totals * np.int32(shift - zero)  # it wraps, as the kernel's sums do
+    return np.asarray(bias + totals * np.int32(shift - zero))  # it wraps, as the kernel's sums do
 
 
 def depthwise(weight: Array, machine: Machine) -> Packed:
@@ -163,7 +163,7 @@ def _without_saturation(quads: Array, places: Array, largest: int, signed: bool)
     weights, limit, count = quads.view(np.int8), 32767 // largest, quads.shape[1]
     positive = np.maximum(weights, 0)
     sides = [abs(weights)] if signed else [positive, positive - weights]  # 128 as uint8
-    used = quads.any(2)
+    used = np.asarray(quads.any(2))
     split, paired = np.zeros_like(used), np.zeros_like(used)
     even, odd = slice(0, count - 1, 2), slice(1, count, 2)
     fits = used[:, even] & used[:, odd]

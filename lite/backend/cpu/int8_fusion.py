@@ -38,9 +38,9 @@ class Int8Fusion(Rewriter):
             self.replace(y, self._maker(layer, y))
         elif node.op == int8_nodes.CONV:
             layer = _Layer(inputs, dict(settings), settings["epilogue"])
-        if layer and not layer.epilogue.activation:
-            if self.uses[y.name] == 1 and not self.is_measured(y):
-                self._open[y.name] = layer
+        is_free = self.uses[y.name] == 1 and not self.is_measured(y)
+        if layer and is_free and not layer.epilogue.activation:
+            self._open[y.name] = layer
 
     def _maker(self, layer: _Layer, y: Value) -> Callable[[], Value]:
         settings = {**layer.attributes, "epilogue": layer.epilogue}

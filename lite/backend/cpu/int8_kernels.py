@@ -113,10 +113,10 @@ class Int8Kernels(Rewriter):
 
     def _convolution(self, node: Node, x: Value, *rest: Value) -> Value:
         (y,), zero, machine = node.outputs, node.attributes["zero"], self._machine
-        weight, bias, scales, terms = constants(rest[:4]) or ()
+        weight, bias, scales, terms = constants(rest[:4]) or []
         packed, held = self._weights(node, weight, Inputs(zero, *self._ranges.get(x.name, ())))
         vectors = (packing.starts(weight, bias, zero, packed.shift), scales, terms)
-        inputs = (*held, *(packing.in_panels(vector, machine) for vector in vectors))
+        inputs = [*held, *(self.b.const(packing.in_panels(vector, machine)) for vector in vectors)]
         epilogue: Epilogue = node.attributes["epilogue"]
         residual, rounding = epilogue.residual or Grid(0, 0), epilogue.rounding
         swishes = epilogue.activation == int8_nodes.MEGENGINE_HARD_SWISH

@@ -29,7 +29,7 @@ def _pool(x: Value, p: params.Pooling) -> Value:
     settings |= {"pads": geometry.padding * 2, "shape": (*x.shape[:2], *geometry.output(x, kernel))}
     fits = int8_nodes.takes(x, *kernel, *geometry.strides)
     if q.is_small(x) and fits and math.prod(kernel) <= int8_nodes.MOST_POOLED:
-        grid = {"zero": q.zero_of(x), "centre": q.shift(x.model_dtype)}
+        grid: dict[str, Any] = {"zero": q.zero_of(x), "centre": q.shift(x.model_dtype)}
         return x.b.op(int8_nodes.POOL, x, mode=p.mode, **grid, **settings)
     if q.is_small(x) and p.mode != "MAX" and math.prod(kernel) > _EXACT_MEAN:
         return _exact_means(x, kernel, geometry.strides, geometry.padding, p.mode)
