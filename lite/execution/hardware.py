@@ -70,7 +70,7 @@ def target_for(graph: Graph, settings: Settings) -> Target:
         runtime_block=block,
         kernels=library.domain if library else "",
         int8_kernels=for_int8.domain if for_int8 else "",
-        dot_products=bool(for_int8 and for_int8.has_dot_products()),
+        dot_products=bool(has_int8 and for_int8 and for_int8.has_dot_products()),
     )
 
 
