@@ -29,6 +29,7 @@ from lite.files import whole_file
 from lite.ir import Graph
 from lite.ir.dtypes import Array
 from lite.ir.program import Shape
+from lite.ir.pruning import pruned
 
 if TYPE_CHECKING:
     from lite import lower
@@ -121,7 +122,12 @@ class Model:
         shapes = {item.name: item.shape for item in self._loaded.graph.inputs}
         shape_only = [output.name for output in self._loaded.graph.outputs if output.shape_only]
         named = [self._loaded.writer] if self._loaded.writer else []
-        return _restored, (self.data, *self._loaded.reading, shapes, shape_only, *named)
+        arguments = (self.data, *self._loaded.reading, shapes, shape_only, *named)
+        return _restored, arguments, {"outputs": self.output_names}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["outputs"] != self.output_names:
+            self._loaded = loaded(with_outputs(self, state["outputs"]))
 
     @property
     def data(self) -> bytes:
@@ -198,6 +204,12 @@ def as_model(given: Model | Source, low_memory: bool = False) -> Model:
 def loaded(model: Model) -> LoadedModel:
     """The one way from a public model to its insides."""
     return model._loaded  # noqa: SLF001
+
+
+def with_outputs(model: Model, names: Collection[str]) -> Model:
+    """A model that holds only what these outputs need."""
+    graph = pruned(loaded(model).graph, names)
+    return Model._of(replace(loaded(model), graph=graph))  # noqa: SLF001
 
 
 def output_infos(graph: Graph, built: "lower.Built") -> tuple[TensorInfo, ...]:

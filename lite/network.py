@@ -6,20 +6,22 @@ import os
 import threading
 import time
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self, cast
 
 from lite.arguments import name_list
 from lite.errors import Error, InvalidInput, listed
 from lite.execution.binding import Binding, lookup
 from lite.execution.caching.folder import cache_for
-from lite.execution.choices import KEYWORDS, settings_for
+from lite.execution.choices import KEYWORDS, settings_for, tuned
 from lite.execution.engine import Engine
 from lite.execution.feeds import Feed as Feed
 from lite.execution.feeds import input_arrays
 from lite.execution.jobs import Job
 from lite.execution.ort import forks
 from lite.ir.dtypes import Array
-from lite.model import Model, Source, TensorInfo, as_model, loaded
+from lite.model import Model, Source, TensorInfo, as_model, loaded, with_outputs
+from lite.settings import Settings
 from lite.tensor import Tensor
 from lite.tuning.record import Tuning, as_tuning
 
@@ -34,12 +36,22 @@ TensorCallback = Callable[[dict[str, Tensor]], object]
 _WORTH_A_THREAD = 0.0005  # seconds; a shorter pass runs inside `forward`
 
 
+def _opened(
+    model: Model, settings: Settings, cache_dir: object
+) -> tuple[Engine, tuple[TensorInfo, ...]]:
+    cache = cache_for(loaded(model), settings, cache_dir)
+    with loaded(model).named_errors():
+        engine = Engine(loaded(model).graph, settings, cache)
+        ports = zip(model.output_names, engine.open().program.outputs, strict=True)
+    return engine, tuple(TensorInfo(name, port.shape, port.dtype) for name, port in ports)
+
+
 class Network:
     """Runs a model: on arrays with `run`, or on its bound tensors with `forward` and `wait`.
 
     `device` and `threads` default to what the `tuning` or a packed model asks for, and else to the
     CPU and to all CPUs that the process may use. On CUDA, the bound tensors named in `on_device`
-    live there. docs/python.md explains the other options.
+    live there. With `outputs`, only those are computed. docs/python.md explains the other options.
     """
 
     def __init__(
@@ -48,6 +60,7 @@ class Network:
         device: str | None = None,
         threads: int | None = None,
         *,
+        outputs: Collection[str] | None = None,
         on_device: Collection[str] = (),
         deterministic: bool = False,
         search_kernels: bool = False,
@@ -67,15 +80,11 @@ class Network:
         given = {name: value for name, value in locals().items() if name in KEYWORDS}
         tuning = as_tuning(tuning)
         model = as_model(model, low_memory)
+        if outputs is not None:
+            model = with_outputs(model, name_list("outputs", outputs))
         settings = settings_for(model, tuning, device, threads, **given)
         self._keywords = {**given, "tuning": tuning, "cache_dir": cache_dir, "stream": None}
-        cache = cache_for(loaded(model), settings, cache_dir)
-        with loaded(model).named_errors():
-            engine = Engine(loaded(model).graph, settings, cache)
-            ports = engine.open().program.outputs
-        names = [output.name for output in engine.graph.outputs]
-        outputs = [TensorInfo(name, p.shape, p.dtype) for name, p in zip(names, ports, strict=True)]
-        self._start(model, engine, tuple(outputs), on_device)
+        self._start(model, *_opened(model, settings, cache_dir), on_device)
 
     def _start(
         self,
@@ -136,6 +145,19 @@ class Network:
         clone._keywords = self._keywords
         clone._start(*self._parts(), self.outputs, names)
         return cast(Self, clone)
+
+    def _reopen(self, switches: dict[str, Any]) -> None:
+        with self._lock:
+            model, earlier = self._parts()
+            if self._job is not None:
+                self._job.complete()
+            settings = replace(earlier.settings, **switches)
+            if (tuning := self._keywords["tuning"]) is not None:
+                settings = tuned(settings, tuning)
+            engine, _ = _opened(model, settings, self._keywords["cache_dir"])
+            self._open, self._keywords = (model, engine), self._keywords | switches
+            if self._binding is not None:
+                self._binding.use(engine)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """As its model and options: not the tensors' contents, the callbacks or the stream."""
@@ -312,3 +334,8 @@ class Network:
         if self.on_finish is not None and self._unfinished:
             self._unfinished = False
             self.on_finish(dict(self._tensors().outputs))
+
+
+def reopen(network: Network, **switches: bool) -> None:
+    """Give a network new sessions with other switches. Its tensors stay, and so do its clones."""
+    network._reopen(switches)  # noqa: SLF001

@@ -42,13 +42,18 @@ class Binding:
                 self.inputs[item.name].copy_from(item.default)
         self._inputs = list(map(storage_of, self.inputs.values()))
         self._outputs = list(map(storage_of, self.outputs.values()))
+        # Unless the outputs' sizes depend on values, one pass tells them for the passes after it.
+        self._follows_shapes = all(None not in info.shape for info in outputs)
+        self._learned: dict[Shapes, list[Shape]] = {}
+        self.use(engine)
+
+    def use(self, engine: Engine) -> None:
+        """From the next pass on."""
+        self._engine = engine
         self._bound: list[tuple[Storage, Array | None]] = [
             (storage, None) for storage in (*self._inputs, *self._outputs)
         ]
         self._indirect = functools.partial(_compute_and_copy, engine, self._inputs, self._outputs)
-        # Unless the outputs' sizes depend on values, one pass tells them for the passes after it.
-        self._follows_shapes = all(None not in info.shape for info in outputs)
-        self._learned: dict[Shapes, list[Shape]] = {}
         self.compute: Callable[[], None] = self._indirect
 
     def _tensor(self, role: str, info: TensorInfo, on_device: bool) -> Tensor:

@@ -76,10 +76,10 @@ class Cache:
     def __init__(self, model: LoadedModel, settings: Settings, folder: Path) -> None:
         self._settings, self._folder = settings, folder
         self._source = np.frombuffer(model.data, np.uint8)
-        unasked = [output.shape_only for output in model.graph.outputs]
+        outputs = [(output.name, output.shape_only) for output in model.graph.outputs]
         named = [model.writer] if model.writer else []
         self._key = _digest(
-            model.sha256, model.reading, unasked, settings.cache_key(), _processor(), *named
+            model.sha256, model.reading, outputs, settings.cache_key(), _processor(), *named
         )
 
     def session(self, shapes: tuple[Shape, ...], compile: Callable[[], Program]) -> Session:
