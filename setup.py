@@ -23,13 +23,13 @@ THREADS = Extension(
     py_limited_api=True,
 )
 CORE = Extension("lite_capi._core", [str(SOURCES / "embed.c")], depends=HEADERS, optional=True)
-# No Python module, but a plain library that needs only libc.
+# No Python module, but a plain library that needs only the C standard library.
 FRONT = Extension(
     "megenginelite.libs.liblite",
-    [str(SOURCES / f"{name}.c") for name in ("config", "errors", "lifecycle", "locate", "passes")],
+    sorted(str(path) for path in SOURCES.glob("*.c") if path.name != "embed.c"),
     include_dirs=[str(SOURCES), str(INCLUDE)],
     depends=HEADERS,
-    libraries=["dl", "pthread"],
+    libraries=["dl", "m", "pthread"],
     extra_compile_args=["-std=gnu11", "-Wall", "-fvisibility=hidden", "-D_GNU_SOURCE"],
     # Wrappers close the library and open it again, while Python's threads live on.
     extra_link_args=["-Wl,-soname,liblite.so", "-Wl,-z,nodelete", "-Wl,-z,defs"],

@@ -59,7 +59,7 @@ else:
     def __getattr__(name: str) -> Any:
         if name not in _LATER:
             raise AttributeError(f"module 'lite' has no attribute {name!r}")
-        module = importlib.import_module(f"lite.{_LATER[name]}")
+        module = importlib.import_module(f"{__name__}.{_LATER[name]}")
         return module if _LATER[name] == name else getattr(module, name)
 
     def __dir__() -> list[str]:

@@ -29,8 +29,8 @@ def pytest_itemcollected(item):
 def no_lasting_cache():
     """The old API sets its cache folders for the whole process."""
     yield
-    if loading := sys.modules.get("megenginelite._loading"):
-        loading.cache_folders.clear()
+    if process := sys.modules.get("lite.compat.process"):
+        process.cache_folders.clear()
 
 
 @pytest.fixture

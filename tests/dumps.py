@@ -156,6 +156,15 @@ def affine(shape=(2, 3), dtype="float32"):
     return w.v2(y=w.elemwise("FUSE_MUL_ADD3", x, two, one))
 
 
+def branches():
+    """`checked` fails unless b is zeros, and doubled = 2a."""
+    w = Writer()
+    a, b, zeros = w.input("a", (2,)), w.input("b", (2,)), w.const([0.0, 0.0])
+    largest = w.op("Reduce", p.Reduce("MAX", 0), w.elemwise("ABS", b))
+    checked = w.op("AssertEqual", p.AssertEqual(), zeros, b, largest)
+    return w.v2(checked=checked, doubled=w.elemwise("ADD", a, a))
+
+
 def slow(size=384, depth=12):
     """y = x, by way of enough arithmetic to run in the background."""
     w = Writer()

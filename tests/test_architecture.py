@@ -39,8 +39,9 @@ MAY_IMPORT = {
     "lite.tools": f"{RUNTIME} lite.inputs",
     "lite.batch": f"{RUNTIME} lite.inputs pyarrow ray",
     "lite.serving": f"{RUNTIME} lite.inputs lite.batch ray starlette",
-    "megenginelite": "",
-    "lite_capi": "megenginelite",
+    "lite.compat": RUNTIME,
+    "megenginelite": "lite.compat lite_capi.shadowing",
+    "lite_capi": "lite.compat",
     "lite_cli": f"click lite_capi.locations {FOR_FRONT_ENDS}",
 }
 FOLDERS = {"lite": ".", "megenginelite": "capi", "lite_capi": "capi", "lite_cli": "cli"}

@@ -10,6 +10,8 @@ import c
 from lite_capi import locations
 from recorded import ROOT
 
+ADDED = ("LITE_set_tuning", "LITE_set_option", "LITE_get_last_error_kind")
+
 
 @pytest.mark.parametrize(("mode", "checks"), [([], 160), (["--abi-1.8"], 21)])
 def test_the_client_passes_with_no_environment(tmp_path, mode, checks):
@@ -23,8 +25,8 @@ def test_the_exports_are_those_of_the_headers_and_of_megengine_lite():
     symbols = c.run(c.tool("nm"), "--dynamic", "--defined-only", "-P", c.library())
     exported = [line.split()[0] for line in symbols.splitlines()]
     original = re.findall(r"\b(?:LITE|default)_[a-z_]+", (c.HERE / "abi_client.c").read_text())
-    assert sorted(declared) == sorted(exported) == sorted({*original, "LITE_set_tuning"})
-    assert len(exported) == 88
+    assert sorted(declared) == sorted(exported) == sorted({*original, *ADDED})
+    assert len(exported) == 90
 
 
 def test_it_is_the_only_library_in_its_folder():

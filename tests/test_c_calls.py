@@ -11,7 +11,7 @@ import pytest
 
 import c
 import lite
-from dumps import Writer, affine, double_rc4, slow
+from dumps import Writer, affine, branches, double_rc4, slow
 from lite.dump import ciphers
 from lite.ir import params
 from recorded import Case
@@ -432,3 +432,36 @@ def test_the_log_level_governs_warnings(api):
         assert api.get("get_log_level", "LiteLogLevel") == 3
     finally:
         api.set_log_level(api.lib.WARN)
+
+
+def test_errors_have_kinds(api):
+    def kind_of(call):
+        with pytest.raises(Failure):  # which reads the message
+            call()
+        assert api.lib.LITE_get_last_error_code() == api.lib.LITE_INTERNAL_ERROR
+        return ffi.string(ffi.cast("LiteErrorKind", api.lib.LITE_get_last_error_kind()))
+
+    w, limited, gpus = Writer(), api.network(), lite.device_count("cuda")
+    engine = w.v2(y=w.op("TensorRTRuntime", None, w.input("x", (1,))))
+    api.set_option(limited, b"memory_limit", b"1000")
+    calls = {
+        "FILE": lambda: api.load_model_from_path(api.network(), b"no/such.mge"),
+        "INVALID_MODEL": lambda: api.network(b"this is not a model"),
+        "UNSUPPORTED": lambda: api.network(engine),
+        "DEVICE_UNAVAILABLE": lambda: api.network(affine(), device_type=1, device_id=gpus),
+        "INVALID_INPUT": lambda: api.forward(NULL),
+        "RUN_FAILED": lambda: api.run(api.network(branches()), "checked", b=1),
+        "OUT_OF_MEMORY": lambda: (api.load(limited, slow()), api.run(limited)),
+    }
+    assert [kind_of(call) for call in calls.values()] == [f"LITE_ERROR_{kind}" for kind in calls]
+    api.lib.LITE_clear_last_error()
+    assert api.lib.LITE_get_last_error_kind() == api.lib.LITE_ERROR_NONE
+
+
+def test_a_thread_gets_the_kind_of_its_own_error(api):
+    with pytest.raises(Failure):
+        api.network(b"this is not a model")
+    other = threading.Thread(target=api.lib.LITE_forward, args=[NULL])
+    other.start()
+    other.join()
+    assert api.lib.LITE_get_last_error_kind() == api.lib.LITE_ERROR_INVALID_MODEL

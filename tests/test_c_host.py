@@ -18,7 +18,9 @@ PYTHON = f"python{sysconfig.get_python_version()}"
 def host(tmp_path_factory):
     """With no search path of its own, so that each test chooses the library."""
     target, folder = tmp_path_factory.mktemp("host") / "host", c.library().parent
-    program = c.build(c.HERE / "host.c", target, *c.flags("--cflags"), f"-L{folder}", "-llite")
+    program = c.build(
+        c.HERE / "host.c", target, *c.flags("--cflags"), f"-L{folder}", "-llite", "-lm"
+    )
 
     def play(scenario, model=c.MODEL, folder=folder, **more):
         environment = {**c.BARE_ENVIRONMENT, "LD_LIBRARY_PATH": str(folder), **more}
@@ -29,7 +31,8 @@ def host(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "scenario", ["racing_start", "small_stack", "forks", "call_after_exit", "errors_on_threads"]
+    "scenario",
+    "racing_start small_stack forks call_after_exit errors_on_threads floats odd_flag".split(),
 )
 def test_a_host_may(host, scenario):
     assert host(scenario) == (0, "")
@@ -107,3 +110,61 @@ def test_a_link_to_the_library_works_and_a_copy_says_why_not(host, tmp_path):
 def test_a_missing_dependency_is_an_error(host, environment):
     status, output = host("once", folder=link_packages(environment))
     assert status == 1 and "lite cannot start: ModuleNotFoundError" in output
+
+
+def test_no_call_uses_setenv_and_telemetry_is_off(host):
+    assert host("environment") == (0, "")
+
+
+def test_two_threads_that_hold_the_gil_may_start_it(python):
+    python(
+        """
+import ctypes, os, sys, threading
+library, statuses, putenv = ctypes.PyDLL(sys.argv[1]), [], os.putenv
+def make():
+    statuses.append(library.LITE_make_default_network(ctypes.byref(ctypes.c_void_p())))
+threads = [threading.Thread(target=make) for _ in range(2)]
+for step in (threading.Thread.start, threading.Thread.join):
+    list(map(step, threads))
+assert statuses == [0, 0] and os.putenv is putenv and "megenginelite" not in sys.modules
+""",
+        c.library(),
+    )
+
+
+def test_a_host_that_embeds_python(tmp_path):
+    setting = sysconfig.get_config_var
+    flags = [*c.flags("--cflags", "--libs"), "-isystem", sysconfig.get_path("include")]
+    flags += [f"-L{setting('LIBDIR')}", f"-Wl,-rpath,{setting('LIBDIR')}"]
+    flags += [f"-l:libpython{setting('LDVERSION')}.so.1.0"]
+    program = c.build(c.HERE / "embedder.c", tmp_path / "embedder", *flags)
+    environment = {**c.BARE_ENVIRONMENT, "PATH": str(Path(sys.executable).parent)}
+    for scenario, last in (("again", "stopped"), ("later", "ran"), ("worker", "ran")):
+        assert c.run(program, scenario, c.MODEL, env=environment) == f"ran\n{last}\n"
+
+
+OWN_LITE = """
+import numpy as np
+from megenginelite import LiteNetwork
+
+def answer(model):
+    network = LiteNetwork()
+    network.load(model)
+    network.enable_profile_performance("profile.json")  # imports more of lite
+    network.get_io_tensor("x").set_data_by_copy(np.ones((2, 3), "float32"))
+    network.forward()
+    network.wait()
+    return network.get_io_tensor("y").to_numpy().sum()
+
+if __name__ == "__main__":
+    import sys
+    print(answer(sys.argv[1]))
+"""
+
+
+@pytest.mark.parametrize("first", [None, "", "import megenginelite"])
+def test_a_program_may_have_its_own_lite_py(tmp_path, first):
+    (tmp_path / "lite.py").write_text(OWN_LITE)
+    (tmp_path / "main.py").write_text(f"{first}\nimport lite, sys\nprint(lite.answer(sys.argv[1]))")
+    script = "lite.py" if first is None else "main.py"
+    assert c.run(sys.executable, script, c.MODEL, cwd=tmp_path) == "18.0\n"

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Annotated, Any, TypeVar
 
+import lite
 from lite_capi._core import ffi, lib
 
 Pointer = Any  # refused if it is NULL
@@ -13,7 +14,18 @@ Struct = Any  # passed by value, and valid only during the call
 _Body = TypeVar("_Body", bound=Callable[..., int | None])
 
 defined: dict[str, Any] = {}
-reporters: list[Callable[[bytes], object]] = []  # each front's way to record an error
+reporters: list[Callable[[int, bytes], object]] = []  # each front's way to record an error
+
+# The first that fits counts. This package raises ValueError for a bad handle, pointer or number.
+_KINDS = (
+    (lite.InvalidModel, lib.LITE_ERROR_INVALID_MODEL),
+    (lite.UnsupportedModel | NotImplementedError, lib.LITE_ERROR_UNSUPPORTED),
+    (lite.InvalidInput | ValueError, lib.LITE_ERROR_INVALID_INPUT),
+    (lite.DeviceUnavailable, lib.LITE_ERROR_DEVICE_UNAVAILABLE),
+    (lite.OutOfMemory | MemoryError, lib.LITE_ERROR_OUT_OF_MEMORY),
+    (lite.RunFailed, lib.LITE_ERROR_RUN_FAILED),
+    (OSError, lib.LITE_ERROR_FILE),
+)
 
 
 def text(pointer: Pointer) -> str:
@@ -22,8 +34,9 @@ def text(pointer: Pointer) -> str:
 
 def _report(name: str, error: BaseException) -> None:
     message = f"{name}: {str(error) or type(error).__name__}".replace("\0", "\\0")
+    kind = next((kind for cls, kind in _KINDS if isinstance(error, cls)), lib.LITE_ERROR_OTHER)
     for report in reporters:
-        report(message.encode("utf-8", "backslashreplace"))
+        report(kind, message.encode("utf-8", "backslashreplace"))
 
 
 def entry(body: _Body) -> _Body:

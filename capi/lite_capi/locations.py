@@ -30,3 +30,11 @@ def library() -> Path:
 def include_folder() -> Path:
     """A wheel has the headers inside this package, and a checkout beside it."""
     return _HERE / "include" if (_HERE / "include").is_dir() else _HERE.parent / "include"
+
+
+def cmake_folder() -> Path:
+    return _HERE / "cmake"
+
+
+def pkg_config_folder() -> Path:
+    return _HERE / "pkgconfig"

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import megenginelite as mge
+from lite.compat.config import Port
+from lite_capi import environment
 from lite_capi._core import ffi
-from lite_capi.entries import Nullable, Pointer, Struct, entry
+from lite_capi.entries import Nullable, Pointer, Struct, entry, text
 from lite_capi.network_handle import NetworkHandle, networks
-from lite_capi.structs import Strings, io_fields, read_bytes, read_config, read_ios
+from lite_capi.structs import Strings, io_fields, member, read_bytes, read_config, read_ios
 
 # Model IO info has no owner. Equal lists share one array, so asking again costs no memory.
 _info_strings = Strings()
@@ -18,37 +19,48 @@ _info_arrays: dict[tuple[Any, ...], Pointer] = {}
 
 @entry
 def LITE_make_network(network: Pointer, config: Struct, io: Struct) -> None:
-    settings = read_config(config)
-    settings.discrete_input_name = ffi.string(config.discrete_input_name)  # the front's own copy
-    sides = read_ios(io.inputs, io.input_size), read_ios(io.outputs, io.output_size)
-    network[0] = networks.add(NetworkHandle(settings, mge.LiteNetworkIO(*sides)))
+    settings = read_config(config)._replace(
+        discrete_input=text(config.discrete_input_name),  # the front's own copy
+        inputs=read_ios(io.inputs, io.input_size),
+        outputs=read_ios(io.outputs, io.output_size),
+    )
+    network[0] = networks.add(NetworkHandle(settings, config.device_id))
+
+
+def _load(handle: NetworkHandle, source: Path | bytes) -> None:
+    """C programs load a network again, most often after sharing the same model's weights."""
+    with environment.guarded():
+        if handle.load(source):
+            handle.take_back()
 
 
 @entry
 def LITE_load_model_from_mem(network: int, model: Pointer, size: int) -> None:
-    networks[network].load(read_bytes(model, size))
+    _load(networks[network], read_bytes(model, size))
 
 
 @entry
 def LITE_load_model_from_path(network: int, path: str) -> None:
-    networks[network].load(Path(path))
+    _load(networks[network], Path(path))
 
 
 @entry
 def LITE_shared_weight_with_network(target: int, source: int) -> None:
-    networks[target].share_weights_with(networks[source])
+    with environment.guarded():
+        networks[target].share_weights(networks[source])
 
 
 @entry
 def LITE_destroy_network(network: int) -> None:
     if (handle := networks.get_unless_destroyed(network)) is not None:
         handle.close()  # first, as a last callback may still use the handle
+        handle.take_back()
         networks.pop(network, None)
 
 
 def _describe(model: Path | bytes, config: Struct, ios: Pointer) -> None:
-    info = mge.get_model_io_info(model, read_config(config))
-    sides = [io_fields(side, _info_strings) for side in (info.inputs, info.outputs)]
+    info = read_config(config).read(model)
+    sides = [io_fields(map(Port.of, side), _info_strings) for side in (info.inputs, info.outputs)]
     arrays = [_info_arrays.setdefault(side, ffi.new("LiteIO[]", side)) for side in sides]
     ios[0] = (*arrays, *map(len, sides))
 
@@ -68,7 +80,7 @@ def LITE_get_model_io_info_by_memory(
 @entry
 def LITE_forward(network: int) -> int:
     """1 tells the front that a wait would do nothing."""
-    return networks[network].start_pass()
+    return networks[network].forward()
 
 
 @entry
@@ -78,38 +90,38 @@ def LITE_wait(network: int) -> None:
 
 @entry
 def LITE_set_async_callback(network: int, callback: Pointer) -> None:
-    networks[network].async_with_callback(callback)
+    networks[network].on_done(callback)
 
 
 @entry
 def LITE_set_async_callback_with_userdata(network: int, callback: Pointer, data: Nullable) -> None:
-    networks[network].async_with_callback(lambda: callback(data))
+    networks[network].on_done(lambda: callback(data))
 
 
 @entry
 def LITE_set_start_callback(network: int, callback: Pointer) -> None:
-    networks[network].set_start_callback(networks[network].with_tensors(callback))
+    networks[network].on_start(networks[network].with_tensors(callback))
 
 
 @entry
 def LITE_set_start_callback_with_userdata(network: int, callback: Pointer, data: Nullable) -> None:
-    networks[network].set_start_callback(networks[network].with_tensors(callback, data))
+    networks[network].on_start(networks[network].with_tensors(callback, data))
 
 
 @entry
 def LITE_set_finish_callback(network: int, callback: Pointer) -> None:
-    networks[network].set_finish_callback(networks[network].with_tensors(callback))
+    networks[network].on_finish(networks[network].with_tensors(callback))
 
 
 @entry
 def LITE_set_finish_callback_with_userdata(network: int, callback: Pointer, data: Nullable) -> None:
-    networks[network].set_finish_callback(networks[network].with_tensors(callback, data))
+    networks[network].on_finish(networks[network].with_tensors(callback, data))
 
 
 @entry
 def LITE_get_io_tensor(network: int, name: str, phase: int, tensor: Pointer) -> None:
     handle = networks[network]
-    tensor[0] = handle.lend(handle.get_io_tensor(name, mge.LiteTensorPhase(phase)))
+    tensor[0] = handle.lend(handle.tensor(name, member("LiteTensorPhase", phase)))
 
 
 @entry
@@ -117,19 +129,19 @@ def LITE_get_discrete_tensor(
     network: int, name: str, index: int, phase: int, tensor: Pointer
 ) -> None:
     handle = networks[network]
-    tensor[0] = handle.lend(handle.get_discrete_tensor(name, index, mge.LiteTensorPhase(phase)))
+    tensor[0] = handle.lend(handle.discrete_tensor(name, index, member("LiteTensorPhase", phase)))
 
 
 @entry
 def LITE_get_input_name(network: int, index: int, name: Pointer) -> None:
     handle = networks[network]
-    name[0] = handle.strings[handle.get_input_name(index)]
+    name[0] = handle.strings[handle.input_name(index)]
 
 
 @entry
 def LITE_get_output_name(network: int, index: int, name: Pointer) -> None:
     handle = networks[network]
-    name[0] = handle.strings[handle.get_output_name(index)]
+    name[0] = handle.strings[handle.output_name(index)]
 
 
 def _list(handle: NetworkHandle, found: Sequence[str], size: Nullable, names: Nullable) -> None:
@@ -142,18 +154,18 @@ def _list(handle: NetworkHandle, found: Sequence[str], size: Nullable, names: Nu
 @entry
 def LITE_get_all_input_name(network: int, size: Nullable, names: Nullable) -> None:
     handle = networks[network]
-    _list(handle, handle.get_all_input_name() or (), size, names)
+    _list(handle, handle.input_names(), size, names)
 
 
 @entry
 def LITE_get_all_output_name(network: int, size: Nullable, names: Nullable) -> None:
     handle = networks[network]
-    _list(handle, handle.get_all_output_name(), size, names)
+    _list(handle, handle.output_names(), size, names)
 
 
 @entry
 def LITE_get_model_extra_info(network: int, info: Pointer, size: Pointer) -> None:
     handle = networks[network]
-    extra = handle.get_model_extra_info()
-    text = "" if extra is None else json.dumps(extra, separators=(",", ":"))
-    info[0], size[0] = handle.strings[text], len(text)
+    extra = handle.loaded().model.extra_info
+    found = "" if extra is None else json.dumps(extra, separators=(",", ":"))
+    info[0], size[0] = handle.strings[found], len(found)

@@ -1,19 +1,25 @@
 """The functions of network_c.h that set or get a network's options."""
 
-import megenginelite as mge
+import lite
+from lite.compat import options, process
 from lite_capi.entries import Nullable, Pointer, Struct, entry
 from lite_capi.network_handle import networks
 
 
 @entry
+def LITE_set_option(network: int, name: str, value: str) -> None:
+    handle = networks[network]
+    handle.set_option(name, options.from_text(name, value, handle.options.get(name)))
+
+
+@entry
 def LITE_extra_configure(network: int, extra_config: Struct) -> None:
-    disabled = bool(extra_config.disable_configure_by_model_info)
-    networks[network].extra_configure(mge.LiteExtraConfig(disabled))
+    networks[network].use_model_settings(not extra_config.disable_configure_by_model_info)
 
 
 @entry
 def LITE_set_device_id(network: int, device_id: int) -> None:
-    networks[network].device_id = device_id
+    networks[network].before_load("it").device_id = device_id
 
 
 @entry
@@ -28,7 +34,7 @@ def LITE_get_device_type(network: int, device_type: Pointer) -> None:
 
 @entry
 def LITE_set_stream_id(network: int, stream_id: int) -> None:
-    networks[network].stream_id = stream_id
+    networks[network].before_load("it").stream_id = stream_id
 
 
 @entry
@@ -38,82 +44,82 @@ def LITE_get_stream_id(network: int, stream_id: Pointer) -> None:
 
 @entry
 def LITE_set_cpu_threads_number(network: int, threads: int) -> None:
-    networks[network].threads_number = threads
+    networks[network].set_threads(threads)
 
 
 @entry
 def LITE_get_cpu_threads_number(network: int, threads: Pointer) -> None:
-    threads[0] = networks[network].threads_number
+    threads[0] = networks[network].threads
 
 
 @entry
 def LITE_set_cpu_inplace_mode(network: int) -> None:
-    networks[network].enable_cpu_inplace_mode()
+    networks[network].before_load("it").in_place = True
 
 
 @entry
 def LITE_is_cpu_inplace_mode(network: int, is_inplace: Pointer) -> None:
-    is_inplace[0] = networks[network].is_cpu_inplace_mode()
+    is_inplace[0] = networks[network].in_place
 
 
 @entry
 def LITE_enable_profile_performance(network: int, path: str) -> None:
-    networks[network].enable_profile_performance(path)
+    networks[network].profile_path = path
 
 
 @entry
 def LITE_enable_io_txt_dump(network: int, path: str) -> None:
-    networks[network].io_txt_dump(path)
+    networks[network].dump_text(path)
 
 
 @entry
 def LITE_enable_io_bin_dump(network: int, folder: str) -> None:
-    networks[network].io_bin_dump(folder)
+    networks[network].dump_binary(folder)
 
 
 @entry
 def LITE_use_tensorrt(network: int) -> None:
-    networks[network].use_tensorrt()
+    networks[network].before_load("it").tensorrt = True
 
 
 @entry
 def LITE_set_tuning(network: int, path: str) -> None:
-    networks[network].set_tuning(path)
+    networks[network].before_load("it").set_option("tuning", lite.Tuning.load(path))
 
 
 @entry
 def LITE_set_network_algo_policy(network: int, strategy: int) -> None:
-    networks[network].set_network_algo_policy(strategy)
+    networks[network].set_policy(strategy)
 
 
 @entry
 def LITE_set_network_algo_fastrun_config(network: int, batch_size: int, equal: int) -> None:
-    networks[network].set_network_algo_policy(0, batch_size, bool(equal))
+    networks[network].set_policy(0)
 
 
 @entry
 def LITE_set_network_algo_workspace_limit(network: int, limit: int) -> None:
-    networks[network].set_network_algo_workspace_limit(limit)
+    networks[network].loaded()
 
 
 @entry
 def LITE_share_runtime_memroy(target: int, source: int) -> None:
-    networks[target].share_runtime_memroy(networks[source])
+    _ = networks[target].before_load("it"), networks[source]
 
 
 @entry
 def LITE_enable_global_layout_transform(network: int) -> None:
-    networks[network].enable_global_layout_transform()
+    networks[network].before_load("it").transforms_layouts = True
 
 
 @entry
 def LITE_dump_layout_transform_model(network: int, path: str) -> None:
-    networks[network].dump_layout_transform_model(path)
+    networks[network].save_model(path)
 
 
 @entry
 def LITE_get_static_memory_alloc_info(network: int, folder: str) -> None:
-    networks[network].get_static_memory_alloc_info(folder)
+    process.refuse_memory_plan()
 
 
 @entry

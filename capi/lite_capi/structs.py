@@ -1,49 +1,67 @@
-"""Between the C structs and `megenginelite`'s records."""
+"""Between the C structs and the records of `lite.compat`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-import megenginelite as mge
+import numpy as np
+
+from lite.compat.config import Config, Port
 from lite_capi._core import ffi, lib
-from lite_capi.entries import Pointer, Struct
+from lite_capi.entries import Pointer, Struct, text
 
-# The two APIs number uint16 differently, so types go by name.
-_TO_C = {int(kind): getattr(lib, kind.name) for kind in mge.LiteDataType}
-_FROM_C = {number: kind for kind, number in _TO_C.items()}
+_DTYPES: dict[int, np.dtype[Any]] = {
+    lib.LITE_FLOAT: np.dtype("float32"),
+    lib.LITE_HALF: np.dtype("float16"),
+    lib.LITE_INT: np.dtype("int32"),
+    lib.LITE_INT16: np.dtype("int16"),
+    lib.LITE_INT8: np.dtype("int8"),
+    lib.LITE_UINT8: np.dtype("uint8"),
+    lib.LITE_UINT16: np.dtype("uint16"),
+    lib.LITE_BOOL: np.dtype("bool"),
+}
+_NUMBERS = {dtype: number for number, dtype in _DTYPES.items()}
+_ENUMS = {
+    name: ffi.typeof(name).elements
+    for name in ("LiteBackend", "LiteDeviceType", "LiteIOType", "LiteTensorPhase")
+}
 
 
-def read_layout(layout: Struct) -> mge.LiteLayout:
+def member(enum: str, number: int) -> int:
+    if number not in _ENUMS[enum]:
+        raise ValueError(f"{number} is not a valid {enum}")
+    return number
+
+
+def read_layout(layout: Struct) -> tuple[tuple[int, ...], np.dtype[Any]]:
     if layout.ndim > lib.LAYOUT_MAX_DIM:
         raise ValueError(f"a layout has at most {lib.LAYOUT_MAX_DIM} axes, not {layout.ndim}")
-    if layout.data_type not in _FROM_C:
+    if layout.data_type not in _DTYPES:
         name = ffi.string(ffi.cast("LiteDataType", layout.data_type))
         raise ValueError(f"a tensor cannot hold the data type {name}")
-    return mge.LiteLayout(layout.shapes[0 : layout.ndim], _FROM_C[layout.data_type])
+    return tuple(layout.shapes[0 : layout.ndim]), _DTYPES[layout.data_type]
 
 
-def layout_fields(layout: mge.LiteLayout) -> tuple[tuple[int, ...], int, int]:
-    padding = [0] * (lib.LAYOUT_MAX_DIM - layout.ndim)
-    return (*layout.shapes, *padding), layout.ndim, _TO_C[layout.data_type]
+def layout_fields(shape: Sequence[int], dtype: np.dtype[Any]) -> tuple[tuple[int, ...], int, int]:
+    return (*shape, *[0] * (lib.LAYOUT_MAX_DIM - len(shape))), len(shape), _NUMBERS[dtype]
 
 
-def read_config(config: Struct) -> mge.LiteConfig:
+def read_config(config: Struct) -> Config:
     """All but `discrete_input_name`, which is garbage from callers older than 1.11."""
-    result = mge.LiteConfig(mge.LiteDeviceType(config.device_type))
-    result.has_compression, result.device_id = config.has_compression, config.device_id
-    result.backend = mge.LiteBackend(config.backend)
-    if config.bare_model_cryption_name:
-        result.bare_model_cryption_name = ffi.string(config.bare_model_cryption_name)
-    return result
+    member("LiteBackend", config.backend)
+    cipher = text(config.bare_model_cryption_name) if config.bare_model_cryption_name else ""
+    kind = member("LiteDeviceType", config.device_type)
+    return Config(kind, cipher or None, bool(config.has_compression))
 
 
-def read_ios(items: Pointer, count: int) -> list[mge.LiteIO]:
-    ios = []
+def read_ios(items: Pointer, count: int) -> list[Port]:
+    ports = []
     for item in (items[index] for index in range(count)):
         if not item.name:
             raise ValueError("the name of a LiteIO is NULL")
-        kind, layout = mge.LiteIOType(item.io_type), read_layout(item.config_layout)
-        ios.append(mge.LiteIO(ffi.string(item.name), bool(item.is_host), kind, layout))
-    return ios
+        shape_only = member("LiteIOType", item.io_type) == lib.LITE_IO_SHAPE
+        shape, dtype = read_layout(item.config_layout)
+        ports.append(Port(text(item.name), shape, dtype, not item.is_host, shape_only))
+    return ports
 
 
 class Strings(dict[str, Any]):
@@ -53,10 +71,16 @@ class Strings(dict[str, Any]):
         return self.setdefault(text, ffi.new("char[]", text.encode("utf-8", "surrogateescape")))
 
 
-def io_fields(ios: Iterable[mge.LiteIO], strings: Strings) -> tuple[Any, ...]:
+def io_fields(ports: Iterable[Port], strings: Strings) -> tuple[Any, ...]:
     """What a C array of LiteIO is made from."""
     return tuple(
-        (strings[io.name], io.is_host, io.io_type, layout_fields(io.config_layout)) for io in ios
+        (
+            strings[port.name],
+            not port.on_device,
+            lib.LITE_IO_SHAPE if port.shape_only else lib.LITE_IO_VALUE,
+            layout_fields(port.shape, port.dtype),
+        )
+        for port in ports
     )
 
 

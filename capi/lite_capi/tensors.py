@@ -1,19 +1,39 @@
 """The functions of tensor_c.h."""
 
-import megenginelite as mge
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import lite
+from lite.compat import devices
 from lite_capi._core import ffi, lib
 from lite_capi.entries import Nullable, Pointer, Struct, entry
 from lite_capi.handles import Table
-from lite_capi.structs import address, layout_fields, read_layout
-from megenginelite._tensor import unwrap
+from lite_capi.structs import address, layout_fields, member, read_layout
 
-tensors: Table[mge.LiteTensor] = Table("tensor")
+
+class TensorHandle(NamedTuple):
+    tensor: lite.Tensor
+    device_type: int  # both as the caller gave them
+    device_id: int
+
+    @classmethod
+    def of(cls, tensor: lite.Tensor) -> "TensorHandle":
+        return cls(tensor, *devices.place(tensor.device))
+
+
+tensors: Table[TensorHandle] = Table("tensor")
 _callers: set[int] = set()  # the others belong to networks
 
 
-def _give(tensor: mge.LiteTensor, result: Pointer) -> None:
+def _give(tensor: TensorHandle, result: Pointer) -> None:
     result[0] = handle = tensors.add(tensor)
     _callers.add(handle)
+
+
+def _view(
+    tensor: lite.Tensor, starts: Sequence[int], ends: Sequence[int], steps: Sequence[int] = ()
+) -> lite.Tensor:
+    return tensor[tuple(map(slice, starts, ends, steps or [1] * len(starts)))]
 
 
 def _per_axis(numbers: Pointer, count: int) -> list[int]:
@@ -22,16 +42,18 @@ def _per_axis(numbers: Pointer, count: int) -> list[int]:
     return list(numbers[0:count])
 
 
-def _memory(tensor: mge.LiteTensor) -> Pointer:
-    if not unwrap(tensor).shape:
+def _memory(tensor: lite.Tensor) -> Pointer:
+    if not tensor.shape:
         raise ValueError("the tensor has no layout yet, and so no memory")
-    return ffi.cast("void*", unwrap(tensor).address)
+    return ffi.cast("void*", tensor.address)
 
 
 @entry
 def LITE_make_tensor(description: Struct, tensor: Pointer) -> None:
-    layout, device = read_layout(description.layout), mge.LiteDeviceType(description.device_type)
-    _give(mge.LiteTensor(layout, device, description.device_id, description.is_pinned_host), tensor)
+    place = member("LiteDeviceType", description.device_type), description.device_id
+    device, pinned = devices.device_name(*place), bool(description.is_pinned_host)
+    made = lite.Tensor(*read_layout(description.layout), device=device, pinned=pinned)
+    _give(TensorHandle(made, *place), tensor)
 
 
 @entry
@@ -43,22 +65,24 @@ def LITE_destroy_tensor(tensor: int) -> None:
 
 @entry
 def LITE_set_tensor_layout(tensor: int, layout: Struct) -> None:
-    tensors[tensor].layout = read_layout(layout)
+    tensors[tensor].tensor.resize(*read_layout(layout))
 
 
 @entry
 def LITE_reset_tensor_memory(tensor: int, data: Pointer, size_in_bytes: int) -> None:
-    unwrap(tensors[tensor]).share_address(address(data), size_in_bytes)
+    tensors[tensor].tensor.share_address(address(data), size_in_bytes)
 
 
 @entry
 def LITE_reset_tensor(tensor: int, layout: Struct, data: Pointer) -> None:
-    tensors[tensor].set_data_by_share(address(data), layout=read_layout(layout))
+    inner = tensors[tensor].tensor
+    inner.resize(*read_layout(layout))
+    inner.share_address(address(data), inner.nbytes)
 
 
 @entry
 def LITE_tensor_reshape(tensor: int, shape: Pointer, size: int) -> None:
-    tensors[tensor].reshape(_per_axis(shape, size))
+    tensors[tensor].tensor.reshape(_per_axis(shape, size))
 
 
 @entry
@@ -66,33 +90,37 @@ def LITE_tensor_slice(
     tensor: int, start: Pointer, end: Pointer, step: Nullable, size: int, slice: Pointer
 ) -> None:
     whole, starts, ends = tensors[tensor], _per_axis(start, size), _per_axis(end, size)
-    shape = whole.layout.shapes
+    shape = list(whole.tensor.shape)
     # Python would clamp the range, and a C caller would then read past the view.
     if size > len(shape) or not all(
         a <= b <= n for a, b, n in zip(starts, ends, shape, strict=False)
     ):
         raise ValueError(f"a tensor of shape {shape} has no slice from {starts} to {ends}")
-    _give(whole.slice(starts, ends, _per_axis(step, size) if step else None), slice)
+    view = _view(whole.tensor, starts, ends, _per_axis(step, size) if step else ())
+    _give(whole._replace(tensor=view), slice)
 
 
 @entry
 def LITE_tensor_fill_zero(tensor: int) -> None:
-    tensors[tensor].fill_zero()
+    tensors[tensor].tensor.fill(0)
 
 
 @entry
 def LITE_tensor_copy(target: int, source: int) -> None:
-    tensors[target].copy_from(tensors[source])
+    inner, values = tensors[target].tensor, tensors[source].tensor
+    if not inner.shape:
+        inner.resize((), values.dtype)
+    inner.copy_from(values)
 
 
 @entry
 def LITE_tensor_share_memory_with(target: int, source: int) -> None:
-    tensors[target].share_memory_with(tensors[source])
+    tensors[target].tensor.share(tensors[source].tensor)
 
 
 @entry
 def LITE_get_tensor_memory(tensor: int, data: Pointer) -> None:
-    data[0] = _memory(tensors[tensor])
+    data[0] = _memory(tensors[tensor].tensor)
 
 
 @entry
@@ -101,21 +129,22 @@ def LITE_get_tensor_memory_with_index(
 ) -> None:
     if size and not index:
         raise ValueError("index is NULL")
-    whole, place = tensors[tensor], _per_axis(index, size) if size else []
-    shape = whole.layout.shapes
+    whole, place = tensors[tensor].tensor, _per_axis(index, size) if size else []
+    shape = list(whole.shape)
     if size > len(shape) or not all(i < n for i, n in zip(place, shape, strict=False)):
         raise ValueError(f"a tensor of shape {shape} has no element {place}")
-    data[0] = _memory(whole.slice(place, [i + 1 for i in place]) if size else whole)
+    data[0] = _memory(_view(whole, place, [i + 1 for i in place]) if size else whole)
 
 
 @entry
 def LITE_get_tensor_total_size_in_byte(tensor: int, size: Pointer) -> None:
-    size[0] = tensors[tensor].nbytes
+    size[0] = tensors[tensor].tensor.nbytes
 
 
 @entry
 def LITE_get_tensor_layout(tensor: int, layout: Pointer) -> None:
-    layout[0] = layout_fields(tensors[tensor].layout)
+    inner = tensors[tensor].tensor
+    layout[0] = layout_fields(inner.shape, inner.dtype)
 
 
 @entry
@@ -130,17 +159,19 @@ def LITE_get_tensor_device_id(tensor: int, device_id: Pointer) -> None:
 
 @entry
 def LITE_is_pinned_host(tensor: int, is_pinned_host: Pointer) -> None:
-    is_pinned_host[0] = tensors[tensor].is_pinned_host
+    is_pinned_host[0] = tensors[tensor].tensor.pinned
 
 
 @entry
 def LITE_is_memory_continue(tensor: int, is_contiguous: Pointer) -> None:
-    is_contiguous[0] = tensors[tensor].is_continue
+    is_contiguous[0] = tensors[tensor].tensor.contiguous
 
 
 @entry
 def LITE_tensor_concat(
     parts: Pointer, count: int, dim: int, device_type: int, device_id: int, result: Pointer
 ) -> None:
-    items = [tensors[parts[index]] for index in range(count)]
-    _give(mge.LiteTensorConcat(items, dim, mge.LiteDeviceType(device_type), device_id), result)
+    items = [tensors[parts[index]].tensor for index in range(count)]
+    chosen = member("LiteDeviceType", device_type) != devices.DEFAULT
+    device = devices.device_name(device_type, device_id) if chosen else None
+    _give(TensorHandle.of(lite.Tensor.concat(items, dim, device=device)), result)

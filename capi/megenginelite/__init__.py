@@ -3,14 +3,18 @@
 There is no `__all__`: programs rely on a star import to bring in ctypes, `np` and `os` too.
 """
 
-# ruff: noqa: F401, F403
+# ruff: noqa: E402, F401, F403
 import os
 from ctypes import *
 
 import numpy as np
 
+from lite_capi.shadowing import find_lite as _find_lite
+
+_find_lite()
+
 from megenginelite.base import *
-from megenginelite.base import version
+from megenginelite.base import config_env, version
 from megenginelite.global_setting import *
 from megenginelite.network import *
 from megenginelite.struct import *
@@ -18,12 +22,6 @@ from megenginelite.tensor import *
 from megenginelite.utils import *
 
 __version__ = version
-
-
-def config_env() -> None:
-    """Have CUDA load its kernels on demand, unless the user has chosen."""
-    if not os.getenv("ALREADY_CONFIG_CUDA_LOADING_MODE"):
-        os.environ.setdefault("CUDA_MODULE_LOADING", "LAZY")
 
 
 def check_misc() -> None:

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 import lite
+from lite.compat import devices
 from megenginelite._layout import LiteLayout, is_untyped
-from megenginelite.base import _device_name, _require
+from megenginelite.base import _require
 from megenginelite.struct import LiteDeviceType
 
 _NOT_CONTIGUOUS = "the array is not contiguous: pass np.ascontiguousarray(array)"
@@ -45,7 +46,7 @@ class LiteTensor:
         physic_construct: bool = True,
     ) -> None:
         layout = LiteLayout(shapes, dtype) if layout is None else layout
-        device, pinned = _device_name(device_type, device_id), bool(is_pinned_host)
+        device, pinned = devices.device_name(device_type, device_id), bool(is_pinned_host)
         self._tensor = lite.Tensor(layout.shapes, layout.dtype, device=device, pinned=pinned)
         self._place = (LiteDeviceType(device_type), device_id)
         self._model_dtype: np.dtype[Any] | None = None  # of a network's input or output
@@ -210,8 +211,8 @@ class LiteTensor:
 
 def wrap(tensor: lite.Tensor, model_dtype: np.dtype[Any] | None = None) -> LiteTensor:
     """`model_dtype` is that of the network's input or output, if the tensor is one."""
-    kind, _, number = tensor.device.partition(":")
-    place = LiteDeviceType[f"LITE_{kind.upper()}"], int(number or 0)
+    kind, number = devices.place(tensor.device)
+    place = LiteDeviceType(kind), number
     return LiteTensor._of(tensor, model_dtype, place)  # noqa: SLF001
 
 

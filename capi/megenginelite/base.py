@@ -1,43 +1,37 @@
 """The version, the log level, and how this package reports."""
 
 import ctypes
-import warnings
 from typing import Any
 
-from megenginelite.struct import LiteDeviceType, LiteLogLevel
+from lite.compat import process as _process
+from megenginelite.struct import LiteDeviceType as LiteDeviceType
+from megenginelite.struct import LiteLogLevel
 
 version = "1.13.0"  # of the API that this package provides
-
-_level = LiteLogLevel.WARN
 
 
 def set_log_level(level: int) -> None:
     """At ERROR, this package gives no warnings."""
-    global _level
-    _level = LiteLogLevel(level)
+    _process.set_log_level(LiteLogLevel(level))
 
 
 def get_log_level() -> LiteLogLevel:
-    return _level
+    return LiteLogLevel(_process.log_level)
+
+
+def config_env() -> None:
+    """Have CUDA load its kernels on demand, unless the user has chosen."""
+    _process.load_cuda_lazily()
 
 
 def _warn(message: str) -> None:
-    if _level <= LiteLogLevel.WARN:
-        warnings.warn(message, stacklevel=3)
+    _process.warn(message, stacklevel=4)
 
 
 def _require(condition: object, message: str) -> None:
     """Programs catch AssertionError for a wrong argument, also under `python -O`."""
     if not condition:
         raise AssertionError(message)
-
-
-def _device_name(kind: int, number: int) -> str:
-    if kind in (LiteDeviceType.LITE_CPU, LiteDeviceType.LITE_DEVICE_DEFAULT):
-        return "cpu"
-    if kind != LiteDeviceType.LITE_CUDA:
-        raise RuntimeError(f"lite runs on the CPU and on CUDA, not on the device type {kind!r}")
-    return f"cuda:{max(number, 0)}"
 
 
 class _Struct(ctypes.Structure):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import lite
+from lite.compat.devices import device_name as _device_name
 from megenginelite._layout import MAX_DIM as MAX_DIM
 from megenginelite._layout import LiteLayout as LiteLayout
 from megenginelite._layout import ctype_to_lite_dtypes as ctype_to_lite_dtypes
@@ -10,7 +11,6 @@ from megenginelite._layout import lite_dtype_2_numpy as lite_dtype_2_numpy
 from megenginelite._tensor import LiteTensor as LiteTensor
 from megenginelite._tensor import unwrap as _unwrap
 from megenginelite._tensor import wrap as _wrap
-from megenginelite.base import _device_name
 from megenginelite.struct import LiteDataType as LiteDataType
 from megenginelite.struct import LiteDeviceType as LiteDeviceType
 from megenginelite.struct import LiteIOType as LiteIOType

@@ -17,7 +17,8 @@
 enum { OLD_CONFIG_SIZE = offsetof(LiteConfig, auto_optimize_inference) };
 
 int LITE_get_version(int* major, int* minor, int* patch) {
-    if (!major || !minor || !patch) return fail("LITE_get_version: a pointer is NULL");
+    if (!major || !minor || !patch)
+        return fail(LITE_ERROR_INVALID_INPUT, "LITE_get_version: a pointer is NULL");
     *major = 1, *minor = 13, *patch = 0;
     return 0;
 }
@@ -38,7 +39,8 @@ static int copy_if_readable(const char* source, char* target, size_t room) {
     int ends[2];
     target[0] = 0;
     if (!source) return 0;
-    if (pipe2(ends, O_CLOEXEC)) return failf("cannot read discrete_input_name: %m");
+    if (pipe2(ends, O_CLOEXEC))
+        return failf(LITE_ERROR_OTHER, "cannot read discrete_input_name: %m");
     size_t at = 0;
     while (at < room && write(ends[1], source + at, 1) == 1 && read(ends[0], target + at, 1) == 1) {
         if (!target[at++]) break;
@@ -69,18 +71,26 @@ int LITE_make_network_config(LiteNetwork* network, const LiteConfig config) {
     return make(network, &config, config.discrete_input_name, (LiteNetworkIO){0});
 }
 
+#ifdef __x86_64__
+/* Whether these may be a list and its length. No list is that long, and no address that small. */
+static bool is_list(const LiteIO* items, size_t count) {
+    return count < 65536 && (!count || !items || (uintptr_t)items >= 65536);
+}
+#endif
+
 int LITE_make_network(LiteNetwork* network, const LiteConfig config, const LiteNetworkIO io) {
 #ifdef __x86_64__
-    /* An old caller's IO block starts where the new fields do. It shows by an address in place of
-     * a 0 or 1, or, if it lists only outputs, by a small count in place of an address. */
+    /* An old caller's IO block starts where the new fields do. It shows by small counts in place of
+     * the lists' addresses, after an address in place of a flag unless it lists only outputs. */
     LiteNetworkIO old;
     memcpy(&old.inputs, (const char*)&config + OLD_CONFIG_SIZE, sizeof old.inputs);
     old.outputs = (LiteIO*)config.discrete_input_name;
     old.input_size = (size_t)io.inputs;
     old.output_size = (size_t)io.outputs;
-    bool only_outputs = !old.inputs && old.outputs && !old.input_size && old.output_size &&
-                        old.output_size < 65536;
-    if ((unsigned)config.auto_optimize_inference > 1 || only_outputs)
+    bool has_lists = (old.input_size || old.output_size) && is_list(old.inputs, old.input_size) &&
+                     is_list(old.outputs, old.output_size);
+    bool only_outputs = !old.inputs && old.outputs && !old.input_size;
+    if (has_lists && ((unsigned)config.auto_optimize_inference > 1 || only_outputs))
         return make(network, &config, NULL, old);
 #endif
     return make(network, &config, config.discrete_input_name, io);

@@ -12,7 +12,9 @@ typedef struct {
 typedef struct {
     LiteEntry* entries;
     size_t entry_count;
-    int (*fail)(const char* message); /* records an error */
+    int (*fail)(int kind, const char* message);               /* records an error */
+    int (*set_variable)(const char* name, const char* value); /* NULL removes it */
+    void (*finalized)(void);                                  /* for Py_AtExit */
 
     /* Set by the core. */
     void (*settle)(void); /* waits for the passes that run in the background */
@@ -23,7 +25,7 @@ typedef struct {
 } LiteLink;
 
 /* Starts Python as `executable`, unless that is NULL, and fills the link from the packages in
- * `site`. Returns 0, or -1 after calling `fail`. */
+ * `site`. Returns 0, or -1 after calling `fail` with any kind. */
 typedef int LiteCoreStart(LiteLink* link, const char* executable, const char* site);
 
 #endif

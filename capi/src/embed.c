@@ -75,8 +75,8 @@ static int connect_core(LiteLink* link, const char* site, int is_own) {
                                     PyLong_FromVoidPtr(link), "is_own", is_own);
     PyObject* done = names ? PyRun_String(CONNECT, Py_file_input, names, names) : NULL;
     PyObject* problem = done ? PyDict_GetItemString(names, "problem") : NULL;
-    int status = done ? 0 : link->fail("Python cannot run any code");
-    if (problem) status = link->fail(PyUnicode_AsUTF8(problem));
+    int status = done ? 0 : link->fail(0, "Python cannot run any code");
+    if (problem) status = link->fail(0, PyUnicode_AsUTF8(problem));
     PyErr_Clear();
     Py_XDECREF(done);
     Py_XDECREF(names);
@@ -89,7 +89,7 @@ int lite_core_start(LiteLink* link, const char* executable, const char* site) {
     if (executable) {
         PyStatus status = initialize(executable);
         if (PyStatus_Exception(status))
-            return link->fail(status.err_msg ? status.err_msg : "Python exited as it started");
+            return link->fail(0, status.err_msg ? status.err_msg : "Python exited as it started");
         import_signal();
         PyEval_SaveThread();
     }
@@ -98,7 +98,8 @@ int lite_core_start(LiteLink* link, const char* executable, const char* site) {
     link->after_fork_in_parent = after_fork_in_parent;
     link->after_fork_in_child = after_fork_in_child;
     PyGILState_STATE state = PyGILState_Ensure();
-    int status = connect_core(link, site, executable != NULL);
+    int status = Py_AtExit(link->finalized) ? link->fail(0, "Python takes no more exit handlers")
+                                            : connect_core(link, site, executable != NULL);
     PyGILState_Release(state);
     return status;
 }

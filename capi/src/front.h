@@ -6,13 +6,17 @@
 #include <stdbool.h>
 
 #include "core.h"
+#include "float_state.h"
 #include "lite-c/global_c.h"
 
 enum { MESSAGE_SIZE = 4096 };
 
-/* errors.c. Both record a message and return -1. */
-int fail(const char* message);
-int failf(const char* format, ...) __attribute__((format(printf, 1, 2)));
+/* errors.c. Both record a LiteErrorKind and a message, and return -1. */
+int fail(int kind, const char* message);
+int failf(int kind, const char* format, ...) __attribute__((format(printf, 2, 3)));
+
+/* environment.c. Returns 0, or -1 if there is no memory. */
+int set_variable(const char* name, const char* value);
 
 /* locate.c. Each returns 0, or records an error. Paths have room for PATH_MAX bytes. */
 int find_core(char* site, char* core);
@@ -20,8 +24,8 @@ int find_python(const char* site, char* executable);
 int load_libpython(const char* executable);
 
 /* lifecycle.c. Every call into the core lies between an `enter` that gave true and a `leave`. */
-bool enter(void);
-int leave(size_t entry, int status);
+bool enter(FloatState* callers);
+int leave(const FloatState* callers, size_t entry, int status);
 
 /* passes.c. Any call on a network may give LITE_wait something to do. */
 void forget_pass(LiteNetwork network);

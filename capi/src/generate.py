@@ -15,6 +15,7 @@ _FRONT_ONLY = {
     "LITE_get_version",
     "LITE_get_last_error",
     "LITE_get_last_error_code",
+    "LITE_get_last_error_kind",
     "LITE_clear_last_error",
     "default_config",
     "default_network_io",
@@ -54,9 +55,10 @@ def write_exports(path: Path) -> None:
         lines += [
             f"int {_RENAMED.get(name, name)}({parameters}) {{",
             *(f"    forget_pass({network});" for network in networks),
-            "    if (!enter()) return -1;",
+            "    FloatState callers;",
+            "    if (!enter(&callers)) return -1;",
             f"    int (*in_core)({parameters}) = entries[{index}].function;",
-            f"    return leave({index}, in_core({arguments}));",
+            f"    return leave(&callers, {index}, in_core({arguments}));",
             "}",
         ]
     path.write_text("\n".join(lines) + "\n", "utf-8")

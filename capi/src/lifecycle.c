@@ -1,5 +1,5 @@
 /* Starts the core at the first call, and keeps it safe through the host's forks and exit.
- * Python is never finalized. */
+ * The library never finalizes Python, but a host may. */
 #include <dlfcn.h>
 #include <pthread.h>
 #include <signal.h>
@@ -16,8 +16,10 @@ enum { STARTER_STACK = 8 << 20, MOST_MILLISECONDS_TO_REST = 10000 };
 static _Atomic enum { UNSTARTED, STARTING, READY, BROKEN } state;
 static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
 static char why_broken[MESSAGE_SIZE];
-static LiteLink core = {.entries = entries, .entry_count = ENTRY_COUNT, .fail = fail};
-static int (*host_python_runs)(void); /* NULL where the interpreter is our own */
+static atomic_bool finalized; /* a later interpreter has none of our functions or handles */
+static void note_finalized(void) { finalized = true; }
+static LiteLink core = {entries, ENTRY_COUNT, fail, set_variable, .finalized = note_finalized};
+static int (*_Atomic host_python_runs)(void); /* NULL where the interpreter is our own */
 
 static atomic_bool exiting;
 static atomic_int forks, calls;     /* in progress */
@@ -26,6 +28,8 @@ static _Thread_local bool prepared_fork;
 
 static void pause_briefly(void) { nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL); }
 
+static bool own_python_runs(void) { return state == READY && !host_python_runs && !finalized; }
+
 /* Lets the other threads' calls and the background passes end. A callback may never return, so
  * the wait has a limit. */
 static void come_to_rest(void) {
@@ -33,7 +37,7 @@ static void come_to_rest(void) {
         if (waited == MOST_MILLISECONDS_TO_REST) return;
         pause_briefly();
     }
-    if (state == READY && !host_python_runs) core.settle();
+    if (own_python_runs()) core.settle();
 }
 
 /* ---- Exit ---- */
@@ -46,14 +50,14 @@ static void drain(void) {
 /* ---- Fork. A Python host prepares its interpreter by itself. ---- */
 
 static bool in_callback(void) {
-    return own_calls || (state == READY && !host_python_runs && core.in_python());
+    return own_calls || (own_python_runs() && core.in_python());
 }
 
 /* Any lock that another thread holds, in Python or in ONNX Runtime, stays locked in the child. */
 static void before_fork(void) {
     forks++;
     if (state != UNSTARTED && !host_python_runs && !in_callback()) come_to_rest();
-    prepared_fork = state == READY && !host_python_runs;
+    prepared_fork = own_python_runs();
     if (prepared_fork) core.before_fork();
 }
 
@@ -79,7 +83,7 @@ static void after_fork_in_child(void) {
     pthread_mutex_init(&start_lock, NULL);
     if (prepared_fork) {
         core.after_fork_in_child();
-    } else if (state == STARTING || (state == READY && !host_python_runs)) {
+    } else if (state == STARTING || own_python_runs()) {
         strcpy(why_broken, "the process was forked while another thread was starting it");
         state = BROKEN;
     }
@@ -96,13 +100,14 @@ static int start_core(void) {
     if (find_core(site, file)) return -1;
     const char* (*version)(void) = dlsym(RTLD_DEFAULT, "Py_GetVersion");
     if (version && strncmp(version(), PYTHON_VERSION ".", strlen(PYTHON_VERSION ".")))
-        return failf("it is built for Python " PYTHON_VERSION ", and this process holds %.*s",
+        return failf(LITE_ERROR_NOT_RUNNING,
+                     "it is built for Python " PYTHON_VERSION ", and this process holds %.*s",
                      (int)strcspn(version(), " "), version());
     if (!host_python_runs && find_python(site, executable)) return -1;
     if (!version && load_libpython(executable)) return -1;
     void* library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
     LiteCoreStart* start = library ? dlsym(library, "lite_core_start") : NULL;
-    if (!start) return fail(dlerror());
+    if (!start) return fail(LITE_ERROR_NOT_RUNNING, dlerror());
     return start(&core, host_python_runs ? NULL : executable, site);
 }
 
@@ -132,8 +137,22 @@ static void start_on_own_thread(void) {
         pthread_join(thread, NULL);
 }
 
+/* The thread that is starting the core needs the host's GIL, and this one may be holding it. */
+static void pause_without_gil(void) {
+    int (*take)(void) = dlsym(RTLD_DEFAULT, "PyGILState_Ensure");
+    void (*give_back)(int) = dlsym(RTLD_DEFAULT, "PyGILState_Release");
+    void* (*suspend)(void) = dlsym(RTLD_DEFAULT, "PyEval_SaveThread");
+    void (*resume)(void*) = dlsym(RTLD_DEFAULT, "PyEval_RestoreThread");
+    int before = take();
+    void* thread = suspend();
+    while (state == STARTING) pause_briefly();
+    resume(thread);
+    give_back(before);
+}
+
 static bool started(void) {
-    pthread_mutex_lock(&start_lock);
+    while (pthread_mutex_trylock(&start_lock))
+        host_python_runs && state == STARTING ? pause_without_gil() : pause_briefly();
     if (state == UNSTARTED) {
         int (*python_runs)(void) = dlsym(RTLD_DEFAULT, "Py_IsInitialized");
         if (python_runs && python_runs()) host_python_runs = python_runs;
@@ -152,22 +171,25 @@ static bool started(void) {
 
 /* ---- Calls ---- */
 
-bool enter(void) {
+bool enter(FloatState* callers) {
+    use_default_floats(callers);
     admit();
     if (exiting)
-        fail("lite takes no more calls: the process is exiting");
+        fail(LITE_ERROR_NOT_RUNNING, "lite takes no more calls: the process is exiting");
     else if (state != READY && !started())
-        failf("lite cannot start: %s", why_broken);
-    else if (host_python_runs && !host_python_runs())
-        fail("lite takes no more calls: the process has shut its Python down");
+        failf(LITE_ERROR_NOT_RUNNING, "lite cannot start: %s", why_broken);
+    else if (finalized || (host_python_runs && !host_python_runs()))
+        fail(LITE_ERROR_NOT_RUNNING,
+             "lite takes no more calls: the process has shut its Python down");
     else
         return true;
     calls--;
     own_calls--;
+    restore_floats(callers);
     return false;
 }
 
-int leave(size_t entry, int status) {
+int leave(const FloatState* callers, size_t entry, int status) {
     /* Exit handlers run last to first, and ours must precede the destructors of static objects.
      * The first load and the first run create more of those. */
     static atomic_bool succeeded[ENTRY_COUNT];
@@ -175,5 +197,6 @@ int leave(size_t entry, int status) {
         atexit(drain);
     calls--;
     own_calls--;
+    restore_floats(callers);
     return status;
 }

@@ -55,7 +55,8 @@ int find_core(char* site, char* core) {
     char resolved[PATH_MAX];
     if (has_core(own_path, site, core)) return 0;
     if (realpath(own_path, resolved) && has_core(resolved, site, core)) return 0;
-    return failf("%s is not inside an installation of lite: there is no ../../lite_capi/" CORE_FILE
+    return failf(LITE_ERROR_NOT_RUNNING,
+                 "%s is not inside an installation of lite: there is no ../../lite_capi/" CORE_FILE
                  ". Link to the installed library instead of copying it", own_path);
 }
 
@@ -87,7 +88,8 @@ int find_python(const char* site, char* executable) {
         if (*at == '/' && !access(path(executable, "%.*s/" PYTHON, size, at), X_OK)) return 0;
         at += size;
     }
-    return failf("there is no " PYTHON " in the environment of %s, nor on PATH", site);
+    return failf(LITE_ERROR_NOT_RUNNING,
+                 "there is no " PYTHON " in the environment of %s, nor on PATH", site);
 }
 
 /* Global, because extension modules expect Python's symbols to be there already. */
@@ -109,6 +111,7 @@ int load_libpython(const char* executable) {
     path(name, "%s/pyvenv.cfg", go_up(path(base, "%s", executable), 2));
     if (read_line(name, "home = ", base) && load_under(go_up(base, 1))) return 0;
     if (load(LIBPYTHON)) return 0;
-    return failf("%s has no shared library (%s). On Debian and Ubuntu, install lib" PYTHON,
+    return failf(LITE_ERROR_NOT_RUNNING,
+                 "%s has no shared library (%s). On Debian and Ubuntu, install lib" PYTHON,
                  executable, dlerror());
 }

@@ -1,6 +1,7 @@
 /* What a host program may do around the library: host SCENARIO MODEL. It exits 0 if all is well.
  * The model computes y = relu(2x + 1) on six floats, except where a scenario only runs it. */
 #define _GNU_SOURCE
+#include <fenv.h>
 #include <locale.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -186,6 +187,63 @@ static void errors_on_threads(void) {
     pthread_join(thread, NULL);
 }
 
+/* These take the place of libc's for every library in the process. */
+static int changes;
+int setenv(const char* name, const char* value, int replace) { return changes++, 0; }
+int putenv(char* variable) { return changes++, 0; }
+int unsetenv(const char* name) { return changes += getenv(name) != NULL, 0; }
+
+static void environment(void) {
+    static char* own[] = {"KEPT=1", NULL};
+    environ = own;
+    compute_once(NULL);
+    const char* off = getenv("ORT_DISABLE_TELEMETRY");
+    REQUIRE(!changes && off && !strcmp(off, "1") && getenv("KEPT") && getenv("CUDA_MODULE_LOADING"));
+    REQUIRE(!strcmp(own[0], "KEPT=1") && !own[1]);
+}
+
+static unsigned sse_state(unsigned added) {
+#ifdef __x86_64__
+    __builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() | added);
+    return __builtin_ia32_stmxcsr();
+#else
+    return 0;
+#endif
+}
+
+static void floats(void) {
+    enum { FLUSH_TO_ZERO = 0x8040 };
+    unsigned before = sse_state(FLUSH_TO_ZERO);
+    compute_once(NULL);
+    REQUIRE(sse_state(0) == before && !fetestexcept(FE_ALL_EXCEPT));
+
+    fesetround(FE_UPWARD);
+    feraiseexcept(FE_OVERFLOW);
+    feenableexcept(FE_INVALID | FE_DIVBYZERO);
+    int raised = fetestexcept(FE_ALL_EXCEPT), traps = fegetexcept();
+    LiteNetwork network = loaded(1);
+    for (int pass = 0; pass < 20; pass++) { /* short ones come to run on this thread */
+        memory(network, "x")[0] = 1e-20f;
+        REQUIRE(computes(network, 3) && memory(network, "y")[0] == 1);
+    }
+    REQUIRE(fegetround() == FE_UPWARD && fetestexcept(FE_ALL_EXCEPT) == raised);
+    REQUIRE(fegetexcept() == traps);
+}
+
+/* It must not be taken for the address that a caller built for 1.8.2 has in its place. */
+static void odd_flag(void) {
+    LiteIO input = {.name = "x", .is_host = 1, .config_layout = {{4, 3}, 2}};
+    LiteConfig config = *default_config();
+    config.auto_optimize_inference = 2;
+    LiteNetwork network;
+    LiteTensor x;
+    size_t size;
+    REQUIRE(!LITE_make_network(&network, config, (LiteNetworkIO){&input, NULL, 1, 0}));
+    REQUIRE(!LITE_load_model_from_path(network, model));
+    REQUIRE(!LITE_get_io_tensor(network, "x", LITE_IO, &x));
+    REQUIRE(!LITE_get_tensor_total_size_in_byte(x, &size) && size == 12 * sizeof(float));
+}
+
 #define SCENARIO(name) {#name, name}
 static const struct {
     const char* name;
@@ -201,6 +259,9 @@ static const struct {
     SCENARIO(exit_without_wait),
     SCENARIO(call_after_exit),
     SCENARIO(errors_on_threads),
+    SCENARIO(environment),
+    SCENARIO(floats),
+    SCENARIO(odd_flag),
 };
 
 int main(int argc, char** argv) {

@@ -2,20 +2,19 @@
 #ifndef LITE_COMMON_ENUM_C_H_
 #define LITE_COMMON_ENUM_C_H_
 
-/* Warnings go to stderr at every level but ERROR. */
+/* Why a call failed. MegEngine Lite has no such type, and later releases may add kinds. */
 typedef enum {
-    DEBUG = 0,
-    INFO = 1,
-    WARN = 2,
-    ERROR = 3,
-} LiteLogLevel;
-
-/* Every failure is a LITE_INTERNAL_ERROR; the message tells them apart. */
-typedef enum {
-    OK = 0,
-    LITE_INTERNAL_ERROR = 1,
-    LITE_UNKNOWN_ERROR = 2,
-} ErrorCode;
+    LITE_ERROR_NONE = 0,
+    LITE_ERROR_OTHER = 1,
+    LITE_ERROR_INVALID_MODEL = 2,      /* no model, damaged, or it cannot be decrypted */
+    LITE_ERROR_UNSUPPORTED = 3,        /* a sound model or call that lite cannot serve exactly */
+    LITE_ERROR_INVALID_INPUT = 4,      /* an argument, name, type or shape, or the calls' order */
+    LITE_ERROR_DEVICE_UNAVAILABLE = 5,
+    LITE_ERROR_RUN_FAILED = 6,         /* the network stays usable */
+    LITE_ERROR_OUT_OF_MEMORY = 7,      /* likewise */
+    LITE_ERROR_FILE = 8,               /* it cannot be read or written */
+    LITE_ERROR_NOT_RUNNING = 9,        /* the library cannot start, or has stopped */
+} LiteErrorKind;
 
 typedef enum {
     LITE_DEFAULT = 0,
@@ -64,5 +63,26 @@ typedef enum {
     LITE_ALGO_REPRODUCIBLE = 4,
     LITE_ALGO_OPTIMIZED = 8,
 } LiteAlgoSelectStrategy;
+
+#endif
+
+/* MegBrain's headers leave these names to the program, so ours can be included without them. */
+#if !defined(LITE_SHORT_NAMES_H_) && !defined(LITE_WITHOUT_SHORT_NAMES)
+#define LITE_SHORT_NAMES_H_
+
+/* Warnings go to stderr at every level but ERROR. */
+typedef enum {
+    DEBUG = 0,
+    INFO = 1,
+    WARN = 2,
+    ERROR = 3,
+} LiteLogLevel;
+
+/* Every failure is a LITE_INTERNAL_ERROR; LiteErrorKind tells them apart. */
+typedef enum {
+    OK = 0,
+    LITE_INTERNAL_ERROR = 1,
+    LITE_UNKNOWN_ERROR = 2,
+} ErrorCode;
 
 #endif

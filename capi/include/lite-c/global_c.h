@@ -14,6 +14,7 @@
 #ifndef LITE_C_GLOBAL_H_
 #define LITE_C_GLOBAL_H_
 
+#include "common_enum_c.h"
 #include "network_c.h"
 
 #ifdef __cplusplus
@@ -29,6 +30,10 @@ LITE_API int LITE_get_version(int* major, int* minor, int* patch);
 LITE_API const char* LITE_get_last_error(void);
 LITE_API ErrorCode LITE_get_last_error_code(void);
 LITE_API void LITE_clear_last_error(void);
+
+/* The kind of that same failure, whichever of the two is asked for first. MegEngine Lite has no such
+ * function. */
+LITE_API LiteErrorKind LITE_get_last_error_kind(void);
 
 LITE_API int LITE_get_device_count(LiteDeviceType device_type, size_t* count);
 LITE_API int LITE_set_log_level(LiteLogLevel level);

@@ -114,6 +114,12 @@ LITE_API int LITE_get_model_io_info_by_memory(const void* model, size_t size,
 
 /* ---- Settings, before loading ---- */
 
+/* Any keyword argument of Python's lite.Network or lite.Model, as text: "true" or "false", a number,
+ * a name or a path. A list gets one more item with each call, and "" brings the default back. An
+ * option comes before every other setting. The load checks what only the model or the device can
+ * tell. MegEngine Lite has no such function. */
+LITE_API int LITE_set_option(LiteNetwork network, const char* name, const char* value);
+
 LITE_API int LITE_extra_configure(LiteNetwork network, LiteExtraConfig extra_config);
 LITE_API int LITE_set_device_id(LiteNetwork network, int device_id);
 
@@ -161,6 +167,7 @@ LITE_API int LITE_get_io_tensor(LiteNetwork network, const char* name, LiteTenso
 LITE_API int LITE_get_discrete_tensor(LiteNetwork network, const char* name, size_t index,
                                       LiteTensorPhase phase, LiteTensor* tensor);
 
+/* The index is the dump's, even with the option "outputs". */
 LITE_API int LITE_get_input_name(const LiteNetwork network, size_t index, const char** name);
 LITE_API int LITE_get_output_name(const LiteNetwork network, size_t index, const char** name);
 
@@ -190,17 +197,20 @@ LITE_API int LITE_enable_io_bin_dump(LiteNetwork network, const char* folder);
 
 /* ---- Speed. Call these before loading. ---- */
 
-/* The file that `lite-run tune` wrote for the model. Its device and threads come before any others.
- * MegEngine Lite has no such function. */
+/* The file that `lite-run tune` wrote for the model. Its device and threads come before those
+ * of the config and of a packed model. MegEngine Lite has no such function. */
 LITE_API int LITE_set_tuning(LiteNetwork network, const char* path);
 
 /* On CUDA, run through TensorRT where that is installed. */
 LITE_API int LITE_use_tensorrt(LiteNetwork network);
 
+/* LITE_ALGO_REPRODUCIBLE turns the option "deterministic" on, and LITE_ALGO_PROFILE
+ * "search_kernels". This one works after loading too, where a change costs another load. */
+LITE_API int LITE_set_network_algo_policy(LiteNetwork network, LiteAlgoSelectStrategy strategy);
+
 /* ---- Hints for MegEngine's executor. They are accepted, and change no result. ---- */
 
 /* At any time. */
-LITE_API int LITE_set_network_algo_policy(LiteNetwork network, LiteAlgoSelectStrategy strategy);
 LITE_API int LITE_set_network_algo_fastrun_config(LiteNetwork network,
                                                   unsigned int shared_batch_size,
                                                   int binary_equal_between_batch);

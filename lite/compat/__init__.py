@@ -1,0 +1,1 @@
+"""What the calls of MegEngine Lite mean, for `megenginelite` and the C library alike."""

@@ -1,0 +1,47 @@
+"""The keyword arguments of `Model` and `Network`, by name. Their signatures are the only list."""
+
+import functools
+import inspect
+from collections.abc import Collection, Mapping
+from typing import Any, get_args, get_origin
+
+from lite.errors import InvalidInput, no_such, quoted
+from lite.model import Model
+from lite.network import Network
+
+_TRUTH = {"true": True, "1": True, "false": False, "0": False}
+
+
+@functools.cache
+def _keywords(cls: type) -> dict[str, Any]:
+    """With their types."""
+    parameters = inspect.signature(cls).parameters.values()
+    return {p.name: p.annotation for p in parameters if p.default is not p.empty}
+
+
+def accepted_by(cls: type, options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if name in _keywords(cls)}
+
+
+def type_of(name: str) -> Any:
+    known = _keywords(Network) | _keywords(Model)
+    if name not in known:
+        raise no_such("option", name, known)
+    return known[name]
+
+
+def from_text(name: str, text: str, present: Any) -> Any:
+    """An option's value, or None for its default. A list gets one more item than `present`."""
+    annotation = type_of(name)
+    kinds = {get_origin(kind) or kind for kind in (annotation, *get_args(annotation))}
+    if not text:
+        return None
+    if Collection in kinds:
+        return (*(present or ()), text)
+    if str in kinds:
+        return text
+    try:
+        return _TRUTH[text] if bool in kinds else float(text) if float in kinds else int(text)
+    except (KeyError, ValueError):
+        wanted = "true or false" if bool in kinds else "a number"
+        raise InvalidInput(f"`{name}` is {wanted}, not {quoted(text)}") from None
