@@ -75,6 +75,7 @@ functions! {
     fn LITE_get_model_io_info_by_memory(
         *const c_void, usize, LiteConfig, *mut LiteNetworkIO
     ) -> c_int;
+    fn LITE_set_option(LiteNetwork, *const c_char, *const c_char) -> c_int;
     fn LITE_extra_configure(LiteNetwork, LiteExtraConfig) -> c_int;
     fn LITE_set_device_id(LiteNetwork, c_int) -> c_int;
     fn LITE_set_cpu_threads_number(LiteNetwork, usize) -> c_int;
@@ -124,6 +125,7 @@ functions! {
     fn LITE_get_static_memory_alloc_info(LiteNetwork, *const c_char) -> c_int;
     fn LITE_get_version(*mut c_int, *mut c_int, *mut c_int) -> c_int;
     fn LITE_get_last_error() -> *const c_char;
+    fn LITE_get_last_error_kind() -> LiteErrorKind;
     fn LITE_get_last_error_code() -> ErrorCode;
     fn LITE_clear_last_error();
     fn LITE_get_device_count(LiteDeviceType, *mut usize) -> c_int;

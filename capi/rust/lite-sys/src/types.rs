@@ -20,6 +20,18 @@ pub const OK: ErrorCode = 0;
 pub const LITE_INTERNAL_ERROR: ErrorCode = 1;
 pub const LITE_UNKNOWN_ERROR: ErrorCode = 2;
 
+pub type LiteErrorKind = c_uint;
+pub const LITE_ERROR_NONE: LiteErrorKind = 0;
+pub const LITE_ERROR_OTHER: LiteErrorKind = 1;
+pub const LITE_ERROR_INVALID_MODEL: LiteErrorKind = 2;
+pub const LITE_ERROR_UNSUPPORTED: LiteErrorKind = 3;
+pub const LITE_ERROR_INVALID_INPUT: LiteErrorKind = 4;
+pub const LITE_ERROR_DEVICE_UNAVAILABLE: LiteErrorKind = 5;
+pub const LITE_ERROR_RUN_FAILED: LiteErrorKind = 6;
+pub const LITE_ERROR_OUT_OF_MEMORY: LiteErrorKind = 7;
+pub const LITE_ERROR_FILE: LiteErrorKind = 8;
+pub const LITE_ERROR_NOT_RUNNING: LiteErrorKind = 9;
+
 pub type LiteBackend = c_uint;
 pub const LITE_DEFAULT: LiteBackend = 0;
 

@@ -11,6 +11,7 @@ use crate::error::{Result, invalid};
 use crate::layout::Layout;
 use crate::library::{api, c_string, call, check};
 use crate::network::{Network, RawNetwork};
+use crate::options::Options;
 
 /// The settings of a network. It owns all of them, and can build any number of networks.
 #[derive(Clone, Debug, Default)]
@@ -26,6 +27,7 @@ pub struct NetworkBuilder {
     profile: Option<PathBuf>,
     text_dump: Option<PathBuf>,
     binary_dump: Option<PathBuf>,
+    pub(crate) options: Options,
 }
 
 impl NetworkBuilder {
@@ -119,7 +121,7 @@ impl NetworkBuilder {
 
     /// A network with tensors of its own and the weights of `source`, which it may outlive.
     ///
-    /// With the device and threads of `source`, it shares the compiled sessions too.
+    /// With the device, threads and options of `source`, it shares the compiled sessions too.
     pub fn build_sharing_weights(&self, source: &Network) -> Result<Network> {
         let (source, new) = (source.settled(), self.make()?);
         // SAFETY: the source is idle and only read. The library counts the users of its weights.
@@ -159,6 +161,7 @@ impl NetworkBuilder {
             // SAFETY: the path outlives the call, which reads the file.
             unsafe { call!(api, LITE_set_tuning(raw, path.as_ptr())) }?;
         }
+        self.options.apply(&new)?;
         Ok(new)
     }
 

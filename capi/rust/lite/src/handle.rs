@@ -84,7 +84,10 @@ impl Handle {
     }
 
     pub fn address(&self) -> Result<*mut c_void> {
-        self.get(self.api.LITE_get_tensor_memory)
+        let mut data = ptr::null_mut();
+        // SAFETY: `data` is writable.
+        unsafe { call!(self.api, LITE_get_tensor_memory(self.raw, &mut data)) }?;
+        Ok(data)
     }
 
     pub fn slice(&self, slices: &[Slice]) -> Result<Self> {

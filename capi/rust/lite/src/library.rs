@@ -83,7 +83,9 @@ pub(crate) fn check(api: &Api, status: c_int) -> Result<()> {
     }
     // SAFETY: the text is never null, and is this thread's own copy, which no other thread frees.
     let text = unsafe { CStr::from_ptr((api.LITE_get_last_error)()) }.to_string_lossy();
-    Err(Error::Failed(text.trim_end_matches(", Error Code: 1").into()))
+    // SAFETY: it takes nothing, and leaves the text alone.
+    let kind = unsafe { (api.LITE_get_last_error_kind)() };
+    Err(Error::of_library(kind, text.trim_end_matches(", Error Code: 1")))
 }
 
 /// Calls a function of the library and checks its status. Needs an `unsafe` block around it.
