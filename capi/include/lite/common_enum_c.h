@@ -1,0 +1,1 @@
+#include "../lite-c/common_enum_c.h"

@@ -1,0 +1,1 @@
+#include "../lite-c/macro.h"

@@ -1,0 +1,1 @@
+#error "lite has no ModelPacker. Pack the model with `lite-run pack`, or lite.pack in Python."

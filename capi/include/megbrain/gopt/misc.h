@@ -1,0 +1,1 @@
+#include "../detail/no_graph_building.h"

@@ -1,0 +1,88 @@
+"""Programs for MegEngine's two C++ APIs build against the headers, and give its results."""
+
+import os
+import shlex
+
+import numpy as np
+import pytest
+
+import c
+from dumps import affine, branches
+from lite_capi import locations
+from recorded import MODELS, ROOT, Case
+
+STRICT = ("-std=c++14", "-Wall", "-Werror")
+ADVICE = "cannot build or rewrite them. Change the graph in MegEngine and dump it again"
+
+
+@pytest.mark.parametrize("name", ["lite_api", "megbrain_api"])
+def test_a_program_under_address_sanitizer(name, tmp_path):
+    case = Case("containers/packed_full_info_v2")
+    (given,) = case.feeds[0].values()
+    files = {"affine.mge": affine(), "branches.mge": branches(), "case.in": given.tobytes()}
+    files |= {"case.mge": case.path.read_bytes(), "flipped.mge": bytes(b ^ 5 for b in affine())}
+    for file, content in files.items():
+        (tmp_path / file).write_bytes(content)
+    checks = ("-fsanitize=address", "-pthread")
+    source, program = c.HERE / f"{name}.cpp", tmp_path / name
+    c.run(c.tool("c++"), *STRICT, *checks, source, "-o", program, *c.flags("--cflags", "--libs"))
+    # Python is never finalized, so all that it holds would count as leaked.
+    environment = {**c.BARE_ENVIRONMENT, "ASAN_OPTIONS": "detect_leaks=0"}
+    assert c.run(program, cwd=tmp_path, env=environment) == "ok\n"
+    case.check({"logits": np.fromfile(tmp_path / "case.out", np.float32).reshape(len(given), -1)})
+
+
+def compile_only(source):
+    include = f"-I{locations.include_folder()}"
+    return c.attempt(c.tool("c++"), *STRICT, include, "-fsyntax-only", "-xc++", "-", input=source)
+
+
+def test_the_headers_of_operators_say_what_to_do():
+    for header in ("opr/basic_arith", "opr/dnn/convolution", "gopt/framework"):
+        assert ADVICE in compile_only(f'#include "megbrain/{header}.h"').stderr
+    assert "lite-run pack" in compile_only('#include "lite/pack_model.h"').stderr
+
+
+def test_building_a_graph_says_what_to_do():
+    uses = [
+        "x + x",
+        "2 * x",
+        "x.node()->owner_opr()",
+        "cg::replace_vars(all, 0)",
+        "cg::DepOprIter(nullptr)",
+        "gopt::optimize_for_inference(all)",
+        "serialization::GraphDumper::make(0, 0)",
+    ]
+    done = compile_only(
+        '#include "megbrain/gopt/inference.h"\n#include "megbrain/serialization/serializer.h"\n'
+        f"using namespace mgb;\nvoid f(SymbolVar x, SymbolVarArray all) {{ {'; '.join(uses)}; }}"
+    )
+    errors = [line for line in done.stderr.splitlines() if " error: " in line]
+    assert len(errors) == len(uses) and all(ADVICE in line for line in errors), done.stderr
+
+
+def test_cmake_finds_the_library_by_both_names(tmp_path):
+    examples = ROOT / "capi" / "examples"
+    (tmp_path / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.15)
+        project(digits CXX)
+        find_package(lite REQUIRED)
+        find_package(MegEngine REQUIRED)
+        add_executable(digits "{examples}/cpp/digits.cpp")
+        target_link_libraries(digits megengine)
+    """)
+    (folder,) = c.flags("--cmakedir")
+    c.run(c.tool("cmake"), "-S", tmp_path, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={folder}")
+    c.run(c.tool("cmake"), "--build", tmp_path)
+    assert "digit: 7" in c.run(tmp_path / "digits", MODELS / "digits.mge", env=c.BARE_ENVIRONMENT)
+
+
+def test_pkg_config_finds_the_library_by_both_names(tmp_path):
+    environment = {**os.environ, "PKG_CONFIG_PATH": c.flags("--pkgconfigdir")[0]}
+    flags, old = (
+        c.run(c.tool("pkg-config"), "--cflags", "--libs", name, env=environment)
+        for name in ("lite", "megengine")
+    )
+    assert flags == old
+    program = c.build(ROOT / "capi/examples/c/digits.c", tmp_path / "digits", *shlex.split(flags))
+    assert "digit: 7" in c.run(program, MODELS / "digits.mge", env=c.BARE_ENVIRONMENT)
