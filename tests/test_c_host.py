@@ -139,7 +139,8 @@ def test_a_host_that_embeds_python(tmp_path):
     flags += [f"-l:libpython{setting('LDVERSION')}.so.1.0"]
     program = c.build(c.HERE / "embedder.c", tmp_path / "embedder", *flags)
     environment = {**c.BARE_ENVIRONMENT, "PATH": str(Path(sys.executable).parent)}
-    for scenario, last in (("again", "stopped"), ("later", "ran"), ("worker", "ran")):
+    endings = {"again": "stopped", "later": "ran", "subinterpreter": "stopped", "worker": "ran"}
+    for scenario, last in endings.items():
         assert c.run(program, scenario, c.MODEL, env=environment) == f"ran\n{last}\n"
 
 

@@ -13,6 +13,8 @@ Struct = Any  # passed by value, and valid only during the call
 
 _Body = TypeVar("_Body", bound=Callable[..., int | None])
 
+DONE = 1  # not 0, which cffi returns by itself when it cannot reach a body
+
 defined: dict[str, Any] = {}
 reporters: list[Callable[[int, bytes], object]] = []  # each front's way to record an error
 
@@ -43,7 +45,7 @@ def entry(body: _Body) -> _Body:
     """The C function returns 0, or -1 with the message of whatever `body` raises.
 
     Pointers are checked for NULL, and a parameter annotated `str` is decoded. A body that takes no
-    pointer may return its status itself, and then runs with no wrapper: a tiny model notices that.
+    pointer may return DONE or more, and then runs with no wrapper: a tiny model notices that.
     """
     name = body.__name__
     function = getattr(lib, name)
@@ -59,7 +61,7 @@ def entry(body: _Body) -> _Body:
 
     def plain(*arguments: Any) -> int:
         body(*arguments)
-        return 0
+        return DONE
 
     def checked(*arguments: Any) -> int:
         values = list(arguments)
@@ -69,7 +71,7 @@ def entry(body: _Body) -> _Body:
             if is_text:
                 values[index] = text(values[index])
         body(*values)
-        return 0
+        return DONE
 
     attach = ffi.def_extern(name, error=-1, onerror=lambda _, error, __: _report(name, error))
     attach(checked if pointers else body if signature.return_annotation is int else plain)

@@ -11,7 +11,6 @@ def _settle() -> None:
 
 
 def fill(link: entries.Pointer) -> None:
-    """cffi would let a function with no body return 0."""
     for slot in link.entries[0 : link.entry_count]:
         name = entries.text(slot.name)
         if name not in entries.defined:

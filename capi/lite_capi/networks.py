@@ -8,7 +8,7 @@ from typing import Any
 from lite.compat.config import Port
 from lite_capi import environment
 from lite_capi._core import ffi
-from lite_capi.entries import Nullable, Pointer, Struct, entry, text
+from lite_capi.entries import DONE, Nullable, Pointer, Struct, entry, text
 from lite_capi.network_handle import NetworkHandle, networks
 from lite_capi.structs import Strings, io_fields, member, read_bytes, read_config, read_ios
 
@@ -79,8 +79,8 @@ def LITE_get_model_io_info_by_memory(
 
 @entry
 def LITE_forward(network: int) -> int:
-    """1 tells the front that a wait would do nothing."""
-    return networks[network].forward()
+    """One more than DONE tells the front that a wait would do nothing."""
+    return DONE + networks[network].forward()
 
 
 @entry

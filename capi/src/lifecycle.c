@@ -190,6 +190,10 @@ bool enter(FloatState* callers) {
 }
 
 int leave(const FloatState* callers, size_t entry, int status) {
+    /* The core counts from 1. cffi answers 0 for it on a thread of another interpreter. */
+    if (!status)
+        fail(LITE_ERROR_NOT_RUNNING, "lite runs in another Python interpreter than this thread");
+    if (status >= 0) status--;
     /* Exit handlers run last to first, and ours must precede the destructors of static objects.
      * The first load and the first run create more of those. */
     static atomic_bool succeeded[ENTRY_COUNT];

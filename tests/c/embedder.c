@@ -14,6 +14,13 @@ static void* use(void* model) {
     return NULL;
 }
 
+static PyInterpreterState* second;
+
+static void* use_in_second(void* model) {
+    PyThreadState_New(second);
+    return use(model);
+}
+
 int main(int argc, char** argv) {
     if (argc != 3) return 2;
     if (!strcmp(argv[1], "again")) {
@@ -29,7 +36,15 @@ int main(int argc, char** argv) {
         if (PyRun_SimpleString("import lite")) return 1;
         PyGILState_Release(state);
         use(argv[2]);
-    } else { /* likewise */
+    } else if (!strcmp(argv[1], "subinterpreter")) {
+        pthread_t worker;
+        Py_Initialize();
+        use(argv[2]);
+        second = PyThreadState_GetInterpreter(Py_NewInterpreter());
+        PyEval_SaveThread();
+        pthread_create(&worker, NULL, use_in_second, argv[2]);
+        pthread_join(worker, NULL);
+    } else { /* as the manual says */
         pthread_t worker;
         Py_Initialize();
         Py_BEGIN_ALLOW_THREADS
