@@ -11,7 +11,7 @@ from lite.kernels.builds import BUILDS
 from lite.model import loaded
 from routes import compiled
 from sketches import same_results, sketched
-from test_blocking import unit
+from test_blocking import excite, unit
 
 SHAPE = (2, 24, 10, 12)
 FEED = {"x": np.random.default_rng(0).standard_normal(SHAPE, np.float32)}
@@ -58,6 +58,8 @@ FUSED = {
     "join": (lambda x: x.conv(5).join(x.cut(1, 3, 20), x).conv(24, 3), "Conv Conv"),
     "shuffles": (lambda x: unit(unit(x)).conv(8), "Depthwise Depthwise Conv"),
     "transposed": (lambda x: x.deconv(20, 4, 2, 1).apply("SILU"), "Conv"),
+    "gate": (lambda x: excite(x).conv(24) + x, "Mean Conv Depthwise"),
+    "gate, scaled": (lambda x: excite(x) * x.random(), "Mean Conv Depthwise Depthwise"),
     "mean": (lambda x: x.mean(3, 2), "Mean"),
 }
 

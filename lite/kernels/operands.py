@@ -10,12 +10,14 @@ from lite.ir.dtypes import Array
 
 CACHE_LINE = 64  # a kernel is slower when each load of weights straddles two
 
-# src/epilogue.h and src/conv.c have the same lists.
+# The C source has the same lists.
 ACTIVATIONS = (
     "Identity Clip LeakyRelu HardSigmoid HardSwish Sigmoid Silu Tanh Gelu GeluTanh".split()
 )
 NO_RESIDUAL, BEFORE_ACTIVATION, AFTER_ACTIVATION = range(3)
-FASTEST, DIRECT, WINOGRAD = range(3)
+FASTEST, DIRECT, WINOGRAD, TRANSFORMED = range(4)
+FILTER, MAXIMUM, GATE = range(3)
+_POINTS = (0, 0.75, -0.75, 1.5, -1.5)  # of src/winograd_transforms.h
 
 Activation = tuple[str, Sequence[float]]  # a name of ONNX's or from above, and its numbers
 
@@ -81,3 +83,13 @@ def pack_filter(weight: Array, counts: Sequence[int], lanes: int) -> Array:
         place = packed[:, start * taps : stop * taps].reshape(blocks, number, taps, count, lanes)
         place[...], start = part.transpose(0, 2, 4, 3, 1), stop
     return packed
+
+
+def transform_filter(weight: Array, lanes: int) -> Array:
+    """A 3x3 filter for Winograd's algorithm, as (block, position, channel, lane)."""
+    outputs, inputs = weight.shape[:2]
+    along = np.vstack([np.vander(_POINTS, 3, increasing=True), (0, 0, 1)]).astype(np.float32)
+    taps = pack_filter(weight, [inputs], lanes).reshape(outputs // lanes, 9, -1)
+    transformed = aligned(outputs // lanes, 36, inputs * lanes)
+    np.matmul(np.kron(along, along), taps, out=transformed)
+    return transformed.reshape(outputs // lanes, -1, lanes)

@@ -80,12 +80,14 @@ class Maker:
     def image(self, channels, sides=(3, 12, 30)):
         return self.normal(self.pick(1, 1, 2, 3), channels, *(self.number(*sides) for _ in "hw"))
 
-    def dense(self, x, counts, outputs, window=(1, 1), **geometry):
+    def dense(self, x, counts, outputs, window=(1, 1), transformed=False, **geometry):
         """A layer's two inputs, and its sums."""
         weight = self.normal(outputs, x.shape[1], *window) / (x.shape[1] * np.prod(window)) ** 0.5
         weight, bias, slots = weight.astype("f"), self.normal(outputs), np.arange(outputs)
         wide = [spread(array, 0, slots, self.width(slots)) for array in (weight, bias)]
         inputs = [operands.pack_filter(wide[0], counts, self.lanes), wide[1]]
+        if transformed:
+            inputs[0] = operands.transform_filter(wide[0], self.lanes)
         return inputs, plain.convolve(x, weight, bias, **geometry)
 
     def activation(self):
@@ -106,7 +108,9 @@ def flat(spans):
 def conv(m, x, outputs, window, geometry, algorithm=operands.DIRECT, planar=False):
     parts, spans = ([x], []) if planar else m.scattered(x)
     counts = [span.channels for span in spans] or [1] * x.shape[1]
-    weights, sums = m.dense(x, counts, outputs, window, **geometry)
+    weights, sums = m.dense(
+        x, counts, outputs, window, algorithm == operands.TRANSFORMED, **geometry
+    )
     activation, slots = m.activation(), np.arange(outputs)
     place, residual, want = m.epilogue(sums, slots, activation)
     attributes = {
@@ -138,11 +142,21 @@ def stem(m):
     return conv(m, x, m.number(70), window, m.geometry(x.shape[2:], window), planar=True)
 
 
+def few_tiles(m):
+    x = m.normal(m.number(2), m.number(100), m.number(8), m.number(8))
+    return conv(m, x, m.number(70), (3, 3), {"pads": [1] * 4}, operands.WINOGRAD)
+
+
 def winograd(m):
     x = m.image(m.number(8, 40, 100), (4, 16, 50))
     geometry = m.geometry(x.shape[2:], (3, 3), strides=(1,))
     return conv(
-        m, x, m.number(20, 90), (3, 3), geometry, m.pick(operands.WINOGRAD, operands.FASTEST)
+        m,
+        x,
+        m.number(20, 90),
+        (3, 3),
+        geometry,
+        m.pick(operands.WINOGRAD, operands.TRANSFORMED, operands.FASTEST),
     )
 
 
@@ -192,7 +206,12 @@ def depthwise(m, expands=False, projects=False):
         m.pick(False, False, True)
         and np.isfinite(plain.windows(y, window, **geometry, fill=np.inf)).any((4, 5)).all()
     ):
-        y, attributes["maximum"] = plain.pool(y, window, **geometry), [1]
+        y, attributes["mode"] = plain.pool(y, window, **geometry), [operands.MAXIMUM]
+    elif window == (1, 1):
+        gate, bias = m.normal(*y.shape[:2], 1, 1), m.normal(len(slots))
+        inputs += [m.blocked(gate, slots), spread(bias, 0, slots, m.width(slots))]
+        y = plain.windows(y, window, **geometry)[..., 0, 0] * gate + bias[:, None, None]
+        attributes["mode"] = [operands.GATE]
     else:
         weight, bias = m.normal(len(slots), 1, *window) / max(window), m.normal(len(slots))
         wide = [spread(array, 0, slots, m.width(slots)) for array in (weight, bias)]
@@ -251,5 +270,5 @@ def mean(m):
     )
 
 
-KINDS = [direct, pointwise, long_rows, stem, winograd, interleaved]
+KINDS = [direct, pointwise, long_rows, stem, winograd, few_tiles, interleaved]
 KINDS += [depthwise, expanded, projected, inverted_residual, block, unblock, select, mean]

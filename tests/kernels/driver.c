@@ -1,5 +1,6 @@
 /* A host for the kernels that needs only libc, so that they can run under sanitizers and emulators.
- * It answers calls from standard input; hosts.py has the format. Every buffer has its exact size. */
+ * It answers calls from standard input; hosts.py has the format. Every buffer has its exact size.
+ */
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -25,7 +26,9 @@ static void *receive(int64_t bytes) {
 
 static int64_t number(void) { return *(int64_t *)receive(8); }
 static char *text(void) { return receive(number()); }
-static int64_t size_of(ElementType type) { return type == INT64 ? 8 : type == UINT8 || type == INT8 ? 1 : 4; }
+static int64_t size_of(ElementType type) {
+    return type == INT64 ? 8 : type == UINT8 || type == INT8 ? 1 : 4;
+}
 
 static int64_t elements(int64_t rank, const int64_t *shape) {
     return rank ? times(shape[0], elements(rank - 1, shape + 1)) : 1;
@@ -91,7 +94,8 @@ static void answer(int64_t threads) {
         x->data = receive(elements(x->rank, x->shape) * size_of(x->type));
     }
     const Status failure = operator->run(&call);
-    const int64_t head[] = {failure ? 0 : operator->output_type, failure ? strlen(failure) : output_rank};
+    const int64_t head[] = {failure ? 0 : operator->output_type,
+                            failure ? strlen(failure) : output_rank};
     fwrite(head, 8, 2, stdout);
     if (failure) fputs(failure, stdout);
     else fwrite(output_shape, 8, output_rank, stdout), fwrite(output, 1, output_bytes, stdout);

@@ -68,7 +68,7 @@ class Blocking(Reader):
         elif node.op == "Concat":
             self._concat(node, inputs)
         elif node.op in _ELEMENTWISE or node.op == "BatchNormalization":
-            if convolution := self._absorbed(node, inputs):
+            if convolution := self._absorbed(node, inputs) or self._gated(node, inputs):
                 self._wait(y, *convolution)
             elif node.op in _ELEMENTWISE:
                 self._elementwise(node, inputs)
@@ -255,7 +255,9 @@ class Blocking(Reader):
             origin = self._timed_as[x.name] if source else None
             if affine := epilogue.affine(node, place, others, int(x.shape[1])):
                 scale, shift = affine
-                if waiting and (scale is None or waiting.residual is None):
+                if waiting and (
+                    scale is None or (waiting.residual is None and waiting.gate is None)
+                ):
                     return epilogue.rescaled(waiting, scale, shift), origin
                 if self._fills_blocks(x) and any(other.scalar is None for other in others):
                     identity = blocks.identity(self._by_channel(x)[0])
@@ -269,6 +271,16 @@ class Blocking(Reader):
                 added = others[0].shape == x.shape and self._with_residual(source, others[0])
                 if added:
                     return added, origin
+        return None
+
+    def _gated(self, node: Node, inputs: list[Value]) -> tuple[Convolution, None] | None:
+        """An image times one number for each of its planes, which a projection can take in."""
+        for x, gate in (inputs, inputs[::-1]) if node.op == "Mul" and self._is_native else ():
+            is_gate = gate.shape == (*x.shape[:2], 1, 1) != x.shape and gate.const is None
+            if x.name in self._images and is_gate and self._fills_blocks(x):
+                return blocks.identity(self._merged(x))._replace(
+                    gate=self._merged(gate).whole()
+                ), None
         return None
 
     def _with_residual(self, c: Convolution, other: Value) -> Convolution | None:

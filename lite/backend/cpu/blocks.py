@@ -106,6 +106,7 @@ class Convolution(NamedTuple):
     residual: Image | None = None
     activation: Activation | None = None
     adds_last: bool = False  # the residual comes after the activation
+    gate: Value | None = None  # a blocked image of one pixel, in place of a depthwise weight of 1
     source: "Convolution | None" = None  # which makes `x` for this reader alone
     phase_bias: Array | None = None  # if transposed: (channel, down, across), before the scale
 

@@ -14,6 +14,7 @@ from lite.lower.value import FLOAT, Size, Value
 ACTIVATIONS = {"Relu", *operands.ACTIVATIONS}
 MOST_PARTS = 24  # an operator takes 32 inputs in all
 _POINT = operands.window((1, 1), {})
+_MOST_TRANSFORMED = 256 * 256  # inputs times outputs: such a filter grows by 7 MB
 _LARGEST_SQUARE = 5  # a larger maximum is taken across, and then down
 
 
@@ -61,8 +62,10 @@ def thrifty(image: Image) -> Image:
     return image if len(image.spans()) <= 1.5 * needed else merged(image)
 
 
-def _weights(c: Convolution) -> list[Argument]:
+def _weights(c: Convolution, transformed: bool = False) -> list[Argument]:
     """The filter and the bias. Layers may share their weights."""
+    if c.gate is not None:
+        return [c.gate, c.wide_bias()]
     b, slots, width = c.first.b, c.slots, c.width
     counts = [1] * c.weight.shape[1]
     if isinstance(c.x, Image) and not c.is_depthwise:
@@ -70,9 +73,17 @@ def _weights(c: Convolution) -> list[Argument]:
 
     def make() -> Array:
         weight = spread(c.scaled_weight(), 0, slots, width)
+        if transformed:
+            return operands.transform_filter(weight, b.target.channel_block)
         return operands.pack_filter(weight, counts, b.target.channel_block)
 
-    how = ("native", *counts, slots.tobytes(), None if c.scale is None else c.scale.tobytes())
+    how = (
+        "native",
+        transformed,
+        *counts,
+        slots.tobytes(),
+        None if c.scale is None else c.scale.tobytes(),
+    )
     return [b.derived(c.weight, how, make), c.wide_bias()]
 
 
@@ -125,9 +136,25 @@ def _depthwise(c: Convolution, projection: Convolution | None = None) -> Image:
         [stage.activation for stage in stages],
         window=_window(c),
         residual=place,
+        mode=[operands.FILTER if c.gate is None else operands.GATE],
         projection=[len(stages) - 1],
     )
     return Image((y,), last.slots)
+
+
+def _algorithm(c: Convolution) -> int:
+    """The kernel chooses for itself, unless the filter is better transformed ahead of time."""
+    if "direct_convolutions" in c.first.b.settings.variants:
+        return operands.DIRECT
+    if c.transposed or not isinstance(c.x, Image) or _window(c)[:4] != [3, 3, 1, 1]:
+        return operands.FASTEST
+    outputs, inputs = c.weight.shape[:2]
+    sides = zip(c.sizes, _window(c)[4:6], strict=True)
+    has_tiles = all(n > 8 * gap if isinstance(n, int) else gap <= 2 for n, gap in sides)
+    blocks_out = c.width // c.x.block
+    pays = inputs * blocks_out >= 4 * (len(c.x.spans()) + blocks_out)
+    fits = outputs * inputs <= _MOST_TRANSFORMED
+    return operands.TRANSFORMED if has_tiles and pays and fits else operands.FASTEST
 
 
 def convolve(c: Convolution) -> Image:
@@ -141,10 +168,10 @@ def convolve(c: Convolution) -> Image:
     attributes = {"window": _window(plain), "residual": place, **operands.activations(c.activation)}
     if c.transposed:
         attributes["interleaving"] = [*c.geometry["strides"], *c.geometry["pads"]]
-    if "direct_convolutions" in c.first.b.settings.variants:
-        attributes["algorithm"] = [operands.DIRECT]
+    attributes["algorithm"] = [algorithm := _algorithm(c)]
+    weights = _weights(plain, algorithm == operands.TRANSFORMED)
     shape = (c.first.shape[0], c.width, *c.sizes)
-    y = _kernel("Conv", [*_weights(plain), *residual], c.x, shape, **attributes)
+    y = _kernel("Conv", [*weights, *residual], c.x, shape, **attributes)
     return Image((y,), c.slots)
 
 
@@ -173,6 +200,6 @@ def max_pool(
     for window, sizes in steps:
         slots, width = _by_span(x)
         shape = (x.parts[0].shape[0], width, *sizes)
-        y = _sliding(x, _expansion(source), [], shape, window=window, maximum=[1])
+        y = _sliding(x, _expansion(source), [], shape, window=window, mode=[operands.MAXIMUM])
         x, source = Image((y,), slots), None
     return x

@@ -1,14 +1,15 @@
 /* Conv(filter, bias, [residual], parts of the image...): a dense convolution with its epilogue. */
 #include "convolution.h"
+#include "winograd_transforms.h"
 
 enum { SPANS, WINDOW, ACTIVATIONS, NUMBERS, RESIDUAL, ALGORITHM, INTERLEAVING };
-enum { FASTEST, DIRECT, WINOGRAD };
+enum { FASTEST, DIRECT, WINOGRAD, TRANSFORMED };
 
 Status read_weights(const Call *call, int64_t first, Convolution *c) {
     REQUIRE(first < call->input_count && call->inputs[first].rank == 3, "it has no filter");
     c->blocks = call->inputs[first].shape[0];
     REQUIRE(c->blocks > 0, "it has no outputs");
-    const int64_t depth = times(c->x.channels, taps(&c->window));
+    const int64_t depth = times(c->x.channels, c->is_transformed ? POSITIONS : taps(&c->window));
     TRY(read_floats(call, first, 3, (int64_t[]){c->blocks, depth, LANES}, &c->filter));
     TRY(read_floats(call, first + 1, 1, (int64_t[]){c->blocks * LANES}, &c->bias));
     return count_positions(&c->window, c->x.height, c->x.width, &c->rows, &c->columns);
@@ -32,7 +33,7 @@ static Status run(Call *call) {
     const int64_t place = int_attribute(call, RESIDUAL, NO_RESIDUAL);
     const int64_t algorithm = int_attribute(call, ALGORITHM, FASTEST);
     REQUIRE(place >= 0 && place < RESIDUAL_PLACES, "its residual has no such place");
-    Convolution c = {0};
+    Convolution c = {.is_transformed = algorithm == TRANSFORMED};
     TRY(read_image(call, place ? 3 : 2, attributes[SPANS], &c.x));
     TRY(read_window(attributes[WINDOW], &c.window));
     TRY(read_weights(call, 0, &c));
@@ -47,13 +48,14 @@ static Status run(Call *call) {
         shape[2] = interleaving.height, shape[3] = interleaving.width;
     }
     if (place) TRY(read_floats(call, 2, 4, shape, &c.residual));
-    REQUIRE(algorithm != WINOGRAD || suits_winograd(&c), "Winograd's algorithm cannot compute it");
+    const bool must = algorithm == WINOGRAD || algorithm == TRANSFORMED;
+    REQUIRE(!must || suits_winograd(&c), "Winograd's algorithm cannot compute it");
     void *y;
     TRY(make_output(call, 4, shape, &y));
     c.y = y;
     if (!c.x.batch) return NULL;
     const bool pays = algorithm == FASTEST && suits_winograd(&c) && winograd_pays(&c);
-    return pays || algorithm == WINOGRAD ? convolve_by_winograd(call, &c) : convolve_directly(call, &c);
+    return pays || must ? convolve_by_winograd(call, &c) : convolve_directly(call, &c);
 }
 
 const Operator CONV = {

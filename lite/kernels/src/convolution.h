@@ -19,11 +19,12 @@ typedef struct {
     int64_t rows, columns, blocks; /* of the result */
     const vec *filter, *bias, *residual;
     Epilogue epilogue;
+    bool is_transformed; /* for Winograd: the filter is (block, position, channel, LANES) */
     const Interleaving *interleaving; /* optional */
     vec *y;
 } Convolution;
 
-/* Reads the filter and the bias from two inputs, given `x` and `window`. */
+/* Reads the filter and the bias from two inputs, given `x`, `window` and `is_transformed`. */
 Status read_weights(const Call *call, int64_t first, Convolution *c);
 
 Status convolve_directly(Call *call, const Convolution *c);
@@ -39,12 +40,14 @@ typedef struct {
     int64_t item, top, rows, left, columns;
 } Region;
 
-/* The input of a region, with every term's pixels in a row. */
+/* The input of a region: for each term, `rows` rows of `columns` pixels that start `pitch` floats
+ * apart. Rows with no gaps between them count as one. */
 typedef struct {
     const Run *runs, *end;
-    int64_t pixels;
+    int64_t rows, columns, pitch;
 } Patches;
 
+/* Enough for any region up to this size. */
 int64_t patch_bytes(const Convolution *c, int64_t rows, int64_t columns);
 Patches gather_patches(const Convolution *c, Region region, void *scratch);
 

@@ -3,12 +3,24 @@
  * A depthwise convolution or a max pooling, with an optional dense convolution before it (the
  * expansion) and an optional pointwise one after it (the projection). They run on a band of rows at
  * a time, so the wide images between them stay in the cache. Without an expansion, each span of the
- * input gives one block, and keeps its lanes. */
+ * input gives one block, and keeps its lanes. A gate is a blocked image of one pixel in place of
+ * the filter. */
 #include "convolution.h"
 #include "parallel.h"
 #include "sliding.h"
 
-enum { SPANS, WINDOW, ACTIVATIONS, NUMBERS, RESIDUAL, MAXIMUM, EXPANSION, EXPANSION_WINDOW, PROJECTION };
+enum {
+    SPANS,
+    WINDOW,
+    ACTIVATIONS,
+    NUMBERS,
+    RESIDUAL,
+    MODE,
+    EXPANSION,
+    EXPANSION_WINDOW,
+    PROJECTION
+};
+enum { FILTER, MAXIMUM, GATE, MODES };
 enum { BAND_BYTES = 200 << 10, EXPANDED_PIXELS = 512, LEAST_PIXELS = 48, LEAST_ROWS = 8 };
 
 typedef struct {
@@ -36,11 +48,13 @@ static int64_t slid_size(const Plan *plan) {
 }
 
 static int64_t carried_size(const Plan *plan) { return times(plan->blocks, plan->carry_size); }
-static int64_t run_size(const Plan *plan) { return divide_up(plan->blocks * sizeof(Run), VECTOR_BYTES); }
+static int64_t run_size(const Plan *plan) {
+    return divide_up(plan->blocks * sizeof(Run), VECTOR_BYTES);
+}
 
 /* `*expanded` is the row up to which this strip has been expanded. */
-static void run_band(const Plan *plan, Buffers at, Region band, int64_t first_block, int64_t stop_block,
-                     int64_t *expanded, bool is_last) {
+static void run_band(const Plan *plan, Buffers at, Region band, int64_t first_block,
+                     int64_t stop_block, int64_t *expanded, bool is_last) {
     const Sliding *s = &plan->sliding;
     const Convolution *e = &plan->expansion;
     const int64_t pixels = band.rows * s->columns, plane = s->rows * s->columns;
@@ -50,10 +64,11 @@ static void run_band(const Plan *plan, Buffers at, Region band, int64_t first_bl
     const int64_t saved = is_last ? 0 : least(plan->overlap, stop - first) * s->width;
     Patches patches = {0};
     if (plan->expands && stop > fresh)
-        patches = gather_patches(e, (Region){band.item, fresh, stop - fresh, 0, s->width}, at.patches);
+        patches =
+            gather_patches(e, (Region){band.item, fresh, stop - fresh, 0, s->width}, at.patches);
     for (int64_t group = first_block, count; group < stop_block; group += count) {
-        count = group_size(stop_block - group, patches.pixels);
-        if (patches.pixels)
+        count = group_size(stop_block - group, plan->expands ? patches.columns : pixels);
+        if (patches.rows)
             multiply_patches(e, patches, group, count, at.expanded + kept, NULL, plan->band_size);
         for (int64_t block = group; block < group + count; block++) {
             const vec *x;
@@ -66,9 +81,13 @@ static void run_band(const Plan *plan, Buffers at, Region band, int64_t first_bl
             } else {
                 x = (const vec *)span_of_item(e->x.spans + block, band.item) + first * s->width;
             }
-            const int64_t place = (band.item * plan->blocks + block) * plane + band.top * s->columns;
-            if (plan->projects) slide(s, block, band.top, band.rows, x, at.slid + block * pixels, NULL);
-            else slide(s, block, band.top, band.rows, x, plan->y + place, plan->residual ? plan->residual + place : NULL);
+            const int64_t place =
+                (band.item * plan->blocks + block) * plane + band.top * s->columns;
+            if (plan->projects)
+                slide(s, band.item, block, band.top, band.rows, x, at.slid + block * pixels, NULL);
+            else
+                slide(s, band.item, block, band.top, band.rows, x, plan->y + place,
+                      plan->residual ? plan->residual + place : NULL);
         }
     }
     *expanded = stop;
@@ -79,7 +98,7 @@ static void run_band(const Plan *plan, Buffers at, Region band, int64_t first_bl
         at.runs[block] = (Run){(const float *)(at.slid + block * pixels) + span->lane, span->count};
     }
     const int64_t place = band.item * p->blocks * plane + band.top * s->columns;
-    multiply_patches(p, (Patches){at.runs, at.runs + plan->blocks, pixels}, 0, p->blocks,
+    multiply_patches(p, (Patches){at.runs, at.runs + plan->blocks, 1, pixels}, 0, p->blocks,
                      plan->y + place, plan->residual ? plan->residual + place : NULL, plane);
 }
 
@@ -97,9 +116,11 @@ static void run_strip(const void *job, int64_t index, void *scratch) {
     int64_t expanded = 0;
     for (int64_t i = 0; i < bands; i++) {
         const int64_t start = part_start(rows, bands, i);
-        const Region band = {index / plan->shares / plan->strips, top + start, part_start(rows, bands, i + 1) - start};
+        const Region band = {index / plan->shares / plan->strips, top + start,
+                             part_start(rows, bands, i + 1) - start};
         run_band(plan, at, band, 2 * part_start(pairs, plan->shares, share),
-                 least(2 * part_start(pairs, plan->shares, share + 1), plan->blocks), &expanded, i + 1 == bands);
+                 least(2 * part_start(pairs, plan->shares, share + 1), plan->blocks), &expanded,
+                 i + 1 == bands);
     }
 }
 
@@ -124,12 +145,14 @@ static Status run_fused(Call *call, Plan *plan, int64_t workers) {
         plan->band_size = rows * s->width, plan->carry_size = plan->overlap * s->width;
         patches = patch_bytes(&plan->expansion, rows, s->width);
     }
-    const int64_t vectors = MOST_BLOCKS * plan->band_size + carried_size(plan) + slid_size(plan) + run_size(plan);
+    const int64_t vectors =
+        MOST_BLOCKS * plan->band_size + carried_size(plan) + slid_size(plan) + run_size(plan);
     return parallel_for(call, run_strip, plan, batch * plan->strips * plan->shares, workers,
                         times(vectors, VECTOR_BYTES) + patches);
 }
 
-/* An image with too few rows for its workers. They share the channels, one stage after the other. */
+/* An image with too few rows for its workers. They share the channels, one stage after the other.
+ */
 static Status run_in_turn(Call *call, Plan *plan, int64_t workers) {
     Convolution p = plan->projection;
     const int64_t plane = p.rows * p.columns;
@@ -140,7 +163,8 @@ static Status run_in_turn(Call *call, Plan *plan, int64_t workers) {
     TRY(run_fused(call, plan, workers));
     for (int64_t block = 0; block < plan->blocks; block++) {
         Span *span = (Span *)p.x.spans + block;
-        span->data = (const float *)(plan->y + block * plane), span->item_stride = plan->blocks * plane * LANES;
+        span->data = (const float *)(plan->y + block * plane),
+        span->item_stride = plan->blocks * plane * LANES;
     }
     return convolve_directly(call, &p);
 }
@@ -152,7 +176,8 @@ static Status describe_slid(Call *call, Plan *plan, int64_t channels) {
     TRY(take_scratch(call, plan->blocks * sizeof(Span), &memory));
     Span *spans = memory;
     for (int64_t block = 0; block < plan->blocks; block++)
-        spans[block] = plan->expands ? (Span){.count = least(channels - block * LANES, LANES)} : x->spans[block];
+        spans[block] = plan->expands ? (Span){.count = least(channels - block * LANES, LANES)}
+                                     : x->spans[block];
     plan->projection.x = (Image){x->batch, plan->sliding.rows, plan->sliding.columns,
                                  plan->expands ? channels : x->channels, plan->blocks, spans};
     plan->projection.window = POINT;
@@ -161,18 +186,23 @@ static Status describe_slid(Call *call, Plan *plan, int64_t channels) {
 
 static Status read_plan(Call *call, Plan *plan, int64_t shape[4]) {
     const Attribute *a = call->attributes;
-    const int64_t place = int_attribute(call, RESIDUAL, NO_RESIDUAL), channels = int_attribute(call, EXPANSION, 0);
-    const bool has_filter = !int_attribute(call, MAXIMUM, 0);
+    const int64_t place = int_attribute(call, RESIDUAL, NO_RESIDUAL),
+                  channels = int_attribute(call, EXPANSION, 0);
+    const int64_t mode = int_attribute(call, MODE, FILTER);
+    const bool has_filter = mode != MAXIMUM;
+    REQUIRE(mode >= 0 && mode < MODES, "its mode is unknown");
     REQUIRE(place >= 0 && place < RESIDUAL_PLACES, "its residual has no such place");
     plan->expands = channels, plan->projects = int_attribute(call, PROJECTION, 0);
-    const int64_t own = 2 * plan->expands, last = own + 2 * has_filter, rest = last + 2 * plan->projects;
+    const int64_t own = 2 * plan->expands, last = own + 2 * has_filter,
+                  rest = last + 2 * plan->projects;
     Convolution *e = &plan->expansion, *p = &plan->projection;
     Sliding *s = &plan->sliding;
     TRY(read_image(call, rest + (place > 0), a[SPANS], &e->x));
     if (plan->expands) {
         TRY(read_window(a[EXPANSION_WINDOW], &e->window));
         TRY(read_weights(call, 0, e));
-        REQUIRE(channels > (e->blocks - 1) * LANES && channels <= e->blocks * LANES, "its expansion has other outputs");
+        REQUIRE(channels > (e->blocks - 1) * LANES && channels <= e->blocks * LANES,
+                "its expansion has other outputs");
         plan->blocks = e->blocks, s->height = e->rows, s->width = e->columns;
     } else {
         REQUIRE(!e->x.planar, "it takes a blocked image");
@@ -180,10 +210,15 @@ static Status read_plan(Call *call, Plan *plan, int64_t shape[4]) {
     }
     TRY(read_window(a[WINDOW], &s->window));
     TRY(count_positions(&s->window, s->height, s->width, &s->rows, &s->columns));
-    if (has_filter) {
-        TRY(read_floats(call, own, 3, (int64_t[]){plan->blocks, taps(&s->window), LANES}, &s->filter));
-        TRY(read_floats(call, own + 1, 1, (int64_t[]){plan->blocks * LANES}, &s->bias));
+    const int64_t slots = plan->blocks * LANES, size = taps(&s->window);
+    if (mode == GATE) {
+        REQUIRE(size == 1, "a gate has one tap");
+        TRY(read_floats(call, own, 4, (int64_t[]){e->x.batch, slots, 1, 1}, &s->filter));
+        s->item_stride = plan->blocks;
+    } else if (mode == FILTER) {
+        TRY(read_floats(call, own, 3, (int64_t[]){plan->blocks, size, LANES}, &s->filter));
     }
+    if (has_filter) TRY(read_floats(call, own + 1, 1, &slots, &s->bias));
     if (plan->projects) {
         TRY(describe_slid(call, plan, channels));
         TRY(read_weights(call, last, p));
@@ -205,7 +240,8 @@ static Status run(Call *call) {
     plan.y = y;
     if (!shape[0]) return NULL;
     const Sliding *s = &plan.sliding;
-    int64_t work = times(s->rows * s->columns, 2 * taps(&s->window) + plan.projection.blocks * LANES);
+    int64_t work =
+        times(s->rows * s->columns, 2 * taps(&s->window) + plan.projection.blocks * LANES);
     if (plan.expands) work += times(s->height * s->width, terms(&plan.expansion));
     const int64_t workers = workers_for(call, times(times(work, plan.blocks), shape[0]));
     const bool is_short = shape[0] % workers && s->rows < LEAST_ROWS * divide_up(workers, shape[0]);
@@ -216,7 +252,7 @@ const Operator DEPTHWISE = {
     "Depthwise", run, FLOAT32,
     {[SPANS] = {"spans", INT64}, [WINDOW] = {"window", INT64},
      [ACTIVATIONS] = {"activations", INT64}, [NUMBERS] = {"activation_numbers", FLOAT32},
-     [RESIDUAL] = {"residual", INT64}, [MAXIMUM] = {"maximum", INT64},
+     [RESIDUAL] = {"residual", INT64}, [MODE] = {"mode", INT64},
      [EXPANSION] = {"expansion", INT64}, [EXPANSION_WINDOW] = {"expansion_window", INT64},
      [PROJECTION] = {"projection", INT64}},
 };

@@ -1,17 +1,28 @@
 /* Convolution as a matrix product. A pointwise one reads its input in place. Any other copies a
- * band of rows once for each column of the window, and the window's rows share those copies. */
+ * band of rows, padded and sorted by their place in the stride, so that each tap finds its pixels
+ * side by side. */
 #include <string.h>
 
 #include "convolution.h"
 #include "parallel.h"
 
-enum { PATCH_BYTES = 160 << 10, LEAST_PIXELS = 56, PIECE_TILES = 8 };
+enum { PATCH_BYTES = 160 << 10, SLAB_BYTES = 192 << 10, MANY_WEIGHT_BYTES = 512 << 10 };
+enum { LEAST_PIXELS = 56, WIDE_ROW = 24, PIECE_TILES = 8 };
 
 static bool is_pointwise(const Convolution *c) { return !memcmp(&c->window, &POINT, sizeof POINT); }
 
-/* A copy holds every `stride`th row. Without dilation, rows of the window a stride apart share one. */
-static int64_t copies_down(Extent down) {
-    return down.dilation == 1 ? least(down.stride, down.size) : down.size;
+/* A copy holds every `stride`th row or column. Without dilation, taps a stride apart share one. */
+static int64_t shared_copies(Extent e) {
+    return e.dilation == 1 ? least(e.stride, e.size) : e.size;
+}
+
+/* Short rows are copied for each tap. They then have no gaps, and a tile can span several. */
+static int64_t copies_across(const Convolution *c) {
+    return c->columns >= WIDE_ROW ? shared_copies(c->window.across) : c->window.across.size;
+}
+
+static int64_t line_length(const Convolution *c, int64_t columns) {
+    return columns + (c->window.across.size - 1) / copies_across(c);
 }
 
 static int64_t run_bytes(const Convolution *c) {
@@ -21,9 +32,9 @@ static int64_t run_bytes(const Convolution *c) {
 int64_t patch_bytes(const Convolution *c, int64_t rows, int64_t columns) {
     if (is_pointwise(c)) return run_bytes(c);
     const Extent down = c->window.down;
-    int64_t lines = times(copies_down(down), rows - 1) + down.size;
-    int64_t line = times(columns, c->x.planar ? sizeof(float) : sizeof(vec));
-    return run_bytes(c) + times(times(c->x.span_count, c->window.across.size), times(lines, line));
+    int64_t lines = times(shared_copies(down), rows - 1) + down.size;
+    int64_t line = times(line_length(c, columns), c->x.planar ? sizeof(float) : sizeof(vec));
+    return run_bytes(c) + times(times(c->x.span_count, copies_across(c)), times(lines, line));
 }
 
 /* Writes `count` pixels, of which those from `first` to `stop` come from a row of the image. */
@@ -32,7 +43,8 @@ INLINE void copy_line(const bool planar, float *restrict to, const float *restri
     if (planar) {
         for (int64_t i = 0; i < first; i++) to[i] = 0;
         if (stride == 1) memcpy(to + first, from, (stop - first) * sizeof(float));
-        else if (stride == 2) for (int64_t i = 0; i < stop - first; i++) to[first + i] = from[2 * i];
+        else if (stride == 2)
+            for (int64_t i = 0; i < stop - first; i++) to[first + i] = from[2 * i];
         else for (int64_t i = 0; i < stop - first; i++) to[first + i] = from[i * stride];
         for (int64_t i = stop; i < count; i++) to[i] = 0;
         return;
@@ -47,25 +59,28 @@ INLINE void copy_line(const bool planar, float *restrict to, const float *restri
 INLINE void copy_span(const bool planar, const Convolution *c, Region region, const Span *span,
                       Run *runs, float **free) {
     const Extent down = c->window.down, across = c->window.across;
-    const int64_t unit = planar ? 1 : LANES, line = region.columns * unit, copies = copies_down(down);
+    const int64_t unit = planar ? 1 : LANES, length = line_length(c, region.columns),
+                  line = length * unit;
+    const int64_t phases_down = shared_copies(down), phases_across = copies_across(c);
     const float *x = span_of_item(span, region.item);
-    for (int64_t dx = 0; dx < across.size; dx++) {
-        const int64_t left = region.left * across.stride + dx * across.dilation - across.before;
-        const int64_t first = least(divide_up(most(-left, 0), across.stride), region.columns);
-        const int64_t inside = divide_up(most(c->x.width - left, 0), across.stride);
-        const int64_t stop = most(least(inside, region.columns), first);
-        for (int64_t copy = 0; copy < copies; copy++) {
+    for (int64_t j = 0; j < phases_across; j++) {
+        const int64_t left = region.left * across.stride + j * across.dilation - across.before;
+        const int64_t first = left < 0 ? least(divide_up(-left, across.stride), length) : 0;
+        const int64_t stop =
+            most(least(divide_up(most(c->x.width - left, 0), across.stride), length), first);
+        for (int64_t i = 0; i < phases_down; i++) {
             int64_t lines = region.rows - 1;
-            for (int64_t dy = copy; dy < down.size; dy += copies, lines++) {
-                const float *start = *free + (lines - region.rows + 1) * line + span->lane;
-                runs[dy * across.size + dx] = (Run){start, span->count};
-            }
-            int64_t row = region.top * down.stride + copy * down.dilation - down.before;
+            const float *start = *free + span->lane;
+            for (int64_t dy = i; dy < down.size; dy += phases_down, lines++, start += line)
+                for (int64_t dx = j, shift = 0; dx < across.size;
+                     dx += phases_across, shift += unit)
+                    runs[dy * across.size + dx] = (Run){start + shift, span->count};
+            int64_t row = region.top * down.stride + i * down.dilation - down.before;
             for (; lines; lines--, row += down.stride, *free += line) {
                 const bool has_pixels = row >= 0 && row < c->x.height && stop > first;
                 const int64_t at = has_pixels ? row * c->x.width + left + first * across.stride : 0;
                 copy_line(planar, *free, x + at * unit, across.stride, first,
-                          has_pixels ? stop : first, region.columns);
+                          has_pixels ? stop : first, length);
             }
         }
     }
@@ -87,42 +102,90 @@ Patches gather_patches(const Convolution *c, Region region, void *scratch) {
             copy_span(false, c, region, span, runs + i * count, &free);
         }
     }
-    return (Patches){runs, runs + c->x.span_count * count, region.rows * region.columns};
+    const int64_t length = line_length(c, region.columns);
+    const Run *end = runs + c->x.span_count * count;
+    if (length == region.columns) return (Patches){runs, end, 1, region.rows * length};
+    return (Patches){runs, end, region.rows, region.columns, length * (c->x.planar ? 1 : LANES)};
 }
 
-/* The microkernel adds a residual and clips. Any other epilogue follows it on a few tiles at a time,
- * while they are in the first cache. */
-static void multiply_group(const Convolution *c, Patches patches, int64_t first, int blocks, vec *y,
-                           const vec *residual, int64_t stride) {
+/* Some of the terms: their runs, and where their weights start. */
+typedef struct {
+    Patches patches;
+    int64_t first, count;
+} Slab;
+
+/* The microkernel adds a residual and clips. Any other epilogue follows it on a few tiles at a
+ * time, while they are in the first cache. */
+static void multiply_group(const Convolution *c, Slab slab, int64_t first, int blocks,
+                           vec *y, const vec *residual, int64_t stride, const vec *next) {
     const Epilogue *e = &c->epilogue;
-    const bool is_fused = e->kind == IDENTITY || (e->kind == CLIP && e->residual != AFTER_ACTIVATION);
-    const int64_t depth = terms(c), tiles = divide_up(patches.pixels, widest_tile(blocks));
-    const int64_t narrow = patches.pixels / tiles, wide_tiles = patches.pixels % tiles;
+    const int64_t total = slab.patches.columns, depth = terms(c),
+                  tiles = divide_up(total, widest_tile(blocks));
+    const int64_t narrow = total / tiles, wide_tiles = total % tiles;
+    const bool is_last = slab.first + slab.count == depth;
+    const bool is_simple =
+        e->kind == IDENTITY || (e->kind == CLIP && e->residual != AFTER_ACTIVATION);
+    const bool is_fused = is_last && is_simple, follows = is_last && !is_simple;
     Gemm g = {
-        .runs = patches.runs, .end = patches.end, .y = y, .y_stride = stride,
-        .weights = c->filter + first * depth, .weight_stride = depth, .bias = c->bias + first,
+        .runs = slab.patches.runs,
+        .end = slab.patches.end,
+        .y = y,
+        .y_stride = stride,
+        .weights = c->filter + first * depth + slab.first,
+        .weight_stride = depth,
+        .bias = slab.first ? NULL : c->bias + first,
         .residual = is_fused ? residual : NULL,
-        .clips = is_fused && e->kind == CLIP, .low = e->alpha, .high = e->beta,
-        .ahead = (uintptr_t)(c->filter + (first + blocks) * depth),
-        .ahead_step = first + blocks < c->blocks ? least(divide_up(4 * blocks * VECTOR_BYTES, tiles), 128) : 0,
+        .clips = is_fused && e->kind == CLIP,
+        .low = e->alpha,
+        .high = e->beta,
+        .ahead = (uintptr_t)next,
+        .ahead_stride = depth,
+        .ahead_step = ahead_step(1, tiles * slab.patches.rows),
     };
-    for (int64_t tile = 0; tile < tiles; tile += g.repeats) {
-        const int64_t pixels = narrow + (tile < wide_tiles), at = g.y - y;
-        g.repeats = (tile < wide_tiles ? wide_tiles : tiles) - tile;
-        if (!is_fused) g.repeats = least(g.repeats, PIECE_TILES);
-        g.x_step = pixels * (c->x.planar ? 1 : LANES), g.y_step = pixels;
-        microkernel(blocks, pixels, c->x.planar)(&g);
-        for (int b = 0; b < blocks && !is_fused; b++)
-            finish(e, y + b * stride + at, residual ? residual + b * stride + at : NULL, g.repeats * pixels);
+    /* The next weights are fetched ahead, unless this group has more results than weights. */
+    if (total * slab.patches.rows > slab.count) {
+        g.ahead = (uintptr_t)(residual ? residual : y) + narrow * VECTOR_BYTES,
+        g.ahead_stride = stride;
+        g.ahead_step = ahead_step(narrow + (wide_tiles > 0), slab.count);
+    }
+    for (int64_t row = 0; row < slab.patches.rows; row++) {
+        g.x_offset = row * slab.patches.pitch;
+        for (int64_t tile = 0; tile < tiles; tile += g.repeats) {
+            const int64_t pixels = narrow + (tile < wide_tiles), at = g.y - y;
+            g.repeats = (tile < wide_tiles ? wide_tiles : tiles) - tile;
+            if (follows) g.repeats = least(g.repeats, PIECE_TILES);
+            g.x_step = pixels * (c->x.planar ? 1 : LANES), g.y_step = pixels;
+            microkernel(blocks, pixels, c->x.planar)(&g);
+            for (int b = 0; b < blocks && follows; b++)
+                finish(e, y + b * stride + at, residual ? residual + b * stride + at : NULL,
+                       g.repeats * pixels);
+        }
     }
 }
 
+/* All the weights pass one slab of the input, which stays in the second cache. */
 void multiply_patches(const Convolution *c, Patches patches, int64_t first, int64_t count, vec *y,
                       const vec *residual, int64_t stride) {
-    for (int64_t done = 0, blocks; done < count; done += blocks) {
-        blocks = group_size(count - done, patches.pixels);
-        multiply_group(c, patches, first + done, blocks, y + done * stride,
-                       residual ? residual + done * stride : NULL, stride);
+    const int64_t runs = patches.end - patches.runs, depth = terms(c);
+    /* Taps that share a copy need no room of their own. */
+    const int64_t copies = times(shared_copies(c->window.down), copies_across(c));
+    const int64_t bytes = patches.rows * patches.columns * c->x.channels * copies * sizeof(float);
+    const int64_t slabs = least(divide_up(bytes, SLAB_BYTES), runs);
+    Slab slab = {patches};
+    for (int64_t i = 1; i <= slabs; i++) {
+        slab.patches.runs = patches.runs + part_start(runs, slabs, i - 1);
+        slab.patches.end = patches.runs + part_start(runs, slabs, i);
+        slab.first += slab.count, slab.count = i == slabs ? depth - slab.first : 0;
+        for (const Run *run = slab.patches.runs; i < slabs && run < slab.patches.end; run++)
+            slab.count += run->count;
+        for (int64_t done = 0, blocks; done < count; done += blocks) {
+            blocks = group_size(count - done, patches.columns);
+            const int64_t block = first + done;
+            int64_t next = (block + blocks) % c->blocks * depth + slab.first;
+            if (done + blocks == count && i < slabs) next = first * depth + slab.first + slab.count;
+            multiply_group(c, slab, block, blocks, y + done * stride,
+                           residual ? residual + done * stride : NULL, stride, c->filter + next);
+        }
     }
 }
 
@@ -136,11 +199,13 @@ static void interleave(const Convolution *c, Region region, int64_t block, const
     for (int64_t r = 0; r < region.rows; r++, from += region.columns) {
         const int64_t row = (region.top + r) * i->down + phase / i->across - i->top;
         if (row < 0 || row >= i->height) continue;
-        for (int64_t at = first; at < stop; at++) y[row * i->width + left + at * i->across] = from[at];
+        for (int64_t at = first; at < stop; at++)
+            y[row * i->width + left + at * i->across] = from[at];
     }
 }
 
-/* Each image is cut into bands, a band of one row perhaps into pieces, and the outputs into shares. */
+/* Each image is cut into bands, a band of one row perhaps into pieces, and the outputs into shares.
+ */
 typedef struct {
     Convolution c;
     int64_t bands, pieces, shares, sum_bytes;
@@ -156,20 +221,23 @@ static void convolve_region(const void *job, int64_t index, void *scratch) {
     region.rows = part_start(c->rows, plan->bands, band + 1) - region.top;
     region.columns = part_start(c->columns, plan->pieces, piece + 1) - region.left;
     const Patches patches = gather_patches(c, region, (char *)scratch + plan->sum_bytes);
-    const int64_t pairs = divide_up(c->blocks, 2), first = 2 * part_start(pairs, plan->shares, share);
+    const int64_t pairs = divide_up(c->blocks, 2),
+                  first = 2 * part_start(pairs, plan->shares, share);
     const int64_t stop = least(2 * part_start(pairs, plan->shares, share + 1), c->blocks);
     if (!c->interleaving) {
         const int64_t plane = c->rows * c->columns;
-        const int64_t at = (region.item * c->blocks + first) * plane + region.top * c->columns + region.left;
+        const int64_t at =
+            (region.item * c->blocks + first) * plane + region.top * c->columns + region.left;
         multiply_patches(c, patches, first, stop - first, c->y + at,
                          c->residual ? c->residual + at : NULL, plane);
         return;
     }
+    const int64_t pixels = region.rows * region.columns;
     for (int64_t block = first, blocks; block < stop; block += blocks) {
-        blocks = group_size(stop - block, patches.pixels);
-        multiply_group(c, patches, block, blocks, scratch, NULL, patches.pixels);
+        blocks = group_size(stop - block, patches.columns);
+        multiply_patches(c, patches, block, blocks, scratch, NULL, pixels);
         for (int64_t b = 0; b < blocks; b++)
-            interleave(c, region, block + b, (vec *)scratch + b * patches.pixels);
+            interleave(c, region, block + b, (vec *)scratch + b * pixels);
     }
 }
 
@@ -181,21 +249,26 @@ Status convolve_directly(Call *call, const Convolution *given) {
         c->rows = c->x.height = 1, c->columns = c->x.width = pixels;
     const int64_t workers = workers_for(call, times(times(batch * c->blocks, pixels), terms(c)));
     /* A region's input stays in the second cache while all the weights pass. */
-    const int64_t copies = times(copies_down(c->window.down), c->window.across.size);
-    const int64_t pixel_bytes = times(times(c->x.span_count, copies), c->x.planar ? 4 : VECTOR_BYTES);
-    int64_t fitting = most(PATCH_BYTES / pixel_bytes, LEAST_PIXELS);
+    const int64_t copies = times(shared_copies(c->window.down), copies_across(c));
+    const int64_t pixel_bytes =
+        times(times(c->x.span_count, copies), c->x.planar ? 4 : VECTOR_BYTES);
+    const bool has_many_weights = c->blocks * terms(c) > MANY_WEIGHT_BYTES / VECTOR_BYTES;
+    int64_t fitting = most(PATCH_BYTES / pixel_bytes, (has_many_weights ? 4 : 1) * LEAST_PIXELS);
     if (c->interleaving) fitting = least(fitting, 2 * LEAST_PIXELS);
     int64_t regions = divide_up(pixels, fitting);
     /* Workers share whichever is larger, the pixels or the weights. */
     if (workers > 1 && batch * regions < 4 * workers) {
         const int64_t wanted = divide_up(workers, batch);
-        if (pixels >= c->blocks * LANES) regions = least(divide_up(regions, wanted) * wanted, pixels);
+        if (pixels >= c->blocks * LANES)
+            regions = least(divide_up(regions, wanted) * wanted, pixels);
         else plan.shares = least(wanted, divide_up(c->blocks, 2));
     }
     plan.bands = least(regions, c->rows);
     if (regions >= 2 * c->rows) plan.pieces = least(divide_up(regions, c->rows), c->columns);
-    const int64_t rows = divide_up(c->rows, plan.bands), columns = divide_up(c->columns, plan.pieces);
+    const int64_t rows = divide_up(c->rows, plan.bands),
+                  columns = divide_up(c->columns, plan.pieces);
     plan.sum_bytes = c->interleaving ? rows * columns * MOST_BLOCKS * VECTOR_BYTES : 0;
-    return parallel_for(call, convolve_region, &plan, batch * plan.bands * plan.pieces * plan.shares,
-                        workers, plan.sum_bytes + patch_bytes(c, rows, columns));
+    return parallel_for(call, convolve_region, &plan,
+                        batch * plan.bands * plan.pieces * plan.shares, workers,
+                        plan.sum_bytes + patch_bytes(c, rows, columns));
 }

@@ -88,7 +88,8 @@ INLINE void activate(const Epilogue *epilogue, vec *values, const int count) {
         CASE(SILU, x / (1 + exponential(x * -alpha)))
         CASE(TANH, hyperbolic_tangent(x))
         CASE(GELU, x * normal_distribution(x))
-        CASE(GELU_TANH, x / (1 + exponential(x * scale_add(-0.0713548163f, x * x, splat(-1.59576912f)))))
+        CASE(GELU_TANH,
+             x / (1 + exponential(x * scale_add(-0.0713548163f, x * x, splat(-1.59576912f)))))
     default:
         break;
     }

@@ -2,49 +2,60 @@
 
 enum { WIDEST = 14 };
 
-INLINE void add_term(const int blocks, const int pixels, const int pitch,
-                     vec sums[WIDEST][MOST_BLOCKS], const float *x, const vec *weights,
-                     int64_t stride) {
-    vec w[MOST_BLOCKS];
-    UNROLLED(b, blocks) {
-        w[b] = weights[b * stride];
-        PIN(w[b]);
+/* Hides where a pointer came from, or the compiler spends a register on each offset from it. */
+#define OPAQUE(pointer) __asm__("" : "+r"(pointer))
+
+INLINE void add_terms(const int blocks, const int pixels, const int pitch, const int count,
+                      vec sums[WIDEST][MOST_BLOCKS], const float *x,
+                      const vec *streams[MOST_BLOCKS]) {
+    UNROLLED(k, count) {
+        vec w[MOST_BLOCKS];
+        UNROLLED(b, blocks) w[b] = streams[b][k];
+        UNROLLED(p, pixels) {
+            const float *number = x + p * pitch + k;
+            if (blocks == 1) accumulate_number(&sums[p][0], number, w[0]);
+            else UNROLLED(b, blocks) accumulate(&sums[p][b], splat(*number), w[b]);
+        }
     }
-    UNROLLED(p, pixels) {
-        vec value = splat(x[p * pitch]);
-        UNROLLED(b, blocks) sums[p][b] = multiply_add(value, w[b], sums[p][b]);
+    UNROLLED(b, blocks) {
+        streams[b] += count;
+        OPAQUE(streams[b]);
     }
 }
 
 INLINE void multiply(const int blocks, const int pixels, const bool planar, Gemm *g) {
-    const int64_t stride = g->weight_stride, ahead_step = g->ahead_step;
+    const int64_t stride = g->weight_stride, step = g->ahead_step;
+    const uintptr_t far_stride = g->ahead_stride * VECTOR_BYTES;
+    const int far_lines = LANES == 16 && blocks < 3 ? 2 : 1;
     uintptr_t ahead = g->ahead;
     for (int64_t left = g->repeats; left; left--) {
         vec sums[WIDEST][MOST_BLOCKS];
         if (g->bias) UNROLLED(b, blocks) UNROLLED(p, pixels) sums[p][b] = g->bias[b];
         else UNROLLED(b, blocks) UNROLLED(p, pixels) sums[p][b] = g->y[b * g->y_stride + p];
-        const vec *w = g->weights;
+        const vec *streams[MOST_BLOCKS];
+        UNROLLED(b, blocks) streams[b] = g->weights + b * stride;
         const int64_t offset = g->x_offset;
         const Run *run = g->runs, *end = g->end;
         do {
             const float *x = run->x + offset;
             if (planar) {
-                add_term(blocks, pixels, 1, sums, x, w++, stride);
+                prefetch_near((uintptr_t)x + 8 * pixels);
+                add_terms(blocks, pixels, 1, 1, sums, x, streams);
                 continue;
             }
-            uintptr_t next = run + 1 < end ? (uintptr_t)run[1].x : (uintptr_t)g->runs->x + 4 * g->x_step;
+            uintptr_t next =
+                run + 1 < end ? (uintptr_t)run[1].x : (uintptr_t)g->runs->x + 4 * g->x_step;
             next += 4 * offset;
             int64_t count = run->count;
-            for (; count >= 4; count -= 4, x += 4, w += 4, ahead += ahead_step) {
-                const int lines = (pixels + 3) / 4; /* of the next run, in each of LANES / 4 turns */
-                UNROLLED(k, 4) {
-                    if (k < lines) prefetch_near(next + 64 * k);
-                    if (k % 2) prefetch_far(ahead + 64 * (k / 2));
-                    add_term(blocks, pixels, LANES, sums, x + k, w + k, stride);
-                }
-                next += 64 * lines;
+            for (; count >= TURN; count -= TURN, x += TURN) {
+                UNROLLED(line, (pixels * TURN + 15) / 16) prefetch_near(next + 64 * line);
+                UNROLLED(b, blocks) UNROLLED(line, far_lines)
+                    prefetch_far(ahead + b * far_stride + 64 * line);
+                next += 4 * pixels * TURN, ahead += step;
+                OPAQUE(ahead);
+                add_terms(blocks, pixels, LANES, TURN, sums, x, streams);
             }
-            for (; count; count--) add_term(blocks, pixels, LANES, sums, x++, w++, stride);
+            for (; count; count--) add_terms(blocks, pixels, LANES, 1, sums, x++, streams);
         } while (++run < end);
         const int64_t y_stride = g->y_stride;
         if (g->residual) {
@@ -53,7 +64,8 @@ INLINE void multiply(const int blocks, const int pixels, const bool planar, Gemm
         }
         if (g->clips) {
             const vec low = splat(g->low), high = splat(g->high);
-            UNROLLED(b, blocks) UNROLLED(p, pixels) sums[p][b] = at_most(at_least(sums[p][b], low), high);
+            UNROLLED(b, blocks)
+                UNROLLED(p, pixels) sums[p][b] = at_most(at_least(sums[p][b], low), high);
         }
         vec *y = g->y;
         UNROLLED(b, blocks) UNROLLED(p, pixels) y[b * y_stride + p] = sums[p][b];

@@ -6,9 +6,10 @@
 
 #include "vector.h"
 
-enum { MOST_BLOCKS = REGISTERS == 32 ? 4 : 3 };
+enum { MOST_BLOCKS = REGISTERS == 32 ? 4 : 3, TURN = 4 };
 
-/* `count` input channels of the first pixel. The next pixel's lie a vector on; if planar, a float. */
+/* `count` input channels of the first pixel. The next pixel's lie a vector on; if planar, a float.
+ */
 typedef struct {
     const float *x;
     int64_t count;
@@ -26,9 +27,10 @@ typedef struct {
     int64_t x_offset;
     /* The tile is repeated, and these are added each time. */
     int64_t repeats, x_step, weight_step, y_step;
-    /* What is needed later is fetched meanwhile: this many bytes, at most 128, for four terms. */
+    /* What is needed later is fetched meanwhile, in one stream for each block. They move on by
+     * `ahead_step` bytes for each TURN terms. */
     uintptr_t ahead;
-    int64_t ahead_step;
+    int64_t ahead_stride, ahead_step;
 } Gemm;
 
 /* Leaves `x_offset`, `weights`, `y`, `residual` and `ahead` where the next repeat would start. */
@@ -37,6 +39,13 @@ typedef void Microkernel(Gemm *gemm);
 static inline int widest_tile(int blocks) {
     const int fitting = (REGISTERS - 1 - blocks) / blocks;
     return REGISTERS == 32 ? (fitting < 14 ? fitting : 14) : (fitting < 12 ? fitting : 12);
+}
+
+/* For streams that pass so many vectors during so many terms. */
+static inline int64_t ahead_step(int64_t vectors, int64_t terms) {
+    const int64_t step = (vectors * TURN * VECTOR_BYTES + terms - 1) / terms,
+                  fastest = TURN * VECTOR_BYTES / 2;
+    return step < fastest ? step : fastest;
 }
 
 Microkernel *microkernel(int blocks, int pixels, bool planar);

@@ -7,7 +7,8 @@
 static Status check_part(const Tensor *part, const Tensor *first) {
     REQUIRE(part->type == FLOAT32 && part->rank == 4, "an image must be float32, with four axes");
     for (int axis = 0; axis < 4; axis++) {
-        REQUIRE(axis == 1 || part->shape[axis] == first->shape[axis], "joined images differ in size");
+        REQUIRE(axis == 1 || part->shape[axis] == first->shape[axis],
+                "joined images differ in size");
         REQUIRE(axis == 0 || part->shape[axis] > 0, "it cannot take an empty image");
     }
     REQUIRE(times(part->shape[1], times(part->shape[2], part->shape[3])) <= LARGEST_SIZE,
@@ -37,7 +38,8 @@ Status read_image(Call *call, int64_t first, Attribute spans, Image *image) {
             REQUIRE(slot >= 0 && slot < parts[part].shape[1] && count > 0 && count <= LANES - lane,
                     "a span lies outside its block");
         }
-        const float *data = image->batch ? (const float *)parts[part].data + (slot - lane) * pixels : NULL;
+        const float *data =
+            image->batch ? (const float *)parts[part].data + (slot - lane) * pixels : NULL;
         ((Span *)memory)[i] = (Span){data, parts[part].shape[1] * pixels, lane, count};
         image->channels += count;
     }

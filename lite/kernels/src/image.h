@@ -1,7 +1,8 @@
 /* Images and windows, read from a call and checked.
  *
  * A blocked tensor is declared as (N, slots, H, W) and lies as (N, slots / LANES, H, W, LANES).
- * An image's channels may lie in any slots of several tensors, so a join or a slice needs no copy. */
+ * An image's channels may lie in any slots of several tensors, so a join or a slice needs no copy.
+ */
 #pragma once
 
 #include "operator.h"

@@ -1,6 +1,6 @@
-/* Block(x), Unblock(parts...) and Select(parts...): an image's channels, moved into a blocked tensor
- * with zeros after them, out of blocked tensors, or from some to one. With `channels_last`, the
- * planar side is (N, H, W, C). */
+/* Block(x), Unblock(parts...) and Select(parts...): an image's channels, moved into a blocked
+ * tensor with zeros after them, out of blocked tensors, or from some to one. With `channels_last`,
+ * the planar side is (N, H, W, C). */
 #include "image.h"
 #include "parallel.h"
 
@@ -47,10 +47,13 @@ INLINE void transpose(vec rows[LANES]) {
 static void block_stretch(const void *shared, int64_t index, void *scratch) {
     const Job *job = shared;
     const Stretch s = stretch_of(job, index);
-    const int64_t channels = job->x.channels, pixels = job->pixels, blocks = divide_up(channels, LANES);
-    const int64_t channel_step = job->channels_last ? 1 : pixels, pixel_step = job->channels_last ? channels : 1;
+    const int64_t channels = job->x.channels, pixels = job->pixels,
+                  blocks = divide_up(channels, LANES);
+    const int64_t channel_step = job->channels_last ? 1 : pixels,
+                  pixel_step = job->channels_last ? channels : 1;
     for (int64_t block = 0; block < blocks; block++) {
-        const float *x = span_of_item(job->x.spans, s.item) + block * LANES * channel_step + s.first * pixel_step;
+        const float *x = span_of_item(job->x.spans, s.item) + block * LANES * channel_step +
+                         s.first * pixel_step;
         vec *y = (vec *)job->y + (s.item * blocks + block) * pixels + s.first;
         const int64_t count = least(channels - block * LANES, LANES);
         int64_t p = 0;
@@ -73,7 +76,8 @@ static void unblock_stretch(const void *shared, int64_t index, void *scratch) {
     const Job *job = shared;
     const Stretch s = stretch_of(job, index);
     const int64_t channels = job->x.channels, pixels = job->pixels;
-    const int64_t channel_step = job->channels_last ? 1 : pixels, pixel_step = job->channels_last ? channels : 1;
+    const int64_t channel_step = job->channels_last ? 1 : pixels,
+                  pixel_step = job->channels_last ? channels : 1;
     float *y = job->y + s.item * channels * pixels + s.first * pixel_step;
     for (int64_t at = 0, channel = 0; at < job->x.span_count; channel += job->x.spans[at++].count) {
         const Span span = job->x.spans[at];
@@ -90,19 +94,23 @@ static void unblock_stretch(const void *shared, int64_t index, void *scratch) {
                 *(vec *)(to + (i - span.lane) * pixels + p) = rows[i];
         }
         for (; p < s.count; p++)
-            for (int64_t i = 0; i < span.count; i++) to[i * channel_step + p * pixel_step] = x[p][span.lane + i];
+            for (int64_t i = 0; i < span.count; i++)
+                to[i * channel_step + p * pixel_step] = x[p][span.lane + i];
     }
 }
 
 /* Moves `count` lanes of each pixel. The first lanes of a block clear the others. */
-static void move_lanes(vec *y, int64_t to, const vec *x, int64_t from, int64_t count, int64_t pixels) {
+static void move_lanes(vec *y, int64_t to, const vec *x, int64_t from, int64_t count,
+                       int64_t pixels) {
     ivec lanes;
     for (int i = 0; i < LANES; i++) lanes[i] = i;
     const ivec moved = (lanes >= (int32_t)to) & (lanes < (int32_t)(to + count));
     for (int64_t p = 0; p < pixels; p++) {
-        /* A load that is shifted reaches into a neighbour, which the ends of the stretch may lack. */
+        /* A load that is shifted reaches into a neighbour, which the ends of the stretch may lack.
+         */
         vec value = x[p];
-        if (from == to || (p > 0 && p + 1 < pixels)) value = *(const vec *)((const float *)(x + p) + (from - to));
+        if (from == to || (p > 0 && p + 1 < pixels))
+            value = *(const vec *)((const float *)(x + p) + (from - to));
         else for (int64_t i = 0; i < count; i++) value[to + i] = x[p][from + i];
         y[p] = choose(moved, value, to ? y[p] : ZERO);
     }
@@ -117,7 +125,8 @@ static void select_stretch(const void *shared, int64_t index, void *scratch) {
         const vec *x = (const vec *)span_of_item(span, s.item) + s.first;
         for (int64_t done = 0, count; done < span->count; done += count, slot += count) {
             count = least(span->count - done, LANES - slot % LANES);
-            move_lanes(y + slot / LANES * job->pixels, slot % LANES, x, span->lane + done, count, s.count);
+            move_lanes(y + slot / LANES * job->pixels, slot % LANES, x, span->lane + done, count,
+                       s.count);
         }
     }
 }
@@ -129,8 +138,10 @@ static Status move(Call *call, Task *task) {
     REQUIRE(x->planar == (task == block_stretch), "its image has the wrong layout");
     if (x->planar && job.channels_last)
         *x = (Image){x->batch, x->channels, x->height, x->width, 1, x->spans, true};
-    const int64_t slots = task == unblock_stretch ? x->channels : divide_up(x->channels, LANES) * LANES;
-    const int64_t first[] = {x->batch, slots, x->height, x->width}, last[] = {x->batch, x->height, x->width, slots};
+    const int64_t slots =
+        task == unblock_stretch ? x->channels : divide_up(x->channels, LANES) * LANES;
+    const int64_t first[] = {x->batch, slots, x->height, x->width},
+                  last[] = {x->batch, x->height, x->width, slots};
     void *y;
     TRY(make_output(call, 4, task == unblock_stretch && job.channels_last ? last : first, &y));
     job.y = y, job.pixels = x->height * x->width, job.stretches = divide_up(job.pixels, STRETCH);

@@ -4,7 +4,10 @@
 #include "parallel.h"
 
 enum { SPANS };
-enum { CHAINS = 4, STRETCH = 64 * CHAINS }; /* so many pixels are added in float32, then in float64 */
+enum {
+    CHAINS = 4,
+    STRETCH = 64 * CHAINS
+}; /* so many pixels are added in float32, then in float64 */
 
 typedef struct {
     Image x;
@@ -24,7 +27,8 @@ static void average_block(const void *shared, int64_t index, void *scratch) {
         const vec sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
         for (int i = 0; i < LANES; i++) totals[i] += sum[i];
     }
-    for (int i = 0; i < LANES; i++) job->y[index][i] = totals[i] / pixels;
+    const double share = 1.0 / pixels;
+    for (int i = 0; i < LANES; i++) job->y[index][i] = totals[i] * share;
 }
 
 static Status run(Call *call) {

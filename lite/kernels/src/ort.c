@@ -90,7 +90,8 @@ Status make_output(Call *call, int64_t rank, const int64_t *shape, void **data) 
     return kept(own, GetTensorMutableData(value, data));
 }
 
-/* KernelContext_GetScratchBuffer draws on the same arena, but aborts the process when that is full. */
+/* KernelContext_GetScratchBuffer draws on the same arena, but aborts the process when that is full.
+ */
 Status take_scratch(Call *call, int64_t bytes, void **data) {
     OrtCall *own = (OrtCall *)call;
     REQUIRE(own->scratch_count < MOST_SCRATCH, NO_MEMORY);
@@ -116,7 +117,8 @@ static Status read_inputs(OrtCall *own, Tensor *inputs) {
         void *value, *data;
         TRY(kept(own, KernelContext_GetInput(own->context, i, &value)));
         REQUIRE(value, "an input is missing");
-        TRY(kept(own, GetTensorElementTypeAndShapeDataReference(value, &x->type, &x->shape, &rank)));
+        TRY(kept(own,
+                 GetTensorElementTypeAndShapeDataReference(value, &x->type, &x->shape, &rank)));
         TRY(kept(own, GetTensorMutableData(value, &data)));
         x->data = data, x->rank = rank;
     }
@@ -148,7 +150,8 @@ static void *read_attribute(void *info, AttributeSpec spec, Attribute *attribute
     void *absent = KernelInfoGetAttributeArray(spec.type)(info, spec.name, NULL, &count);
     ReleaseStatus(absent);
     if (absent || !count) return NULL;
-    if (!(attribute->data = calloc(count, sizeof(int64_t)))) return CreateStatus(ORT_FAIL, NO_MEMORY);
+    if (!(attribute->data = calloc(count, sizeof(int64_t))))
+        return CreateStatus(ORT_FAIL, NO_MEMORY);
     attribute->count = count;
     return KernelInfoGetAttributeArray(spec.type)(info, spec.name, attribute->data, &count);
 }

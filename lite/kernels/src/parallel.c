@@ -29,7 +29,8 @@ static void work(void *shared, size_t worker) {
     for (int64_t turn = 0; turn < team->workers; turn++) {
         Queue *queue = team->queues + (worker + turn) % team->workers;
         int64_t item;
-        while ((item = atomic_fetch_add_explicit(&queue->next, 1, memory_order_relaxed)) < queue->end)
+        while ((item = atomic_fetch_add_explicit(&queue->next, 1, memory_order_relaxed)) <
+               queue->end)
             team->task(team->job, item, scratch);
     }
 }

@@ -49,29 +49,36 @@ INLINE void slide_tiles(const bool is_max, const int size, const int stride, con
 
 typedef void LineKernel(const Sliding *s, const Line *line);
 
+/* Adds one tap after the other to the whole row. */
 static void slide_anything(const Sliding *s, const Line *line) {
     const Extent across = s->window.across;
-    for (int64_t at = 0; at < s->columns; at++) {
-        const int64_t left = at * across.stride - across.before;
-        const int64_t first = left < 0 ? divide_up(-left, across.dilation) : 0;
-        const bool fits = left + reach(across) <= s->width;
-        const int64_t stop = fits ? across.size : divide_up(most(s->width - left, 0), across.dilation);
-        vec total = line->start;
-        for (int64_t r = 0; r < line->count; r++) {
-            const int64_t row = r * line->x_stride + left;
-            for (int64_t k = first; k < stop; k++) {
-                const vec x = line->x[row + k * across.dilation];
-                total = s->filter ? combine(false, total, x, line->filter[r * across.size + k])
-                                  : combine(true, total, x, ZERO);
-            }
+    const int64_t columns = s->columns, stride = across.stride;
+    vec *const y = line->y;
+    for (int64_t at = 0; at < columns; at++) y[at] = line->start;
+    for (int64_t k = 0; k < across.size; k++) {
+        const int64_t left = k * across.dilation - across.before;
+        int64_t first = most(-left, 0), stop = most(s->width - left, 0);
+        if (stride > 1) first = divide_up(first, stride), stop = divide_up(stop, stride);
+        stop = least(stop, columns);
+        for (int64_t r = 0; r < line->count && first < stop; r++) {
+            const vec *x = line->x + (r * line->x_stride + left + first * stride);
+            const vec weight = s->filter ? line->filter[r * across.size + k] : ZERO;
+            if (s->filter)
+                for (int64_t at = first; at < stop; at++)
+                    y[at] = combine(false, y[at], x[(at - first) * stride], weight);
+            else
+                for (int64_t at = first; at < stop; at++)
+                    y[at] = combine(true, y[at], x[(at - first) * stride], weight);
         }
-        line->y[at] = at_most(at_least(total, line->low), line->high);
     }
+    const vec low = line->low, high = line->high;
+    for (int64_t at = 0; at < columns; at++) y[at] = at_most(at_least(y[at], low), high);
 }
 
 /* Whether it is the maximum; the window's columns; its stride. */
 #define EACH_SHAPE(F) \
-    F(0, 3, 1) F(0, 3, 2) F(0, 5, 1) F(0, 5, 2) F(0, 7, 1) F(0, 7, 2) F(1, 2, 2) F(1, 3, 1) F(1, 3, 2) F(1, 5, 1)
+    F(0, 1, 1) F(0, 3, 1) F(0, 3, 2) F(0, 5, 1) F(0, 5, 2) F(0, 7, 1) F(0, 7, 2) \
+    F(1, 1, 1) F(1, 2, 2) F(1, 3, 1) F(1, 3, 2) F(1, 5, 1)
 
 #define DEFINE(is_max, size, stride)                                                       \
     static void slide_##is_max##_##size##_##stride(const Sliding *s, const Line *line) {   \
@@ -82,9 +89,11 @@ EACH_SHAPE(DEFINE)
 
 static LineKernel *line_kernel(const Sliding *s) {
     const Extent e = s->window.across;
-    if (e.dilation > 1 || most(e.before, e.after) > e.size / 2 || s->columns < 3) return slide_anything;
-#define PICK(is_max, count, step) \
-    if ((s->filter == NULL) == is_max && e.size == count && e.stride == step) return slide_##is_max##_##count##_##step;
+    if (e.dilation > 1 || most(e.before, e.after) > e.size / 2 || s->columns < 3)
+        return slide_anything;
+#define PICK(is_max, count, step)                                             \
+    if ((s->filter == NULL) == is_max && e.size == count && e.stride == step) \
+        return slide_##is_max##_##count##_##step;
     EACH_SHAPE(PICK)
     return slide_anything;
 }
@@ -96,13 +105,14 @@ void rows_read(const Sliding *s, int64_t top, int64_t rows, int64_t *first, int6
     *stop = most(least(start + (rows - 1) * down.stride + reach(down), s->height), *first);
 }
 
-void slide(const Sliding *s, int64_t block, int64_t top, int64_t rows, const vec *x, vec *y,
-           const vec *residual) {
+void slide(const Sliding *s, int64_t item, int64_t block, int64_t top, int64_t rows, const vec *x,
+           vec *y, const vec *residual) {
     const Extent down = s->window.down;
     const Epilogue *e = &s->epilogue;
     const bool clips = e->kind == CLIP && !e->residual;
     LineKernel *const kernel = line_kernel(s);
-    Line line = {.x_stride = down.dilation * s->width, .start = s->filter ? s->bias[block] : splat(-FLT_MAX),
+    Line line = {.x_stride = down.dilation * s->width,
+                 .start = s->filter ? s->bias[block] : splat(-FLT_MAX),
                  .low = splat(clips ? e->alpha : -__builtin_inff()),
                  .high = splat(clips ? e->beta : __builtin_inff())};
     int64_t x_top, x_stop;
@@ -110,11 +120,13 @@ void slide(const Sliding *s, int64_t block, int64_t top, int64_t rows, const vec
     for (int64_t r = 0; r < rows; r++) {
         const int64_t start = (top + r) * down.stride - down.before;
         int64_t first = most(-start, 0), stop = least(most(s->height - start, 0), reach(down));
-        if (down.dilation > 1) first = divide_up(first, down.dilation), stop = divide_up(stop, down.dilation);
+        if (down.dilation > 1)
+            first = divide_up(first, down.dilation), stop = divide_up(stop, down.dilation);
         line.count = most(stop - first, 0), line.y = y + r * s->columns;
         if (line.count) {
             line.x = x + (start + first * down.dilation - x_top) * s->width;
-            if (s->filter) line.filter = s->filter + (block * down.size + first) * s->window.across.size;
+            const int64_t tap = (block * down.size + first) * s->window.across.size;
+            if (s->filter) line.filter = s->filter + item * s->item_stride + tap;
         }
         kernel(s, &line);
     }

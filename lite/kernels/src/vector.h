@@ -22,7 +22,8 @@
 
 #define OUT_OF_LINE static __attribute__((noinline))
 
-/* Inlining and unrolling put arrays in vector registers. Without those, they only cost build time. */
+/* Inlining and unrolling put arrays in vector registers. Without those, they only cost build time.
+ */
 #ifndef VECTOR_REGISTER
 #define INLINE static inline
 #define UNROLL
@@ -71,6 +72,25 @@ INLINE vec multiply_add(vec a, vec b, vec c) { return a * b + c; }
 INLINE vec at_least(vec x, vec low) { return choose(x < low, low, x); }
 INLINE vec at_most(vec x, vec high) { return choose(x > high, high, x); }
 #endif
+
+/* `*sum += a * b`, in the sum's own register. Compilers otherwise move and spill a block of sums.
+ */
+INLINE void accumulate(vec *sum, vec a, vec b) {
+#ifdef X86
+    __asm__("vfmadd231ps %2, %1, %0" : "+v"(*sum) : "v"(a), "v"(b));
+#else
+    *sum = multiply_add(a, b, *sum);
+#endif
+}
+
+/* The same with a number from memory. AVX-512 loads and multiplies in one instruction. */
+INLINE void accumulate_number(vec *sum, const float *a, vec b) {
+#if defined(X86) && LANES == 16
+    __asm__("vfmadd231ps %2%{1to16%}, %1, %0" : "+v"(*sum) : "v"(b), "m"(*a));
+#else
+    accumulate(sum, splat(*a), b);
+#endif
+}
 
 INLINE vec scale_add(float a, vec b, vec c) { return multiply_add(splat(a), b, c); }
 

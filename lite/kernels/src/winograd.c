@@ -1,13 +1,15 @@
 /* A 3x3 convolution by Winograd's F(4x4, 3x3): 36 products for 16 pixels, in place of 144.
  *
- * The filter is transformed in each call, so it takes a quarter of the memory and of the bandwidth.
- * With many tiles that is done once, for all chunks of them. With few, it is done a slab at a time,
- * into the first cache. Both give the same bits. */
+ * A transformed filter is four times as large. So lite transforms a small one ahead of time, and a
+ * large one is transformed as it is read: in registers, or a slab at a time into the first cache.
+ */
 #include "convolution.h"
 #include "parallel.h"
-#include "winograd_transforms.h"
+#include "winograd_quads.h"
 
-enum { SLAB_SPANS = 32 / LANES, MOST_TILES = 96 };
+enum { SLAB_SPANS = 32 / LANES, MOST_TILES = 96, FEW_TILES = 2 * QUAD };
+enum { SLAB_SIZE = SIDE * (3 * SLAB_SPANS * LANES + 1) }; /* a row of positions for three blocks */
+enum { CACHED_BYTES = 700 << 10, SMALL_CHUNK_BYTES = 200 << 10 }; /* for the second cache */
 
 typedef struct {
     int64_t item, top, left; /* of its first result */
@@ -18,7 +20,6 @@ typedef struct {
     int64_t down, across, tiles; /* tiles along each axis of an image, and in the whole batch */
     int64_t chunks, shares, chunk_size;
     int64_t input_stride, sum_stride; /* from position to position */
-    vec *whole_filter;                /* (group, position, block, channel); NULL: by slabs */
 } Plan;
 
 /* A dilated convolution is a plain one on each of the grids that take every so many pixels. */
@@ -38,7 +39,8 @@ static void locate_tiles(const Plan *plan, int64_t first, int64_t count, Tile *t
         const int64_t line = (first + i) / plan->across, item = line / plan->down;
         const int64_t top = tile_start(line % plan->down, c->rows, c->window.down.dilation);
         for (int64_t at = (first + i) % plan->across; at < plan->across && i < count; at++, i++)
-            tiles[i] = (Tile){item, top, dilation == 1 ? at * TILE : tile_start(at, c->columns, dilation)};
+            tiles[i] =
+                (Tile){item, top, dilation == 1 ? at * TILE : tile_start(at, c->columns, dilation)};
     }
 }
 
@@ -47,7 +49,8 @@ OUT_OF_LINE void transform_input(const Convolution *c, const Span *span, const T
     const int64_t height = c->x.height, width = c->x.width;
     const int64_t down = c->window.down.dilation, across = c->window.across.dilation;
     for (const Tile *tile = tiles; tile < tiles + count; tile++, to++) {
-        const int64_t top = tile->top - c->window.down.before, left = tile->left - c->window.across.before;
+        const int64_t top = tile->top - c->window.down.before,
+                      left = tile->left - c->window.across.before;
         const vec *x = (const vec *)span_of_item(span, tile->item);
         vec half[SIDE][SIDE], d[SIDE];
         if (top >= 0 && left >= 0 && top + 5 * down < height && left + 5 * across < width) {
@@ -61,7 +64,8 @@ OUT_OF_LINE void transform_input(const Convolution *c, const Span *span, const T
             ivec inside[SIDE];
             UNROLLED(s, SIDE) {
                 const bool is_inside = (uint64_t)(left + s * across) < (uint64_t)width;
-                columns[s] = is_inside ? left + s * across : 0, inside[s] = (ivec){0} - (int32_t)is_inside;
+                columns[s] = is_inside ? left + s * across : 0,
+                inside[s] = (ivec){0} - (int32_t)is_inside;
             }
             UNROLLED(r, SIDE) {
                 if ((uint64_t)(top + r * down) < (uint64_t)height) {
@@ -85,7 +89,8 @@ OUT_OF_LINE void transform_output(const Convolution *c, int64_t block, const Til
     const vec bias = c->bias[block];
     for (const Tile *tile = tiles; tile < tiles + count; tile++, sums++) {
         vec half[TILE][SIDE];
-        for (int s = 0; s < SIDE; s++) transform_sums(sums + s * stride, SIDE * stride, &half[0][s], SIDE);
+        for (int s = 0; s < SIDE; s++)
+            transform_sums(sums + s * stride, SIDE * stride, &half[0][s], SIDE);
         int64_t at = ((tile->item * c->blocks + block) * height + tile->top) * width + tile->left;
         const int64_t room = width - tile->left;
         for (int64_t r = 0; r < TILE && tile->top + r * down < height; r++, at += down * width) {
@@ -106,7 +111,7 @@ OUT_OF_LINE void transform_output(const Convolution *c, int64_t block, const Til
 /* One row of positions, for some spans of one block's filter. */
 OUT_OF_LINE void transform_filter(const vec *filter, const Span *span, const Span *end, int row,
                                   vec *to, int64_t stride) {
-    const float point = (float[]){0, POINT_A, -POINT_A, POINT_B, -POINT_B, 0}[row];
+    const float point = POINTS[row];
     for (; span < end; filter += 9 * span->count, span++) {
         const int64_t n = span->count;
         if (row == 0 || row == SIDE - 1) {
@@ -120,20 +125,6 @@ OUT_OF_LINE void transform_filter(const vec *filter, const Span *span, const Spa
             transform_taps(mixed[0], mixed[1], mixed[2], to++, stride);
         }
     }
-}
-
-static int group_at(int64_t block, int64_t stop) { return group_size(stop - block, MOST_TILES); }
-
-/* An item is one row of positions of a pair of blocks. The last pair may have a third block. */
-static void transform_whole_filter(const void *job, int64_t index, void *scratch) {
-    const Plan *plan = job;
-    const Convolution *c = &plan->c;
-    const int64_t depth = c->x.channels, first = index / SIDE * 2, row = index % SIDE;
-    const int blocks = group_at(first, c->blocks);
-    for (int b = 0; b < blocks; b++)
-        transform_filter(c->filter + (first + b) * 9 * depth, c->x.spans, c->x.spans + c->x.span_count,
-                         row, plan->whole_filter + (first * POSITIONS + row * SIDE * blocks + b) * depth,
-                         blocks * depth);
 }
 
 /* The products of some positions, whose weights lie `weight_step` apart. */
@@ -154,6 +145,7 @@ static void multiply_positions(const Plan *plan, Gemm *g, int blocks, int64_t co
     for (int at = 0; at < positions; at++) {
         g->x_offset = (first + at) * plan->input_stride * LANES;
         g->y = sums + (first + at) * plan->sum_stride, g->weights = weights + at * weight_step;
+        if (plan->c.is_transformed) g->ahead = (uintptr_t)(g->weights + weight_step);
         for (int k = !wide_groups; k < 2; k++) {
             g->repeats = k ? groups - wide_groups : wide_groups;
             g->y_step = narrow + 1 - k, g->x_step = g->y_step * LANES;
@@ -164,15 +156,15 @@ static void multiply_positions(const Plan *plan, Gemm *g, int blocks, int64_t co
 
 static const vec NO_BIAS[MOST_BLOCKS];
 
-static void multiply_whole(const Plan *plan, const Run *runs, int64_t first, int blocks,
+static void multiply_transformed(const Plan *plan, const Run *runs, int64_t first, int blocks,
                            int64_t count, vec *sums) {
     const int64_t depth = plan->c.x.channels, groups = divide_up(count, widest_tile(blocks));
-    const vec *weights = plan->whole_filter + first * POSITIONS * depth;
+    const vec *weights = plan->c.filter + first * POSITIONS * depth;
     Gemm g = {.runs = runs, .end = runs + plan->c.x.span_count, .bias = NO_BIAS,
-              .weight_stride = depth, .y_stride = plan->chunk_size,
-              .ahead = (uintptr_t)(weights + blocks * depth),
-              .ahead_step = least(4 * blocks * VECTOR_BYTES / groups, 128)};
-    multiply_positions(plan, &g, blocks, count, 0, POSITIONS, weights, blocks * depth, sums);
+              .weight_stride = POSITIONS * depth, .y_stride = plan->chunk_size,
+              .ahead = (uintptr_t)(weights + depth), .ahead_stride = POSITIONS * depth,
+              .ahead_step = ahead_step(1, groups)};
+    multiply_positions(plan, &g, blocks, count, 0, POSITIONS, weights, depth, sums);
 }
 
 static void multiply_by_slabs(const Plan *plan, const Run *runs, int64_t first, int blocks,
@@ -186,22 +178,21 @@ static void multiply_by_slabs(const Plan *plan, const Run *runs, int64_t first, 
         for (int64_t i = start; i < stop; i++) depth += runs[i].count;
         Gemm g = {.runs = runs + start, .end = runs + stop, .bias = start ? NULL : NO_BIAS,
                   .weight_stride = depth, .y_stride = plan->chunk_size,
-                  .ahead_step = least(blocks * VECTOR_BYTES / groups, 128)};
-        /* Each row fetches a sixth of the next slab, or of the next group's first. */
-        const int64_t next = stop < c->x.span_count ? 9 * depth : 9 * depth + (blocks - 1) * block_size;
+                  .ahead_stride = block_size, .ahead_step = ahead_step(1, 4 * groups)};
+        /* The next slab, or the next group's first. */
+        g.ahead =
+            (uintptr_t)filter +
+            (9 * depth + (stop < c->x.span_count ? 0 : (blocks - 1) * block_size)) * VECTOR_BYTES;
         for (int row = 0; row < SIDE; row++) {
             for (int b = 0; b < blocks; b++)
-                transform_filter(filter + b * block_size, c->x.spans + start, c->x.spans + stop, row,
-                                 slab + b * depth, blocks * depth + 1);
-            const int64_t sixth = row * blocks / SIDE * block_size + row * blocks % SIDE * 9 * depth / SIDE;
-            g.ahead = (uintptr_t)filter + (next + sixth) * VECTOR_BYTES;
-            multiply_positions(plan, &g, blocks, count, row * SIDE, SIDE, slab, blocks * depth + 1, sums);
+                transform_filter(filter + b * block_size, c->x.spans + start, c->x.spans + stop,
+                                 row, slab + b * depth, blocks * depth + 1);
+            multiply_positions(plan, &g, blocks, count, row * SIDE, SIDE, slab, blocks * depth + 1,
+                               sums);
         }
         filter += 9 * depth;
     }
 }
-
-static int64_t slab_size(void) { return SIDE * (3 * SLAB_SPANS * LANES + 1); }
 
 static void convolve_chunk(const void *job, int64_t index, void *scratch) {
     const Plan *plan = job;
@@ -211,7 +202,7 @@ static void convolve_chunk(const void *job, int64_t index, void *scratch) {
     const int64_t count = part_start(plan->tiles, plan->chunks, chunk + 1) - start;
     vec *inputs = scratch, *sums = inputs + POSITIONS * plan->input_stride;
     vec *slab = sums + POSITIONS * plan->sum_stride;
-    Run *runs = (Run *)(slab + slab_size());
+    Run *runs = (Run *)(slab + SLAB_SIZE);
     Tile tiles[MOST_TILES];
     locate_tiles(plan, start, count, tiles);
     for (int64_t i = 0; i < c->x.span_count; i++) {
@@ -220,13 +211,38 @@ static void convolve_chunk(const void *job, int64_t index, void *scratch) {
         runs[i] = (Run){(const float *)(inputs + i * plan->chunk_size) + span->lane, span->count};
     }
     const int64_t pairs = most(c->blocks / 2, 1);
-    const int64_t stop = share + 1 < plan->shares ? 2 * part_start(pairs, plan->shares, share + 1) : c->blocks;
-    for (int64_t block = 2 * part_start(pairs, plan->shares, share), blocks; block < stop; block += blocks) {
-        blocks = group_at(block, stop);
-        if (plan->whole_filter) multiply_whole(plan, runs, block, blocks, count, sums);
+    const int64_t stop =
+        share + 1 < plan->shares ? 2 * part_start(pairs, plan->shares, share + 1) : c->blocks;
+    for (int64_t block = 2 * part_start(pairs, plan->shares, share), blocks; block < stop;
+         block += blocks) {
+        blocks = group_size(stop - block, MOST_TILES);
+        if (c->is_transformed) multiply_transformed(plan, runs, block, blocks, count, sums);
         else multiply_by_slabs(plan, runs, block, blocks, count, sums, slab);
         for (int b = 0; b < blocks; b++)
-            transform_output(c, block + b, tiles, count, sums + b * plan->chunk_size, plan->sum_stride);
+            transform_output(c, block + b, tiles, count, sums + b * plan->chunk_size,
+                             plan->sum_stride);
+    }
+}
+
+/* An item is a share of the outputs, for all the tiles. */
+static void convolve_quads(const void *job, int64_t share, void *scratch) {
+    const Plan *plan = job;
+    const Convolution *c = &plan->c;
+    const int64_t count = plan->tiles, quads = divide_up(count, QUAD), spans = c->x.span_count;
+    vec *inputs = scratch, *sums = inputs + quads * spans * QUAD_SIZE;
+    Tile tiles[FEW_TILES];
+    locate_tiles(plan, 0, count, tiles);
+    for (int64_t i = count; i % QUAD; i++) tiles[i] = tiles[count - 1];
+    for (int64_t i = 0; i < spans; i++)
+        for (int64_t quad = 0; quad < quads; quad++)
+            transform_input(c, c->x.spans + i, tiles + quad * QUAD, QUAD,
+                            inputs + (quad * spans + i) * QUAD_SIZE, QUAD);
+    const int64_t stop = part_start(c->blocks, plan->shares, share + 1);
+    for (int64_t block = part_start(c->blocks, plan->shares, share); block < stop; block++) {
+        multiply_quads(&c->x, c->filter + block * 9 * c->x.channels, inputs, quads, sums);
+        for (int64_t quad = 0; quad < quads; quad++)
+            transform_output(c, block, tiles + quad * QUAD, least(count - quad * QUAD, QUAD),
+                             sums + quad * QUAD_SIZE, QUAD);
     }
 }
 
@@ -236,7 +252,8 @@ bool suits_winograd(const Convolution *c) {
            !c->x.planar && !c->interleaving;
 }
 
-/* By counts of instructions for one image, so that an item's result does not depend on its batch. */
+/* By counts of instructions for one image, so that an item's result does not depend on its batch.
+ */
 bool winograd_pays(const Convolution *c) {
     const double tiles = (double)tiles_along(c->rows, c->window.down.dilation) *
                          tiles_along(c->columns, c->window.across.dilation);
@@ -249,29 +266,31 @@ Status convolve_by_winograd(Call *call, const Convolution *c) {
     Plan plan = {*c, tiles_along(c->rows, c->window.down.dilation),
                  tiles_along(c->columns, c->window.across.dilation), .shares = 1};
     plan.tiles = c->x.batch * plan.down * plan.across;
-    const int64_t pairs = most(c->blocks / 2, 1), whole_size = times(POSITIONS * c->blocks, c->x.channels);
-    const int64_t workers = workers_for(call, times(whole_size, plan.tiles));
+    const int64_t filter_size = times(POSITIONS * c->blocks, c->x.channels);
+    const int64_t workers = workers_for(call, times(filter_size, plan.tiles));
     const int64_t tile_bytes = POSITIONS * (c->x.span_count + least(c->blocks, 3)) * VECTOR_BYTES;
+    if (!c->is_transformed && plan.tiles <= FEW_TILES) {
+        plan.shares = least(workers, c->blocks);
+        return parallel_for(call, convolve_quads, &plan, plan.shares, workers,
+                            divide_up(plan.tiles, QUAD) * QUAD * tile_bytes);
+    }
+    /* A filter that stays in the cache may pass often. Others need many tiles for each pass. */
+    const bool stays = c->is_transformed && filter_size < CACHED_BYTES / VECTOR_BYTES;
+    const int64_t fitting =
+        stays ? most(SMALL_CHUNK_BYTES / tile_bytes, 14) : most(CACHED_BYTES / tile_bytes, 30);
     const int64_t widest = widest_tile(least(c->blocks, 2));
-    const bool is_whole = whole_size * VECTOR_BYTES <= 1500 << 10 && plan.tiles >= 64;
-    const int64_t budget = (is_whole ? 200 : 700) << 10;
-    const int64_t fitting = least(most(budget / tile_bytes, is_whole ? 14 : 28), MOST_TILES) / widest * widest;
-    plan.chunks = divide_up(plan.tiles, fitting);
-    if (plan.chunks < 4 * workers) {
-        if (is_whole) plan.chunks = least(divide_up(plan.chunks, workers) * workers, plan.tiles);
-        else if (plan.chunks % workers) plan.shares = least(workers, pairs);
+    plan.chunks = divide_up(plan.tiles, least(fitting, MOST_TILES) / widest * widest);
+    /* Workers share the tiles if each gets enough, and else the outputs. */
+    if (plan.chunks < 4 * workers && plan.chunks % workers) {
+        if (c->is_transformed && plan.tiles >= workers * (stays ? widest : 20))
+            plan.chunks = divide_up(plan.chunks, workers) * workers;
+        else plan.shares = least(workers, most(c->blocks / 2, 1));
     }
     plan.chunk_size = divide_up(plan.tiles, plan.chunks);
     /* An odd stride keeps the positions of a tile out of one set of the cache. */
     plan.input_stride = c->x.span_count * plan.chunk_size | 1;
     plan.sum_stride = least(c->blocks, 2 + c->blocks % 2) * plan.chunk_size | 1;
-    if (is_whole) {
-        void *memory;
-        TRY(take_scratch(call, whole_size * VECTOR_BYTES, &memory));
-        plan.whole_filter = memory;
-        TRY(parallel_for(call, transform_whole_filter, &plan, pairs * SIDE, workers_for(call, 8 * whole_size), 0));
-    }
-    const int64_t vectors = times(POSITIONS, plan.input_stride + plan.sum_stride) + slab_size();
+    const int64_t vectors = times(POSITIONS, plan.input_stride + plan.sum_stride) + SLAB_SIZE;
     return parallel_for(call, convolve_chunk, &plan, plan.chunks * plan.shares, workers,
                         times(vectors, VECTOR_BYTES) + c->x.span_count * sizeof(Run));
 }

@@ -1,5 +1,6 @@
 /* Winograd's F(4, 3) along one axis, at the points 0, A, -A, B, -B and infinity. These have under
- * a third of the rounding error of the usual 1 and 2. The filter's divisors are applied to the sums. */
+ * a third of the rounding error of the usual 1 and 2. The filter's divisors are applied to the
+ * sums. */
 #pragma once
 
 #include "vector.h"
@@ -10,6 +11,8 @@ enum { TILE = 4, SIDE = TILE + 2, POSITIONS = SIDE * SIDE };
 #define POINT_B 1.5f
 #define SQUARE_A (POINT_A * POINT_A)
 #define SQUARE_B (POINT_B * POINT_B)
+
+static const float POINTS[SIDE] = {0, POINT_A, -POINT_A, POINT_B, -POINT_B, 0 /* infinity */};
 
 /* Three taps as a polynomial, at one point. */
 INLINE vec evaluate(vec g0, vec g1, vec g2, float point) {
