@@ -79,6 +79,13 @@ def test_a_shift_along_the_batch_stays_blocked(free):
     assert found["blocked Block"] == found["blocked Unblock"] == 1
 
 
+@pytest.mark.parametrize("free", [(), (0, 2, 3)])
+@pytest.mark.parametrize(("size", "stride", "pad"), [(4, 2, 1), (3, 3, 0)])
+def test_a_transposed_convolution_to_few_channels_shares_blocks(size, stride, pad, free):
+    found = same_results(sketched(lambda x: x.deconv(2, size, stride, pad), SHAPE), free)
+    assert found["blocked Conv"] == found["DepthToSpace"] == 1
+
+
 def picture_model(side=32):
     return sketched(lambda x: x.conv(64, 3).apply("RELU").conv(64, 3), (1, 64, side, side))
 

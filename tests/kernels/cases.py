@@ -132,6 +132,12 @@ def pointwise(m):
     return conv(m, m.image(m.number(20, 300), (1, 8, 40)), m.number(20, 150), (1, 1), {})
 
 
+def deep(m):
+    """Its input is too large for one slab."""
+    x, window = m.normal(1, 900 + m.number(300), 6 + m.number(3), 8), m.pick((1, 1), (1, 1), (2, 1))
+    return conv(m, x, m.number(40, 130), window, {})
+
+
 def long_rows(m):
     x, window = m.normal(1, m.number(70), m.number(2), m.number(1500)), m.pick((1, 3), (3, 3))
     return conv(m, x, m.number(40), window, m.geometry(x.shape[2:], window))
@@ -270,5 +276,5 @@ def mean(m):
     )
 
 
-KINDS = [direct, pointwise, long_rows, stem, winograd, few_tiles, interleaved]
+KINDS = [direct, pointwise, deep, long_rows, stem, winograd, few_tiles, interleaved]
 KINDS += [depthwise, expanded, projected, inverted_residual, block, unblock, select, mean]

@@ -178,11 +178,17 @@ class Blocking(Reader):
         settings = node.attributes
         strides, pads = settings["strides"], settings.get("pads", (0,) * 4)
         fits = all(size % step == 0 for size, step in zip(weight.shape[2:], strides, strict=True))
-        wide = self._fills_blocks(x) and self._fills_blocks(node.outputs[0])
-        if fits and wide and settings["group"] == 1 and set(settings["dilations"]) == {1}:
-            (y,), geometry = node.outputs, {"strides": strides, "pads": pads}
+        if not (fits and settings["group"] == 1 and set(settings["dilations"]) == {1}):
+            return
+        (y,), geometry = node.outputs, {"strides": strides, "pads": pads}
+        is_square = strides[0] == strides[1] > 1 and not any(settings.get("output_padding", ()))
+        if self._fills_blocks(x) and (self._fills_blocks(y) or (self._is_native and is_square)):
             turned = Convolution(self._image(x), weight.swapaxes(0, 1), geometry, y.shape[2:])
-            self._wait(y, turned._replace(bias=bias, transposed=True))
+            turned = turned._replace(bias=bias, transposed=True)
+            if self._fills_blocks(y):
+                self._wait(y, turned)
+            else:
+                self.replace(y, lambda: native.transposed_to_planes(turned))
 
     def _reshaped_back(self, x: Value, y: Value) -> list[Value]:
         """The blocked image that `x` is a reshape of, if `y` has its shape again."""

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from lite.backend.cpu import blocks
 from lite.backend.cpu.blocks import Convolution, Image, rounded, spread
 from lite.ir.dtypes import Array
@@ -173,6 +175,19 @@ def convolve(c: Convolution) -> Image:
     shape = (c.first.shape[0], c.width, *c.sizes)
     y = _kernel("Conv", [*weights, *residual], c.x, shape, **attributes)
     return Image((y,), c.slots)
+
+
+def transposed_to_planes(c: Convolution) -> Value:
+    """With few outputs, the positions within a stride share blocks, and are sorted in planes."""
+    plain, outputs, step = c.by_phases(), len(c.weight), c.geometry["strides"][0]
+    assert plain.bias is not None
+    order = (np.arange(outputs)[:, None] + c.width * np.arange(step**2)).ravel()
+    deep = leave(convolve(plain._replace(weight=plain.weight[order], bias=plain.bias[order])))
+    shape = (deep.shape[0], outputs, *(size * step for size in plain.sizes))
+    y = deep.b.op("DepthToSpace", deep, blocksize=step, mode="CRD", shape=shape)
+    for axis, pad in enumerate(c.geometry["pads"][:2], 2):
+        y = a.window(y, axis, pad, c.sizes[axis - 2]) if pad else y
+    return y
 
 
 def _by_span(x: Image) -> tuple[Array, int]:

@@ -12,7 +12,7 @@ Status read_activation(Attribute kinds, Attribute numbers, int64_t stage, Epilog
 
 INLINE void finish_some(const Epilogue *epilogue, vec *y, const vec *residual, int64_t at,
                         const int count) {
-    vec values[4];
+    vec values[MOST_AT_ONCE];
     UNROLLED(i, count) values[i] = y[at + i];
     if (epilogue->residual == BEFORE_ACTIVATION) UNROLLED(i, count) values[i] += residual[at + i];
     activate(epilogue, values, count);
@@ -24,6 +24,8 @@ void finish(const Epilogue *epilogue, vec *y, const vec *residual, int64_t count
     const Epilogue own = *epilogue;
     if (own.kind == IDENTITY && own.residual == NO_RESIDUAL) return;
     int64_t at = 0;
-    for (; at + 4 <= count; at += 4) finish_some(&own, y, residual, at, 4);
+    for (; at + MOST_AT_ONCE <= count; at += MOST_AT_ONCE)
+        finish_some(&own, y, residual, at, MOST_AT_ONCE);
+    for (; at + 2 <= count; at += 2) finish_some(&own, y, residual, at, 2);
     for (; at < count; at++) finish_some(&own, y, residual, at, 1);
 }

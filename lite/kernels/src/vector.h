@@ -37,11 +37,14 @@
 #endif
 #define UNROLLED(i, count) UNROLL for (int i = 0; i < (count); i++)
 
-/* Keeps a value in a register, where the compiler would load it again for each use. */
+/* PIN keeps a value in a register, where the compiler would load it again for each use. KEEP_ORDER
+ * also has it computed at this point. */
 #ifdef VECTOR_REGISTER
 #define PIN(v) __asm__("" : "+" VECTOR_REGISTER(v))
+#define KEEP_ORDER(v) __asm__ volatile("" : "+" VECTOR_REGISTER(v))
 #else
 #define PIN(v) (void)(v)
+#define KEEP_ORDER(v) (void)(v)
 #endif
 
 typedef float vec __attribute__((vector_size(4 * LANES), aligned(4)));
