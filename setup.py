@@ -1,5 +1,6 @@
 """Builds the compiled parts. Each is optional: without a compiler the Python packages install."""
 
+import concurrent.futures
 import os
 import platform
 import runpy
@@ -83,6 +84,22 @@ class Build(build_ext):
             flags = [flag for flag in self.compiler.linker_so if "-rpath," not in flag]
             self.compiler.set_executable("linker_so", flags)
         super().build_extensions()
+
+    def build_extension(self, ext: Extension) -> None:
+        """The kernels take a minute to compile, so they use every core."""
+        if ext in KERNELS:
+            ext.depends = [*ext.depends, *ext.sources, "lite/kernels/builds.py"]
+            ext.extra_objects, ext.sources = self._compile_together(ext), []
+        super().build_extension(ext)
+
+    def _compile_together(self, ext: Extension) -> list[str]:
+        folder, flags = str(Path(self.build_temp, ext.name)), ext.extra_compile_args
+
+        def compile_one(source: str) -> list[str]:
+            return list(self.compiler.compile([source], folder, extra_postargs=flags))
+
+        with concurrent.futures.ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+            return [path for paths in pool.map(compile_one, ext.sources) for path in paths]
 
     def _generate(self) -> None:
         generate = runpy.run_path(str(SOURCES / "generate.py"))
