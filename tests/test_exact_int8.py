@@ -2,14 +2,19 @@
 
 import json
 
+import numpy as np
 import pytest
 
 import exact_int8
 import lite
+from dumps import Writer
 from lite.execution.ort.session import Session
+from lite.ir import DType
+from lite.ir.params import ConvBias
 from lite.kernels import libraries
 from lite.settings import Settings
-from routes import compiled
+from recorded import Case
+from routes import compiled, run_compiled
 
 MODELS = sorted(path.stem for path in exact_int8.FOLDER.glob("*.mge"))
 
@@ -36,3 +41,26 @@ def test_results_are_the_recorded_ones(name, kernels):
 @pytest.mark.parametrize("name", ["convolutions", "naive_convolutions", "pools"])
 def test_so_they_are_with_sizes_unknown(name):
     assert differing(name, (0, 2, 3)) == []
+
+
+def test_a_whole_network_needs_no_tolerance():
+    case = Case("networks/resnet18_int8_fmt1")
+    network = case.network()
+    for feed, expected in zip(case.feeds, case.expected, strict=True):
+        np.testing.assert_array_equal(network.run(feed)["logits"], expected["logits"])
+
+
+@pytest.mark.parametrize("bias", [2**24 - 9 * 127 * 510, 2**24 + 1, 2**31 - 10**6])
+def test_a_depthwise_sum_beyond_float32_is_exact(bias):
+    w, sums = Writer(), DType("qint32", 1.0)
+    x = w.op("TypeCvt", DType("qint8", 1.0), w.input("x", (1, 2, 64, 64)))
+    weight = w.const(np.full((2, 1, 1, 3, 3), 127, np.int8), DType("qint8", 1.0))
+    operands = x, weight, w.const(np.full((1, 2, 1, 1), bias, np.int32), sums)
+    scale = float(np.float32(bias / 100.5))  # the results lie around a half
+    y = w.op("ConvBiasForward", ConvBias(sparse="GROUP"), *operands, dtype=DType("qint8", scale))
+    model, x = lite.Model(w.v2(y=y)), np.random.default_rng(0).integers(-1, 2, (1, 2, 64, 64))
+    got, want = (
+        run_compiled(compiled(model, kernels=name), [x.astype("f")])[0]
+        for name in ("auto", "onnxruntime")
+    )
+    assert np.array_equal(got, want) and set(want.flat) == {100, 101}

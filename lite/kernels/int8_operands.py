@@ -11,9 +11,6 @@ from lite.kernels.operands import aligned
 DIRECT, WINOGRAD, DEPTHWISE = range(3)
 WORDS, SAFE_BYTES, ANY_BYTES = range(3)
 
-MOST_DEPTHWISE_TAPS = 256
-# F(4, 3)'s transform of the weights, times 24. The last row is half of that, to fit 16 bits.
-_G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 12]], "f")
 _LARGEST_WINOGRAD_WEIGHT, _WINOGRAD_SUMS = 227, 2**25
 _NO_STEPS = np.zeros(1, np.int32)
 
@@ -63,6 +60,12 @@ def starts(weight: Array, bias: Array, zero: int, shift: int) -> Array:
     return np.asarray(bias + totals * np.int32(shift - zero))  # it wraps, as the kernel's sums do
 
 
+def suits_depthwise(weight: Array, bias: Array) -> bool:
+    """Whether no sum can pass 2**24. It starts from the bias and the zero's share."""
+    sizes = abs(weight.reshape(len(weight), -1).astype(np.int64)).sum(1)
+    return bool((2 * 255 * sizes + abs(bias.astype(np.int64))).max() <= 2**24)
+
+
 def depthwise(weight: Array, machine: Machine) -> Packed:
     taps = in_panels(weight.reshape(len(weight), -1), machine)
     packed = aligned(taps.size // machine.panel, machine.panel)
@@ -80,14 +83,23 @@ def suits_winograd(weight: Array, x: Inputs, machine: Machine) -> bool:
     return bool(sizes.max() <= _LARGEST_WINOGRAD_WEIGHT and largest < _WINOGRAD_SUMS)
 
 
+def _spread(taps: Array, made: Array) -> None:
+    """F(4, 3)'s transform of three weights, times 24. The last is half of that, to fit 16 bits."""
+    first, middle, last = taps
+    near, far, twice = first + last, first + 4 * last, 2 * middle
+    made[0], made[1], made[2] = 6 * first, -4 * (near + middle), 4 * (middle - near)
+    made[3], made[4], made[5] = far + twice, far - twice, 12 * last
+
+
 def winograd(weight: Array, x: Inputs, machine: Machine) -> Packed:
-    panel, pairs, transform = machine.panel, weight.shape[1] // 2, np.kron(_G, _G)
-    filters = in_panels(weight, machine).reshape(-1, panel, pairs, 2, 9)
+    panel, pairs = machine.panel, weight.shape[1] // 2
+    filters = in_panels(weight, machine).reshape(-1, panel, pairs, 2, 3, 3)
     packed = aligned(len(filters) * 36 * pairs, panel).view(np.int32)
-    for own, place in zip(
-        filters, packed.view(np.int16).reshape(len(filters), 36, -1), strict=True
-    ):
-        place[...] = transform @ own.transpose(3, 1, 0, 2).astype(np.float32, "C").reshape(9, -1)
+    tiles = packed.view(np.int16).reshape(len(filters), 6, 6, -1)
+    rows = np.empty((6, 3, tiles.shape[3]), np.int16)
+    for own, tile in zip(filters, tiles, strict=True):
+        _spread(own.transpose(3, 4, 1, 0, 2).astype(np.int16, "C").reshape(3, 3, -1), rows)
+        _spread(rows.swapaxes(0, 1), tile.swapaxes(0, 1))
     return Packed(WINOGRAD, WORDS, x.zero, packed)
 
 

@@ -159,7 +159,16 @@ def int8_depthwise(m, dot_products=False):
     weight = random_filter(m, x.shape[3], 1, *m.pick((3, 3), m.window()))
     window = random_window(m, x.shape[1:3], weight.shape[2:], m.pick([1], [1], [1, 2, 3]))
     packed = packing.depthwise(weight, packing.Machine(m.lanes, dot_products))
-    return convolution(m, x, held.zero, weight, window, x.shape[3], packed)
+    return convolution(
+        m,
+        x,
+        held.zero,
+        weight,
+        window,
+        x.shape[3],
+        packed,
+        m.pick("Int8Conv", "Int8Conv", "Int8ConvToFloat"),
+    )
 
 
 def int8_add(m, dot_products=False):

@@ -114,7 +114,9 @@ class Int8Kernels(Rewriter):
     def _convolution(self, node: Node, x: Value, *rest: Value) -> Value:
         (y,), zero, machine = node.outputs, node.attributes["zero"], self._machine
         weight, bias, scales, terms = constants(rest[:4]) or []
-        packed, held = self._weights(node, weight, Inputs(zero, *self._ranges.get(x.name, ())))
+        packed, held = self._weights(
+            node, weight, bias, Inputs(zero, *self._ranges.get(x.name, ()))
+        )
         vectors = (packing.starts(weight, bias, zero, packed.shift), scales, terms)
         inputs = [*held, *(self.b.const(packing.in_panels(vector, machine)) for vector in vectors)]
         epilogue: Epilogue = node.attributes["epilogue"]
@@ -135,14 +137,21 @@ class Int8Kernels(Rewriter):
         rows, shape = a.unsqueeze(x, 1, 2), (y.shape[0], 1, 1, y.shape[1])
         return a.reshape(self._kernel(op, y, rows, *inputs, shape=shape, **settings), y.shape)
 
-    def _weights(self, node: Node, weight: Array, x: Inputs) -> tuple[Packed, list[Value]]:
+    def _weights(
+        self, node: Node, weight: Array, bias: Array, x: Inputs
+    ) -> tuple[Packed, list[Value]]:
         """Layers may share them."""
         groups, dilations = node.attributes["group"], node.attributes["dilations"]
         by_winograd = self._gains_by_winograd(node, weight)
+        is_depthwise = weight.shape[:2] == (groups, 1) and groups > 1
+        in_floats = (
+            is_depthwise
+            and node.outputs[0].dtype == UINT8
+            and packing.suits_depthwise(weight, bias)
+        )
         place = (weight.ctypes.data, weight.shape, weight.strides)
-        if (key := (place, groups, dilations, by_winograd, x)) not in self._packed:
-            is_depthwise = weight.shape[:2] == (groups, 1) and groups > 1
-            if is_depthwise and weight[0].size <= packing.MOST_DEPTHWISE_TAPS:
+        if (key := (place, groups, dilations, in_floats, by_winograd, x)) not in self._packed:
+            if in_floats:
                 packed = packing.depthwise(weight, self._machine)
             elif by_winograd and packing.suits_winograd(weight, x, self._machine):
                 packed = packing.winograd(weight, x, self._machine)

@@ -44,6 +44,7 @@ static Status convolve(Call *call, ElementType type) {
         .zero = layer[PADDING], .shift = layer[SHIFT], .operands = layer[OPERANDS],
         .weights = in + WEIGHTS, .steps = in + STEPS, .panel_steps = in + PANEL_STEPS,
         .panels = divide_up(layer[OUTPUTS], PANEL), .starts = in[STARTS].data, .result.type = type,
+        .result.sums_are_floats = layer[ALGORITHM] == DEPTHWISE,
     };
     TRY(read_byte_image(in + X, call->attributes[WINDOW], &c.x));
     REQUIRE(c.x.channels == layer[INPUTS], "its filter takes another number of channels");

@@ -1,10 +1,10 @@
 /* Depthwise convolutions. A worker turns a tile of one panel into floats, in which these few
  * products are exact: without dot products, no integer instruction is faster than a multiply-add.
+ * int8_operands.py checks that no sum can pass 2**24.
  * The weights are float32 (panel, tap, channel of the panel). */
 #include "int8_conv.h"
 
-enum { RUN = 7, MOST_ROWS = 8, MOST_COLUMNS = 2 * RUN, TILE_BYTES = 20000 };
-enum { MOST_TAPS = 256 }; /* so that a sum stays below 2**24 */
+enum { RUN = 7, MOST_ROWS = 8, CHUNK_ROWS = 4, MOST_COLUMNS = 2 * RUN, TILE_BYTES = 20000 };
 
 typedef struct {
     const Int8Convolution *c;
@@ -23,8 +23,10 @@ static void copy_tile(const Job *job, vec *to, int64_t item, int64_t top, int64_
         if (row >= 0 && row < x->size[0] && first < last) {
             const uint8_t *from = pixel_at(x, item, row, left + first) + panel * PANEL;
             for (; at < first; at++) UNROLLED(v, PANEL_VECTORS) to[at * PANEL_VECTORS + v] = zero;
-            for (; width >= PANEL && at < last; at++, from += channels)
+            _Pragma("GCC unroll 4") for (; width >= PANEL && at < last; at++, from += channels)
                 UNROLLED(v, PANEL_VECTORS) to[at * PANEL_VECTORS + v] = as_floats(bytes_as_ints(from + v * LANES));
+            for (; width == LANES && at < last; at++, from += channels)
+                to[at * PANEL_VECTORS] = as_floats(bytes_as_ints(from));
             for (; at < last; at++, from += channels)
                 for (int v = 0; v * LANES < width; v++)
                     to[at * PANEL_VECTORS + v] = as_floats(few_as_ints(from + v * LANES, width - v * LANES));
@@ -34,7 +36,7 @@ static void copy_tile(const Job *job, vec *to, int64_t item, int64_t top, int64_
 }
 
 /* One vector of a tile. `stride` is that of a 3x3 window with no gaps, or 0 for any window. */
-INLINE void slide(const Job *job, const vec *copy, const vec *weights, ivec start, ivec *sums, int64_t rows,
+INLINE void slide(const Job *job, const vec *copy, const vec *weights, vec start, ivec *sums, int64_t rows,
                   int64_t columns, const int stride) {
     const ByteImage *x = &job->c->x;
     const int64_t down = job->pitch * PANEL_VECTORS, across = (stride ? stride : x->stride[1]) * PANEL_VECTORS;
@@ -42,7 +44,8 @@ INLINE void slide(const Job *job, const vec *copy, const vec *weights, ivec star
     for (int64_t row = 0; row < rows; row++) {
         for (int64_t column = 0; column < columns; column += RUN) {
             const vec *corner = copy + row * row_step + column * across, *w = weights;
-            vec totals[RUN] = {ZERO};
+            vec totals[RUN];
+            UNROLLED(n, RUN) totals[n] = start;
             if (stride) {
                 UNROLLED(i, 3) {
                     UNROLLED(at, (RUN - 1) * stride + 3) {
@@ -52,7 +55,7 @@ INLINE void slide(const Job *job, const vec *copy, const vec *weights, ivec star
                             const int n = (at - j) / stride;
                             if (at < j || (at - j) % stride || n >= RUN) continue;
                             const vec weight = w[(3 * i + j) * PANEL_VECTORS];
-                            totals[n] = i || j ? multiply_add(value, weight, totals[n]) : value * weight;
+                            totals[n] = multiply_add(value, weight, totals[n]);
                         }
                     }
                 }
@@ -65,7 +68,7 @@ INLINE void slide(const Job *job, const vec *copy, const vec *weights, ivec star
                 }
             }
             ivec *to = sums + (row * columns + column) * PANEL_VECTORS; /* the next row overwrites the excess */
-            UNROLLED(n, RUN) to[n * PANEL_VECTORS] = wrapping_add(truncated(totals[n]), start);
+            UNROLLED(n, RUN) to[n * PANEL_VECTORS] = (ivec)totals[n];
         }
     }
 }
@@ -73,7 +76,7 @@ INLINE void slide(const Job *job, const vec *copy, const vec *weights, ivec star
 #define SLIDE(name, stride)                                                                          \
     OUT_OF_LINE void name(const Job *job, const vec *copy, const vec *weights, const ivec *start,    \
                           ivec *restrict sums, int64_t rows, int64_t columns) {                      \
-        slide(job, copy, weights, *start, sums, rows, columns, stride);                              \
+        slide(job, copy, weights, as_floats(*start), sums, rows, columns, stride);                   \
     }
 SLIDE(slide_any, 0)
 SLIDE(slide_by_one, 1)
@@ -89,13 +92,13 @@ static void run_tile(const void *shared, int64_t index, void *scratch) {
     const int64_t rows = least(job->tile[0], x->out[0] - top), columns = least(job->tile[1], x->out[1] - left);
     const bool plain = x->window[0] == 3 && x->window[1] == 3 && x->dilation[0] == 1 && x->dilation[1] == 1;
     __typeof__(&slide_any) kernel = !plain || x->stride[1] > 2 ? slide_any : x->stride[1] == 1 ? slide_by_one : slide_by_two;
-    _Alignas(64) ivec sums[(2 * MOST_COLUMNS + RUN) * PANEL_VECTORS];
+    _Alignas(64) ivec sums[(CHUNK_ROWS * MOST_COLUMNS + RUN) * PANEL_VECTORS] = {0}; /* no slow denormals */
     int64_t places[MOST_ROWS * MOST_COLUMNS];
     for (int64_t i = 0; i < rows; i++)
         for (int64_t j = 0; j < columns; j++)
             places[i * columns + j] = (item * x->out[0] + top + i) * x->out[1] + left + j;
     const int64_t stop = part_start(c->panels, job->parts, part + 1), taps = x->window[0] * x->window[1];
-    const int64_t chunk = columns > RUN ? 2 : 4; /* rows */
+    const int64_t chunk = columns > RUN ? CHUNK_ROWS : 2 * CHUNK_ROWS;
     for (int64_t panel = part_start(c->panels, job->parts, part); panel < stop; panel++) {
         const vec *weights = (const vec *)c->weights->data + panel * taps * PANEL_VECTORS;
         copy_tile(job, scratch, item, top * x->stride[0] - x->pad[0], left * x->stride[1] - x->pad[1],
@@ -113,7 +116,7 @@ static void run_tile(const void *shared, int64_t index, void *scratch) {
 Status int8_depthwise(Call *call, const Int8Convolution *c) {
     const ByteImage *x = &c->x;
     const int64_t taps = x->window[0] * x->window[1];
-    REQUIRE(x->channels == c->result.channels && taps <= MOST_TAPS, "it is no small depthwise convolution");
+    REQUIRE(x->channels == c->result.channels && c->result.type != INT32, "it is no depthwise convolution");
     REQUIRE(is_tensor(c->weights, FLOAT32, 2, (int64_t[]){c->panels * taps, PANEL}),
             "its weights do not fit its channels");
     Job job = {c, {least(MOST_ROWS, x->out[0]), x->stride[1] == 1 && x->out[1] > RUN ? MOST_COLUMNS : RUN}};

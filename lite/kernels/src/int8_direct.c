@@ -25,8 +25,8 @@ static void shifted(const Int8Convolution *c, char *to, const uint8_t *from, int
             *(wvec *)(words + at) = bytes_as_words(from + at) - (int16_t)shift;
         for (; at < count; at++) words[at] = from[at] - shift;
     } else {
-        for (; at < count; at += VECTOR_BYTES)
-            store_few((uint8_t *)to + at, load_few(from + at, count - at) - shift, count - at);
+        for (; at + VECTOR_BYTES <= count; at += VECTOR_BYTES) *(bvec *)(to + at) = *(const bvec *)(from + at) - shift;
+        if (at < count) store_few((uint8_t *)to + at, load_few(from + at, count - at) - shift, count - at);
     }
 }
 

@@ -4,6 +4,9 @@
 
 enum { GROUP = 4 / PANEL_VECTORS }; /* the pixels in a vector of bytes */
 
+/* What the buffer holds. */
+typedef enum { INTEGER_SUMS, FLOAT_SUMS, REAL_NUMBERS } Source;
+
 typedef struct {
     vec scales[PANEL_VECTORS], terms[PANEL_VECTORS];
 } Affine;
@@ -17,42 +20,50 @@ INLINE Affine affine_of(const Requantization *r, int64_t panel) {
     return a;
 }
 
-INLINE vec real(const Affine *a, ivec sum, int v) { return as_floats(sum) * a->scales[v] + a->terms[v]; }
+INLINE vec real(const Affine *a, ivec sum, int v, const Source source) {
+    if (source == REAL_NUMBERS) return (vec)sum;
+    return (source == FLOAT_SUMS ? (vec)sum : as_floats(sum)) * a->scales[v] + a->terms[v];
+}
 
-/* Without `scales`, the sums are floats already. */
 INLINE void store_bytes(const Requantization *r, int64_t panel, const ivec *sums, const int64_t *places,
-                        int64_t count, const bool scales, const bool divides, const bool is_signed) {
+                        int64_t count, const Source source, const bool divides, const bool is_signed) {
     const Affine a = affine_of(r, panel);
     const Rounding rounding = r->rounding;
-    const int64_t channels = r->channels, width = channels - panel * PANEL;
+    const int64_t channels = r->channels, width = least(channels - panel * PANEL, PANEL);
+    const int64_t *stop = places + count;
     uint8_t *y = (uint8_t *)r->y + panel * PANEL;
-    for (int64_t at = 0; at < count; at += GROUP, sums += 4) {
-        vec x[4];
-        UNROLLED(i, 4) x[i] = scales ? real(&a, sums[i], i % PANEL_VECTORS) : (vec)sums[i];
-        union {
-            bvec whole;
-            struct Pixel { uint8_t bytes[PANEL]; } pixels[GROUP];
-        } made = {rounded(&rounding, x, divides, is_signed)};
-        UNROLLED(i, GROUP) {
-            if (i && at + i == count) break;
-            uint8_t *to = y + places[at + i] * channels;
-            if (width >= PANEL) *(struct Pixel *)to = made.pixels[i];
-            else if (width == LANES) memcpy(to, made.pixels + i, LANES);
-            else copy_few(to, made.pixels + i, width & (PANEL - 1));
+    vec x[4];
+    if (width == PANEL) {
+        for (const int64_t *last = places + count / GROUP * GROUP; places < last; places += GROUP, sums += 4) {
+            UNROLLED(i, 4) x[i] = real(&a, sums[i], i % PANEL_VECTORS, source);
+            const bvec made = rounded(&rounding, x, divides, is_signed);
+            UNROLLED(i, GROUP) store_panel(y + places[i] * channels, made, i);
         }
+    } else if (width <= LANES) { /* one vector of each of four pixels */
+        for (; stop - places >= 4; places += 4, sums += 4 * PANEL_VECTORS) {
+            UNROLLED(i, 4) x[i] = real(&a, sums[i * PANEL_VECTORS], 0, source);
+            const bvec made = rounded(&rounding, x, divides, is_signed);
+            UNROLLED(i, 4) store_part(y + places[i] * channels, made, i * LANES, width, LANES);
+        }
+    }
+    for (; places < stop; sums += 4) {
+        UNROLLED(i, 4) x[i] = real(&a, sums[i], i % PANEL_VECTORS, source);
+        const bvec made = rounded(&rounding, x, divides, is_signed);
+        UNROLLED(i, GROUP) if (places < stop) store_part(y + *places++ * channels, made, i * PANEL, width, PANEL);
     }
 }
 
-INLINE void make_floats(const Requantization *r, int64_t panel, ivec *sums, const int64_t *places,
-                        int64_t count, const bool clips, const bool adds) {
+INLINE void make_real(const Requantization *r, int64_t panel, ivec *sums, const int64_t *places,
+                      int64_t count, const bool clips, const bool adds) {
     const Affine a = affine_of(r, panel);
     const vec low = splat(r->bounds[0]), high = splat(r->bounds[1]), scale = splat(r->residual_scale);
     const ivec zero = splat_int(r->residual_zero);
     const int64_t channels = r->channels, width = channels - panel * PANEL;
     const uint8_t *residual = adds ? r->residual + panel * PANEL : NULL;
+    const Source source = r->sums_are_floats ? FLOAT_SUMS : INTEGER_SUMS;
     for (int64_t at = 0; at < count; at++, sums += PANEL_VECTORS) {
         UNROLLED(v, PANEL_VECTORS) {
-            vec x = real(&a, sums[v], v);
+            vec x = real(&a, sums[v], v, source);
             if (clips) x = at_most(at_least(x, low), high);
             if (adds && width > v * LANES) {
                 const uint8_t *bytes = residual + places[at] * channels + v * LANES;
@@ -74,23 +85,29 @@ static void store_wide(const Requantization *r, int64_t panel, const ivec *value
     }
 }
 
+#define STORE_BYTES(...) store_bytes(r, panel, sums, places, count, __VA_ARGS__)
+
 void requantize(const Requantization *r, int64_t panel, ivec *sums, const int64_t *places, int64_t count) {
     if (r->type == INT32) return store_wide(r, panel, sums, places, count);
     const bool clips = r->bounds[0] > -INFINITY || r->bounds[1] < INFINITY;
     const bool activates = r->hard_swish || r->activation.kind != IDENTITY;
     if (r->type == UINT8 && !(clips || r->residual || activates || r->rounding.divides)) {
-        if (r->rounding.is_signed) return store_bytes(r, panel, sums, places, count, true, false, true);
-        return store_bytes(r, panel, sums, places, count, true, false, false);
+        const bool is_signed = r->rounding.is_signed;
+        if (r->sums_are_floats && is_signed) STORE_BYTES(FLOAT_SUMS, false, true);
+        else if (r->sums_are_floats) STORE_BYTES(FLOAT_SUMS, false, false);
+        else if (is_signed) STORE_BYTES(INTEGER_SUMS, false, true);
+        else STORE_BYTES(INTEGER_SUMS, false, false);
+        return;
     }
-    if (r->residual) make_floats(r, panel, sums, places, count, true, true);
-    else if (clips) make_floats(r, panel, sums, places, count, true, false);
-    else make_floats(r, panel, sums, places, count, false, false);
+    if (r->residual && clips) make_real(r, panel, sums, places, count, true, true);
+    else if (r->residual) make_real(r, panel, sums, places, count, false, true);
+    else make_real(r, panel, sums, places, count, true, false);
     for (int64_t i = 0; r->hard_swish && i < count * PANEL_VECTORS; i++) {
         const vec x = (vec)sums[i];
         sums[i] = (ivec)(at_most(at_least(x + 3, ZERO), splat(6)) * x * (1.f / 6));
     }
     finish(&r->activation, (vec *)sums, NULL, count * PANEL_VECTORS);
     if (r->type == FLOAT32) store_wide(r, panel, sums, places, count);
-    else if (r->rounding.divides) store_bytes(r, panel, sums, places, count, false, true, true);
-    else store_bytes(r, panel, sums, places, count, false, false, true);
+    else if (r->rounding.divides) STORE_BYTES(REAL_NUMBERS, true, true);
+    else STORE_BYTES(REAL_NUMBERS, false, true);
 }

@@ -13,6 +13,7 @@ typedef struct {
     ElementType type;
     void *y;
     int64_t channels;
+    bool sums_are_floats; /* never for an int32 result */
     const vec *scales, *terms;
     float bounds[2];
     const uint8_t *residual;

@@ -180,19 +180,14 @@ INLINE bvec narrowed(const ivec x[4], wvec zero) {
 #endif
 }
 
-/* Up to a vector's bytes, with no call. */
+/* Less than a vector's bytes, with no call. */
 INLINE void copy_few(void *to, const void *from, int64_t count) {
-#if defined(X86) && LANES == 16
-    const __mmask64 mask = count < 64 ? (UINT64_C(1) << count) - 1 : UINT64_MAX;
-    _mm512_mask_storeu_epi8(to, mask, _mm512_maskz_loadu_epi8(mask, from));
-#else
-    UNROLLED(bit, 7) {
-        const int piece = 64 >> bit;
-        if (piece > 4 * LANES || !(count & piece)) continue;
+    UNROLLED(bit, 6) {
+        const int piece = 32 >> bit;
+        if (piece >= 4 * LANES || !(count & piece)) continue;
         memcpy(to, from, piece);
         to = (char *)to + piece, from = (const char *)from + piece;
     }
-#endif
 }
 
 /* The first `count` bytes, and zeros after them. */
@@ -207,9 +202,31 @@ INLINE bvec load_few(const uint8_t *bytes, int64_t count) {
 #endif
 }
 
+/* `count` bytes of the vector from `first` on. They are at most `limit`, and not the whole vector. */
+INLINE void store_part(uint8_t *bytes, bvec x, const int first, int64_t count, const int limit) {
+#if defined(X86) && LANES == 16
+    const __mmask64 mask = ((UINT64_C(1) << count) - 1) << first;
+    _mm512_mask_storeu_epi8((void *)((uintptr_t)bytes - first), mask, (native)x);
+#else
+    if (count == limit) memcpy(bytes, (const uint8_t *)&x + first, limit);
+    else copy_few(bytes, (const uint8_t *)&x + first, count & (limit - 1));
+#endif
+}
+
+/* The vector holds the bytes of one panel for each of a few pixels. */
+INLINE void store_panel(uint8_t *bytes, bvec x, const int pixel) {
+#if defined(X86) && LANES == 16
+    _mm256_storeu_si256((void *)bytes, pixel ? _mm512_extracti64x4_epi64((native)x, 1) : _mm512_castsi512_si256((native)x));
+#elif defined(X86)
+    _mm_storeu_si128((void *)bytes, pixel ? _mm256_extracti128_si256((native)x, 1) : _mm256_castsi256_si128((native)x));
+#else
+    memcpy(bytes, (const uint8_t *)&x + pixel * PANEL, PANEL);
+#endif
+}
+
 INLINE void store_few(uint8_t *bytes, bvec x, int64_t count) {
     if (count >= VECTOR_BYTES) *(bvec *)bytes = x;
-    else copy_few(bytes, &x, count);
+    else store_part(bytes, x, 0, count, VECTOR_BYTES);
 }
 
 /* LANES bytes, of which only `count` may be read. */
