@@ -29,12 +29,11 @@ SECONDS = 3
 NETWORKS = {
     "blocking": ("unet", "shufflenet_v2"),
     "shuffles": ("shufflenet_v2",),
-    "stems": ("yolox", "resnet18_int8", "mobilenet_v2_int8"),
+    "stems": ("yolox",),
     "linears": ("bert", "vit"),
     "fusion": ("vit",),
     "onnxruntime_kernels": ("resnet18", "mobilenet_v2", "bert"),
     "direct_convolutions": ("resnet18", "resnet50", "yolox", "unet"),
-    "quick_rounding": ("resnet18_int8", "mobilenet_v2_int8"),
 }
 
 
