@@ -42,12 +42,14 @@ class Int8(NamedTuple):
     ranges: Mapping[str, tuple[float, float]]
     carry: bool  # how weights are rounded
     error: float  # as measured on the samples that calibration left out
+    reduced: bool = False  # most layers read 7 bits, which is faster without VNNI
 
     @property
     def crc32(self) -> int:
         """A damaged range would give wrong results and no error."""
         ranges = [[name, *map(float, self.ranges[name])] for name in sorted(self.ranges)]
-        return zlib.crc32(json.dumps([sorted(self.layers), ranges, self.carry]).encode())
+        covered = [sorted(self.layers), ranges, self.carry, *["reduced"] * self.reduced]
+        return zlib.crc32(json.dumps(covered).encode())
 
 
 def _keyed(default: Any) -> Any:

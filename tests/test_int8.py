@@ -17,6 +17,7 @@ from lite.execution.engine import Engine
 from lite.execution.ort.session import Session
 from lite.ir import params as p
 from lite.ir.passes.int8 import Plan
+from lite.lower.int8_nodes import CONV
 from lite.model import loaded
 from lite.settings import Settings
 from lite.tools.tracing import exposed
@@ -25,6 +26,7 @@ from routes import compiled, run_compiled
 from tunings import Layers, error, in_int8, noise
 
 SAMPLE = ROOT / "tests" / "saved" / "resnet18_int8.v1.tuning.json"
+SAMPLE_2 = SAMPLE.with_name("resnet18_int8.v2.tuning.json")
 
 
 def between(step, channels=16, side=12):
@@ -104,6 +106,34 @@ def test_values_stay_in_uint8_between_layers(name):
     assert 0 < error(model, on_runtime, feeds[0]) < 0.06
     found = kernels(model, tuning, variants=on_runtime.variants)
     assert (found["QuantizeLinear"], found["DequantizeLinear"], found["Conv"]) == (1, 1, 0)
+
+
+@pytest.mark.parametrize("name", STEPS)
+def test_seven_bits_let_products_be_paired(name):
+    """Even for inputs far beyond the ranges, it is near what ONNX Runtime's kernels give."""
+    w = Layers()
+    x = w.conv(w.input("x", (2, 16, 12, 12)), 16, 16, 1)
+    model = lite.Model(w.v2(y=w.conv(STEPS[name](w, x), 16, 16, 1)))
+    int8 = in_int8(model, feeds := noise(model)).int8._replace(reduced=True)
+    native = compiled(model, None, {"dot_products": False}, int8=int8)
+    last = [node for node in native.optimised().nodes if node.op.endswith("Int8Conv")][-1]
+    steps, paired = last.inputs[3].const.sum(0)
+    assert paired == steps
+    x, plain = 3 * feeds[0]["x"], compiled(model, int8=int8, kernels="onnxruntime")
+    (got,), (want,) = (run_compiled(each, [x]) for each in (native, plain))
+    assert np.linalg.norm(got - want) < 0.04 * np.linalg.norm(want)
+
+
+def test_the_file_of_version_2_keeps_its_meaning():
+    case, tuning = Case("networks/resnet18_fmt2"), lite.Tuning.load(SAMPLE_2)
+    nodes = compiled(case.model(), int8=tuning.int8).built.builder.nodes
+    highs = [
+        n.attributes["epilogue"].rounding.high
+        for n in nodes
+        if n.op == CONV and n.outputs[0].rank == 4
+    ]
+    assert "".join("7" if high == 127 else "8" for high in highs) == "7787878878878788"
+    assert all(0 < error(case.model(), tuning, feed) <= tuning.int8.error for feed in case.feeds)
 
 
 @pytest.mark.parametrize("name", ["leaky", "silu", "residual"])

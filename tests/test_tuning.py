@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -30,6 +31,8 @@ def challengers_win(monkeypatch):
     )
     monkeypatch.setattr(autotuner, "time_round", lambda _: ([2.0], 2.0))
     monkeypatch.setattr(search, "VARIANTS", {"plain_layout": variants.VARIANTS["plain_layout"]})
+    monkeypatch.setattr(search, "_gains_by_seven_bits", lambda _: False)
+    monkeypatch.setattr("lite.tools.autotune.search._Search._thinned", lambda _, best, __: best)
 
 
 def tune(model, feed=None, **more):
@@ -161,6 +164,28 @@ def test_int8_that_is_no_faster_is_not_kept(monkeypatch):
     assert tuning.int8 is None and "no faster" in tuning.notes[0]
 
 
+@pytest.mark.parametrize("has_vnni", [False, True])
+def test_each_layer_gets_the_form_that_is_fastest(monkeypatch, has_vnni):
+    """By this clock 7 bits are faster, and the first layer is the one that is slow in int8."""
+    w = Layers()
+    x = first = w.op("MatrixMul", p.MatrixMul(), w.input("x", (8, 16)), w.weights(16, 16, terms=16))
+    for _ in range(2):
+        x = w.op("MatrixMul", p.MatrixMul(), x, w.weights(16, 16, terms=16))
+    model = lite.Model(w.v2(y=x))
+
+    def cost(int8):
+        return sum(1 if n == first else -2 - int8.reduced for n in int8.layers) if int8 else 0
+
+    def challenge(self, best, challenger):
+        return benchmark.Result(1, cost(challenger.int8) < cost(best.int8), ([1.0], [1.0]))
+
+    monkeypatch.setattr(autotuner.Autotuner, "challenge", challenge)
+    library = SimpleNamespace(has_dot_products=lambda: has_vnni)
+    monkeypatch.setattr(search, "libraries", SimpleNamespace(chosen=lambda *_, **__: library))
+    int8 = tune(model, samples=noise(model), max_error=1).int8
+    assert len(int8.layers) == 2 and first not in int8.layers and int8.reduced != has_vnni
+
+
 def test_a_model_without_float_layers(challengers_win):
     case = Case("networks/resnet18_int8_fmt1")
     tuning = tune(case.model(), samples=[case.feeds[0]] * 2)
@@ -197,7 +222,9 @@ def saved():
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 2', "version 2.*Upgrade"),
+        ('"version": 1', '"version": 3', "version 3.*Upgrade"),
+        ('"version": 1', '"version": 2', '"reduced"'),
+        ('"carry"', '"reduced": true, "carry"', 'unknown field "reduced"'),
         ('"version": 1', '"version": true', '"version"'),
         ("lite-tuning", "other", "no tuning file"),
         ("\n}", "", "no tuning file"),
@@ -214,6 +241,17 @@ def test_a_damaged_or_newer_file_is_refused(saved, tmp_path, old, new, message):
     (tmp_path / "t").write_text(tuning_text(saved).replace(old, new))
     with pytest.raises(lite.InvalidInput, match=message):
         lite.Network(DIGITS, tuning=tmp_path / "t")
+
+
+def test_only_seven_bits_need_version_2(saved, tmp_path):
+    reduced = dataclasses.replace(saved, int8=saved.int8._replace(reduced=True))
+    for version, tuning in enumerate((saved, reduced), 1):
+        tuning.save(path := tmp_path / "t")
+        assert json.loads(path.read_text())["version"] == version
+        assert lite.Tuning.load(path) == tuning
+    path.write_text(path.read_text().replace('"reduced": true', '"reduced": false'))
+    with pytest.raises(lite.InvalidInput, match="checksum"):
+        lite.Tuning.load(path)
 
 
 def test_a_file_may_be_formatted_anew(saved, tmp_path):

@@ -38,7 +38,7 @@ def _quantize(graph: Graph, context: Context) -> Graph:
 
     int8 = context.settings.int8
     assert int8 is not None
-    return pruned(Plan(graph).quantized(int8.layers, int8.ranges, int8.carry))
+    return pruned(Plan(graph).quantized(int8.layers, int8.ranges, int8.carry, int8.reduced))
 
 
 def _own_results(draft: Draft, _: Context) -> Draft:

@@ -12,7 +12,7 @@ from lite.errors import InvalidInput, quoted, quoted_path
 from lite.files import whole_file
 from lite.settings import Int8 as Int8  # older pickles name it here
 
-_FORMAT, _VERSION = "lite-tuning", 1
+_FORMAT, _VERSION = "lite-tuning", 2
 _MOST_BYTES = 2**24
 _LARGEST = 3e38  # about that of float32
 
@@ -75,7 +75,7 @@ class Tuning:
             )
         try:
             _require("version", _is_count(version) and version > 0)
-            return cls(**_checked(fields))
+            return cls(**_checked(fields, version))
         except ValueError as error:
             raise InvalidInput(f"{quoted_path(path)} is damaged: {error}") from None
 
@@ -90,10 +90,13 @@ def as_tuning(given: Tuning | str | os.PathLike[str] | None) -> Tuning | None:
 
 
 def tuning_text(tuning: Tuning) -> str:
-    """Its file. A batch job resumes only while this stays the same."""
-    fields = {"format": _FORMAT, "version": _VERSION}
+    """Its file, in the oldest version that holds it: a batch job resumes only while this stays
+    the same."""
+    version = 2 if tuning.int8 and tuning.int8.reduced else 1
+    fields = {"format": _FORMAT, "version": version}
     fields |= {name: getattr(tuning, name) for name in _FIELDS}
-    fields["int8"] = tuning.int8 and {"crc32": tuning.int8.crc32, **tuning.int8._asdict()}
+    if tuning.int8:
+        fields["int8"] = {name: getattr(tuning.int8, name) for name in _INT8_FIELDS[version]}
     lines = [f"  {json.dumps(name)}: {json.dumps(value)}" for name, value in fields.items()]
     return "{\n" + ",\n".join(lines) + "\n}\n"
 
@@ -120,12 +123,16 @@ _FIELDS = {
     "cuda_graph": lambda x: isinstance(x, bool),
     "int8": lambda x: isinstance(x, dict | None),
 }
-_INT8_FIELDS = {
+_FIRST_INT8_FIELDS = {
     "crc32": _is_count,
     "layers": lambda x: isinstance(x, list) and all(map(_is_count, x)),
     "ranges": lambda x: isinstance(x, dict) and all(map(_is_range, x.values())),
     "carry": lambda x: isinstance(x, bool),
     "error": _is_number,
+}
+_INT8_FIELDS = {  # by version
+    1: _FIRST_INT8_FIELDS,
+    2: {**_FIRST_INT8_FIELDS, "reduced": lambda x: isinstance(x, bool)},
 }
 
 
@@ -141,12 +148,13 @@ def _require_all(fields: dict[str, Any], tests: Mapping[str, Any]) -> None:
         _require(name, name in fields and test(fields[name]))
 
 
-def _checked(fields: dict[str, Any]) -> dict[str, Any]:
+def _checked(fields: dict[str, Any], version: int) -> dict[str, Any]:
     _require_all(fields, _FIELDS)
     if (held := fields["int8"]) is not None:
-        _require_all(held, _INT8_FIELDS)
+        _require_all(held, _INT8_FIELDS[version])
         ranges = {name: (float(low), float(high)) for name, (low, high) in held["ranges"].items()}
-        fields["int8"] = Int8(tuple(held["layers"]), ranges, held["carry"], held["error"])
+        rest = held["carry"], held["error"], held.get("reduced", False)
+        fields["int8"] = Int8(tuple(held["layers"]), ranges, *rest)
         if fields["int8"].crc32 != held["crc32"]:
             raise ValueError("its int8 layers and ranges do not match their checksum")
     return fields | {"variants": tuple(fields["variants"])}

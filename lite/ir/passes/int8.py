@@ -20,6 +20,9 @@ from lite.ir.passes.unfuse import unfuse
 
 _MOVERS = ("AxisAddRemove", "Dimshuffle", "Pack", "Reshape", "Split", "Subtensor", "Unpack")
 _FLAT_BEYOND = {"Int8Sigmoid": (-8.0, 8.0), "Int8Silu": (-8.0, np.inf)}
+# The root mean square of a channel's weights, in steps, up to which four products with 7 bits
+# nearly always fit 16.
+_REDUCED_WEIGHTS = 32
 
 
 class Step(NamedTuple):
@@ -84,11 +87,17 @@ class Plan:
         steps = self.steps(layers, ranged)
         return {self.names[v]: v for step in steps[::-1] for v in (*step.results, *step.sources)}
 
-    def quantized(self, layers: Collection[int], ranges: Mapping[str, Range], carry: bool) -> Graph:
-        """A value without a range stays float. `carry` passes each weight's rounding error on."""
+    def quantized(
+        self, layers: Collection[int], ranges: Mapping[str, Range], carry: bool, reduced: bool
+    ) -> Graph:
+        """A value without a range stays float. `carry` passes each weight's rounding error on.
+        With `reduced`, the layers that gain by it read 7 bits."""
         steps = self.steps(layers, ranges)
         spans = {v: ranges[self.names[v]] for s in steps for v in (*s.sources, *s.results)}
-        writer = _Writer(self.graph, _types(steps, spans), carry)
+        narrow = {
+            s.layer.source for s in steps if reduced and s.layer and _multiplies_bytes(s.layer)
+        }
+        writer = _Writer(self.graph, *_types(steps, spans, narrow), carry)
         ends = {step.ends[-1]: step for step in steps}
         for operator in self.graph.operators:
             if step := ends.get(operator.outputs[-1]):
@@ -131,20 +140,37 @@ def _step(graph: Survey, operator: Operator) -> Step | None:
     return None
 
 
-def _types(steps: list[Step], ranges: Mapping[int, Range]) -> dict[int, DType]:
-    """Values that are only moved into one another share a type, which spans all their ranges."""
+def _multiplies_bytes(layer: Layer) -> bool:
+    """Depthwise layers, and most 3x3 ones, multiply wider numbers. Stored tunings rest on this."""
+    p, weight = layer.operator.params, layer.weight
+    if weight.ndim == 2 or layer.operator.type == "ConvolutionBackwardData":
+        return True
+    is_plain = (p.stride_h, p.stride_w, p.dilate_h, p.dilate_w, p.sparse) == (1, 1, 1, 1, "DENSE")
+    by_winograd = is_plain and weight.shape[2:] == (3, 3) and 32 <= weight.shape[1] <= 256
+    return not by_winograd and (weight.shape[1] > 1 or p.sparse == "DENSE")
+
+
+def _types(
+    steps: list[Step], ranges: Mapping[int, Range], narrow: set[int]
+) -> tuple[dict[int, DType], dict[int, float]]:
+    """Values that are only moved into one another share a type, which spans all their ranges.
+    Also the greatest real number of each value that keeps to 7 bits."""
     groups = {variable: [variable] for variable in ranges}
     for step in steps:
         if step.kind in ("", "Int8Clamp"):
             joined = [*{m for v in (*step.sources, *step.results) for m in groups[v]}]
             groups.update(dict.fromkeys(joined, joined))
     types: dict[int, DType] = {}
+    tops: dict[int, float] = {}
     for variable, group in groups.items():
         if variable not in types:
             limits = [0.0, *(limit for member in group for limit in ranges[member])]
-            scale = float(np.float32(max((max(limits) - min(limits)) / 255, 1e-12)))
-            types |= dict.fromkeys(group, DType("quint8", scale, round(-min(limits) / scale)))
-    return types
+            last = 255 if narrow.isdisjoint(group) else 127
+            scale = float(np.float32(max((max(limits) - min(limits)) / last, 1e-12)))
+            zero = round(-min(limits) / scale)
+            types |= dict.fromkeys(group, DType("quint8", scale, zero))
+            tops |= dict.fromkeys(group if last < 255 else (), (last - zero) * scale)
+    return types, tops
 
 
 def _carried(steps: Array) -> Array:
@@ -160,9 +186,11 @@ def _carried(steps: Array) -> Array:
 class _Writer(Editor):
     """Each float variable stays, made from its uint8 twin where a step makes that."""
 
-    def __init__(self, graph: Graph, types: Mapping[int, DType], carry: bool) -> None:
+    def __init__(
+        self, graph: Graph, types: Mapping[int, DType], tops: Mapping[int, float], carry: bool
+    ) -> None:
         super().__init__(graph)
-        self._types, self._carry = types, carry
+        self._types, self._tops, self._carry = types, tops, carry
         self._twins: dict[int, int] = {}
 
     def write(self, step: Step) -> None:
@@ -173,7 +201,7 @@ class _Writer(Editor):
             self.add(origin._replace(inputs=sources + origin.inputs[len(sources) :], outputs=twins))
             if origin.type == "Reshape":
                 changes = {
-                    "params": (None, UNBOUNDED),
+                    "params": (None, self._bounds(step.results[0])),
                     "output_dtype": self._types[step.results[0]],
                 }
                 twins = (self.derive(origin, None, type="Int8Reshaped", inputs=twins, **changes),)
@@ -181,15 +209,26 @@ class _Writer(Editor):
             if step.layer:
                 sources += self._weights(step.layer)
             dtype = self._types[step.results[0]] if twins else FLOAT32
-            setting = (step.setting, step.bounds)
+            setting = (
+                step.setting,
+                self._bounds(step.results[0], step.bounds) if twins else step.bounds,
+            )
             self.add(Operator(step.kind, setting, sources, twins or step.ends, dtype, *origin[-2:]))
         for variable, twin in zip(step.results, twins, strict=True):
             self._twins[variable] = twin
             self.derive(origin, variable, type="TypeCvt", params=FLOAT32, inputs=(twin,))
 
+    def _bounds(self, variable: int, bounds: Range = UNBOUNDED) -> Range:
+        top = self._tops.get(variable, np.inf)
+        return min(bounds[0], top), min(bounds[1], top)
+
     def _twin(self, variable: int, reader: Operator) -> int:
         if variable not in self._twins:
-            changes = {"type": "Int8Quantize", "params": (None, UNBOUNDED), "inputs": (variable,)}
+            changes = {
+                "type": "Int8Quantize",
+                "params": (None, self._bounds(variable)),
+                "inputs": (variable,),
+            }
             self._twins[variable] = self.derive(
                 reader, None, output_dtype=self._types[variable], **changes
             )
@@ -201,6 +240,10 @@ class _Writer(Editor):
         axes = tuple(range(1, weight.ndim))
         peaks = np.maximum(weight.max(axes), -weight.min(axes)) * abs(layer.gain)
         scales = np.maximum(peaks / 127, abs(layer.bias) / unit / 2**30)
+        if layer.source in self._tops and _multiplies_bytes(layer):
+            rows = weight.reshape(len(weight), -1)
+            sizes = np.sqrt(np.einsum("ij,ij->i", rows, rows) / rows.shape[1]) * abs(layer.gain)
+            scales = np.maximum(scales, sizes / _REDUCED_WEIGHTS)
         scales = np.maximum(scales, 1e-18).astype(np.float32)
         steps = weight * np.expand_dims(layer.gain / scales, axes).astype(np.float32)
         bias = np.rint(layer.bias / unit / scales).astype(np.int32)

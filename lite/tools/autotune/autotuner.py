@@ -24,11 +24,15 @@ from lite.tuning.record import Trial, Tuning
 Check = Callable[[Tuning], bool]
 
 
-def engine_for(graph: Graph, candidate: Tuning) -> Engine:
+def settings_for(candidate: Tuning) -> Settings:
     """A model's own assertions are off, as they would fail on made-up inputs."""
     device = device_named(candidate.device)
     settings = Settings(device=device, threads=candidate.threads, assertions=False)
-    return Engine(graph, tuned(settings, candidate))
+    return tuned(settings, candidate)
+
+
+def engine_for(graph: Graph, candidate: Tuning) -> Engine:
+    return Engine(graph, settings_for(candidate))
 
 
 class Autotuner:

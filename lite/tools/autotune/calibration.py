@@ -46,6 +46,7 @@ class Calibration:
         self._watched = exposed(self._graph, analysis.watched(whole))
         self._known: dict[Tuning, float] = {}
         self._expected: list[list[Array]] = []
+        self._choices: list[dict[str, Range]] = []
 
     def _runs(self, candidate: Tuning, samples: Samples) -> list[list[Array]]:
         return list(map(engine_for(self._watched, candidate).run, samples))
@@ -61,7 +62,7 @@ class Calibration:
     def allows(self, candidate: Tuning) -> bool:
         return self.error(candidate) <= min(self._max_error, 1e30)
 
-    def _candidate(self, int8: Int8, layers: Collection[int]) -> Tuning:
+    def candidate(self, int8: Int8, layers: Collection[int]) -> Tuning:
         """Only these layers, and the ranges that they need."""
         used = {name: int8.ranges[name] for name in sorted(self._plan.held(layers, int8.ranges))}
         return replace(self._default, int8=int8._replace(layers=tuple(sorted(layers)), ranges=used))
@@ -78,32 +79,33 @@ class Calibration:
 
         return harm
 
-    def _whole(self) -> Int8 | None:
+    def _whole(self, reduced: bool) -> Int8 | None:
         """Every layer that can run in int8, with the ranges and the rounding that do least harm."""
-        choices = self._ranges()
+        choices = self._choices = self._choices or self._ranges()
         steps = self._plan.steps(self._plan.layers, choices[0])
         if not (layers := tuple(step.operator.position for step in steps if step.layer)):
             return None
         harm_of = functools.cache(self._harm_of(_FOR_RANGES))
 
         def harm(int8: Int8) -> float:
-            return harm_of(self._candidate(int8, layers))
+            return harm_of(self.candidate(int8, layers))
 
-        best = min((Int8(layers, ranges, True, 0.0) for ranges in choices), key=harm)
+        best = min((Int8(layers, ranges, True, 0.0, reduced) for ranges in choices), key=harm)
         return min(best, best._replace(carry=False), key=harm)
 
-    def search(self, log: Callable[[str], object]) -> Int8 | str:
+    def search(self, log: Callable[[str], object], reduced: bool = False) -> Int8 | str:
         """As much int8 as the bound allows, or the reason for none."""
         if any(operator.type == "AssertEqual" for operator in self._graph.operators):
             return "its own assertions expect the results of float"
-        if (whole := self._whole()) is None:
+        if (whole := self._whole(reduced)) is None:
             return "it has no float32 convolution or matrix product with constant weights"
         log(f"calibrated on {len(self._seen)} samples, and left out {len(self._unseen)}")
 
         def attempt(layers: Collection[int]) -> Int8 | None:
-            candidate = self._candidate(whole, layers)
+            candidate = self.candidate(whole, layers)
             error = self.error(candidate)
-            log(f"{len(layers)} of {len(whole.layers)} layers in int8: error {error:.3g}")
+            form = "7 bits" if reduced else "int8"
+            log(f"{len(layers)} of {len(whole.layers)} layers in {form}: error {error:.3g}")
             return candidate.int8 if self.allows(candidate) else None
 
         if best := attempt(whole.layers):
@@ -125,9 +127,7 @@ class Calibration:
         flops = flops_by_operator(compiler.compile(shapes).built)
 
         def price(group: list[int]) -> float:
-            return harm_of(self._candidate(whole, group)) ** 2 / max(
-                sum(flops[n] for n in group), 1
-            )
+            return harm_of(self.candidate(whole, group)) ** 2 / max(sum(flops[n] for n in group), 1)
 
         parts = np.array_split(whole.layers, min(len(whole.layers), _MOST_GROUPS))
         return sorted((part.tolist() for part in parts), key=price)

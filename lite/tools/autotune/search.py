@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from lite.arguments import name_list, require_function
 from lite.errors import Error, InvalidInput, RunFailed
 from lite.execution import hardware
@@ -10,13 +12,16 @@ from lite.execution.feeds import input_arrays
 from lite.execution.ort.cpus import usable_cpus
 from lite.execution.ort.providers import PROVIDERS, device_named
 from lite.inputs.seeded import completed
+from lite.kernels import libraries
 from lite.model import Model, Source, as_model, loaded
 from lite.network import Feed, Network
-from lite.tools.autotune.autotuner import Autotuner
+from lite.tools.autotune.autotuner import Autotuner, settings_for
 from lite.tools.autotune.calibration import Calibration
 from lite.tools.autotune.samples import named, split
 from lite.tuning.record import Tuning
 from lite.variants import VARIANTS
+
+_RUNS_OF_LAYERS = 6  # each takes a session to time
 
 
 def tune(
@@ -141,9 +146,29 @@ class _Search:
             self._autotuner.note(f"it stays in float: {found}")
             return best
         self._autotuner.int8_check = calibration.allows
-        start = replace(default, int8=found)
-        winner = self._better(best, self._refined(start) if self._autotuner.enter(start) else best)
+        start, winner = replace(default, int8=found), best
+        if self._autotuner.enter(start):
+            if _gains_by_seven_bits(start) and not isinstance(
+                found := calibration.search(log, True), str
+            ):
+                start = self._better(start, replace(default, int8=found))
+            winner = self._better(best, self._refined(self._thinned(start, calibration)))
         if winner.int8 is None:
             self._autotuner.note("it stays in float: int8 within the bound is no faster")
             return best
-        return replace(winner, int8=found._replace(error=calibration.error(winner)))
+        return replace(winner, int8=winner.int8._replace(error=calibration.error(winner)))
+
+    def _thinned(self, best: Tuning, calibration: Calibration) -> Tuning:
+        """Each run of neighbouring layers goes back to float if that is faster."""
+        int8 = best.int8
+        assert int8
+        for run in np.array_split(int8.layers, min(len(int8.layers), _RUNS_OF_LAYERS)):
+            assert best.int8
+            if rest := set(best.int8.layers) - set(run.tolist()):
+                best = self._better(best, calibration.candidate(int8, rest))
+        return best
+
+
+def _gains_by_seven_bits(candidate: Tuning) -> bool:
+    library = libraries.chosen(settings_for(candidate), untimed=True)
+    return library is not None and not library.has_dot_products()
