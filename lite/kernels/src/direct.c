@@ -143,7 +143,7 @@ static void multiply_group(const Convolution *c, Slab slab, int64_t first, int b
         .ahead_step = ahead_step(1, tiles * slab.patches.rows),
     };
     /* The next weights are fetched ahead, unless this group has more results than weights. */
-    if (total * slab.patches.rows > slab.count) {
+    if (total * slab.patches.rows > depth) {
         g.ahead = (uintptr_t)(residual ? residual : y) + narrow * VECTOR_BYTES,
         g.ahead_stride = stride;
         g.ahead_step = ahead_step(narrow + (wide_tiles > 0), slab.count);
