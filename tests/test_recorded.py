@@ -28,7 +28,8 @@ def test_case(name):
         case.check(network.run(feed), run)
         # This run also takes the int8 kernels of a processor without VNNI.
         outputs = run_dynamic(network, feed, device=DEVICE)
-        if outputs is not None or name.startswith(("networks/", "layouts/")):
+        warps = any(array.dtype == np.uint8 for array in feed.values())  # those need the channels
+        if outputs is not None or (name.startswith(("networks/", "layouts/")) and not warps):
             case.check(outputs, run)
 
 
