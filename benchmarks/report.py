@@ -39,7 +39,9 @@ def show(results: Results) -> None:
 
 
 def write_docs(results: Results) -> None:
-    if lacking := [m.title for m in tables.measures(results) if m.ratios.mean is None]:
+    """A measure that was not taken at all is left out."""
+    taken = [measure for measure in tables.measures(results) if measure.ratios]
+    if lacking := [measure.title for measure in taken if measure.ratios.mean is None]:
         sys.exit(f"the docs stay as they are, since figures are missing or wrong: {lacking[0]}")
     page = PAGE.read_text()
     for name, section in SECTIONS.items():

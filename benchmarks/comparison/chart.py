@@ -4,7 +4,7 @@ import math
 
 from .results import Results
 from .suite import SUITE
-from .tables import LABELS, Ratios
+from .tables import LABELS, Ratios, measured
 
 COLOURS = {
     "reference_best": "#9aa0a8",
@@ -44,15 +44,14 @@ def panel(left: int, title: str, speeds: dict[str, Ratios], most: float, bottom:
 
 
 def svg(results: Results) -> str:
-    speeds = {
-        n: {c: Ratios(results, f"reference/{n}", f"{c}/{n}") for c in COLOURS} for n in (1, 2)
-    }
+    shown = [contender for contender in COLOURS if contender in measured(results)]
+    speeds = {n: {c: Ratios(results, f"reference/{n}", f"{c}/{n}") for c in shown} for n in (1, 2)}
     every = [speed for by in speeds.values() for ratios in by.values() for speed in ratios.values()]
     most, bottom = max(every, default=1) * 1.06, TOP + GROUP * (len(SUITE) + 1) - 8
     title = "Speed over MegEngine Lite with default options (longer is faster)"
     parts, x = [f"<title>{title}</title>", text(LEFT, 22, title, 16)], LEFT
-    for contender, colour in COLOURS.items():
-        parts += [box(x, 37, 12, 12, colour), text(x + 17, 48, LABELS[contender])]
+    for contender in shown:
+        parts += [box(x, 37, 12, 12, COLOURS[contender]), text(x + 17, 48, LABELS[contender])]
         x += 48 + 7 * len(LABELS[contender])
     for row, name in enumerate(["geometric mean", *SUITE]):
         parts.append(text(LEFT - 10, TOP + row * GROUP + 29, name, anchor="end"))

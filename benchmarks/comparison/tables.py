@@ -90,6 +90,7 @@ def measures(results: Results) -> list[Measure]:
             Ratios(results, [*peers[1], "ncnn/1", "mnn/1"], "lite/1", CONVOLUTIONAL),
             1.3,
         ),
+        speed("over plain ONNX Runtime, 1 thread", "onnxruntime/1", "lite/1"),
         speed(f"{tuned}, 1 thread", peers[1], "lite_tuned/1", 1.0, 0.95),
         speed(f"{tuned}, 2 threads", peers[2], "lite_tuned/2", 1.0, 0.95),
         speed("after int8 tuning over MegEngine Lite, 1 thread", "reference/1", "lite_int8/1", 4.0),
@@ -149,12 +150,17 @@ def summary(results: Results, with_aims: bool = False) -> str:
     return table(["Measure", "Geometric mean", "Worst network"] + ["Aim"] * with_aims, rows)
 
 
+def measured(results: Results) -> list[str]:
+    return [each for each in LABELS if any(f"{each}/1" in row for row in results.rows.values())]
+
+
 def _networks_of(key: str) -> list[str]:
     return CONVOLUTIONAL if key.startswith(ONLY_CONVOLUTIONAL) else SUITE + OTHERS
 
 
 def steady_runs(results: Results) -> str:
-    columns = [[f"{contender}/{n}" for n in THREADS[contender]] for contender in LABELS]
+    contenders = measured(results)
+    columns = [[f"{contender}/{n}" for n in THREADS[contender]] for contender in contenders]
     peak = results.value(MACHINE, "peak", "gflops")
 
     def row(name: str) -> list[str]:
@@ -173,7 +179,7 @@ def steady_runs(results: Results) -> str:
     means = ["**Mean speed**", *(" / ".join(map(mean, keys)) for keys in columns), "", ""]
     rows = [row(name) for name in networks(results)]
     rows.insert(sum(name in SUITE for name in networks(results)), means)
-    return table(["Network", *LABELS.values(), "lite's speed", "Share of peak"], rows)
+    return table(["Network", *map(LABELS.get, contenders), "lite's speed", "Share of peak"], rows)
 
 
 def starts(results: Results) -> str:
