@@ -49,7 +49,7 @@ static inline int64_t folded(int64_t i, int64_t size, int64_t border) {
 static inline int64_t split(float coordinate, float *part) {
     if (!(fabsf(coordinate) < 0x1p31f)) {
         *part = coordinate - coordinate;
-        return coordinate > 0 ? INT64_C(1) << 31 : -(INT64_C(1) << 31);
+        return INT32_MIN; /* as MegEngine's conversion to int32 gives */
     }
     int64_t whole = (int64_t)coordinate;
     whole -= (float)whole > coordinate;
