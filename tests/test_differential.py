@@ -27,6 +27,7 @@ def with_unbounded_tanh(monkeypatch):
 
 def with_even_sizes_assumed(monkeypatch):
     monkeypatch.setattr(stems, "_ANY_SIZE", [2**31 - 2])
+    monkeypatch.setattr("random_graphs.FLOATS", "focus conv")  # or it takes some hundred seeds
 
 
 def with_the_runtimes_optimiser(monkeypatch):

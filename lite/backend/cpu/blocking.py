@@ -355,6 +355,8 @@ class Blocking(Reader):
         if not (node.op == "MaxPool" and self._is_native):
             return self._apply(node, x, node.op, **node.attributes)
         (y,), (image, source) = node.outputs, self._by_channel(x)
+        if native.expansion_of(source):  # the kernel takes it in, and spends its time there
+            self.b.operator = self._timed_as[x.name]
         self._define(y, lambda: native.max_pool(image, source, y.shape[2:], node.attributes))
 
     def _resize(self, node: Node, x: Value) -> None:

@@ -104,7 +104,7 @@ def _is_dense(c: Convolution) -> bool:
     return c.groups == 1 and not (c.transposed or c.is_depthwise)
 
 
-def _expansion(c: Convolution | None) -> Convolution | None:
+def expansion_of(c: Convolution | None) -> Convolution | None:
     """`c`, if it can run in bands before a sliding window. Others may gain more by Winograd."""
     if c is None or not _is_dense(c) or c.residual is not None:
         return None
@@ -132,7 +132,7 @@ def _depthwise(c: Convolution, projection: Convolution | None = None) -> Image:
     residual, place = _residual(last)
     y = _sliding(
         c.x,
-        _expansion(c.source),
+        expansion_of(c.source),
         [*(array for stage in stages for array in _weights(stage)), *residual],
         (c.first.shape[0], last.width, *last.sizes),
         [stage.activation for stage in stages],
@@ -215,6 +215,6 @@ def max_pool(
     for window, sizes in steps:
         slots, width = _by_span(x)
         shape = (x.parts[0].shape[0], width, *sizes)
-        y = _sliding(x, _expansion(source), [], shape, window=window, mode=[operands.MAXIMUM])
+        y = _sliding(x, expansion_of(source), [], shape, window=window, mode=[operands.MAXIMUM])
         x, source = Image((y,), slots), None
     return x
