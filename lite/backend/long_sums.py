@@ -64,8 +64,8 @@ def _total(x: Value, axes: Sequence[int], op: str = "Sum") -> Value:
     return a.reshape(total, [1 if axis in axes else size for axis, size in enumerate(x.shape)])
 
 
-def _mean(x: Value, axes: Sequence[int], op: str = "Sum") -> Value:
-    return _total(x, axes, op) / x.b.real(a.product(x.shape[axis] for axis in axes), DOUBLE)
+def _mean(x: Value, axes: Sequence[int]) -> Value:
+    return _total(x, axes) / x.b.real(a.product(x.shape[axis] for axis in axes), DOUBLE)
 
 
 def _normalised(x: Value, axes: Sequence[int], epsilon: float) -> Value:
