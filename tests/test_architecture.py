@@ -8,11 +8,11 @@ import pytest
 import lite
 from recorded import ROOT
 
-BASICS = "lite.errors lite.arguments lite.files lite.settings lite.variants lite.ir"
+BASICS = "lite.errors lite.extras lite.arguments lite.files lite.settings lite.variants lite.ir"
 PUBLIC = "lite.model lite.network lite.tensor lite.kernel_cache lite.tuning"
 COMPILER = f"{BASICS} lite.lower lite.kernels lite.backend"
 RUNTIME = f"{COMPILER} {PUBLIC} lite.dump lite.execution"
-FOR_FRONT_ENDS = "lite.errors lite.files lite.ir.dtypes lite.inputs lite.tools"
+FOR_FRONT_ENDS = "lite.errors lite.extras lite.files lite.ir.dtypes lite.inputs lite.tools"
 
 # What a module or package may import besides itself, numpy and the standard library. The longest
 # name that holds a module counts.
@@ -20,6 +20,7 @@ MAY_IMPORT = {
     "lite.errors": "",
     "lite.arguments": "lite.errors",
     "lite.files": "lite.arguments",
+    "lite.extras": "",
     "lite.moved": "",
     "lite.variants": "",
     "lite.settings": "lite.errors",

@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from lite.errors import Error, InvalidInput, printable, quoted
+from lite.extras import install_command
 
 _SILENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -34,7 +35,7 @@ def require_ray(address: object = "local") -> None:
             f'a cluster is "local", "auto" or the HOST:PORT of its head, not {quoted(address)}'
         )
     if importlib.util.find_spec("ray") is None:
-        raise Error("this needs Ray: install lite with its extra, as `lite[ray]`")
+        raise Error(f"this needs Ray: run `{install_command('ray')}`")
 
 
 @contextlib.contextmanager
