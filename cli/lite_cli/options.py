@@ -95,6 +95,7 @@ PICTURES = [
     option("--mean", "A,B,C", "Subtracted from a picture's values of 0 to 255.", type=_numbers),
     option("--scale", "A,B,C", "Divides them after that.", type=_numbers),
 ]
+LABELS = option("--labels", "FILE", "Class names: one to a line, or JSON.")
 KEY = option("--key-file", "FILE", "The bytes of a built-in cipher's key. Default: MegEngine's.")
 WRITER = option("--writer", "RELEASE", "The MegEngine that wrote a dump, if that is unclear.")
 READING = [

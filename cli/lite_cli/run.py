@@ -11,7 +11,7 @@ import lite
 from lite.errors import printable
 from lite.files import whole_file
 from lite.inputs.arrays import write_arrays
-from lite.inputs.texts import read_labels
+from lite.inputs.labels import TOP, labels_for, top_by_output, top_classes
 from lite.tools import timing
 from lite.tools.process import peak_megabytes, pin_to_cores
 from lite_cli import old_flags, side_outputs
@@ -21,7 +21,7 @@ from lite_cli.inspect import port_rows
 from lite_cli.loading import network_options, read_model, spare_the_model
 from lite_cli.options import Options
 from lite_cli.reports import Report, port, progress
-from lite_cli.summaries import largest, summary
+from lite_cli.summaries import summary
 
 
 def _settle_flags(options: Options) -> None:
@@ -88,19 +88,19 @@ def _test(
 def _show_outputs(
     outputs: Feed, labels: list[str] | None, options: Options, report: Report
 ) -> list[dict[str, Any]]:
-    entries, count = [], options.top or (5 if labels is not None else 0)
+    if labels:
+        tops = top_by_output(outputs, labels, options.top or TOP)
+    else:
+        tops = {n: top_classes(y, options.top, None) for n, y in outputs.items() if options.top}
+    entries = []
     for name, array in outputs.items():
         info = lite.TensorInfo(name, array.shape, array.dtype)
-        top = largest(array, count, labels) if count else []
+        top = tops.get(name, [])
         entries.append({**port(info), "summary": summary(array), "top": top})
         report.line(f"output {info}: {entries[-1]['summary']}")
         for entry in top:
             place, label = f"[{entry['item']},{entry['index']}]", printable(entry.get("label", ""))
             report.line(f"  {entry['value']:10.4g}  {place:9} {label}".rstrip())
-    if labels is not None and not any(entry["top"] for entry in entries):
-        raise lite.InvalidInput(
-            f"there are {len(labels)} labels, and no output has so many classes"
-        )
     return entries
 
 
@@ -115,11 +115,11 @@ def main(options: Options) -> None:
     if options.wait_gdb:
         click.echo(f"wait for gdb attach (pid={os.getpid()}): press Enter", err=True)
         sys.stdin.readline()
-    labels = read_labels(options.labels) if options.labels else None
     start = time.perf_counter()
     model = read_model(options)
     loading = time.perf_counter() - start
     tell(f"read the model, format {model.format}")
+    labels = labels_for(model, options.labels)
     feeds = make_feeds(model, options)
     if options.fitting:
         document["fitting"] = fit(model, feeds[0], options, report)

@@ -1,4 +1,4 @@
-"""An output in one line, and its largest values."""
+"""An output in one line."""
 
 from typing import Any
 
@@ -22,18 +22,3 @@ def summary(array: NDArray[Any]) -> str:
     if odd := np.count_nonzero(~np.isfinite(values)):
         text += f", {odd} not finite"
     return text
-
-
-def largest(array: NDArray[Any], count: int, labels: list[str] | None) -> list[dict[str, Any]]:
-    """The largest values of each item of a batch; none where the labels do not fit an item."""
-    if array.size == 0:
-        return []
-    items = array.reshape(len(array) if array.ndim > 1 else 1, -1).astype(np.float64)
-    if labels is not None and len(labels) != items.shape[1]:
-        return []
-    return [
-        {"item": item, "index": index, "value": float(row[index])}
-        | ({"label": labels[index]} if labels else {})
-        for item, row in enumerate(items)
-        for index in np.argsort(-row, kind="stable")[:count].tolist()
-    ]

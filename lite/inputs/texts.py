@@ -1,4 +1,4 @@
-"""Text that holds JSON, arrays or class names."""
+"""Text that holds JSON or arrays."""
 
 import ast
 import json
@@ -55,18 +55,3 @@ def literal(text: str) -> Array:
         return np.array(ast.literal_eval(f"[{text}]"))
     except (ValueError, SyntaxError, TypeError, RecursionError):
         raise InvalidInput(f"{quoted(text)} is no list of numbers with equal rows") from None
-
-
-def read_labels(path: str) -> list[str]:
-    """One to a line; or JSON: a list, names by number, or those under "id2label"."""
-    if not path.lower().endswith(".json"):
-        return [line.strip() for line in read_text(path).rstrip().splitlines()]
-    document = read_json(path)
-    table = document.get("id2label", document) if isinstance(document, dict) else document
-    if isinstance(table, dict):
-        table = [table.get(str(number)) for number in range(len(table))]
-    if not isinstance(table, list) or not all(isinstance(name, str) for name in table):
-        raise InvalidInput(
-            f"{quoted_path(path)} is no list of names, and no names by number from 0"
-        )
-    return table

@@ -1,0 +1,78 @@
+"""The names of a classifier's classes, and its top classes by those names."""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from lite.arguments import as_path, require_type
+from lite.errors import InvalidInput, quoted_path
+from lite.inputs.texts import read_json, read_text
+from lite.ir.dtypes import Array
+from lite.model import Model
+
+Labels = Sequence[str] | str | os.PathLike[str]  # the names, or their file
+TOP = 5  # classes that are given by default
+
+
+def read_labels(path: str) -> list[str]:
+    """One to a line; or JSON: a list, names by number, or those under "id2label"."""
+    if path.lower().endswith(".json"):
+        document = read_json(path)
+        table = document.get("id2label", document) if isinstance(document, dict) else document
+    else:
+        table = [line.strip() for line in read_text(path).rstrip().splitlines()]
+    if isinstance(table, dict):
+        table = [table.get(str(number)) for number in range(len(table))]
+    return checked_labels(table, quoted_path(path))
+
+
+def checked_labels(table: object, what: str) -> list[str]:
+    if not isinstance(table, list) or not all(isinstance(name, str) for name in table):
+        raise InvalidInput(f"{what} is no list of names, and no names by number from 0")
+    if not any(table):
+        raise InvalidInput(f"{what} holds no labels")
+    return table
+
+
+def labels_for(model: Model, labels: Labels | None) -> list[str] | None:
+    """The names that a caller gave, as a list or as a file."""
+    if labels is None:
+        return None
+    if isinstance(labels, str | os.PathLike):
+        return read_labels(as_path("labels", labels))
+    require_type("labels", labels, Sequence, "a list of names or a path")
+    return checked_labels(list(labels), "`labels`")
+
+
+def top_classes(array: Array, count: int, labels: Sequence[str] | None) -> list[dict[str, Any]]:
+    """The largest values of each item of a batch: its `item`, `index`, `value` and `label`."""
+    if array.size == 0:
+        return []
+    items = array.reshape(len(array) if array.ndim > 1 else 1, -1).astype(np.float64)
+    return [
+        {"item": item, "index": index, "value": float(row[index])}
+        | ({"label": labels[index]} if labels else {})
+        for item, row in enumerate(items)
+        for index in np.argsort(-row, kind="stable")[:count].tolist()
+    ]
+
+
+def top_by_output(
+    outputs: Mapping[str, Array], labels: Sequence[str], count: int = TOP
+) -> dict[str, list[dict[str, Any]]]:
+    """`top_classes` of each output that has one value for each label in an item."""
+    names = class_outputs({name: array.shape for name, array in outputs.items()}, labels)
+    return {name: top_classes(outputs[name], count, labels) for name in names}
+
+
+def class_outputs(shapes: Mapping[str, Sequence[int]], labels: Sequence[str]) -> list[str]:
+    """An output with one axis counts only where no other does: that axis is often the batch."""
+    batched = [
+        n for n, shape in shapes.items() if shape[1:] and math.prod(shape[1:]) == len(labels)
+    ]
+    if names := batched or [n for n, shape in shapes.items() if tuple(shape) == (len(labels),)]:
+        return names
+    raise InvalidInput(f"there are {len(labels)} labels, and no output has so many classes")
