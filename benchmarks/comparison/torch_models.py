@@ -157,8 +157,10 @@ def decoupled_head(m: Any, x: Tensor) -> Tensor:
     box, scores = (
         y.view(batch, -1, height * width).transpose(1, 2) for y in (call(m.box, where), scores)
     )
-    cells = torch.tensor([[i, j] for j in range(height) for i in range(width)], dtype=x.dtype)
-    return torch.cat([(box[..., :2] + cells) * m.stride, box[..., 2:].exp() * m.stride, scores], 2)
+    if not hasattr(m, "cells"):  # once: a CUDA graph cannot hold a copy from the host
+        m.cells = x.new_tensor([[i, j] for j in range(height) for i in range(width)])
+    centres = (box[..., :2] + m.cells) * m.stride
+    return torch.cat([centres, box[..., 2:].exp() * m.stride, scores], 2)
 
 
 @forward("Yolox")
@@ -221,7 +223,7 @@ def encoder_layer(m: Any, x: Tensor, mask: Tensor | None = None) -> Tensor:
 @forward("Bert")
 def bert(m: Any, tokens: Tensor, segments: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
     x = call(m.words, tokens) + call(m.segments, segments) + m.positions[: sizes(tokens)[1]]
-    x, mask = call(m.norm, x), (1 - mask[:, None, None].float()) * -10000
+    x, mask = call(m.norm, x), (1 - mask[:, None, None].to(x.dtype)) * -10000
     for layer in m.layers:
         x = call(layer, x, mask)
     return x, call(m.head, call(m.pool, x[:, 0]).tanh())
@@ -235,37 +237,46 @@ def vision_transformer(m: Any, picture: Tensor) -> Tensor:
 
 
 class TorchModel(torch.nn.Module):
-    def __init__(self, case: Case) -> None:
+    def __init__(self, case: Case, device: str = "cpu", precision: str = "float32") -> None:
         super().__init__()
+        self.case, self.device, self.precision = case, device, precision
         self.arrays = np.load(case.derived("layers.npz"))
         self.tree = json.loads(case.derived("layers.json").read_text(), object_hook=self.restored)
 
     def restored(self, fields: dict[str, Any]) -> Any:
         if "array" not in fields:
             return SimpleNamespace(**fields)
-        tensor = torch.from_numpy(self.arrays[fields["array"]])
+        tensor = self.placed(self.arrays[fields["array"]])
         tensor.step = fields["scale"]
         self.register_buffer(f"weight{fields['array']}", tensor)
         return tensor
+
+    def placed(self, array: np.ndarray) -> Tensor:
+        array = array.astype(self.precision) if array.dtype == np.float32 else array
+        return torch.from_numpy(array).to(self.device)
+
+    def recorded_inputs(self) -> tuple[Tensor, ...]:
+        feed = Recorded(self.case.model).feed
+        return tuple(self.placed(feed[name]) for name in self.tree.arguments)
 
     def forward(self, *inputs: Tensor) -> Any:
         return call(self.tree.network, *inputs)
 
 
-def main(folder: str, name: str) -> None:
-    case = Case(Path(folder), name)
-    recorded, module, partial = Recorded(case.model), TorchModel(case), case.derived("pytorch.part")
+def export(case: Case, path: Path, device: str = "cpu", precision: str = "float32") -> None:
+    module, partial = TorchModel(case, device, precision), path.with_suffix(".part")
     torch.onnx.export(
         module.eval(),
-        tuple(torch.from_numpy(recorded.feed[name]) for name in module.tree.arguments),
+        module.recorded_inputs(),
         partial,
         input_names=module.tree.arguments,
-        output_names=list(recorded.outputs),
+        output_names=list(Recorded(case.model).outputs),
         opset_version=OPSET,
         dynamo=False,
     )
-    partial.rename(case.derived("pytorch.onnx"))
+    partial.rename(path)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    case = Case(Path(sys.argv[1]), sys.argv[2])
+    export(case, case.derived("pytorch.onnx"))
