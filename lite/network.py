@@ -19,6 +19,8 @@ from lite.execution.feeds import Feed as Feed
 from lite.execution.feeds import input_arrays
 from lite.execution.jobs import Job
 from lite.execution.ort import forks
+from lite.execution.ort.opening import require
+from lite.execution.shape_ranges import ShapeRanges
 from lite.ir.dtypes import Array
 from lite.model import Model, Source, TensorInfo, as_model, loaded, with_outputs
 from lite.settings import Settings
@@ -39,6 +41,7 @@ _WORTH_A_THREAD = 0.0005  # seconds; a shorter pass runs inside `forward`
 def _opened(
     model: Model, settings: Settings, cache_dir: object
 ) -> tuple[Engine, tuple[TensorInfo, ...]]:
+    require(settings.device)
     cache = cache_for(loaded(model), settings, cache_dir)
     with loaded(model).named_errors():
         engine = Engine(loaded(model).graph, settings, cache)
@@ -76,6 +79,8 @@ class Network:
         skip_passes: Collection[str] = (),
         print_after: Collection[str] = (),
         verify_passes: bool = False,
+        shape_ranges: ShapeRanges | Collection[str] | None = None,
+        qdq: bool = False,
     ) -> None:
         given = {name: value for name, value in locals().items() if name in KEYWORDS}
         tuning = as_tuning(tuning)

@@ -20,7 +20,9 @@ class Device(NamedTuple):
     @classmethod
     def named(cls, name: str, forms: Sequence[str] = ("cpu", "cuda:N")) -> "Device":
         """The default `forms` are the places where a tensor can be."""
-        match = re.fullmatch(r"([a-z]+)(?::([0-9]{1,4}))?", name) if isinstance(name, str) else None
+        match = (
+            re.fullmatch(r"([a-z-]+)(?::([0-9]{1,4}))?", name) if isinstance(name, str) else None
+        )
         if match and f"{match[1]}:N" in forms:
             return cls(match[1], int(match[2] or 0), True)
         if match and name in forms:
@@ -52,6 +54,15 @@ class Int8(NamedTuple):
         return zlib.crc32(json.dumps(covered).encode())
 
 
+class ShapeRange(NamedTuple):
+    """Of one input. TensorRT picks its kernels for `opt`."""
+
+    name: str
+    min: tuple[int, ...]
+    opt: tuple[int, ...]
+    max: tuple[int, ...]
+
+
 def _keyed(default: Any) -> Any:
     """A field that changes the compiled program."""
     return dataclasses.field(default=default, metadata={"key": True})
@@ -68,6 +79,8 @@ class Settings:
     kernels: str = _keyed("auto")  # or an instruction set, or "onnxruntime"
     int8: Int8 | None = _keyed(None)  # noqa: RUF009
     skip_passes: tuple[str, ...] = _keyed(())  # sorted
+    shape_ranges: tuple[ShapeRange, ...] = _keyed(())  # one for each input, or none
+    qdq: bool = _keyed(False)
     print_after: tuple[str, ...] = ()
     verify_passes: bool = False
     threads: int = 1

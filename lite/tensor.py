@@ -181,8 +181,10 @@ class Tensor:
             )
         if isinstance(source, Tensor):
             data = storage_of(source).writable()
+            storage_of(source).make_safe(self._storage.gate.stream)
         elif hasattr(source, "__dlpack__") or isinstance(source, memoryview):
-            data = as_array(source) if gpu is None else cuda.from_dlpack(source)
+            stream = self._storage.gate.stream
+            data = as_array(source) if gpu is None else cuda.from_dlpack(source, stream)
         else:
             raise InvalidInput(f"a {type(source).__name__} has no memory to share; copy it")
         if self._storage.required_dtype not in (None, data.dtype.name):
@@ -215,6 +217,7 @@ class Tensor:
         ):
             # The driver's copy is undefined where the two overlap.
             other = storage_of(source)
+            other.make_safe()
             values = other.on_host() if np.may_share_memory(other.data, data) else other.data
         else:
             values = as_array(source)
@@ -257,7 +260,9 @@ class Tensor:
             return self._storage.writable().__dlpack__(**options)
         if options.get("copy") or options.get("dl_device") not in (None, self.__dlpack_device__()):
             raise BufferError("GPU memory is exported only as it is")
-        return cuda.relabelled(self._storage.writable().__dlpack__(), *self.__dlpack_device__())
+        data = self._storage.writable()
+        self._storage.make_safe(options.get("stream"))
+        return cuda.relabelled(data.__dlpack__(), *self.__dlpack_device__())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restored, (self.numpy(copy=True), self.shape, self.device, self.pinned)

@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -51,3 +52,17 @@ def python(tmp_path):
         return done
 
     return run
+
+
+@pytest.fixture
+def driver(monkeypatch):
+    """In place of NVIDIA's."""
+    from fake_driver import FakeDriver
+    from lite.execution.ort import cuda
+
+    fake = FakeDriver()
+    monkeypatch.setattr(cuda, "_driver", lambda: fake)
+    monkeypatch.setattr(cuda, "_context", cuda._context.__wrapped__)
+    yield fake
+    gc.collect()
+    assert not fake.blocks, "memory was not given back"

@@ -71,10 +71,13 @@ def random_options(seed, model, outputs):
     return {"tuning": tuning, "threads": threads, "low_memory": low_memory, "verify_passes": True}
 
 
-def check(seed):
-    """None, or what differs and why."""
+def check(seed, device="cpu"):
+    """None, or what differs and why. The plain program always runs on the CPU."""
     model, inputs, outputs = random_graph(seed)
     options = random_options(seed, model, outputs)
+    if device != "cpu":  # a tuning is the CPU's
+        model, inputs, outputs = random_graph(seed)
+        options |= {"device": device, "tuning": lite.Tuning(loaded(model).sha256)}
     expected = [plain_results(model, x, options["tuning"]) for x in inputs]
 
     def fault(skipped=()):

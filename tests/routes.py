@@ -4,11 +4,21 @@ import os
 
 from lite.backend.compiler import Compiler
 from lite.execution.hardware import target_for
-from lite.execution.ort.providers import device_named
+from lite.execution.ort.providers import PROVIDERS, device_named
 from lite.execution.ort.session import Session
 from lite.lower import SizesNeeded
 from lite.model import loaded
 from lite.settings import Settings
+
+# What differs for CUDA.
+GPU = {
+    "on_gpu": True,
+    "signed_weights": False,
+    "channel_block": 0,
+    "kernels": "",
+    "int8_kernels": "",
+}
+GPU |= {"extra_ops": frozenset(PROVIDERS["cuda"].extra_ops.split())}
 
 
 def compiled(model, shapes=None, target=None, **settings):

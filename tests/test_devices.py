@@ -15,14 +15,14 @@ import megenginelite as ml
 import recorded
 from command_line import DIGITS, fails, report
 from lite.execution.ort import cuda, providers
-from lite.execution.ort.providers import PROVIDERS
 from lite.execution.ort.session import Session
 from lite.ir import DType
 from lite.ir import params as p
 from lite.ir.program import OnnxStage
 from lite.settings import Settings
 from recorded import MODELS, Case
-from routes import compiled
+from routes import GPU, compiled
+from test_exact_int8 import differing
 
 HERE = lite.devices()
 NETWORKS = recorded.names("networks")
@@ -36,7 +36,9 @@ def on(*names):
     ]
 
 
-others = pytest.mark.parametrize("device", on("cuda:0", "tensorrt:0", "openvino", "webgpu"))
+others = pytest.mark.parametrize(
+    "device", on("cuda:0", "tensorrt:0", "tensorrt-rtx", "openvino", "webgpu")
+)
 gpus = pytest.mark.parametrize("device", on("cuda:0", "webgpu"))
 on_cuda = pytest.mark.parametrize("device", on("cuda:0"))
 
@@ -47,10 +49,6 @@ def forward(network, feed):
     network.forward()
     network.wait()
     return {info.name: network.output(info.name).numpy(copy=True) for info in network.outputs}
-
-
-GPU = {"on_gpu": True, "signed_weights": False, "channel_block": 0}
-GPU |= {"extra_ops": frozenset(PROVIDERS["cuda"].extra_ops.split())}
 
 
 def lowered(model, feed, **traits):
@@ -70,7 +68,7 @@ def test_the_devices_that_ci_requires_are_here():
 
 @pytest.mark.parametrize("kind", sorted(providers.PROVIDERS))
 def test_a_device_is_used_or_the_load_fails(kind, capfd):
-    if any(name.startswith(kind) for name in HERE):
+    if any(name.partition(":")[0] == kind for name in HERE):
         assert lite.Network(dumps.affine(), kind).provider == providers.PROVIDERS[kind].name
     else:
         with pytest.raises(lite.DeviceUnavailable, match="needs"):
@@ -197,6 +195,12 @@ def test_passes_are_bound_again_after_a_change_of_size(device, monkeypatch):
         with monkeypatch.context() as patch:
             patch.delattr(Session, "run")
             np.testing.assert_array_equal(forward(network, {"x": x})["y"], 2 * x + 1)
+
+
+@pytest.mark.parametrize("device", on("cuda:0", "tensorrt:0"))
+@pytest.mark.parametrize("name", ["convolutions", "naive_convolutions", "pools", "products"])
+def test_int8_sums_are_exact(device, name):
+    assert differing(name, device=providers.device_named(device)) == []
 
 
 @others
@@ -368,6 +372,23 @@ def test_old_programs_that_ask_for_tensorrt_run_without_it(device):
     network.forward()
     network.wait()
     case.check({"logits": network.get_io_tensor("logits").to_numpy()})
+
+
+@on_cuda
+@pytest.mark.parametrize("stream_is_given", [False, True])
+def test_a_tensor_of_pytorch_is_awaited_on_its_stream(device, stream_is_given):
+    torch = pytest.importorskip("torch")
+    theirs, ours = torch.cuda.Stream(), torch.cuda.Stream()
+    stream = ours.cuda_stream if stream_is_given else torch.cuda.current_stream().cuda_stream
+    network = lite.Network(dumps.affine((4096, 4096)), device, stream=stream, on_device=["x"])
+    for number in range(1, 4):
+        with torch.cuda.stream(theirs):
+            x = torch.zeros(4096, 4096, device="cuda")
+            for _ in range(300 * number):  # still at work when the pass starts
+                x += 1
+            network.input("x").share(x)
+        network.forward()
+        assert (network.output("y").numpy() == 600 * number + 1).all()
 
 
 @on_cuda

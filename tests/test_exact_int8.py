@@ -12,9 +12,9 @@ from lite.execution.ort.session import Session
 from lite.ir import DType
 from lite.ir.params import ConvBias
 from lite.kernels import libraries
-from lite.settings import Settings
+from lite.settings import CPU, Settings
 from recorded import Case
-from routes import compiled, run_compiled
+from routes import GPU, compiled, run_compiled
 
 MODELS = sorted(path.stem for path in exact_int8.FOLDER.glob("*.mge"))
 
@@ -25,7 +25,9 @@ def differing(name, free_axes=(), **settings):
     feed = exact_int8.feed({info.name: info.shape for info in model.inputs})
     shapes = [[None if i in free_axes else n for i, n in enumerate(x.shape)] for x in feed.values()]
     program = compiled(model, shapes, **settings).program()
-    outputs = Session(program, Settings(threads=2)).run(list(feed.values()))
+    outputs = Session(program, Settings(settings.get("device", CPU), threads=2)).run(
+        list(feed.values())
+    )
     got = dict(zip(model.output_names, map(exact_int8.checksum, outputs), strict=True))
     wanted = json.loads(path.with_suffix(".json").read_text())
     assert got.keys() == wanted.keys()
@@ -36,6 +38,11 @@ def differing(name, free_axes=(), **settings):
 @pytest.mark.parametrize("name", MODELS)
 def test_results_are_the_recorded_ones(name, kernels):
     assert differing(name, kernels=kernels, verify_passes=False) == []
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_so_they_are_in_the_forms_for_a_gpu(name):
+    assert differing(name, target=GPU, verify_passes=False) == []
 
 
 @pytest.mark.parametrize("name", ["convolutions", "naive_convolutions", "pools"])

@@ -79,7 +79,9 @@ def test_every_keyword_can_be_given_as_text():
             value = options.from_text(name, "1", None)
             if keyword.default is not None:
                 assert type(value) is type(keyword.default), name
-            elif name != "outputs":
+            elif name in ("outputs", "shape_ranges"):
+                assert value == ("1",)
+            else:
                 assert isinstance(value, keyword.annotation.__args__[0]) or name == "tuning", name
 
 

@@ -10,56 +10,10 @@ import pytest
 import dumps
 import lite
 import recorded
-from lite.execution.ort import cuda
 
 VALUES = np.arange(24, dtype=np.int32).reshape(2, 3, 4)
 HAS_GPU = lite.device_count("cuda") > 0
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="there is no CUDA device")
-
-
-class FakeDriver:
-    """One GPU. Its addresses are shifted out of reach, so that a stray access crashes."""
-
-    SHIFT = 2**60
-
-    def __init__(self):
-        self.blocks = {}
-
-    def __getattr__(self, name):
-        return lambda *arguments: 0
-
-    def cuDeviceGetCount(self, count):
-        count._obj.value = 1
-
-    def cuMemHostAlloc(self, address, size, flags, shift=0):
-        block = ctypes.create_string_buffer(b"\xff" * size.value, size.value)
-        address._obj.value = ctypes.addressof(block) + shift
-        self.blocks[address._obj.value] = block
-
-    def cuMemAlloc_v2(self, address, size):
-        self.cuMemHostAlloc(address, size, 0, self.SHIFT)
-
-    def cuMemFree_v2(self, address):
-        del self.blocks[address.value]
-
-    cuMemFreeHost = cuMemFree_v2
-
-    def cuMemsetD8_v2(self, address, byte, size):
-        ctypes.memset(address.value % self.SHIFT, byte, size.value)
-
-    def cuMemcpy(self, target, source, size):
-        assert abs(target.value - source.value) >= size.value, "the two overlap"
-        ctypes.memmove(target.value % self.SHIFT, source.value % self.SHIFT, size.value)
-
-
-@pytest.fixture
-def driver(monkeypatch):
-    fake = FakeDriver()
-    monkeypatch.setattr(cuda, "_driver", lambda: fake)
-    monkeypatch.setattr(cuda, "_context", cuda._context.__wrapped__)
-    yield fake
-    gc.collect()
-    assert not fake.blocks, "memory was not given back"
 
 
 @pytest.fixture(params=["cpu", "fake gpu", "fake pinned", pytest.param("gpu", marks=needs_gpu)])
@@ -292,11 +246,9 @@ class TestWithoutGpu:
                 make()
         assert capfd.readouterr() == ("", "")
 
-    def test_with_a_driver_the_rest_is_named(self, driver, capfd):
+    def test_a_number_beyond_the_gpus_is_refused(self, driver, capfd):
         with pytest.raises(lite.DeviceUnavailable, match="no cuda:1 among 1"):
             lite.Network(dumps.affine(), "cuda:1")
-        with pytest.raises(lite.DeviceUnavailable, match=r"`cuda` extra|needs onnxruntime-gpu"):
-            lite.Network(dumps.affine(), "cuda")
         assert capfd.readouterr() == ("", "")
 
 

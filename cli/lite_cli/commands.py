@@ -37,6 +37,7 @@ RUN = command(
       lite-run tune MODEL      find its fastest settings, in float or int8
       lite-run batch MODEL     run it over many inputs, here or on Ray
       lite-run pack MODEL      write a packed or encrypted model
+      lite-run doctor          which devices work here, and what the others lack
       lite-run config          the flags for building a C program
 
     Every flag of load_and_run is known, in each of its spellings. Those not listed here are
@@ -61,6 +62,13 @@ click.version_option(package_name="lite", message="lite %(version)s")(RUN)
 
 SUBCOMMANDS = {
     "config": config,
+    "doctor": command(
+        "doctor",
+        "Report each device: its driver, libraries and kernels, and for one that cannot work, the "
+        "cause and the remedy.",
+        [option("--device", "NAME", "Only this one. Exit with 1 if it cannot work."), JSON],
+        takes_model=False,
+    ),
     "inspect": command(
         "inspect",
         "Tell what MODEL holds, without running it.",

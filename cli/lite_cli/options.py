@@ -70,7 +70,7 @@ INPUT = option(
     multiple=True,
 )
 PLACE = [
-    option("--device", "NAME", "cpu, openvino, cuda[:N], tensorrt[:N] or webgpu. Default: cpu."),
+    option("--device", "NAME", "cpu (default), cuda[:N], webgpu, or another: see lite-run doctor."),
     count("--threads", "Default: all CPUs that it may use."),
 ]
 DEVICE = [
@@ -78,6 +78,13 @@ DEVICE = [
     option("--tuning", "FILE", "What `lite-run tune` found for this model."),
     option("--precision", "NAME", "On a GPU: float32, tf32 or float16.", default="float32"),
     switch("--cuda-graph", "Record the kernels once, and replay them."),
+    option(
+        "--shape-range shape_ranges",
+        "NAME:MIN[:OPT]:MAX",
+        "Compile once for an input's sizes, as in data:1x3x224x224:8x3x224x224.",
+        multiple=True,
+    ),
+    switch("--qdq", "Give TensorRT or OpenVINO int8 as Q/DQ nodes. They round differently."),
     option("--cache-dir", "DIR", "Keep compiled models there. Default: $LITE_CACHE_DIR."),
     option("--memory-limit", "SIZE", "Bound the working memory, as in 512MiB.", type=_bytes),
     switch("--low-memory", "Leave the weights in the file. Runs are slower."),
@@ -114,7 +121,9 @@ def with_flags(message: str) -> str:
     return re.sub(r'"[^"]*"|`\w+`', lambda found: flags.get(found[0], found[0]), message)
 
 
-def command(module: str, help: str, flags: Sequence[click.Parameter]) -> click.Command:
+def command(
+    module: str, help: str, flags: Sequence[click.Parameter], takes_model: bool = True
+) -> click.Command:
     """A command whose work is `main(options)` of `module`, which may return an exit status."""
 
     def callback(**values: Any) -> None:
@@ -132,5 +141,5 @@ def command(module: str, help: str, flags: Sequence[click.Parameter]) -> click.C
             raise click.ClickException(with_flags(message)) from None
         raise click.exceptions.Exit(status or 0)
 
-    parameters = [click.Argument(["model"]), *flags]
+    parameters = [*[click.Argument(["model"])] * takes_model, *flags]
     return click.Command(module, callback=callback, params=parameters, help=help)

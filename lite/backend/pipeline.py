@@ -16,6 +16,7 @@ from lite.backend.fusion import Fusion
 from lite.backend.gpu.fp16 import to_fp16
 from lite.backend.gpu.host_fallback import to_host
 from lite.backend.gpu.int8_emulation import emulate_int8
+from lite.backend.gpu.whole_numbers import refuse_rounding
 from lite.backend.long_sums import LongSums
 from lite.backend.product_sums import ProductSums
 from lite.backend.rewriter import Draft
@@ -72,6 +73,10 @@ def _blocks_linears(c: Context) -> bool:
     return _blocks(c) and "plain_linears" not in c.settings.variants
 
 
+def _converted_to_fp16(c: Context) -> bool:
+    return c.settings.precision == "float16" and c.target.converts_precision
+
+
 def _in_fp16(c: Context) -> bool:
     return c.settings.precision == "float16" and not c.target.converts_precision
 
@@ -104,6 +109,7 @@ NODE_PASSES: tuple[Pass[Draft], ...] = (
     Pass("outputs", _own_results, required=True),
     Pass("fp16", to_fp16, _in_fp16),
     Pass("int8_emulation", emulate_int8, _on_gpu, required=True),
+    Pass("whole_numbers", refuse_rounding, _converted_to_fp16, required=True),
 )
 
 PASSES = {step.name: step for step in GRAPH_PASSES} | {step.name: step for step in NODE_PASSES}

@@ -80,6 +80,7 @@ class WorkerSpec:
             "shape_only": [output.name for output in graph.outputs if output.shape_only],
             "device": self.device.kind,
             "precision": self.options["precision"],
+            **({"qdq": True} if self.options["qdq"] else {}),
             "assertions": bool(self.options["assertions"]),
             "tuning": tuning and hashlib.sha256(tuning_text(tuning).encode()).hexdigest(),
             "batch_size": self.batch_size,

@@ -34,6 +34,7 @@ class Binding:
     ) -> None:
         self._engine, self._infos = engine, inputs
         self.input_gate, self.output_gate = Gate(), Gate()
+        self.input_gate.stream = self.output_gate.stream = engine.settings.stream
         self.inputs = {i.name: self._tensor("input", i, i.name in on_device) for i in inputs}
         self.outputs = {o.name: self._tensor("output", o, o.name in on_device) for o in outputs}
         self.items: dict[str, list[Tensor]] = {}  # of the inputs that are given item by item
@@ -46,6 +47,9 @@ class Binding:
         self._follows_shapes = all(None not in info.shape for info in outputs)
         self._learned: dict[Shapes, list[Shape]] = {}
         self.use(engine)
+
+    def __del__(self) -> None:
+        self.input_gate.stream = self.output_gate.stream = None  # the tensors may outlive it
 
     def use(self, engine: Engine) -> None:
         """From the next pass on."""

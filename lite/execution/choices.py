@@ -8,6 +8,7 @@ from lite.arguments import name_list
 from lite.errors import DeviceUnavailable, InvalidInput, no_such, quoted
 from lite.execution.ort.cpus import usable_cpus
 from lite.execution.ort.providers import PRECISIONS, PROVIDERS, device_named
+from lite.execution.shape_ranges import checked_ranges
 from lite.kernels import libraries
 from lite.model import Model, loaded
 from lite.settings import ALL, Device, Settings
@@ -16,11 +17,11 @@ from lite.variants import VARIANTS
 
 _MOST_THREADS = 1024
 _SWITCHES = (
-    "deterministic search_kernels reuse_memory assertions cuda_graph low_memory verify_passes"
+    "deterministic search_kernels reuse_memory assertions cuda_graph low_memory verify_passes qdq"
 ).split()
 _PASS_LISTS = ("skip_passes", "print_after")
 # The fields of `Settings` that are keyword arguments of `Network` too.
-KEYWORDS = (*_SWITCHES, *_PASS_LISTS, "precision", "stream", "memory_limit")
+KEYWORDS = (*_SWITCHES, *_PASS_LISTS, "precision", "stream", "memory_limit", "shape_ranges")
 
 
 def settings_for(
@@ -29,6 +30,9 @@ def settings_for(
     """An argument comes before the tuning, and that before a packed model's settings."""
     given |= {name: bool(given[name]) for name in _SWITCHES}
     given |= {name: _pass_names(name, given[name]) for name in _PASS_LISTS}
+    given["shape_ranges"] = checked_ranges(model.inputs, given["shape_ranges"])
+    if isinstance(given["stream"], int) and given["stream"] == 0:  # CUDA's default stream
+        given["stream"] = None
     if tuning is not None:
         if tuning.model_sha256 != loaded(model).sha256:
             raise InvalidInput(
@@ -97,10 +101,13 @@ def _require_support(settings: Settings) -> None:
     for name, asked, able in (
         ("stream", settings.stream is not None, provider.cuda_memory),
         ("cuda_graph", settings.cuda_graph, device.kind == "cuda"),
+        ("qdq", settings.qdq, provider.compiles),
         ("memory_limit", settings.memory_limit is not None, device.kind in ("cpu", "cuda")),
     ):
         if asked and not able:
             raise InvalidInput(f"{name} cannot be used on {device}")
+    if settings.cuda_graph and settings.shape_ranges:
+        raise InvalidInput("`cuda_graph` is for fixed shapes, and cannot go with `shape_ranges`")
     for name, number in (("stream", settings.stream), ("memory_limit", settings.memory_limit)):
         if number is not None:
             _require_number(name, number, 2**63 - 1)

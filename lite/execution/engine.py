@@ -1,7 +1,8 @@
 """Picks the program for each run's input shapes, and keeps its session.
 
 The first program has fixed sizes. When an axis changes, one program with that axis unknown joins
-it. A model that cannot do without its sizes keeps a few fixed programs instead.
+it. A model that cannot do without its sizes keeps a few fixed programs instead. With
+`shape_ranges` there is one program from the start.
 """
 
 from collections.abc import Callable, Sequence
@@ -45,7 +46,9 @@ class Engine:
 
     def open(self) -> Session:
         """Open the session for the dumped shapes. It gives way if the first run has others."""
-        shapes = tuple(item.shape for item in self.graph.inputs)
+        shapes: Shapes = tuple(item.shape for item in self.graph.inputs)
+        if ranges := self.settings.shape_ranges:
+            shapes = _widened(tuple(r.min for r in ranges), tuple(r.max for r in ranges))
         self._sessions[shapes] = self._open(shapes)
         self.provider = self._sessions[shapes].provider
         return self._sessions[shapes]
@@ -60,6 +63,8 @@ class Engine:
 
     def _open(self, shapes: Shapes, compiled: "Compiled | None" = None) -> Session:
         def program() -> Program:
+            for end in list(zip(*self.settings.shape_ranges, strict=True))[1:]:
+                self.compile_checked(end)  # min, opt and max must each suit the model
             return (compiled or self.compile(shapes)).program()
 
         if self._cache is None:
@@ -74,6 +79,9 @@ class Engine:
         latest, session = self._latest
         if shapes == latest and session is not None:
             return session
+        if self.settings.shape_ranges:
+            self._require_in_range(shapes)
+            return next(iter(self._sessions.values()))
         with self._lock:
             self._changes = 0 if shapes == self._first else self._changes + 1
             if self._first is not None and self._changes > _PATIENCE:
@@ -88,6 +96,15 @@ class Engine:
             self._latest = (shapes, session)
         return session
 
+    def _require_in_range(self, shapes: Shapes) -> None:
+        for (name, least, _, most), shape in zip(self.settings.shape_ranges, shapes, strict=True):
+            axes = zip(least, shape, most, strict=False)
+            if len(shape) != len(least) or not all(a <= (n or 0) <= b for a, n, b in axes):
+                raise InvalidInput(
+                    f"input {quoted(name)} has the shape {list(shape)}, outside its "
+                    f"`shape_ranges` of {list(least)} to {list(most)}"
+                )
+
     def _new(self, shapes: Shapes) -> tuple[Shapes, Session]:
         from lite.lower import SizesNeeded
 
@@ -99,10 +116,7 @@ class Engine:
         if self._latest[0] is None:
             self._sessions.clear()
         elif old is not None and not self._needs_sizes:
-            wide = tuple(
-                tuple(size if size == other else None for size, other in zip(*pair, strict=True))
-                for pair in zip(old, shapes, strict=True)
-            )
+            wide = _widened(old, shapes)
             try:
                 key, compiled = wide, self.compile(wide)
                 if self._first is None and all(None not in shape for shape in old):
@@ -142,6 +156,13 @@ class Engine:
         except RunFailed:
             self.compile_checked(shapes)  # with all sizes known, a wrong shape shows better
             raise
+
+
+def _widened(first: Shapes, second: Shapes) -> Shapes:
+    return tuple(
+        tuple(size if size == other else None for size, other in zip(*pair, strict=True))
+        for pair in zip(first, second, strict=True)
+    )
 
 
 def _has_empty(shapes: Shapes) -> bool:

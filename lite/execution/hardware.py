@@ -1,17 +1,22 @@
 """What this machine can do, found by running a small graph."""
 
+import contextlib
 import functools
+import subprocess
+import sys
+import warnings
 
 import numpy as np
 
-from lite.errors import Error
-from lite.execution.ort.providers import PROVIDERS, device_count, device_named
+from lite.errors import DeviceUnavailable, Error, printable
+from lite.execution.ort.opening import require
+from lite.execution.ort.providers import PROVIDERS, device_count, may_work
 from lite.execution.ort.session import Session
 from lite.ir import Constant, DType, Graph, Input, Operator, Output, params
 from lite.ir.dtypes import Array
 from lite.ir.program import Target
 from lite.kernels import libraries
-from lite.settings import Settings
+from lite.settings import CPU, Device, Settings
 
 _SIZE = 64
 
@@ -63,7 +68,7 @@ def target_for(graph: Graph, settings: Settings) -> Target:
         own_runtime=True,
         signed_weights=has_int8 and not provider.on_gpu and signed_weights_are_exact(),
         on_gpu=provider.on_gpu,
-        converts_precision=provider.compiles,
+        converts_precision=provider.converts_precision,
         extra_ops=frozenset(provider.extra_ops.split()),
         run=lambda program: Session(program, Settings()).run([]),
         channel_block=library.lanes if library else block,
@@ -75,19 +80,51 @@ def target_for(graph: Graph, settings: Settings) -> Target:
 
 
 @functools.cache
-def _works(name: str) -> bool:
-    try:
-        _square("float32", Settings(device=device_named(name)))
-    except Error:
-        return False
-    return True
+def try_out(device: Device) -> None:
+    """Raise what a load on the device would. In TF32, TensorRT leaves the environment alone."""
+    require(device)
+    precision = "tf32" if PROVIDERS[device.kind].always_tf32 else "float32"
+    with warnings.catch_warnings(action="ignore"):
+        square = _square("float32", Settings(device=device, precision=precision))
+    if (square != 127 * 127 * _SIZE).any():
+        raise DeviceUnavailable(f"{device} miscomputes a matrix product")
+
+
+def devices_in_process() -> list[str]:
+    """This starts the drivers and loads the plugins."""
+    found = [CPU]
+    for kind in filter(may_work, list(PROVIDERS)[1:]):
+        numbered = PROVIDERS[kind].cuda_memory
+        for number in range(device_count(kind)):
+            with contextlib.suppress(Error):
+                try_out(device := Device(kind, number, numbered))
+                found.append(device)
+    return list(map(str, found))
+
+
+_LIST = (
+    "import sys; sys.path[:] = sys.argv[1:]; from lite.execution import hardware; "
+    "print('\\n', *hardware.devices_in_process())"
+)
+
+
+@functools.cache
+def _devices() -> tuple[str, ...]:
+    if not any(map(may_work, list(PROVIDERS)[1:])):
+        return (str(CPU),)
+    if getattr(sys, "frozen", False):  # such an application has no interpreter to start
+        return tuple(devices_in_process())
+    command = [sys.executable, "-c", _LIST, *map(str, sys.path)]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
+    if done.returncode:
+        said = printable(done.stderr.strip().rpartition("\n")[2], 300)
+        raise DeviceUnavailable(f"trying the devices ended with status {done.returncode}: {said}")
+    return tuple(done.stdout.splitlines()[-1].split())
 
 
 def devices() -> list[str]:
-    """The devices that a network can run on here, the CPU first."""
-    names = [
-        f"{kind}:{number}" if provider.cuda_memory else kind
-        for kind, provider in PROVIDERS.items()
-        for number in range(device_count(kind) if provider.cuda_memory else 1)
-    ]
-    return list(filter(_works, names))
+    """The devices that a network can run on here, the CPU first.
+
+    A child process tries them, so that this one starts no driver and can still fork.
+    """
+    return list(_devices())

@@ -28,6 +28,9 @@ class Gate:
     """Shared by a network and its tensors: while `wait` is set, a run may be using them."""
 
     wait: Callable[[], None] | None = None
+    stream: int | None = (
+        None  # the network's. Other libraries' work on this memory is ordered there
+    )
 
 
 class Storage:
@@ -95,14 +98,24 @@ class Storage:
         self._buffer = buffer.view(cuda.DeviceArray) if self.on_gpu else buffer
         self.data = self._buffer[: data.nbytes].view(data.dtype).reshape(data.shape)
 
+    def make_safe(self, stream: int | None = None) -> None:
+        """Wait for other libraries' work on this memory, unless `stream` comes after it anyway."""
+        own, other = (each or cuda.DEFAULT_STREAM for each in (self.gate.stream, stream))
+        if self.on_gpu and other not in (own, cuda.ANY_STREAM):
+            cuda.finish(self.device.number, self.gate.stream)
+
     def store(self, values: Array) -> None:
         """Take the shape and contents of an array."""
         if values.shape != self.shape or values.dtype != self.data.dtype:
             self.resize(checked_shape(values.shape), values.dtype)
         if self.on_gpu:
+            self.make_safe()
             cuda.upload(self.device.number, self.data, values)
         else:
             self.owned()[...] = values
 
     def on_host(self) -> Array:
-        return cuda.download(self.device.number, self.data) if self.on_gpu else self.data
+        if not self.on_gpu:
+            return self.data
+        self.make_safe()
+        return cuda.download(self.device.number, self.data)

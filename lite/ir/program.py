@@ -27,7 +27,7 @@ class Target(NamedTuple):
     @property
     def exact_int8(self) -> bool:
         """Whether quantized convolutions give MegEngine's very integers, whatever that costs."""
-        return self.own_runtime and not self.on_gpu
+        return self.own_runtime
 
 
 PORTABLE = Target()  # any runtime of standard ONNX

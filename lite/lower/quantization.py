@@ -77,7 +77,7 @@ def real(x: Value) -> Value:
     return centered(x) * scale
 
 
-def from_steps(steps: Value, dtype: DType, adds_half: bool = False) -> Value:
+def from_steps(steps: Value, dtype: DType, adds_half: bool = False, relu: bool = False) -> Value:
     """Round a float count of steps half away from zero, and clamp it to a quantized type.
 
     With `adds_half`, the last float before 0.5 goes along, as in MegEngine's x86 kernels.
@@ -87,8 +87,11 @@ def from_steps(steps: Value, dtype: DType, adds_half: bool = False) -> Value:
     # in the cast, does not.
     zero, half = dtype.zero_point, float(np.nextafter(np.float32(0.5), np.float32(0)))
     top = min(high - zero, _LAST_INT32)
-    away = m.clip(steps * 4, -0.5, 0.5) if adds_half else m.clip(steps, -half, half)
-    whole = m.clip(steps + away, low - zero, top).cast(INT32)
+    if relu:  # no negative half matters
+        whole = m.clip(steps + (0.5 if adds_half else half), 0, top).cast(INT32)
+    else:
+        away = m.clip(steps * 4, -0.5, 0.5) if adds_half else m.clip(steps, -half, half)
+        whole = m.clip(steps + away, low - zero, top).cast(INT32)
     if top < high - zero:
         whole = whole + (steps > top).cast(INT32) * (high - top)
     if dtype.numpy.itemsize > 1:
@@ -107,17 +110,17 @@ def rounding(dtype: DType, factor: float, relu: bool = False) -> int8_nodes.Roun
     return int8_nodes.Rounding(factor, zero, zero if relu else low, high)
 
 
-def divided(x: Value, dtype: DType) -> Value:
+def divided(x: Value, dtype: DType, relu: bool = False) -> Value:
     """Real numbers as a quantized type, by MegEngine's naive kernels."""
-    return from_steps(x.cast(FLOAT) / dtype.scale, dtype)
+    return from_steps(x.cast(FLOAT) / dtype.scale, dtype, relu=relu)
 
 
-def multiplied(x: Value, factor: float, dtype: DType) -> Value:
+def multiplied(x: Value, factor: float, dtype: DType, relu: bool = False) -> Value:
     """Floats times a factor as a quantized type, by its x86 kernels."""
     is_byte = dtype.numpy.itemsize == 1
     if is_byte and x.const is None and x.b.target.int8_kernels:
-        return int8_nodes.quantize(x, rounding(dtype, factor)).standing_for(dtype)
-    return from_steps(x * factor, dtype, adds_half=is_byte)
+        return int8_nodes.quantize(x, rounding(dtype, factor, relu)).standing_for(dtype)
+    return from_steps(x * factor, dtype, is_byte, relu)
 
 
 @np.errstate(all="ignore")

@@ -84,6 +84,8 @@ def elementwise(
     values = list(map(q.real, operands))
     if (mode, len(values)) in (("H_SWISH", 1), ("FUSE_ADD_H_SWISH", 2)):
         return _rounded(_hard_swish(m.added(values)), dtype, on_x86)
+    if on_x86 and (mode, len(values)) == ("FUSE_ADD_RELU", 2):
+        return q.multiplied(m.added(values), q.inverse(dtype), dtype, relu=True)
     is_exact = x.b.target.exact_int8
     if is_exact and (mode, len(values)) in (("TANH", 1), ("FUSE_ADD_TANH", 2)):
         y = m.added(values).cast(DOUBLE).apply("Tanh").cast(FLOAT)  # in float32 it is too far off
@@ -180,8 +182,7 @@ class Convolution(NamedTuple):
         else:
             y = (sums if bias is None else sums + bias.cast(INT32)).cast(FLOAT) * float(scale)
         y = y if self.z is None else y + q.real(self.z).cast(FLOAT)
-        if self.activation != "IDENTITY":
-            y = m.relu(y) if self.activation == "RELU" else _hard_swish(y)
+        y, relu = _hard_swish(y) if self.activation == "H_SWISH" else y, self.activation == "RELU"
         if rounding.divides:
-            return q.divided(y, self.result)
-        return q.multiplied(y, rounding.factor, self.result)
+            return q.divided(y, self.result, relu)
+        return q.multiplied(y, rounding.factor, self.result, relu)

@@ -1,6 +1,6 @@
 """Compares lite with MegEngine on seeded random graphs.
 
-    differential.py REFERENCE_PYTHON FOLDER [--seeds FIRST STOP] [--step NAME]
+    differential.py REFERENCE_PYTHON FOLDER [--seeds FIRST STOP] [--step NAME] [--device NAME]
 
 Each graph runs at two input shapes, compiled with static and dynamic shapes. Graphs that are
 already in FOLDER are not made again. Where the results differ, MegEngine's naive kernels get a
@@ -57,15 +57,15 @@ def difference(got, want, rounds):
     return f"{missed.sum()} of {missed.size} values differ, by up to {worst:.3g}"
 
 
-def faults(stem, case, *recordings):
+def faults(stem, case, device, *recordings):
     """Each output must match one of the recordings."""
     try:
-        network = lite.Network(stem.with_suffix(".mge"), threads=1)
+        network = lite.Network(stem.with_suffix(".mge"), device, threads=1)
         for run in range(case["runs"]):
             feed = {"x": recordings[0][f"{run}/in/x"]}
             for form, outputs in (
                 ("", network.run(feed)),
-                (" dynamic", run_dynamic(network, feed)),
+                (" dynamic", run_dynamic(network, feed, device)),
             ):
                 for place, got in enumerate((outputs or {}).values()):
                     wanted = [recording[f"{run}/out/{place}"] for recording in recordings]
@@ -77,16 +77,16 @@ def faults(stem, case, *recordings):
     return None
 
 
-def verdict(python, stem):
+def verdict(python, stem, device):
     case, arrays = json.loads(stem.with_suffix(".json").read_text()), np.load(f"{stem}.npz")
-    found = faults(stem, case, arrays)
+    found = faults(stem, case, device, arrays)
     if found is None:
         return "agree"
     naive = stem.with_suffix(".naive.npz")
     if not naive.exists():
         command = [python, GENERATE, stem.parent, "naive", stem.name]
         subprocess.run(command, env={**os.environ, "MGB_USE_MEGDNN_DBG": "2"}, capture_output=True)
-    if naive.exists() and (found := faults(stem, case, arrays, np.load(naive))) is None:
+    if naive.exists() and (found := faults(stem, case, device, arrays, np.load(naive))) is None:
         return "agree with the naive kernels only"
     print(f"{stem.name}: {found} [{case['about']}]", flush=True)
     return "DISAGREE"
@@ -98,6 +98,7 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seeds", type=int, nargs=2, default=(0, 2500))
     parser.add_argument("--step", nargs=1, default=[], help="only graphs of this one step")
+    parser.add_argument("--device", default="cpu")
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
     generate(arguments.python, arguments.folder, *arguments.seeds, arguments.step)
@@ -105,7 +106,8 @@ def main():
     for seed in range(*arguments.seeds):
         stem = arguments.folder / str(seed)
         made = stem.with_suffix(".json").exists()
-        counts[verdict(arguments.python, stem) if made else "rejected by MegEngine"] += 1
+        found = made and verdict(arguments.python, stem, arguments.device)
+        counts[found or "rejected by MegEngine"] += 1
     print(", ".join(f"{count} {name}" for name, count in counts.most_common()))
     return int(counts["DISAGREE"] > 0)
 

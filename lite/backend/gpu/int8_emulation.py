@@ -14,7 +14,7 @@ import numpy as np
 from lite.backend.gpu.retyping import MOVES, Retyper
 from lite.backend.rewriter import Draft
 from lite.ir.passes.runner import Context
-from lite.lower.protos import CONTRIB, Node
+from lite.lower.protos import Node
 from lite.lower.value import FLOAT, INT8, INT32, UINT8, Value
 
 _BYTES = (INT8, UINT8)
@@ -90,10 +90,6 @@ class _Floats(Retyper):
             return self._move(node)
         elif node.op in ("ConvInteger", "MatMulInteger") and result.name in self._inexact:
             return self._sums(node)
-        elif node.op == "QLinearConv":
-            return self._convolution(node)
-        elif node.op == f"{CONTRIB}:QLinearAdd":
-            return self._sum(node)
         elif node.op in ("QuantizeLinear", "DequantizeLinear"):
             return self._scaled(node)
         return False
@@ -236,36 +232,6 @@ class _Floats(Retyper):
         )
         # Winograd's and Fourier's methods leave fractions.
         return self._give(node.outputs[0], _Twin(self._nearest(sums), 0, -math.inf, math.inf))
-
-    def _convolution(self, node: Node) -> bool:
-        x, x_scale, x_zero, weight, w_scale, w_zero, y_scale, y_zero, *bias = node.inputs
-        scales = [
-            v.const for v in (x_scale, w_scale, y_scale) if v is not None and v.const is not None
-        ]
-        zero, result_zero, taps = _number(x_zero), _number(y_zero), self._filter(weight, w_zero)
-        if len(scales) < 3 or zero is None or result_zero is None or taps is None:
-            return False
-        added = [self.converted(vector, FLOAT) for vector in bias if vector is not None]
-        sums = self.add("Conv", self._cast_of(x, zero), taps, *added, **node.attributes)
-        factor = scales[0] * scales[1] / scales[2]
-        per_channel = factor.reshape(-1, *[1] * (node.outputs[0].rank - 2))
-        # ONNX Runtime would fold a Mul into the filter, and the sums would be whole no more.
-        return self._rounded(
-            self.add("Mul", self._nearest(sums), self.const(per_channel, FLOAT)), result_zero
-        )
-
-    def _sum(self, node: Node) -> bool:
-        x, x_scale, x_zero, y, y_scale, y_zero, scale, zero = node.inputs
-        numbers = [
-            n
-            for v in (x_scale, x_zero, y_scale, y_zero, scale, zero)
-            if (n := _number(v)) is not None
-        ]
-        if len(numbers) < 6:
-            return False
-        first = self.add("Mul", self._cast_of(x, numbers[1]), numbers[0] / numbers[4])
-        second = self.add("Mul", self._cast_of(y, numbers[3]), numbers[2] / numbers[4])
-        return self._rounded(self.add("Add", first, second), numbers[5])
 
     def _scaled(self, node: Node) -> bool:
         x, scale, stored_zero = (*node.inputs, None)[:3]

@@ -15,8 +15,8 @@ from lite.errors import DeviceUnavailable
 from lite.execution.ort.locks import Lock
 from lite.execution.ort.opening import open_session
 from lite.execution.ort.probe import ZEROS
-from lite.execution.ort.providers import PROVIDERS, load_libraries
-from lite.settings import Settings
+from lite.execution.ort.providers import PROVIDERS, require
+from lite.settings import CPU, Device, Settings
 
 _UNBOUNDED = 2**48
 _AS_REQUESTED = 1  # an arena grows by what is asked of it, and not by doubling
@@ -25,18 +25,19 @@ _EXHAUSTED = re.compile(r"Available memory of (\d+) is smaller")
 _registering = Lock()  # a session takes the arena that was registered last
 
 
-def _register(settings: Settings, size: int) -> None:
-    on_gpu = settings.device.kind == "cuda"
+def _register(device: Device, size: int) -> None:
+    on_gpu = device.kind == "cuda"
+    if on_gpu:  # a session adopts every registered arena, and must not share the host's with others
+        _register(CPU, _UNBOUNDED)
     place = onnxruntime.OrtMemoryInfo(
         "Cuda" if on_gpu else "Cpu",
         onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR,
-        settings.device.number,
+        device.number,
         onnxruntime.OrtMemType.DEFAULT,
     )
     config = onnxruntime.OrtArenaCfg({"max_mem": size, "arena_extend_strategy": _AS_REQUESTED})
-    provider = PROVIDERS[settings.device.kind].name
-    chosen = {"device_id": str(settings.device.number)} if on_gpu else {}
-    onnxruntime.create_and_register_allocator_v2(provider, place, chosen, config)
+    chosen = {"device_id": str(device.number)} if on_gpu else {}
+    onnxruntime.create_and_register_allocator_v2(PROVIDERS[device.kind].name, place, chosen, config)
 
 
 class Arena:
@@ -45,7 +46,7 @@ class Arena:
     def __init__(self, settings: Settings, open_all: Callable[[], list[Any]]) -> None:
         assert settings.memory_limit is not None
         self._settings = settings
-        load_libraries(settings.device)
+        require(settings.device)
         with _registering:
             try:
                 self._open(_UNBOUNDED, open_all)
@@ -53,11 +54,11 @@ class Arena:
                 self._open(weights + min(settings.memory_limit, _UNBOUNDED), open_all)
             finally:
                 # Or the registry would keep this arena alive, and lend it to other sessions.
-                _register(settings, _UNBOUNDED)
+                _register(settings.device, _UNBOUNDED)
 
     def _open(self, size: int, open_all: Callable[[], list[Any]]) -> None:
         self.sessions, self._probe = list[Any](), None
-        _register(self._settings, size)
+        _register(self._settings.device, size)
         self.sessions = open_all()
         plain = Settings(device=self._settings.device, memory_limit=size)
         self._probe = open_session(ZEROS, plain)

@@ -49,9 +49,9 @@ def _starter(session: Any, binding: Any) -> Callable[[Any], None]:
         return functools.partial(flushing, session.run_with_iobinding, binding)
 
 
-def await_producers(settings: Settings, inputs: Sequence[Array]) -> None:
-    """Other libraries write GPU memory on the default stream, which ONNX Runtime's ignores."""
-    if settings.stream is None and any(isinstance(array, DeviceArray) for array in inputs):
+def await_producers(settings: Settings, arrays: Sequence[Array]) -> None:
+    """Other libraries use GPU memory on the default stream, which ONNX Runtime's ignores."""
+    if settings.stream is None and any(isinstance(array, DeviceArray) for array in arrays):
         cuda.finish(settings.device.number, None)
 
 
@@ -66,7 +66,7 @@ def bind(
         binding.bind_input(*source)
     for pair in outputs.items():
         binding.bind_output(*_place(settings, *pair))
-    start, arrays = _starter(session, binding), list(inputs.values())
+    start, arrays = _starter(session, binding), [*inputs.values(), *outputs.values()]
     if not PROVIDERS[settings.device.kind].on_gpu or settings.cuda_graph:
         return start
 

@@ -13,7 +13,7 @@ import types
 import weakref
 from collections.abc import Iterable, Iterator
 from ctypes import byref, c_int, c_size_t, c_void_p
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +22,9 @@ from lite.errors import DeviceUnavailable, OutOfMemory, RunFailed
 from lite.execution.ort.recording import gate
 
 DLPACK_CPU, DLPACK_CUDA = 1, 2
-_OUT_OF_MEMORY = 2
+DEFAULT_STREAM, ANY_STREAM = 1, -1  # in DLPack; with the second, the consumer waits by itself
+_OUT_OF_MEMORY, _NOT_INITIALIZED, _NO_DEVICE = 2, 3, 100
+_CAPABILITY = (75, 76)  # the attributes of a device for its major and minor number
 
 
 class DeviceArray(np.ndarray[Any, Any]):
@@ -40,12 +42,23 @@ def at_address(address: int, size: int, owner: object = None) -> NDArray[np.uint
 
 
 @functools.cache
-def _driver() -> ctypes.CDLL | None:
+def _library() -> ctypes.CDLL | None:
     try:
-        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:
         return None
-    return driver if driver.cuInit(0) == 0 else None
+
+
+def has_driver() -> bool:
+    """Unlike the other questions, this one does not start it."""
+    return _library() is not None
+
+
+@functools.cache
+def _driver() -> ctypes.CDLL | None:
+    """Once it is started, a forked child of this process cannot use a GPU."""
+    driver = _library()
+    return driver if driver is not None and driver.cuInit(0) == 0 else None
 
 
 def _call(function: str, *arguments: Any) -> None:
@@ -62,11 +75,57 @@ def device_count() -> int:
     return count.value
 
 
-def require(number: int) -> None:
+def require(number: int, name: str | None = None) -> None:
+    name, library = name or f"cuda:{number}", _library()
+    if _driver() is not None:
+        if number >= device_count():
+            raise DeviceUnavailable(f"there is no {name} among {device_count()} GPUs")
+        return
+    if library is None:
+        cause = "finds no driver. Install it; in a container, pass the GPU in"
+    elif (status := library.cuInit(0)) == _NO_DEVICE:
+        cause = "the driver shows no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES"
+    elif status == _NOT_INITIALIZED:
+        cause = "the driver cannot start here. If this process was forked, spawn it instead"
+    else:
+        cause = f"the driver fails with status {status}. Reboot, or install it again"
+    raise DeviceUnavailable(f"{name} needs an NVIDIA GPU and its driver, and {cause}")
+
+
+def release(version: int) -> str:
+    return f"{version // 1000}.{version % 1000 // 10}"
+
+
+def driver_version() -> int:
+    """The newest CUDA that it runs, such as 13000."""
+    _call("cuDriverGetVersion", byref(version := c_int()))
+    return version.value
+
+
+def driver_description() -> str | None:
     if _driver() is None:
-        raise DeviceUnavailable(f"cuda:{number} needs an NVIDIA GPU and its driver, and finds none")
-    if number >= device_count():
-        raise DeviceUnavailable(f"there is no cuda:{number} among {device_count()} GPUs")
+        return "it does not start" if has_driver() else None
+    text = ctypes.create_string_buffer(80)
+    with contextlib.suppress(OSError):  # only the management library knows its own release
+        nvml = ctypes.CDLL("nvml.dll" if sys.platform == "win32" else "libnvidia-ml.so.1")
+        nvml.nvmlInit_v2()
+        nvml.nvmlSystemGetDriverVersion(text, len(text))
+        nvml.nvmlShutdown()
+    return f"{text.value.decode()} for CUDA {release(driver_version())}".strip()
+
+
+class Gpu(NamedTuple):
+    name: str
+    capability: int  # 86 for 8.6
+
+
+def describe(number: int) -> Gpu:
+    device, name, parts = c_int(), ctypes.create_string_buffer(256), (c_int(), c_int())
+    _call("cuDeviceGet", byref(device), number)
+    _call("cuDeviceGetName", name, len(name), device)
+    for part, attribute in zip(parts, _CAPABILITY, strict=True):
+        _call("cuDeviceGetAttribute", byref(part), attribute, device)
+    return Gpu(name.value.decode(), parts[0].value * 10 + parts[1].value)
 
 
 @functools.cache
@@ -182,9 +241,9 @@ def relabelled(capsule: Any, kind: int, number: int) -> Any:
     return capsule
 
 
-def from_dlpack(source: Any) -> NDArray[Any]:
-    """Describe another library's GPU array."""
-    capsule = relabelled(source.__dlpack__(), DLPACK_CPU, 0)
+def from_dlpack(source: Any, stream: int | None) -> NDArray[Any]:
+    """Describe another library's GPU array, which that makes safe to use on `stream`."""
+    capsule = relabelled(source.__dlpack__(stream=stream or DEFAULT_STREAM), DLPACK_CPU, 0)
     host = np.from_dlpack(types.SimpleNamespace(__dlpack__=lambda **_: capsule))
     low, high = np.lib.array_utils.byte_bounds(host)
     memory = at_address(low, high - low, host)  # numpy holds such an import read-only

@@ -10,7 +10,7 @@ from lite.execution.ort.probe import ZEROS
 from lite.execution.ort.serialized import SerializedSession
 from lite.ir.program import OnnxStage
 from lite.kernels import libraries
-from lite.settings import CPU, Settings
+from lite.settings import CPU, Device, Settings
 
 
 def _session_options(settings: Settings) -> Any:
@@ -36,6 +36,15 @@ def _session_options(settings: Settings) -> Any:
     for entry in (entries | threads.POOL_CONFIG).items():
         options.add_session_config_entry(*entry)
     return options
+
+
+@functools.cache
+def require(device: Device) -> None:
+    """Fail now, and not after a model has been compiled, if the device cannot work."""
+    provider = providers.PROVIDERS[device.kind]
+    providers.require(device)
+    if provider.plugin is not None and not provider.always_tf32:  # it seeks its hardware only now
+        open_session(ZEROS, Settings(device=device))
 
 
 def open_session(stage: OnnxStage, settings: Settings) -> Any:
@@ -67,11 +76,11 @@ def _open(stage: OnnxStage, settings: Settings, options: Any) -> Any:
     try:  # the process's first session sets the flags of the thread that opens it
         create = functools.partial(onnxruntime.InferenceSession, enable_fallback=0)
         session = threads.flushing(create, model, options, chosen)
-    except Exception:
+    except Exception as error:
         if settings.device != CPU and stage is ZEROS:
-            raise providers.unavailable(settings.device) from None
+            raise providers.unavailable(settings.device, error) from None
         if settings.device != CPU:  # is it the model's fault, or the device's?
-            open_session(ZEROS, Settings(device=settings.device))
+            open_session(ZEROS, Settings(device=settings.device, precision=settings.precision))
         raise
     if provider.name not in session.get_providers():
         raise providers.unavailable(settings.device)

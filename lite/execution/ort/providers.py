@@ -1,34 +1,39 @@
 """The kinds of device, and ONNX Runtime's provider for each. A new provider is one row here."""
 
-import contextlib
 import functools
 import importlib
-import io
+import importlib.util
 import json
 import os
+import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import onnxruntime
 
-from lite.errors import DeviceUnavailable
-from lite.execution.ort import allowlist, cuda, installation
+from lite.errors import DeviceUnavailable, printable
+from lite.execution.ort import allowlist, cuda, nvidia
 from lite.execution.ort.cpus import usable_cpus
 from lite.execution.ort.locks import Lock
+from lite.extras import install_command
 from lite.settings import CPU, Device, Settings
 
 PRECISIONS = ("float32", "tf32", "float16")
+_TF32 = "NVIDIA_TF32_OVERRIDE"
 
 
 class Provider(NamedTuple):
     name: str  # ONNX Runtime's
     options: Callable[[Settings], dict[str, Any]] = lambda _: {}
-    needs: str = ""  # ends the sentence "The device needs ..."
-    plugin: str | None = None  # the package that brings it; None: it is built in
+    hardware: str = ""  # ends the sentence "The device needs ..."
+    plugin: str | None = None  # the package that brings it, and that the device's extra installs
+    libraries: tuple[nvidia.Library, ...] = ()  # NVIDIA's, which it loads
     behind: tuple[str, ...] = ()  # kinds that take the nodes it leaves, before the CPU does
     on_gpu: bool = False
     cuda_memory: bool = False  # it reads and writes tensors on the CUDA device of its number
-    compiles: bool = False  # it takes whole graphs, and converts them to float16 by itself
+    compiles: bool = False  # it takes whole graphs, and makes int8 kernels of Q/DQ nodes
+    converts_precision: bool = False  # it turns a graph into float16 by itself
+    always_tf32: bool = False  # only the process's environment can switch that off
     keeps_engines: bool = False  # it saves what it compiles in `Settings.engine_folder`
     serialized: bool = False  # one thread of the process at a time may be inside it
     precisions: tuple[str, ...] = ("float32",)
@@ -37,9 +42,7 @@ class Provider(NamedTuple):
 
 
 def _stream(settings: Settings) -> dict[str, Any]:
-    if settings.stream is None:
-        return {}
-    return {"has_user_compute_stream": 1, "user_compute_stream": settings.stream}
+    return {} if settings.stream is None else {"user_compute_stream": settings.stream}
 
 
 def _cuda(settings: Settings) -> dict[str, Any]:
@@ -51,21 +54,37 @@ def _cuda(settings: Settings) -> dict[str, Any]:
         "cudnn_conv_algo_search": "EXHAUSTIVE" if settings.search_kernels else "HEURISTIC",
         "prefer_nhwc": int(settings.precision == "float16"),  # 5 to 15% faster on an H100
         "enable_cuda_graph": int(settings.cuda_graph),
+        "has_user_compute_stream": int(settings.stream is not None),  # TensorRT refuses this name
         **_stream(settings),
     }
 
 
+def _profile(settings: Settings, prefix: str) -> dict[str, str]:
+    """Without one, TensorRT builds its engine again for each size outside those it has seen."""
+    ranges = settings.shape_ranges
+    return {
+        f"{prefix}_profile_{end}_shapes": ",".join(
+            f"{each.name}:{'x'.join(map(str, getattr(each, end)))}" for each in ranges
+        )
+        for end in (("min", "opt", "max") if ranges else ())
+    }
+
+
 def _tensorrt(settings: Settings) -> dict[str, Any]:
-    if settings.precision == "float32":  # the provider has no switch for TF32
-        os.environ["NVIDIA_TF32_OVERRIDE"] = "0"
     folder = settings.engine_folder
     cache = {"trt_engine_cache_enable": True, "trt_engine_cache_path": folder} if folder else {}
     return {
         "device_id": settings.device.number,
         "trt_fp16_enable": settings.precision == "float16",
+        "trt_int8_enable": settings.qdq,
         **cache,
+        **_profile(settings, "trt"),
         **_stream(settings),
     }
+
+
+def _tensorrt_rtx(settings: Settings) -> dict[str, Any]:
+    return {"enable_cuda_graph": "0", **_profile(settings, "nv")}
 
 
 def _openvino(settings: Settings) -> dict[str, Any]:
@@ -86,7 +105,7 @@ PROVIDERS = {
     "cuda": Provider(
         "CUDAExecutionProvider",
         _cuda,
-        "the CUDA 13 and cuDNN 9 libraries, which lite's `cuda` extra installs",
+        libraries=nvidia.FOR_CUDA,
         on_gpu=True,
         cuda_memory=True,
         precisions=PRECISIONS,
@@ -95,24 +114,37 @@ PROVIDERS = {
     "tensorrt": Provider(
         "TensorrtExecutionProvider",
         _tensorrt,
-        "the TensorRT 10 libraries on the library path, and those of lite's `cuda` extra",
+        libraries=nvidia.FOR_TENSORRT,
         behind=("cuda",),
         on_gpu=True,
         cuda_memory=True,
         compiles=True,
+        converts_precision=True,
+        always_tf32=True,
         keeps_engines=True,
+        precisions=PRECISIONS,
+    ),
+    "tensorrt-rtx": Provider(
+        "NvTensorRTRTXExecutionProvider",
+        _tensorrt_rtx,
+        "an RTX GPU of compute capability 8.6, 8.9 or 12",
+        plugin="onnxruntime_ep_nv_tensorrt_rtx",
+        libraries=(nvidia.RUNTIME._replace(extra="tensorrt-rtx"),),
+        on_gpu=True,
+        compiles=True,
+        always_tf32=True,
         precisions=PRECISIONS,
     ),
     "openvino": Provider(
         "OpenVINOExecutionProvider",
         _openvino,
-        "an Intel processor, and lite's `openvino` extra",
+        "an Intel processor",
         plugin="onnxruntime_ep_openvino",
         compiles=True,
     ),
     "webgpu": Provider(
         "WebGpuExecutionProvider",
-        needs="a GPU with a Vulkan, Metal or Direct3D driver, and lite's `webgpu` extra",
+        hardware="a GPU with a Vulkan, Metal or Direct3D driver",
         plugin="onnxruntime_ep_webgpu",
         on_gpu=True,
         serialized=True,
@@ -134,41 +166,65 @@ def memory_of(device: Device) -> Device:
     return device._replace(kind="cuda") if PROVIDERS[device.kind].cuda_memory else CPU
 
 
-def unavailable(device: Device) -> DeviceUnavailable:
-    return DeviceUnavailable(f"{device} needs {PROVIDERS[device.kind].needs}")
+def unavailable(device: Device, cause: object = None) -> DeviceUnavailable:
+    """For a device that has all its software, and still does not start."""
+    if hardware := PROVIDERS[device.kind].hardware:
+        return DeviceUnavailable(f"{device} needs {hardware}, and finds none")
+    said = f": {printable(' '.join(str(cause).split()), 300)}" if cause else ""
+    return DeviceUnavailable(f"{device} needs a provider that ONNX Runtime cannot start{said}")
+
+
+def may_work(kind: str) -> bool:
+    """Whether its driver and its plugin are installed. This starts neither."""
+    provider = PROVIDERS[kind]
+    has_plugin = provider.plugin is None or importlib.util.find_spec(provider.plugin) is not None
+    return has_plugin and (not provider.libraries or cuda.has_driver())
 
 
 @functools.cache
-def load_libraries(device: Device) -> None:
-    if not PROVIDERS[device.kind].cuda_memory:
-        return
-    cuda.require(device.number)
-    if PROVIDERS[device.kind].name not in onnxruntime.get_available_providers():
-        raise DeviceUnavailable(
-            f"{device} needs onnxruntime-gpu, and {onnxruntime.package_name} is in its place. "
-            f"{installation.advice()}"
-        )
-    with contextlib.redirect_stdout(io.StringIO()):  # it prints what it misses
-        onnxruntime.preload_dlls()
+def require(device: Device) -> None:
+    """Load what a device needs, or name the first thing that is missing and its remedy."""
+    provider = PROVIDERS[device.kind]
+    if provider.libraries:
+        nvidia.require_gpu(device)
+        if provider.plugin is None:
+            nvidia.require_provider(device, provider.name)
+        nvidia.require_libraries(device, provider.libraries)
+    if provider.plugin is not None and not _plugin_devices(device):
+        raise unavailable(device)
 
 
 @functools.cache
-def _registered(package: str) -> bool:
+def _register(device: Device, package: str) -> None:
+    if importlib.util.find_spec(package) is None:
+        raise DeviceUnavailable(f"{device} needs its plugin. Run `{install_command(device.kind)}`")
     try:
         library = importlib.import_module(package).get_library_path()
         onnxruntime.register_execution_provider_library(package, library)
-    except Exception:  # not installed, or not for this system
-        return False
-    return True
+    except Exception as error:
+        raise DeviceUnavailable(
+            f"{device} needs its plugin, which does not load: {printable(error, 400)}"
+        ) from None
 
 
-def _plugin_devices(provider: Provider) -> list[Any]:
+def _plugin_devices(device: Device) -> list[Any]:
+    provider = PROVIDERS[device.kind]
     with _registering:
-        if provider.plugin is None or not _registered(provider.plugin):
-            return []
+        _register(device, provider.plugin)
     found = [d for d in onnxruntime.get_ep_devices() if d.ep_name == provider.name]
     kinds = onnxruntime.OrtHardwareDeviceType
     return [d for d in found if provider.on_gpu or d.device.type == kinds.CPU][:1]
+
+
+def _settle_tf32(settings: Settings) -> None:
+    if settings.precision == "float32" and PROVIDERS[settings.device.kind].always_tf32:
+        os.environ[_TF32] = "0"
+    elif settings.precision == "tf32" and os.environ.get(_TF32) == "0":
+        warnings.warn(
+            f"{settings.device} computes in float32, not tf32: {_TF32} is 0, as a float32 network "
+            "on TensorRT sets it for its process",
+            stacklevel=1,
+        )
 
 
 def choose(options: Any, settings: Settings) -> list[Any] | None:
@@ -176,12 +232,11 @@ def choose(options: Any, settings: Settings) -> list[Any] | None:
     device, provider = settings.device, PROVIDERS[settings.device.kind]
     if device != CPU:
         onnxruntime.set_default_logger_severity(4)  # lite's own error says it once
+        require(device)
+        _settle_tf32(settings)
     if provider.plugin is not None:
-        if not (found := _plugin_devices(provider)):
-            raise unavailable(device)
-        options.add_provider_for_devices(found, provider.options(settings))
+        options.add_provider_for_devices(_plugin_devices(device), provider.options(settings))
         return None
-    load_libraries(device)
     chain = [PROVIDERS[kind] for kind in dict.fromkeys((device.kind, *provider.behind, "cpu"))]
     return [(link.name, link.options(settings)) for link in chain]
 
@@ -191,5 +246,14 @@ def device_count(kind: str) -> int:
     device = device_named(kind)
     if device == CPU:
         return usable_cpus()
-    provider = PROVIDERS[device.kind]
-    return cuda.device_count() if provider.cuda_memory else len(_plugin_devices(provider))
+    if PROVIDERS[device.kind].cuda_memory:
+        return cuda.device_count()
+    try:
+        require(device)
+    except DeviceUnavailable:
+        return 0
+    return 1
+
+
+def runtime_version() -> dict[str, str]:
+    return {onnxruntime.package_name or "onnxruntime": onnxruntime.__version__}

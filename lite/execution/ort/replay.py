@@ -53,7 +53,7 @@ class Replay:
     def _replay(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
         number = self._settings.device.number
         with gate:
-            bound.await_producers(self._settings, inputs)
+            bound.await_producers(self._settings, [*inputs, *outputs])
             cuda.copy_on(number, self._stream, zip(self._inputs, inputs, strict=True))
             self._start(None)
             cuda.copy_on(number, self._stream, zip(outputs, self._outputs, strict=True))

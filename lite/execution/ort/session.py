@@ -80,13 +80,22 @@ class Session:
     def _open(self, settings: Settings) -> None:
         def open_all() -> list[Any]:
             return [
-                open_session(stage, settings) if isinstance(stage, OnnxStage) else None
+                open_session(stage, self._for_stage(stage, settings))
+                if isinstance(stage, OnnxStage)
+                else None
                 for stage in self.program.stages
             ]
 
         with self._gate:
             self._arena = None if settings.memory_limit is None else Arena(settings, open_all)
             self._sessions = self._arena.sessions if self._arena else open_all()
+
+    def _for_stage(self, stage: OnnxStage, settings: Settings) -> Settings:
+        """With the ranges of its dynamic inputs, under its names, if all of those are known."""
+        ranges = dict(zip(self._input_names, settings.shape_ranges, strict=False))
+        dynamic = [port.name for port in self.program.inputs if None in port.shape]
+        known = [n for n in dynamic if n in stage.inputs and ranges.keys() >= set(stage.inputs)]
+        return replace(settings, shape_ranges=tuple(ranges[n]._replace(name=n) for n in known))
 
     def _open_graph(self) -> None:
         program, settings = self.program, self.settings

@@ -2,16 +2,15 @@
 
 import numpy as np
 
-from lite.ir import DType, params
+from lite.ir import params
 from lite.lower import integers, requantization
 from lite.lower import maths as m
 from lite.lower import quantization as q
-from lite.lower.builder import Builder, broadcast_shape
+from lite.lower.builder import Builder
 from lite.lower.faults import Mismatch
 from lite.lower.ops.elementwise import compute
-from lite.lower.protos import CONTRIB
 from lite.lower.registry import lowers
-from lite.lower.value import FLOAT, INT8, INT32, UINT8, Value
+from lite.lower.value import FLOAT, INT8, INT32, Value
 
 
 @lowers("ElemwiseMultiType", operands="typed")
@@ -45,28 +44,6 @@ def _quantized(b: Builder, mode: str, operands: tuple[Value, ...]) -> Value:
     dtype = b.operator.output_dtype
     if dtype is None or not dtype.quantized:
         raise Mismatch("it has no quantized output type")
-    if dtype.numpy.itemsize == 1 and all(map(q.is_small, operands)):
-        match mode, operands:
-            case "RELU", [x] if x.kind == dtype:
-                return q.clamped(q.unsigned(x), dtype, relu=True)
-            case "ADD" | "FUSE_ADD_RELU", [x, y] if b.target.on_gpu and _few_ties(x, y, dtype):
-                return q.clamped(_integer_add(x, y, dtype), dtype, relu=mode != "ADD")
+    if mode == "RELU" and len(operands) == 1 and q.is_small(x := operands[0]) and x.kind == dtype:
+        return q.clamped(q.unsigned(x), dtype, relu=True)
     return requantization.elementwise(mode, operands, dtype, compute)
-
-
-def _few_ties(x: Value, y: Value, dtype: DType) -> bool:
-    """QLinearAdd takes halves to the even side. Scales in simple ratios make many of them."""
-    steps = np.arange(-128, 128)
-    parts = [steps * (operand.model_dtype.scale / dtype.scale) % 1 for operand in (x, y)]
-    first, wanted = np.sort(parts[0]), (0.5 - parts[1]) % 1
-    ties = np.searchsorted(first, wanted + 1e-5) - np.searchsorted(first, wanted - 1e-5)
-    return bool(ties.sum() < 32)  # of 65,536 pairs
-
-
-def _integer_add(x: Value, y: Value, dtype: DType) -> Value:
-    arguments: list[Value | np.generic] = []
-    for operand in map(q.unsigned, (x, y)):
-        arguments += [operand, np.float32(operand.model_dtype.scale), np.uint8(q.zero_of(operand))]
-    arguments += [np.float32(dtype.scale), np.uint8(dtype.zero_point + q.shift(dtype))]
-    shape = broadcast_shape([x.shape, y.shape])
-    return x.b.op(f"{CONTRIB}:QLinearAdd", *arguments, shape=shape, dtype=UINT8)

@@ -71,7 +71,7 @@ def tune(
 def _places(devices: Sequence[str] | None) -> list[str]:
     """The CPU first, since it is the default."""
     if devices is None:
-        return hardware.devices()
+        return hardware.devices_in_process()
     names = [str(device_named(name)) for name in name_list("devices", devices)]
     if not names:
         raise InvalidInput("there are no devices to try")
