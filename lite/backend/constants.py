@@ -30,6 +30,8 @@ def _constant_nodes(draft: Draft, room: float) -> list[Node]:
     for node in draft.nodes:
         if node.host or node.op.startswith("Random") or is_long(node):
             continue
+        if node.op == "DequantizeLinear" and draft.b.target.qdq:  # the weights stay bytes
+            continue
         if all(x.const is not None or x.name in known for x in operands(node)):
             size = sum(map(_bytes, node.outputs))
             if size <= room:

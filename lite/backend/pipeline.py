@@ -39,7 +39,9 @@ def _quantize(graph: Graph, context: Context) -> Graph:
 
     int8 = context.settings.int8
     assert int8 is not None
-    return pruned(Plan(graph).quantized(int8.layers, int8.ranges, int8.carry, int8.reduced))
+    signed = context.target.qdq
+    form = int8.carry, int8.reduced and not signed, signed
+    return pruned(Plan(graph).quantized(int8.layers, int8.ranges, *form))
 
 
 def _own_results(draft: Draft, _: Context) -> Draft:
@@ -48,8 +50,8 @@ def _own_results(draft: Draft, _: Context) -> Draft:
 
 
 def _has_int8(c: Context) -> bool:
-    """A GPU lacks the int8 kernels, and stays in float."""
-    return c.settings.int8 is not None and not c.target.on_gpu
+    """A GPU lacks the int8 kernels, and stays in float, unless it takes Q/DQ pairs."""
+    return c.settings.int8 is not None and (c.target.qdq or not c.target.on_gpu)
 
 
 def _on_cpu(c: Context) -> bool:
@@ -58,6 +60,10 @@ def _on_cpu(c: Context) -> bool:
 
 def _on_gpu(c: Context) -> bool:
     return c.target.on_gpu
+
+
+def _emulates_int8(c: Context) -> bool:
+    return c.target.on_gpu and not c.target.qdq
 
 
 def _may_copy_weights(c: Context) -> bool:
@@ -108,7 +114,7 @@ NODE_PASSES: tuple[Pass[Draft], ...] = (
     Pass("host_fallback", to_host, _on_gpu, required=True),
     Pass("outputs", _own_results, required=True),
     Pass("fp16", to_fp16, _in_fp16),
-    Pass("int8_emulation", emulate_int8, _on_gpu, required=True),
+    Pass("int8_emulation", emulate_int8, _emulates_int8, required=True),
     Pass("whole_numbers", refuse_rounding, _converted_to_fp16, required=True),
 )
 

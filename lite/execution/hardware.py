@@ -76,6 +76,7 @@ def target_for(graph: Graph, settings: Settings) -> Target:
         kernels=library.domain if library else "",
         int8_kernels=for_int8.domain if for_int8 else "",
         dot_products=bool(has_int8 and for_int8 and for_int8.has_dot_products()),
+        qdq=settings.qdq,
     )
 
 

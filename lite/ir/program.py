@@ -23,6 +23,7 @@ class Target(NamedTuple):
     kernels: str = ""  # the domain of lite's own kernels, where they run
     int8_kernels: str = ""  # likewise, of those for int8
     dot_products: bool = False  # those have VNNI, or NEON's dot products
+    qdq: bool = False  # it takes int8 as QuantizeLinear and DequantizeLinear pairs
 
     @property
     def exact_int8(self) -> bool:

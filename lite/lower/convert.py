@@ -11,6 +11,7 @@ from lite.lower import arrays as a
 from lite.lower import quantization as q
 from lite.lower.builder import Builder
 from lite.lower.faults import Mismatch, NeedsSize, Unsupported
+from lite.lower.qdq import Pairs
 from lite.lower.registry import LOWERINGS
 from lite.lower.value import INT64, Value
 from lite.settings import Settings
@@ -43,14 +44,14 @@ def build(graph: Graph, shapes: Sequence[Shape], settings: Settings, target: Tar
     for variable, constant in graph.constants.items():
         values[variable] = q.from_model(b.const(constant.value), constant.dtype)
     refused: list[tuple[Operator, str]] = []
-    needs_size = False
+    needs_size, lower = False, Pairs(graph, _lower).lower if target.qdq else _lower
     for operator in graph.operators:
         b.operator = operator
         try:
             if operator.type not in LOWERINGS:
                 raise Unsupported("lite has no implementation of it")
             if all(variable in values for variable in operator.inputs):  # else after a refused one
-                results = _lower(b, operator, [values[variable] for variable in operator.inputs])
+                results = lower(b, operator, [values[variable] for variable in operator.inputs])
                 values.update(zip(operator.outputs, results, strict=True))
         except Unsupported as reason:
             refused.append((operator, str(reason)))

@@ -88,16 +88,22 @@ class Plan:
         return {self.names[v]: v for step in steps[::-1] for v in (*step.results, *step.sources)}
 
     def quantized(
-        self, layers: Collection[int], ranges: Mapping[str, Range], carry: bool, reduced: bool
+        self,
+        layers: Collection[int],
+        ranges: Mapping[str, Range],
+        carry: bool,
+        reduced: bool,
+        signed: bool = False,
     ) -> Graph:
         """A value without a range stays float. `carry` passes each weight's rounding error on.
-        With `reduced`, the layers that gain by it read 7 bits."""
+        With `reduced`, the layers that gain by it read 7 bits. With `signed`, values are int8 with
+        the zero point 0, in place of uint8."""
         steps = self.steps(layers, ranges)
         spans = {v: ranges[self.names[v]] for s in steps for v in (*s.sources, *s.results)}
         narrow = {
             s.layer.source for s in steps if reduced and s.layer and _multiplies_bytes(s.layer)
         }
-        writer = _Writer(self.graph, *_types(steps, spans, narrow), carry)
+        writer = _Writer(self.graph, *_types(steps, spans, narrow, signed), carry)
         ends = {step.ends[-1]: step for step in steps}
         for operator in self.graph.operators:
             if step := ends.get(operator.outputs[-1]):
@@ -151,7 +157,7 @@ def _multiplies_bytes(layer: Layer) -> bool:
 
 
 def _types(
-    steps: list[Step], ranges: Mapping[int, Range], narrow: set[int]
+    steps: list[Step], ranges: Mapping[int, Range], narrow: set[int], signed: bool
 ) -> tuple[dict[int, DType], dict[int, float]]:
     """Values that are only moved into one another share a type, which spans all their ranges.
     Also the greatest real number of each value that keeps to 7 bits."""
@@ -165,6 +171,10 @@ def _types(
     for variable, group in groups.items():
         if variable not in types:
             limits = [0.0, *(limit for member in group for limit in ranges[member])]
+            if signed:
+                scale = float(np.float32(max(max(map(abs, limits)) / 127, 1e-12)))
+                types |= dict.fromkeys(group, DType("qint8", scale))
+                continue
             last = 255 if narrow.isdisjoint(group) else 127
             scale = float(np.float32(max((max(limits) - min(limits)) / last, 1e-12)))
             zero = round(-min(limits) / scale)

@@ -207,8 +207,13 @@ def batch_convolution(
 
 @lowers("ConvolutionBackwardData", "Convolution3DBackwardData", operands="typed")
 def transposed(b: Builder, p: Any, weight: Value, x: Value, like: Value | None = None) -> Value:
+    return convolve_transposed(b, p, x, *onnx_filter(p, weight), like)
+
+
+def convolve_transposed(
+    b: Builder, p: Any, x: Value, weight: Value, groups: int, like: Value | None = None
+) -> Value:
     geometry, accumulated = Geometry.of(p), products.accumulator(x, weight)
-    weight, groups = onnx_filter(p, weight)
     a.dims(x, weight.rank)
     _check_channels(x, weight.shape[0])
     parts = zip(x.shape[2:], geometry.strides, geometry.reach(weight.shape[2:]), strict=True)
