@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from lite import batch, serving
     from lite.dump.packing import pack
     from lite.tools.autotune.search import tune
+    from lite.tools.conversion.converting import Conversion, convert
     from lite.tools.exporting import export
     from lite.tools.inspection import Inspection, inspect
     from lite.tools.profiling import OperatorProfile, Profile
@@ -43,6 +44,8 @@ else:
         "batch": "batch",
         "serving": "serving",
         "pack": "dump.packing",
+        "Conversion": "tools.conversion.converting",
+        "convert": "tools.conversion.converting",
         "export": "tools.exporting",
         "Inspection": "tools.inspection",
         "inspect": "tools.inspection",
@@ -68,6 +71,7 @@ else:
 
 __all__ = [
     "Assertion",
+    "Conversion",
     "DeviceUnavailable",
     "Difference",
     "Error",
@@ -88,6 +92,7 @@ __all__ = [
     "UnsupportedModel",
     "batch",
     "compare",
+    "convert",
     "device_count",
     "devices",
     "encrypt",

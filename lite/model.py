@@ -4,6 +4,7 @@ import contextlib
 import mmap
 import os
 import stat
+import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
@@ -12,6 +13,7 @@ import numpy as np
 
 from lite.arguments import name_list, require_type
 from lite.dump import read_model
+from lite.dump.clips import clip_warnings
 from lite.dump.loaded import LoadedModel, Reading, named_errors
 from lite.dump.releases import releases_named
 from lite.dump.writers import Hints
@@ -92,15 +94,9 @@ class Model:
         low_memory: bool = False,
         writer: str | None = None,
     ) -> None:
-        require_type("decryption", decryption, str | None, "a cipher's name")
-        require_type("writer", writer, str | None, "the name of a release")
-        if writer is not None:
-            releases_named(writer)
-        data, label = _read(source, low_memory)
-        reading = Reading(decryption, compressed, use_settings)
-        with named_errors(label):
-            file = read_model(memoryview(data), *reading, Hints(writer, _shapes_fit))
-        self._loaded = LoadedModel(data, label, reading, file, file.graph, writer)
+        model = unchecked(source, decryption, compressed, use_settings, low_memory, writer)
+        self._loaded = loaded(model)
+        _warn(self)
 
     def with_io(
         self, shapes: Mapping[str, Sequence[int]] | None = None, shape_only: Collection[str] = ()
@@ -195,6 +191,39 @@ class Model:
                 raise InvalidModel(f"a test case of {self._loaded.label} does not match its inputs")
             cases.append(dict(zip(names, values, strict=True)))
         return cases
+
+
+def unchecked(
+    source: Source,
+    decryption: str | None = None,
+    compressed: bool = False,
+    use_settings: bool = True,
+    low_memory: bool = False,
+    writer: str | None = None,
+) -> Model:
+    """As `Model`, with no warning."""
+    require_type("decryption", decryption, str | None, "a cipher's name")
+    require_type("writer", writer, str | None, "the name of a release")
+    if writer is not None:
+        releases_named(writer)
+    data, label = _read(source, low_memory)
+    reading = Reading(decryption, compressed, use_settings)
+    with named_errors(label):
+        file = read_model(memoryview(data), *reading, Hints(writer, _shapes_fit))
+    return Model._of(LoadedModel(data, label, reading, file, file.graph, writer))  # noqa: SLF001
+
+
+def warning_of(model: Model) -> str | None:
+    """What whoever loads it must be told."""
+    if not (found := clip_warnings(loaded(model).graph)):
+        return None
+    others = f". It has {len(found)} such operators" if found[1:] else ""
+    return f"in {loaded(model).label}, {found[0]}{others}"
+
+
+def _warn(model: Model) -> None:
+    if message := warning_of(model):
+        warnings.warn(message, stacklevel=3)
 
 
 def as_model(given: Model | Source, low_memory: bool = False) -> Model:

@@ -38,6 +38,10 @@ MAY_IMPORT = {
     "lite.network": f"{RUNTIME} lite.tools.tracing lite.tools.profiling",  # these when called
     "lite.inputs": f"{BASICS} lite.model PIL",
     "lite.tools": f"{RUNTIME} lite.inputs",
+    # It runs in another interpreter, which has MegEngine and no lite.
+    "lite.tools.conversion.worker": (
+        "megengine .calling .dumping .eager .failures .loading .weights"
+    ),
     "lite.batch": f"{RUNTIME} lite.inputs pyarrow ray",
     "lite.serving": f"{RUNTIME} lite.inputs lite.batch ray starlette",
     "lite.compat": RUNTIME,

@@ -14,6 +14,7 @@ from lite_cli.options import (
     PLACE,
     READING,
     WRITER,
+    axes,
     command,
     count,
     magnitude,
@@ -30,6 +31,7 @@ RUN = command(
 
     \b
     Other commands, each with its own --help:
+      lite-run convert FILE    make a dump from a checkpoint
       lite-run inspect MODEL   what the file holds, and what is unsupported
       lite-run export MODEL    write it as ONNX
       lite-run verify MODEL    compare its outputs with expected ones
@@ -62,6 +64,49 @@ click.version_option(package_name="lite", message="lite %(version)s")(RUN)
 
 SUBCOMMANDS = {
     "config": config,
+    "convert": command(
+        "convert",
+        "Make a dump from MODEL, a checkpoint or a TracedModule, and write it only if lite's "
+        "results match the eager module's.\n\nThis executes the file, which is a pickle, and the "
+        "code, in a subprocess: convert only what you trust.",
+        [
+            option("-o --output", "OUT.mge", "The file to write.", required=True),
+            option(
+                "--code",
+                "FILE:NAME",
+                "The network's class or factory, as in net.py:Net or 'models.resnet:make(depth=18)'"
+                ". A TracedModule needs none.",
+            ),
+            option(
+                "--input",
+                "NAME:VALUE",
+                "A shape {1,3,224,224} or {1,128}:int32, a .npy or .npz file, or numbers 1,2. "
+                "Repeat it for each input.",
+                multiple=True,
+                required=True,
+            ),
+            option("--python", "PATH", "One with MegEngine. Without it, tell how to make one."),
+            option("--key", "NAME", "The entry to take, where several sets of weights fit."),
+            option("--ignore-weights", "GLOB", "Names that need not fit.", multiple=True),
+            option(
+                "--fixed",
+                "[AXES]",
+                "Have the dump refuse other sizes, on axes such as 2,3 or on all.",
+                is_flag=False,
+                flag_value="all",
+                type=axes,
+            ),
+            option(
+                "--tolerance",
+                "X",
+                "The largest relative error.",
+                type=magnitude,
+                default=1e-3,
+                show_default=True,
+            ),
+            JSON,
+        ],
+    ),
     "doctor": command(
         "doctor",
         "Report each device: its driver, libraries and kernels, and for one that cannot work, the "

@@ -17,8 +17,8 @@ from lite_cli.options import Options
 
 Feed = dict[str, Array]
 
-_SHAPE = re.compile(r"\{\s*\d{1,18}\s*(,\s*\d{1,18}\s*)*\}")
-_LITERAL = re.compile(r"[][\s,.+\-eE\d]*\d[][\s,.]*")
+SHAPE = re.compile(r"\{\s*\d{1,18}\s*(,\s*\d{1,18}\s*)*\}")
+LITERAL = re.compile(r"[][\s,.+\-eE\d]*\d[][\s,.]*")
 
 
 def _split(item: str, names: Sequence[str]) -> tuple[str | None, str]:
@@ -30,7 +30,7 @@ def _split(item: str, names: Sequence[str]) -> tuple[str | None, str]:
     return (name, value) if colon and not os.path.exists(item) else (None, item)
 
 
-def _items(flags: Sequence[str], names: Sequence[str]) -> Iterator[tuple[str | None, str]]:
+def input_items(flags: Sequence[str], names: Sequence[str]) -> Iterator[tuple[str | None, str]]:
     for flag in flags:
         whole = os.path.exists(_split(flag, names)[1])
         for item in [flag] if whole else filter(None, map(str.strip, flag.split(";"))):
@@ -44,10 +44,10 @@ def _read(
         return _input(name or (next(iter(infos)) if len(infos) == 1 else "data"), infos)
 
     found: Array | Feed
-    if _SHAPE.fullmatch(value):
+    if SHAPE.fullmatch(value):
         shape = tuple(map(int, value[1:-1].split(",")))
         found = seeded(target()._replace(shape=shape), np.random.default_rng(0))
-    elif _LITERAL.fullmatch(value) and not os.path.exists(value):
+    elif LITERAL.fullmatch(value) and not os.path.exists(value):
         found = literal(value)
     elif value.lower().endswith(PICTURE_SUFFIXES):
         from lite_cli.pictures import read_picture
@@ -74,7 +74,7 @@ def _input(name: str, infos: Mapping[str, lite.TensorInfo]) -> lite.TensorInfo:
 
 def given_inputs(model: lite.Model, options: Options) -> Feed:
     infos, given = {info.name: info for info in model.inputs}, Feed()
-    for item in _items(options.input, list(infos)):
+    for item in input_items(options.input, list(infos)):
         for name, values in _read(*item, infos, options).items():
             if _input(name, infos).name in given:
                 raise lite.InvalidInput(f"the input {quoted(name)} is given twice")

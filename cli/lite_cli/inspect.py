@@ -1,6 +1,7 @@
 """`lite-run inspect`"""
 
 import json
+import warnings
 from collections.abc import Sequence
 
 import lite
@@ -34,7 +35,8 @@ def _placement(network: lite.Network, report: Report) -> dict[str, object]:
 def main(options: Options) -> None:
     report = Report(options.json)
     try:
-        model = read_model(options)
+        with warnings.catch_warnings(action="ignore"):  # the report has them
+            model = read_model(options)
     except lite.UnsupportedModel as error:  # operators whose parameters cannot even be read
         head, *lines = (line.strip() for line in str(error).splitlines())
         for line in lines or [head]:

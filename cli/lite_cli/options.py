@@ -6,6 +6,7 @@ Nothing here imports lite, so that `--help` and usage errors answer at once.
 import importlib
 import math
 import re
+import warnings
 from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -34,6 +35,13 @@ def magnitude(text: str) -> float:
     if not 0 <= float(text) < math.inf:
         raise ValueError(f"{text} is not a number from 0 up")
     return float(text)
+
+
+def axes(text: str) -> bool | tuple[int, ...]:
+    """True stands for all."""
+    if text != "all" and not re.fullmatch(r"\d(, ?\d)*", text):
+        raise ValueError(f"{text} is no list of axes such as 2,3")
+    return text == "all" or tuple(map(int, text.split(",")))
 
 
 def _numbers(text: str) -> tuple[float, ...]:
@@ -114,11 +122,20 @@ READING = [
 
 
 def with_flags(message: str) -> str:
-    """A message of lite, with the running command's flags for the keywords in backticks."""
+    """A message of lite, with the running command's flags for the keywords in backticks,
+    and those of a conversion that it advises."""
     options = (p for p in click.get_current_context().command.params if isinstance(p, click.Option))
     flags = {f"`{option.name}`": option.opts[-1] for option in options}
+    code = " --code net.py:Net" * ("its code with `" in message)
+    whole = f"lite-run convert FILE{code} --input 'x:{{1,3,224,224}}' --python PYTHON -o net.mge"
+    message = message.replace("`lite-run convert`", f"`{whole}`")
     # What stands in quotes is a name or a path.
     return re.sub(r'"[^"]*"|`\w+`', lambda found: flags.get(found[0], found[0]), message)
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    """Without Python's file name and source line."""
+    click.echo(f"warning: {message}", err=True)
 
 
 def command(
@@ -127,6 +144,7 @@ def command(
     """A command whose work is `main(options)` of `module`, which may return an exit status."""
 
     def callback(**values: Any) -> None:
+        warnings.showwarning = _show_warning
         try:
             import lite
         except ImportError as error:

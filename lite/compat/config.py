@@ -7,7 +7,7 @@ import numpy as np
 
 from lite.compat import devices
 from lite.compat.process import warn
-from lite.model import Model, Source, TensorInfo, described
+from lite.model import Model, Source, TensorInfo, described, unchecked, warning_of
 
 
 class Port(NamedTuple):
@@ -35,7 +35,10 @@ class Config(NamedTuple):
 
     def read(self, source: Source, **options: Any) -> Model:
         own: dict[str, Any] = {"decryption": self.decryption, "compressed": self.compressed}
-        return Model(source, **own | options)
+        model = unchecked(source, **own | options)
+        if message := warning_of(model):
+            warn(message, 5)
+        return model
 
 
 def _known(role: str, listed: Sequence[Port], names: Sequence[str]) -> dict[str, Port]:

@@ -2,14 +2,12 @@
 
 import collections
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from lite.backend.compiler import Compiler
+from lite.dump.clips import clip_warnings
 from lite.errors import ShapeError, UnsupportedModel
-from lite.ir import Graph, Operator
 from lite.ir.graph import UnsupportedOps
 from lite.model import Model, Source, TensorInfo, as_model, loaded, output_infos
 from lite.tools.costs import flops_by_operator
@@ -49,25 +47,5 @@ def inspect(model: Model | Source) -> Inspection:
         flops,
         copy.deepcopy(dict(loaded(model).file.settings.document)),
         tuple(unsupported),
-        tuple(
-            f"{operator} computes min(max(x, low), low), a constant. MegEngine 1.13.0 dumps "
-            "`clip` so; dump the model again with `minimum` and `maximum` in its place"
-            for operator in _broken_clips(graph)
-        ),
+        tuple(clip_warnings(graph)),
     )
-
-
-def _broken_clips(graph: Graph) -> Iterator[Operator]:
-    def same(first: int, second: int) -> bool:
-        a, b = graph.constants.get(first), graph.constants.get(second)
-        return first == second or bool(a and b and np.array_equal(a.value, b.value))
-
-    maxima: dict[int, tuple[int, ...]] = {}
-    for operator in graph.operators:
-        mode = operator.params.mode if operator.type == "Elemwise" else None
-        if mode == "MAX":
-            maxima[operator.outputs[0]] = operator.inputs
-        elif mode == "MIN" and len(operator.inputs) == 2:
-            pairs = (operator.inputs, operator.inputs[::-1])
-            if any(same(low, high) for x, high in pairs for low in maxima.get(x, ())):
-                yield operator

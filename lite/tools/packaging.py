@@ -10,7 +10,7 @@ from lite.dump.packing import pack
 from lite.errors import InvalidInput, quoted_path
 from lite.execution.hardware import devices
 from lite.inputs.texts import read_json
-from lite.model import Model, loaded
+from lite.model import Model, loaded, unchecked
 from lite.network import Network
 
 
@@ -54,14 +54,14 @@ def encrypted(model: Model, cipher: str) -> Model:
     """A bare encrypted dump: whoever loads it must name the cipher."""
     data = ciphers.encrypt(_plain_dump(model), cipher)
     compressed, writer = loaded(model).reading.compressed, loaded(model).writer
-    return Model(data, decryption=cipher, compressed=compressed, writer=writer)
+    return unchecked(data, decryption=cipher, compressed=compressed, writer=writer)
 
 
 def packed(model: Model, settings: Mapping[str, Any], cipher: str | None = None) -> Model:
     """A plain dump in the container. `cipher` encrypts both it and the settings."""
     parts = [_plain_dump(model), settings_text(model, settings)]
     dump, text = (ciphers.encrypt(part, cipher) if cipher else part for part in parts)
-    return Model(
+    return unchecked(
         pack(dump, text, cipher=cipher, settings_cipher=cipher), writer=loaded(model).writer
     )
 
@@ -72,4 +72,4 @@ def packed_as_it_is(
     """The file's own bytes in the container, which names the cipher that they were read with."""
     names = {"cipher": loaded(model).reading.decryption, "settings_cipher": settings_cipher}
     data = pack(model.data, settings, **names, kernel_cache=kernel_cache)
-    return Model(data, writer=loaded(model).writer)
+    return unchecked(data, writer=loaded(model).writer)

@@ -1,0 +1,48 @@
+"""Runs a module eagerly, for the results that its dump must give."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Mapping
+from typing import Any
+from unittest import mock
+
+import numpy as np
+from megengine import Tensor
+
+from .calling import call
+from .failures import listed, place
+
+
+def run_eagerly(module: Any, feed: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """The outputs, and warnings of what a dump cannot hold."""
+    places, to_numpy = [], Tensor.numpy
+
+    def watched(tensor: Any) -> Any:  # `item`, `int` and `if` all come here
+        places.append(place(traceback.extract_stack()))
+        return to_numpy(tensor)
+
+    with mock.patch.object(Tensor, "numpy", watched):
+        tensors, others = call(module, {name: Tensor(values) for name, values in feed.items()})
+    warnings = [
+        f"the code reads a tensor's values{where}; the dump keeps what followed from the sample's"
+        for where in dict.fromkeys(filter(None, places))
+    ]
+    if others:
+        warnings.append(f"results that are no tensors are left out: {listed(others)}")
+    arrays = {name: tensor.numpy() for name, tensor in tensors.items()}
+    # A quantized type carries its scale, which numpy's files cannot hold.
+    return {name: np.array(array).view(array.dtype.str) for name, array in arrays.items()}, warnings
+
+
+def resized(
+    first: Mapping[str, Any], second: Mapping[str, Any], sizes: list[tuple[str, int, int]]
+) -> dict[str, Any]:
+    """`first`, with these sizes by input and axis. Where it grows, `second` continues it."""
+    first, second = dict(first), dict(second)
+    for name, axis, size in sizes:
+        pair = [first[name], second[name]]
+        first[name], second[name] = (
+            np.concatenate(order, axis).take(range(size), axis) for order in (pair, pair[::-1])
+        )
+    return first

@@ -1,0 +1,93 @@
+"""Does the job in a folder: reads job.json, and leaves a dump, arrays and report.json there."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import megengine
+import numpy as np
+
+from .dumping import dump
+from .eager import resized, run_eagerly
+from .failures import Refusal, described
+from .loading import import_code, module_of, read_checkpoint
+
+
+class Job:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.given = folder, json.loads((folder / "job.json").read_text())
+        self.report: dict[str, Any] = {"version": megengine.__version__, "runs": [], "warnings": []}
+
+    def tell(self, **news: Any) -> None:
+        """At once, so that lite can name the step in which the process died."""
+        self.report.update(news)
+        (self.folder / "report.json").write_text(json.dumps(self.report))
+
+    def sample(self, number: int) -> dict[str, Any]:
+        with np.load(self.folder / f"sample{number}.npz") as held:
+            return dict(zip(self.given["inputs"], held.values()))
+
+    def load(self) -> Any:
+        given = self.given
+        self.tell(step="importing the code")
+        code = import_code(given["source"]) if given["source"] else None
+        self.tell(step="reading the checkpoint")
+        saved = read_checkpoint(given["checkpoint"], code)
+        self.tell(step="building the module")
+        module, warnings = module_of(saved, code, given["call"], given["key"], given["ignored"])
+        self.report["warnings"] += warnings
+        module.eval()
+        return module
+
+    def dump(self, module: Any, feed: Mapping[str, Any], symbolic_shape: bool) -> None:
+        self.tell(step="tracing the module")
+        dump(module, feed, self.given["fixed"], symbolic_shape, str(self.folder / "model.mge"))
+
+    def record(self, module: Any, feed: Mapping[str, Any], axes: list[Any]) -> None:
+        shapes = ", ".join(f'"{name}" {list(values.shape)}' for name, values in feed.items())
+        self.tell(step=f"running the module on {shapes}")
+        outputs, warnings = run_eagerly(module, feed)
+        runs = self.report["runs"]
+        np.savez(self.folder / f"run{len(runs)}.npz", *feed.values(), *outputs.values())
+        runs.append({"axes": axes, "outputs": list(outputs)})
+        self.report["warnings"] += warnings
+
+    def run(self) -> None:
+        module, first, second = self.load(), self.sample(0), self.sample(1)
+        # The trace comes first, or it would take what the module caches by size for constants.
+        if self.given["symbolic_shape"]:
+            try:
+                self.dump(module, first, True)
+            except Exception as error:  # if the module itself is at fault, the eager run says so
+                self.tell(symbolic_failure=described(error))
+        self.record(module, first, [])
+        if not self.given["symbolic_shape"] or "symbolic_failure" in self.report:
+            self.dump(module, first, False)
+        try:
+            self.record(module, second, [])
+        except Exception as error:
+            self.report["warnings"].append(f"only the sample could be checked: {described(error)}")
+        tried: list[Any] = []
+        for sizes in self.given["resizings"]:
+            axes = [[name, axis] for name, axis, _ in sizes]
+            if not all(axis in tried for axis in axes):
+                try:
+                    self.record(module, resized(first, second, sizes), axes)
+                except Exception:
+                    continue  # the module itself does not take that size
+                tried += axes
+
+
+def main(folder: str) -> None:
+    job = Job(Path(folder))
+    try:
+        megengine.config.async_level = 0  # or an error surfaces in some later call
+        job.run()
+        job.tell(done=True)
+    except Refusal as refusal:
+        job.tell(failure=str(refusal))
+    except (Exception, SystemExit) as error:
+        job.tell(failure=f"{job.report['step']} failed with {described(error)}")
