@@ -187,9 +187,11 @@ def test_a_dump_refuses_other_sizes_on_fixed_axes(convert):
     assert convert(call=FROZEN, inputs={"x": (2, 4, 3)}, fixed=True)[0].free_axes == {"x": ()}
 
 
-def test_a_size_that_the_dump_refuses_is_reported(convert):
+def test_a_size_that_the_dump_or_the_module_refuses_is_reported(convert):
     done, _ = convert(call="Then(lambda y: y.reshape(int(y.shape[0]), 3))")
     assert done.free_axes == {"x": ()} and 'refuses "x" [2, 3]' in done.warnings[0]
+    done, _ = convert(call="Then(lambda y: y.reshape(3))")
+    assert done.free_axes == {"x": ()} and "takes no other batch size" in done.warnings[0]
 
 
 @pytest.mark.parametrize("step", ["y.reshape((3,) + y.shape[:1] + (1,))", "y * len(y.shape * 2)"])

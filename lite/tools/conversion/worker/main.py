@@ -70,15 +70,24 @@ class Job:
             self.record(module, second, [])
         except Exception as error:
             self.report["warnings"].append(f"only the sample could be checked: {described(error)}")
-        tried: list[Any] = []
+        self.record_other_sizes(module, first, second)
+
+    def record_other_sizes(
+        self, module: Any, first: Mapping[str, Any], second: Mapping[str, Any]
+    ) -> None:
+        taken: list[Any] = []
+        failures: dict[int, str] = {}
         for sizes in self.given["resizings"]:
             axes = [[name, axis] for name, axis, _ in sizes]
-            if not all(axis in tried for axis in axes):
+            if not all(axis in taken for axis in axes):
                 try:
                     self.record(module, resized(first, second, sizes), axes)
-                except Exception:
-                    continue  # the module itself does not take that size
-                tried += axes
+                    taken += axes
+                except Exception as error:
+                    failures.setdefault(axes[0][1], described(error))
+        # That is to be expected of other axes, such as the channels.
+        if 0 in failures and all(axis for _, axis in taken):
+            self.report["warnings"].append(f"the module takes no other batch size: {failures[0]}")
 
 
 def main(folder: str) -> None:
