@@ -123,6 +123,8 @@ def test_the_writer_can_be_named_in_c_and_in_the_old_api(api, writer, shape):
         api.load(network, AMBIGUOUS)
     old.set_option("writer", writer)
     old.load(AMBIGUOUS)
+    (output,) = ml.get_model_io_info(AMBIGUOUS, writer=writer).outputs
+    assert tuple(output.config_layout.shapes) == shape
     name = old.get_output_name(0)
     api.set_option(network, b"writer", writer.encode())
     api.load(network, AMBIGUOUS)

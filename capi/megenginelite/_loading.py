@@ -45,7 +45,11 @@ def config_of(config: LiteConfig, io: LiteNetworkIO) -> Config:
     )
 
 
-def get_model_io_info(model_path: Any, config: LiteConfig | None = None) -> LiteNetworkIO:
-    model = config_of(config or LiteConfig(), LiteNetworkIO()).read(source_of(model_path))
+def get_model_io_info(
+    model_path: Any, config: LiteConfig | None = None, *, writer: str | None = None
+) -> LiteNetworkIO:
+    """`writer` is as for `lite.Model`."""
+    reader = config_of(config or LiteConfig(), LiteNetworkIO())
+    model = reader.read(source_of(model_path), writer=writer)
     sides = (model.inputs, model.outputs)
     return LiteNetworkIO(*([io_of(Port.of(info)) for info in side] for side in sides))
