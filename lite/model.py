@@ -96,6 +96,7 @@ class Model:
     ) -> None:
         model = unchecked(source, decryption, compressed, use_settings, low_memory, writer)
         self._loaded = loaded(model)
+        refuse_unknown(self)
         _warn(self)
 
     def with_io(
@@ -149,6 +150,7 @@ class Model:
         if self._outputs is None:
             from lite.backend.compiler import Compiler
 
+            refuse_unknown(self)
             with self._loaded.named_errors():
                 built = Compiler(self._loaded.graph).compile().built
             self._outputs = output_infos(self._loaded.graph, built)
@@ -201,7 +203,7 @@ def unchecked(
     low_memory: bool = False,
     writer: str | None = None,
 ) -> Model:
-    """As `Model`, with no warning."""
+    """As `Model`, but with no warning, and it may hold operators of unknown types."""
     require_type("decryption", decryption, str | None, "a cipher's name")
     require_type("writer", writer, str | None, "the name of a release")
     if writer is not None:
@@ -211,6 +213,11 @@ def unchecked(
     with named_errors(label):
         file = read_model(memoryview(data), *reading, Hints(writer, _shapes_fit))
     return Model._of(LoadedModel(data, label, reading, file, file.graph, writer))  # noqa: SLF001
+
+
+def refuse_unknown(model: Model) -> None:
+    with loaded(model).named_errors():
+        loaded(model).graph.refuse_unknown()
 
 
 def warning_of(model: Model) -> str | None:
@@ -226,8 +233,15 @@ def _warn(model: Model) -> None:
         warnings.warn(message, stacklevel=3)
 
 
-def as_model(given: Model | Source, low_memory: bool = False) -> Model:
-    return given if isinstance(given, Model) else Model(given, low_memory=bool(low_memory))
+def as_model(given: Model | Source, low_memory: bool = False, outputs: object = None) -> Model:
+    """With `outputs`, it holds only what these need, whatever else the file has."""
+    model = given if isinstance(given, Model) else unchecked(given, low_memory=bool(low_memory))
+    if outputs is not None:
+        model = with_outputs(model, name_list("outputs", outputs))
+    refuse_unknown(model)
+    if not isinstance(given, Model):
+        _warn(model)
+    return model
 
 
 def loaded(model: Model) -> LoadedModel:
@@ -271,9 +285,8 @@ def _restored(
     shape_only: Collection[str],
     writer: str | None = None,
 ) -> Model:
-    model = Model(
-        data, decryption=decryption, compressed=compressed, use_settings=use, writer=writer
-    )
+    model = unchecked(data, decryption, compressed, use, writer=writer)
+    _warn(model)
     return model.with_io(shapes, shape_only)
 
 

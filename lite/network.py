@@ -22,7 +22,7 @@ from lite.execution.ort import forks
 from lite.execution.ort.opening import require
 from lite.execution.shape_ranges import ShapeRanges
 from lite.ir.dtypes import Array
-from lite.model import Model, Source, TensorInfo, as_model, loaded, with_outputs
+from lite.model import Model, Source, TensorInfo, as_model, loaded
 from lite.settings import Settings
 from lite.tensor import Tensor
 from lite.tuning.record import Tuning, as_tuning
@@ -84,9 +84,7 @@ class Network:
     ) -> None:
         given = {name: value for name, value in locals().items() if name in KEYWORDS}
         tuning = as_tuning(tuning)
-        model = as_model(model, low_memory)
-        if outputs is not None:
-            model = with_outputs(model, name_list("outputs", outputs))
+        model = as_model(model, low_memory, outputs)
         settings = settings_for(model, tuning, device, threads, **given)
         self._keywords = {**given, "tuning": tuning, "cache_dir": cache_dir, "stream": None}
         self._start(model, *_opened(model, settings, cache_dir), on_device)

@@ -37,7 +37,8 @@ class WorkerSpec:
     ) -> None:
         require_count("batch_size", batch_size)
         require_type("pictures", pictures, Pictures | None, "a lite.batch.Pictures")
-        model = as_model(model, options.get("low_memory", False))
+        if not isinstance(model, Model):
+            model = as_model(model, options.get("low_memory", False), options.get("outputs"))
         self._ciphers = _Ciphers(model)  # before the model, which needs them to unpickle
         self.model, self.inputs = model, model.inputs
         self.batch_size, self.pictures = batch_size, pictures or Pictures()

@@ -13,13 +13,13 @@ from lite.dump.tensors import decode
 from lite.errors import InvalidModel, quoted
 from lite.ir import Constant, Graph, Input, Operator, Output
 from lite.ir.catalogue import INPUT, OPERATORS, REFUSED, SOURCES
-from lite.ir.graph import UnsupportedOps
+from lite.ir.graph import Unknown, UnsupportedOps
 
 
 def assemble(
     records: Sequence[Record], outputs: Sequence[int], dialect: Dialect, compressed: bool
 ) -> Graph:
-    _refuse_unknown(records)
+    unknown = _unknown(records)
     namer, unused = Namer(), itertools.count(-1, -1)
     inputs: list[Input] = []
     constants: dict[int, Constant] = {}
@@ -34,6 +34,10 @@ def assemble(
             held = _read_source(record, first, inputs, compressed)
             constants.update(enumerate(held, first))
             count, made_up = len(record.tensors), namer.source(record.type, held)
+        elif position in unknown:
+            count = record.output_count or 0
+            made_up = namer.unknown(unknown[position].type, count)
+            operators.append(unknown[position]._replace(outputs=tuple(range(first, first + count))))
         else:
             params, count = read_operator(record, dialect)
             sources = [names[variable] for variable in record.inputs[:32]]
@@ -60,19 +64,20 @@ def assemble(
     return graph
 
 
-def _refuse_unknown(records: Sequence[Record]) -> None:
-    reasons = []
+def _unknown(records: Sequence[Record]) -> dict[int, Operator]:
+    """By position. They stay in the graph, as the outputs that are wanted may not need them."""
+    found = {}
     for position, record in enumerate(records):
         if record.type not in OPERATORS and record.type not in SOURCES:
-            kind = quoted(record.type)[1:-1]
-            operator = Operator(kind, None, (), (), name=record.name or "", position=position)
             reason = REFUSED.get(record.type, (0, "is a type that lite does not know"))[1]
             loader = bytes(record.blobs[0].raw(0)[:200]) if record.blobs else b""
-            reasons.append(
-                (operator, reason.format(loader=quoted(loader.decode(errors="replace"))))
-            )
-    if reasons:
-        raise UnsupportedOps(reasons)
+            params = Unknown(reason.format(loader=quoted(loader.decode(errors="replace"))))
+            kind, name = quoted(record.type)[1:-1], record.name or ""
+            found[position] = Operator(kind, params, record.inputs, (), None, name, position)
+    # Where the file does not count one's outputs, no later variable has a known number.
+    if not all(records[position].output_count for position in found):
+        raise UnsupportedOps([(operator, operator.params.reason) for operator in found.values()])
+    return found
 
 
 def _read_source(

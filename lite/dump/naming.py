@@ -52,6 +52,9 @@ class Namer:
             label += shape
         return f"{label}[{self._take(max(len(constants), 1))}]"
 
+    def unknown(self, kind: str, outputs: int) -> str:
+        return f"{kind}[{self._take(outputs)}]"
+
     def operator(self, kind: str, params: Any, inputs: Sequence[str], outputs: int) -> str:
         signature = OPERATORS[kind]
         own = self._take(_FIXED_IDS.get(kind, outputs + signature.hidden))

@@ -23,6 +23,12 @@ class Operator(NamedTuple):
         return f"#{self.position} {self.type}" + (f" {quoted(self.name)}" if self.name else "")
 
 
+class Unknown(NamedTuple):
+    """Stands for the parameters of an operator whose type lite cannot read."""
+
+    reason: str
+
+
 class Constant(NamedTuple):
     dtype: DType
     value: Array
@@ -66,6 +72,12 @@ class Graph(NamedTuple):
         for role, items in (("inputs", self.inputs), ("outputs", self.outputs)):
             if len({item.name for item in items}) < len(items):
                 raise InvalidModel(f"two {role} have one name")
+
+    def refuse_unknown(self) -> None:
+        """Only a graph that passes may be compiled."""
+        unknown = [(o, o.params.reason) for o in self.operators if isinstance(o.params, Unknown)]
+        if unknown:
+            raise UnsupportedOps(unknown)
 
     def text(self) -> str:
         def named(variables: Sequence[int]) -> str:
