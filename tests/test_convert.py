@@ -17,6 +17,7 @@ from click.testing import CliRunner
 import lite
 from command_line import DIGITS
 from lite.tools.conversion import process
+from lite.tools.conversion.samples import resizings
 from lite_cli.commands import SUBCOMMANDS
 from recorded import MODELS
 
@@ -204,6 +205,17 @@ def test_code_that_needs_a_shape_to_be_a_tuple(convert, step):
 def test_a_branch_that_the_checks_did_not_take_is_reported(convert):
     done, _ = convert(call="Then(lambda y: y if y.max() < 1000 else -y)")
     assert re.match(r"the code reads a tensor's values at line \d+ of \".*nets.py", *done.warnings)
+    assert (
+        convert(call="Then(lambda y: F.repeat(y, 2, 0).reshape(mge.tensor([-1])))")[0].warnings
+        == ()
+    )
+
+
+def test_axes_that_only_happen_to_be_alike_change_apart():
+    sample = {"image": np.zeros((1, 3, 4, 4)), "words": np.zeros((1, 5, 4))}
+    changes = resizings(sample, [1])
+    assert changes[0] == [("image", 0, 2), ("words", 0, 2)]
+    assert changes.index([("image", 2, 8)]) < changes.index([("image", 2, 8), ("words", 2, 8)])
 
 
 def test_the_command_reads_each_kind_of_input(convert, tmp_path):

@@ -10,25 +10,28 @@ from lite.errors import printable, quoted, quoted_path
 from lite.inputs.arrays import read_numpy
 from lite.inputs.seeded import seeded
 from lite.inputs.texts import literal
+from lite.tools.conversion.samples import DTYPES
 from lite_cli.feeds import LITERAL, SHAPE, Feed, input_items
 from lite_cli.inspect import port_rows
 from lite_cli.options import Options
 from lite_cli.reports import Report, port, progress
 
 _TYPED_SHAPE = re.compile(rf"(?P<shape>{SHAPE.pattern})(?::\s*(?P<dtype>\w+))?")
-_DTYPES = "float32 float16 int32 int16 int8 uint16 uint8 bool".split()
 
 
 def _read(name: str | None, value: str, random: np.random.Generator) -> Feed:
     """There is no model yet to say an input's name or dtype."""
     if found := _TYPED_SHAPE.fullmatch(value):
-        if (dtype := found["dtype"] or "float32") not in _DTYPES:
-            raise lite.InvalidInput(f"{quoted(dtype)} is none of {', '.join(_DTYPES)}")
+        if (dtype := found["dtype"] or "float32") not in DTYPES:
+            raise lite.InvalidInput(f"{quoted(dtype)} is none of {', '.join(DTYPES)}")
         shape = tuple(map(int, found["shape"][1:-1].split(",")))
         info = lite.TensorInfo(name or "data", shape, np.dtype(dtype))
         return {info.name: seeded(info, random)}
-    is_literal = LITERAL.fullmatch(value) and not os.path.exists(value)
-    held = literal(value) if is_literal else read_numpy(value)
+    if not os.path.exists(value) and not LITERAL.fullmatch(value):
+        raise lite.InvalidInput(
+            f"{quoted_path(value)} is no file, and no shape such as {{1,3,8,8}}"
+        )
+    held = read_numpy(value) if os.path.exists(value) else literal(value)
     if not isinstance(held, dict):
         return {name or "data": held}
     if name is not None and name not in held and len(held) != 1:

@@ -91,7 +91,8 @@ def run_worker(
         raise InvalidInput(printable(report["failure"], 10_000))
     if "done" not in report:
         step = printable(report["step"], 1000)
-        raise RunFailed(f"MegEngine's process died while {step}: {_ending(status, folder)}")
+        hint = ". With `fixed`, no other sizes are tried" if report["runs"][1:] else ""
+        raise RunFailed(f"MegEngine's process died while {step}: {_ending(status, folder)}{hint}")
     return Results(folder, list(samples[0]), report)
 
 

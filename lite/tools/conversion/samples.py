@@ -1,7 +1,7 @@
 """The inputs on which a dump is checked: the given sample, other values, and other sizes."""
 
 import itertools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,9 @@ from lite.ir.dtypes import Array
 from lite.model import TensorInfo
 
 Axis = tuple[str, int]  # of an input, by its name
+Size = tuple[str, int, int]  # an axis, and its new size
 
-_MEGENGINES_TYPES = "float32 float16 int32 int16 int8 uint16 uint8 bool".split()
+DTYPES = "float32 float16 int32 int16 int8 uint16 uint8 bool".split()  # those of MegEngine
 
 
 def sample_of(inputs: Mapping[str, Array | Sequence[int]]) -> dict[str, Array]:
@@ -34,7 +35,7 @@ def sample_of(inputs: Mapping[str, Array | Sequence[int]]) -> dict[str, Array]:
         if not isinstance(given, np.ndarray):
             given = seeded(TensorInfo(name, checked_shape(given), np.dtype("float32")), random)
         wide = "float32" if given.dtype.kind == "f" else "int32"
-        dtype = given.dtype.name if given.dtype.name in _MEGENGINES_TYPES else wide
+        dtype = given.dtype.name if given.dtype.name in DTYPES else wide
         sample[name] = converted(given, dtype, what)
         if not checked_shape(sample[name].shape) or not given.size:
             raise InvalidInput(f"{what} is empty")
@@ -51,7 +52,7 @@ def other_values(values: Array) -> Array:
     return np.where(values > 0, values.astype(np.int64) - 1, 1).astype(values.dtype)
 
 
-def resizings(sample: Mapping[str, Array], fixed: Collection[int]) -> list[list[tuple[Any, ...]]]:
+def resizings(sample: Mapping[str, Array], fixed: Collection[int]) -> list[list[Size]]:
     """The changes to try, in order, each as sizes by input and axis. Nothing tells which axes must
     change together, so the worker takes for each axis the first change that the module accepts."""
     sizes = {
@@ -61,12 +62,14 @@ def resizings(sample: Mapping[str, Array], fixed: Collection[int]) -> list[list[
         if axis not in fixed
     }
 
-    def alike(key: Any) -> list[list[Axis]]:
+    def alike(key: Callable[[Axis], Any]) -> list[list[Axis]]:
         return [list(axes) for _, axes in itertools.groupby(sorted(sizes, key=key), key)]
 
+    batch = len(next(iter(sample.values())))
     groups = [
-        *alike(lambda at: (at[1], sizes[at])),  # the batch of all inputs, the height of a pair
-        *alike(lambda at: (at[1], sizes[at], sample[at[0]].ndim)),
+        [at for at in sizes if at[1] == 0 and sizes[at] == batch],
+        *alike(lambda at: (at[1], sizes[at], sample[at[0]].ndim)),  # the heights of a pair
+        *alike(lambda at: (at[1], sizes[at])),  # the lengths of tokens and of their features
         *([at] for at in sizes),
         *alike(lambda at: sizes[at]),  # a square, a sequence and its mask
         *alike(lambda at: at[1]),  # one picture at several scales
@@ -75,4 +78,5 @@ def resizings(sample: Mapping[str, Array], fixed: Collection[int]) -> list[list[
     # size of 1 proves nothing, as it broadcasts.
     doubled = [tuple((*at, sizes[at] * 2) for at in axes) for axes in groups]
     halved = [tuple((*at, sizes[at] // 2) for at in axes) for axes in groups]
-    return [list(c) for c in dict.fromkeys(doubled + halved) if all(size > 1 for *_, size in c)]
+    changes = filter(None, dict.fromkeys(doubled + halved))
+    return [list(change) for change in changes if all(size > 1 for *_, size in change)]

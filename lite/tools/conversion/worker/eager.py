@@ -11,7 +11,9 @@ import numpy as np
 from megengine import Tensor
 
 from .calling import call
-from .failures import listed, place
+from .failures import MEGENGINE, listed, place
+
+_READS = "numpy item tolist __array__ __bool__ __complex__ __float__ __index__ __int__".split()
 
 
 def run_eagerly(module: Any, feed: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
@@ -19,7 +21,10 @@ def run_eagerly(module: Any, feed: Mapping[str, Any]) -> tuple[dict[str, Any], l
     places, to_numpy = [], Tensor.numpy
 
     def watched(tensor: Any) -> Any:  # `item`, `int` and `if` all come here
-        places.append(place(traceback.extract_stack()))
+        frames = [frame for frame in traceback.extract_stack()[:-1] if frame.name not in _READS]
+        # MegEngine's own reads, such as of the shape given to `reshape`, do not happen in a trace.
+        if not frames[-1].filename.startswith(MEGENGINE):
+            places.append(place(frames))
         return to_numpy(tensor)
 
     with mock.patch.object(Tensor, "numpy", watched):

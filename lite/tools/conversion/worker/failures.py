@@ -8,13 +8,11 @@ import traceback
 from collections.abc import Iterable, Sequence
 
 import megengine
+import numpy as np
 
-_NOT_THE_USERS = (
-    os.path.dirname(__file__) + os.sep,
-    os.path.dirname(megengine.__file__) + os.sep,
-    sysconfig.get_path("stdlib") + os.sep,
-    "<",
-)
+MEGENGINE = os.path.dirname(megengine.__file__) + os.sep
+_LIBRARIES = (MEGENGINE, *(os.path.dirname(path) + os.sep for path in (np.__file__, __file__)), "<")
+_STANDARD = sysconfig.get_path("stdlib") + os.sep
 
 
 class Refusal(Exception):
@@ -26,9 +24,15 @@ def listed(names: Sequence[str]) -> str:
     return shown + (f" and {len(names) - 20} more" if len(names) > 20 else "")
 
 
+def _is_library(path: str) -> bool:
+    """Other installed packages may hold the model."""
+    standard = path.startswith(_STANDARD) and "site-packages" not in path
+    return standard or path.startswith(_LIBRARIES)
+
+
 def place(frames: Iterable[traceback.FrameSummary]) -> str:
     """The innermost frame of the user's code, if there is one."""
-    own = [frame for frame in frames if not frame.filename.startswith(_NOT_THE_USERS)]
+    own = [frame for frame in frames if not _is_library(frame.filename)]
     return f' at line {own[-1].lineno} of "{own[-1].filename}"' if own else ""
 
 
