@@ -69,7 +69,7 @@ def convert(
     This EXECUTES the checkpoint, which is a pickle, and the code: in a subprocess, under the
     interpreter `python`, which has MegEngine. `code` is as in "net.py:Net" or
     "models.resnet:make(depth=18)". `inputs` gives a shape or a sample array by name.
-    docs/converting.md explains the other options.
+    docs/checkpoints.md explains the other options.
     """
     checkpoint, path = as_path("checkpoint", checkpoint), as_path("path", path)
     require_type("key", key, str | None, "a string")
