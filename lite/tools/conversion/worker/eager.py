@@ -13,7 +13,8 @@ from megengine import Tensor
 from .calling import call
 from .failures import MEGENGINE, listed, place
 
-_READS = "numpy item tolist __array__ __bool__ __complex__ __float__ __index__ __int__".split()
+# The methods of a tensor that read it. Those for `if`, `int` and `float` are lambdas.
+_READS = ("numpy", "item", "tolist", "__array__", "<lambda>")
 
 
 def run_eagerly(module: Any, feed: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
@@ -21,7 +22,9 @@ def run_eagerly(module: Any, feed: Mapping[str, Any]) -> tuple[dict[str, Any], l
     places, to_numpy = [], Tensor.numpy
 
     def watched(tensor: Any) -> Any:  # `item`, `int` and `if` all come here
-        frames = [frame for frame in traceback.extract_stack()[:-1] if frame.name not in _READS]
+        frames = traceback.extract_stack()[:-1]
+        while frames[-1].name in _READS and frames[-1].filename.startswith(MEGENGINE):
+            frames.pop()
         # MegEngine's own reads, such as of the shape given to `reshape`, do not happen in a trace.
         if not frames[-1].filename.startswith(MEGENGINE):
             places.append(place(frames))
