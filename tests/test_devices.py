@@ -22,11 +22,13 @@ from lite.ir.program import OnnxStage
 from lite.settings import Settings
 from recorded import MODELS, Case
 from routes import GPU, compiled
+from sketches import sketched
 from test_exact_int8 import differing
 
 HERE = lite.devices()
 NETWORKS = recorded.names("networks")
 STATIC = [name for name in NETWORKS if "retinanet" not in name]
+FUSED = np.ones((8, 8, 1, 1), np.float32), np.ones((1, 8, 1, 1), np.float32)
 
 
 def on(*names):
@@ -174,6 +176,20 @@ def test_float16_leaves_squares_and_huge_weights_in_float32():
     assert "Cast" in nodes
     np.testing.assert_array_equal(outputs["square"], x * x)
     np.testing.assert_array_equal(outputs["huge"], x * 1e6)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: (rows := x.conv(8).reshape(8, 6, 6)).matmul(rows, flip=True) * 0.3,
+        lambda x: (x + x.conv(8)).conv(8),
+        lambda x: x.op("ConvBiasForward", p.ConvBias(), *map(x.w.const, FUSED), x.conv(8).variable),
+    ],
+)
+def test_float16_is_entered_once_and_left_once(function):
+    model = sketched(function, (1, 8, 6, 6))
+    nodes = compiled(model, None, GPU, precision="float16").optimised().nodes
+    assert [node.op for node in nodes].count("Cast") == 2
 
 
 @others

@@ -67,4 +67,5 @@ class ExtraOps(Reader):
             if turn and tuple(turn.attributes["perm"]) == swap and self.uses[x.name] == 1:
                 inputs[place], attributes[name] = operands(turn)[0], 1
         if attributes or factor != 1:
+            self.b.operator = self.draft.origins[node.position]
             self._fuse(y, "FusedMatMul", inputs, alpha=float(factor), **attributes)

@@ -27,6 +27,7 @@ class Built(NamedTuple):
     outputs: list[Value]
     operators: dict[int, Operator]  # by position
     variables: dict[int, Value]
+    lowered: Sequence[Operator] = ()  # the parts of an operator that a pass split share a position
 
     @property
     def results(self) -> list[Value]:
@@ -67,7 +68,7 @@ def build(graph: Graph, shapes: Sequence[Shape], settings: Settings, target: Tar
         for output, value in zip(graph.outputs, outputs, strict=True)
     ]
     operators = {operator.position: operator for operator in graph.operators}
-    return Built(b, inputs, outputs, operators, values)
+    return Built(b, inputs, outputs, operators, values, graph.operators)
 
 
 def _lower(b: Builder, operator: Operator, operands: list[Value]) -> list[Value]:

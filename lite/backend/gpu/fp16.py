@@ -1,7 +1,8 @@
 """Computes a model's convolutions and matrix products in float16, on request.
 
-A step that follows them stays in float16 if all its operands are. Steps that soon leave its range,
-such as squares, sums over axes and exponentials, are in float32, as are inputs and outputs.
+A step that follows them stays in float16 if its other operands are too, or were rounded for a
+product already. Steps that soon leave its range, such as squares, sums over axes and exponentials,
+are in float32, as are inputs and outputs.
 """
 
 import re
@@ -27,8 +28,8 @@ _FOLLOWERS = MOVES | frozenset(
 def to_fp16(draft: Draft, _: Context) -> Draft:
     # Other operators use products for whole numbers and coordinates, which need their bits.
     positions = {
-        position
-        for position, operator in draft.origins.items()
+        operator.position
+        for operator in draft.built.lowered
         if re.search("Conv|MatrixMul|Attn|Attention|Linear", operator.type)
         and draft.built.variables[operator.inputs[0]].is_float
     }
@@ -55,7 +56,8 @@ class _Fp16(Retyper):
         operands = node.inputs[:1] if node.op == "Resize" else node.inputs  # its scales are float32
         floats = [x for x in operands if x is not None and x.dtype == FLOAT]
         varying = [x.name for x in floats if x.const is None]
-        follows = bool(varying) and all(name in self._casts for name in varying)
+        others = [name for name in varying if name not in self._casts]
+        follows = len(others) < len(varying) and all(name in self._rounded for name in others)
         if node.op == "Shape" and follows:
             self.make(node.outputs[0], "Shape", self._casts[varying[0]], **node.attributes)
             return True
