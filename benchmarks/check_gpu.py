@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Check a GPU: recorded cases, random graphs and the device tests, and then its speed.
 
-Usage: check_gpu.py DEVICE FOLDER [--cases DIR...] [--suite DIR]
+Usage: check_gpu.py DEVICE FOLDER [--cases DIR...] [--reference PYTHON] [--suite DIR]
 
 Each result goes into FOLDER as it comes. The same command goes on after an interruption: it runs
 only what has not passed yet with this code on this device. A crash fails one check alone.
@@ -24,7 +24,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
-sys.path.insert(1, str(ROOT / "tests"))
+sys.path[1:1] = [str(ROOT / "tests"), str(ROOT / "tests" / "reference")]
 PATIENCE = 1800  # seconds for one check
 
 Result = dict[str, Any]  # with a "fault" if it failed
@@ -58,6 +58,12 @@ def random_graph(device: str, seed: int) -> Result:
     import fuzz_passes
 
     return {"fault": fuzz_passes.check(seed, device)}
+
+
+def against_megengine(device: str, stem: str, python: str) -> Result:
+    import differential
+
+    return {"fault": differential.verdict(python, Path(stem), device)[1]}
 
 
 def device_tests(device: str, file: str) -> Result:
@@ -185,6 +191,7 @@ def main() -> int:
     parser.add_argument("device", help="such as cuda:0, tensorrt:0 or webgpu")
     parser.add_argument("folder", type=Path, help="for the results")
     parser.add_argument("--cases", type=Path, nargs="*", default=[], help="more recorded cases")
+    parser.add_argument("--reference", help="a Python with MegEngine, for the differential tester")
     parser.add_argument("--suite", type=Path, help="networks to time, as compare.py makes them")
     parser.add_argument("--seeds", type=int, default=500, help="how many random graphs")
     parser.add_argument("--seconds", type=float, default=0.5, help="of runs for each figure")
@@ -208,6 +215,16 @@ def main() -> int:
         for path in cases_in(folder)
     ]
     checks += [Check("random graphs", "random_graph", (seed,)) for seed in range(options.seeds)]
+    if options.reference:
+        import differential
+
+        (graphs := options.folder / "graphs").mkdir(exist_ok=True)
+        differential.generate(options.reference, graphs, 0, options.seeds, [])
+        checks += [
+            Check("graphs against MegEngine", "against_megengine", (str(stem), options.reference))
+            for stem in (graphs / str(seed) for seed in range(options.seeds))
+            if stem.with_suffix(".json").exists()
+        ]
     files = ["test_devices.py", *["test_tensor.py", "test_memory.py"] * ("cuda" in options.device)]
     checks += [Check("files of device tests", "device_tests", (file,)) for file in files]
     timings = [

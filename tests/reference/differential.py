@@ -78,18 +78,18 @@ def faults(stem, case, device, *recordings):
 
 
 def verdict(python, stem, device):
+    """Its kind, and what differs if MegEngine's kernels all disagree with lite."""
     case, arrays = json.loads(stem.with_suffix(".json").read_text()), np.load(f"{stem}.npz")
     found = faults(stem, case, device, arrays)
     if found is None:
-        return "agree"
+        return "agree", None
     naive = stem.with_suffix(".naive.npz")
     if not naive.exists():
         command = [python, GENERATE, stem.parent, "naive", stem.name]
         subprocess.run(command, env={**os.environ, "MGB_USE_MEGDNN_DBG": "2"}, capture_output=True)
     if naive.exists() and (found := faults(stem, case, device, arrays, np.load(naive))) is None:
-        return "agree with the naive kernels only"
-    print(f"{stem.name}: {found} [{case['about']}]", flush=True)
-    return "DISAGREE"
+        return "agree with the naive kernels only", None
+    return "DISAGREE", f"{found} [{case['about']}]"
 
 
 def main():
@@ -105,9 +105,12 @@ def main():
     counts = collections.Counter()
     for seed in range(*arguments.seeds):
         stem = arguments.folder / str(seed)
-        made = stem.with_suffix(".json").exists()
-        found = made and verdict(arguments.python, stem, arguments.device)
-        counts[found or "rejected by MegEngine"] += 1
+        kind, fault = "rejected by MegEngine", None
+        if stem.with_suffix(".json").exists():
+            kind, fault = verdict(arguments.python, stem, arguments.device)
+        if fault:
+            print(f"{seed}: {fault}", flush=True)
+        counts[kind] += 1
     print(", ".join(f"{count} {name}" for name, count in counts.most_common()))
     return int(counts["DISAGREE"] > 0)
 
