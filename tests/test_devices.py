@@ -189,7 +189,7 @@ def test_float16_leaves_squares_and_huge_weights_in_float32():
 def test_float16_is_entered_once_and_left_once(function):
     model = sketched(function, (1, 8, 6, 6))
     nodes = compiled(model, None, GPU, precision="float16").optimised().nodes
-    assert [node.op for node in nodes].count("Cast") == 2
+    assert [node.outputs[0].dtype for node in nodes] == ["float16"] * (len(nodes) - 1) + ["float32"]
 
 
 @others
