@@ -214,6 +214,8 @@ def main() -> int:
         for folder in (*options.cases, ROOT / "tests" / "cases")
         for path in cases_in(folder)
     ]
+    files = ["test_devices.py", *["test_tensor.py", "test_memory.py"] * ("cuda" in options.device)]
+    checks += [Check("files of device tests", "device_tests", (file,)) for file in files]
     checks += [Check("random graphs", "random_graph", (seed,)) for seed in range(options.seeds)]
     if options.reference:
         import differential
@@ -225,8 +227,6 @@ def main() -> int:
             for stem in (graphs / str(seed) for seed in range(options.seeds))
             if stem.with_suffix(".json").exists()
         ]
-    files = ["test_devices.py", *["test_tensor.py", "test_memory.py"] * ("cuda" in options.device)]
-    checks += [Check("files of device tests", "device_tests", (file,)) for file in files]
     timings = [
         Check("timings", "speed", (str(path), precision, options.seconds))
         for path in (cases_in(options.suite) if options.suite else ())

@@ -23,9 +23,13 @@ ROUNDS = 5
 FLOAT16_ERROR = 0.02  # the norm of the error, as a share of the output's
 
 
+def _has_cuda_memory(device: str) -> bool:
+    return device.partition(":")[0] in ("cuda", "tensorrt")
+
+
 def in_lite(case: Case, device: str, precision: str, graph: bool) -> Opened:
     recorded = Recorded(case.model)
-    names = [*recorded.feed, *recorded.outputs]
+    names = [*recorded.feed, *recorded.outputs] if _has_cuda_memory(device) else []
     network = lite.Network(
         case.model, device, precision=precision, cuda_graph=graph, on_device=names
     )
