@@ -4,7 +4,6 @@ The counts default to small ones. The current folder must be empty.
 """
 
 import contextlib
-import http.client
 import io
 import json
 import os
@@ -15,7 +14,7 @@ import socket
 import subprocess
 import sys
 import time
-import urllib.parse
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -25,10 +24,12 @@ import ray
 from PIL import Image
 
 import lite
+import servers
 from batches import assert_same, digits, failures, results, saved
-from command_line import DIGITS, LITE_RUN, fails, succeeds
+from command_line import DIGITS, LITE_RUN, SEVEN, fails, succeeds
 from lite.batch.cluster import private_environment
 from recorded import MODELS, ROOT
+from servers import wait_for
 
 import psutil  # isort: skip (Ray brings it)
 
@@ -58,19 +59,16 @@ lite.batch.run(model, "private/in", "again", ray=address, workers=2, on_progress
 """
 
 
-def wait_for(condition):
-    end = time.monotonic() + 180
-    while not condition():
-        assert time.monotonic() < end
-        time.sleep(0.2)
-
-
 def workers(root):
     found = []
     for process in root.children(recursive=True):
         with contextlib.suppress(psutil.Error):
             found += [process] * "".join(process.cmdline()).startswith("ray::MapWorker")
     return found
+
+
+def refused_to_restart():
+    return "RunFailed: a worker died" in str(ray._private.state.actors())
 
 
 @contextlib.contextmanager
@@ -104,21 +102,6 @@ def two_nodes(count=2000):
     with lite.batch.ray_cluster():
         address = ray.get_runtime_context().gcs_address
         with second_node(address) as node:
-            killed = []
-
-            def kill_a_worker(summary):
-                if summary.done > count / 3 and not killed:
-                    wait_for(lambda: workers(node))
-                    killed.append(summary.done)
-                    workers(node)[0].send_signal(signal.SIGKILL)
-
-            summary = lite.batch.run(
-                model, "private/in", "there", ray=address, workers=3, on_progress=kill_a_worker
-            )
-            assert killed[0] < count and (summary.done, summary.failed) == (count, 1)
-            assert_same(results("there", "probabilities"), expected)
-            assert failures("there") == failures("here")
-
             with pytest.raises(lite.DeviceUnavailable, match="no node of the Ray cluster"):
                 lite.batch.run(model, "private/in", "none", ray=address, threads=1024)
 
@@ -135,7 +118,24 @@ def two_nodes(count=2000):
             assert (report["skipped"], report["done"]) == (kept, count - kept)
             assert_same(results("again", "probabilities"), expected)
             assert not list(Path("again").glob(".*"))
-    print(f"{count} inputs; a worker was killed after {killed[0]}, and the driver after {kept}")
+
+            killed = []
+
+            def kill_a_worker_and_then_its_node(summary):
+                if summary.done > count * (len(killed) + 1) / 4 and len(killed) < 2:
+                    wait_for(lambda: workers(node))
+                    node.terminate() if killed else workers(node)[0].send_signal(signal.SIGKILL)
+                    killed.append(summary.done)
+                    wait_for(refused_to_restart)
+
+            with warnings.catch_warnings():
+                warnings.filterwarnings("error", ".*ray_remote_args")
+                more = {"workers": 3, "on_progress": kill_a_worker_and_then_its_node}
+                summary = lite.batch.run(model, "private/in", "there", ray=address, **more)
+            assert killed[1] < count and (summary.done, summary.failed) == (count, 1)
+            assert_same(results("there", "probabilities"), expected)
+            assert failures("there") == failures("here")
+    print(f"{count} inputs; the driver was killed after {kept}, a worker and a node after {killed}")
 
 
 def own_cluster():
@@ -147,6 +147,17 @@ def own_cluster():
         address = f"127.0.0.1:{closed.getsockname()[1]}"
         assert "cannot join Ray" in fails("batch", DIGITS, "in", "-o", "none", "--ray", address)
     assert "HOST:PORT" in fails("batch", DIGITS, "in", "-o", "none", "--ray", "127.0.0.1")
+
+
+def deadly_model():
+    """Too slow for the suite. No worker survives this model, and the job must still end."""
+    driver = os.getpid()
+    lite.register_cipher(
+        "deadly", lambda data, key: bytes(data) if os.getpid() == driver else os._exit(1)
+    )
+    saved("in", digits(20))
+    with pytest.raises(lite.RunFailed, match="gave no result for 20 inputs"):
+        lite.batch.run(lite.Model(DIGITS, decryption="deadly"), "in", "out", ray="local", workers=1)
 
 
 def encoded(save, *arguments, **more):
@@ -200,7 +211,7 @@ def serving(count=160):
         np.testing.assert_allclose(got["probabilities"], expected["probabilities"], 1e-4, 1e-6)
 
     def client(first):
-        with contextlib.closing(http.client.HTTPConnection(place, timeout=120)) as connection:
+        with server.connection() as connection:
             for number in range(first, count, 16):
                 ask(connection, number)
                 if number % 5 == 0:
@@ -208,17 +219,31 @@ def serving(count=160):
                     status, data = post(connection, body)
                     assert status == wanted and reason in json.loads(data)["error"], data
 
-    application = lite.serving.deployment(DIGITS, batch_size=8, max_request_bytes=LIMIT)
-    with lite.serving.start(application, port=0) as url, ThreadPoolExecutor(16) as pool:
-        place, start = urllib.parse.urlsplit(url).netloc, time.monotonic()
+    Path("labels.txt").write_text("\n".join("abcdefghij"))
+    flags = ["--ray", "--batch-size", 8, "--max-request-bytes", LIMIT, "--labels", "labels.txt"]
+    with servers.serving(DIGITS, *flags) as server, ThreadPoolExecutor(16) as pool:
+        start, seven = time.monotonic(), SEVEN.read_bytes()
         list(pool.map(client, range(16)))
         print(f"{count} good and {count // 5} bad requests in {time.monotonic() - start:.1f} s")
-        with contextlib.closing(http.client.HTTPConnection(place)) as connection:
-            connection.request("GET", "/")
-            assert json.load(connection.getresponse())["inputs"][0]["shape"] == [1, 1, 8, 8]
-            status, data = post(connection, json.dumps({"pixels": [[["NaN"] * 8] * 8]}))
-            assert status == 200 and b" NaN" not in data and b"[NaN" not in data
-    assert not ray.is_initialized()
+        assert server.request("/")[1]["inputs"][0]["shape"] == [1, 1, 8, 8]
+        assert server.request("/", json.dumps({"pixels": [[["NaN"] * 8] * 8]}))[0] == 200
+        assert server.request("/", seven)[1]["probabilities_top"][0]["label"] == "h"
+        assert server.request("/predict", seven)[0] == 404
+        with server.client() as triton:
+            assert triton.is_model_ready("digits")
+            feed = {"pixels": pixels[0].astype(np.float32)}
+            expected = network.run(feed)
+            for binary in (True, False):
+                got = servers.infer(triton, "digits", feed, expected, binary)
+                servers.assert_right(got, expected)
+        assert server.metric("lite_requests_total", status="200") == count + 4
+        with server.begin("/", len(seven)) as opened:
+            wait_for(lambda: server.metric("lite_pending_requests") == 1)
+            server.process.terminate()
+            time.sleep(3)
+            opened.sendall(seven)
+            assert servers.answer(opened)[1]["digit"] == [7]
+        assert (server.process.wait(180), server.log()) == (0, ""), server.log()
 
 
 def manual():

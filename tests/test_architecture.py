@@ -42,8 +42,8 @@ MAY_IMPORT = {
     "lite.tools.conversion.worker": (
         "megengine .calling .dumping .eager .failures .loading .weights"
     ),
-    "lite.batch": f"{RUNTIME} lite.inputs pyarrow ray",
-    "lite.serving": f"{RUNTIME} lite.inputs lite.batch ray starlette",
+    "lite.batch": f"{RUNTIME} lite.inputs psutil pyarrow ray",
+    "lite.serving": f"{RUNTIME} lite.inputs lite.batch prometheus_client ray starlette uvicorn",
     "lite.compat": RUNTIME,
     "megenginelite": "lite.compat lite_capi.shadowing",
     "lite_capi": "lite.compat",

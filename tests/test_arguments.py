@@ -113,6 +113,15 @@ lite.batch.run(DUMP, "in", "out", tuning=_): tuning
 lite.batch.run(DUMP, "in", "out", cache_dir=_): cache_dir
 lite.batch.Predictor(DUMP, columns=_): columns
 lite.batch.Predictor(DUMP, columns={"x": _}): columns
+lite.serving.application(_): model
+lite.serving.application(DUMP, workers=_): workers
+lite.serving.application(DUMP, max_queue=_): max_queue
+lite.serving.application(DUMP, max_request_bytes=_): max_request_bytes
+lite.serving.application(DUMP, token=_): token
+lite.serving.application(DUMP, labels=_): labels
+lite.serving.run(_): application
+lite.serving.run(print, port=_): port
+lite.serving.run(print, on_ready=_): on_ready
 lite.serving.start(None, host=_).__enter__(): host
 lite.serving.start(None, port=_).__enter__(): port
 """

@@ -15,6 +15,7 @@ from lite_cli.options import (
     READING,
     WRITER,
     axes,
+    byte_count,
     command,
     count,
     magnitude,
@@ -24,6 +25,13 @@ from lite_cli.options import (
 
 _BATCH = count("--batch-size", "Repeat or cut every input's first axis to this size.")
 _FEED = [INPUT, _BATCH, *DEVICE]
+_RAY = option(
+    "--ray",
+    "[ADDRESS]",
+    "Run on Ray: on the cluster at ADDRESS, or on one started here.",
+    is_flag=False,
+    flag_value="local",
+)
 
 RUN = command(
     "run",
@@ -38,6 +46,7 @@ RUN = command(
       lite-run profile MODEL   the slowest operators, a timeline, a picture of memory
       lite-run tune MODEL      find its fastest settings, in float or int8
       lite-run batch MODEL     run it over many inputs, here or on Ray
+      lite-run serve MODEL...  serve it over HTTP, in the Open Inference Protocol
       lite-run pack MODEL      write a packed or encrypted model
       lite-run doctor          which devices work here, and what the others lack
       lite-run config          the flags for building a C program
@@ -190,18 +199,53 @@ SUBCOMMANDS = {
         [
             click.Argument(["inputs"]),
             option("-o --output", "DIR", "The folder for the results.", required=True),
-            option(
-                "--ray",
-                "[ADDRESS]",
-                "Run on Ray: on the cluster at ADDRESS, or on one started here.",
-                is_flag=False,
-                flag_value="local",
-            ),
+            _RAY,
             count("--workers", "Networks that run at once on Ray."),
             count("--batch-size", "Join up to N inputs along axis 0."),
             option("--key", "COLUMN", "The column that names the rows of Parquet inputs."),
             *DEVICE,
             JSON,
+            *PICTURES,
+            *READING,
+        ],
+    ),
+    "serve": command(
+        "serve",
+        "Serve each MODEL under its file's stem, in the Open Inference Protocol (KServe V2) over "
+        "HTTP. SIGTERM and Ctrl-C finish the requests in flight.",
+        [
+            click.Argument(["models"], nargs=-1, metavar="[MODEL]..."),
+            option("--host", "ADDRESS", "Where to listen.", default="127.0.0.1", show_default=True),
+            count("--port", "0 takes a free one.", 8000, least=0, most=65535),
+            option(
+                "--token-file", "FILE", "Require this bearer token. Default: $LITE_SERVE_TOKEN."
+            ),
+            count("--workers", "Runs of each model at once.", 1, most=1024),
+            count("--batch-size", "Join up to N requests along axis 0."),
+            option(
+                "--batch-wait",
+                "SECONDS",
+                "How long a request waits for others.",
+                type=magnitude,
+                default=0.005,
+                show_default=True,
+            ),
+            count("--max-queue", "Requests that may wait for each model.", 64, least=0),
+            option(
+                "--max-request-bytes",
+                "SIZE",
+                "Larger requests are refused.",
+                type=byte_count,
+                default="16MiB",
+                show_default=True,
+            ),
+            option(
+                "--labels", "[NAME:]FILE", "Class names: one to a line, or JSON.", multiple=True
+            ),
+            option("--tuning", "[NAME:]FILE", "What `lite-run tune` found.", multiple=True),
+            _RAY,
+            count("--replicas", "Processes that serve on Ray. Default: 1."),
+            *(flag for flag in DEVICE if flag.name != "tuning"),
             *PICTURES,
             *READING,
         ],

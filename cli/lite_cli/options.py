@@ -57,7 +57,7 @@ def _size(text: str) -> tuple[int, ...]:
     return () if text == "keep" else tuple(map(int, text.split("x")))
 
 
-def _bytes(text: str) -> int:
+def byte_count(text: str) -> int:
     match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?(?:([kmgt])(i?))?b?", text.lower())
     if match is None:
         raise ValueError(f"{text} is no size such as 512MiB or 2GB")
@@ -94,7 +94,7 @@ DEVICE = [
     ),
     switch("--qdq", "Give TensorRT or OpenVINO int8 as Q/DQ nodes. They round differently."),
     option("--cache-dir", "DIR", "Keep compiled models there. Default: $LITE_CACHE_DIR."),
-    option("--memory-limit", "SIZE", "Bound the working memory, as in 512MiB.", type=_bytes),
+    option("--memory-limit", "SIZE", "Bound the working memory, as in 512MiB.", type=byte_count),
     switch("--low-memory", "Leave the weights in the file. Runs are slower."),
     option(
         "--skip-pass skip_passes", "NAME", "Switch an optional pass off, or all.", multiple=True

@@ -19,6 +19,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from lite.batch import loopback
 from lite.errors import Error, InvalidInput, printable, quoted
 from lite.extras import install_command
 
@@ -52,9 +53,10 @@ def ray_cluster(address: str = "local") -> Iterator[None]:
             raise InvalidInput(f"this process is on another Ray cluster than {quoted(address)}")
         yield
         return
-    with _environment(_SILENT), _no_probe():
+    with _environment(_SILENT), loopback.no_probe(address == "local"):
         try:
-            _init(address)
+            with loopback.checked_start() if address == "local" else contextlib.nullcontext():
+                _init(address)
             yield
         finally:
             ray.shutdown(wait_for_processes=True)
@@ -105,21 +107,6 @@ def _private_home() -> str:
     token.touch(0o600)
     token.write_text(os.urandom(32).hex())
     return home
-
-
-@contextlib.contextmanager
-def _no_probe() -> Iterator[None]:
-    """Makes loopback this machine's address, except on joining: a driver then takes its node's.
-
-    Ray reads its variable for this on import, which may have been long ago.
-    """
-    from ray._private import ray_constants
-
-    before, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
-    try:
-        yield
-    finally:
-        ray_constants.ENABLE_RAY_CLUSTER = before
 
 
 @contextlib.contextmanager

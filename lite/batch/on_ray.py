@@ -6,12 +6,10 @@ results. So workers need no file, and one process decides what is done.
 
 import contextlib
 import functools
-import inspect
 import json
 import logging
 import math
 import pickle
-import warnings
 from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,6 +18,7 @@ import pyarrow as pa
 import ray
 import ray.data
 from ray.data.block import BlockMetadata
+from ray.data.exceptions import ExecutionTimeoutError
 
 from lite.batch.batching import Runner
 from lite.batch.cluster import last_line, ray_cluster
@@ -37,7 +36,8 @@ def on_ray(
 ) -> Generator[Results, None, None]:
     """A worker that dies loses its chunks, and another round takes what is left.
 
-    Ray could repeat them itself, but would wait for ever for a node that does not come back.
+    Ray would restart it and repeat them, for ever if they are what kills it. So a worker refuses
+    to restart. Where no node is left for one, Ray Data's timeout without progress ends the round.
     """
     needs = spec.for_worker()
     with ray_cluster(address), _quiet(), contextlib.ExitStack() as stack:
@@ -54,7 +54,7 @@ def on_ray(
             try:
                 for results in _computed(chunks, shared, pool, needs):
                     yield [result for result in results if plan.strike(result[:1])]
-            except ray.exceptions.RayError as error:
+            except (ray.exceptions.RayError, ExecutionTimeoutError) as error:
                 cause = last_line(error)
             if is_last_try and plan.left == before:
                 first = next(plan.pieces(1)).entries[0][0]
@@ -108,20 +108,15 @@ def _chunks(plan: Plan, reader: Reader, scratch: Path, workers: int) -> Any:
 def _computed(
     chunks: Any, spec: Any, pool: Sequence[int], needs: tuple[int, int]
 ) -> Iterator[Results]:
-    # Ray has announced the end of such arguments. Without this one, it restarts workers itself.
-    takes_more = "ray_remote_args" in inspect.signature(chunks.map_batches).parameters
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
-        dataset = chunks.map_batches(
-            _Worker,
-            fn_constructor_args=[[spec]],
-            batch_size=1,
-            batch_format="pyarrow",
-            compute=ray.data.ActorPoolStrategy(min_size=pool[0], max_size=pool[1]),
-            num_cpus=needs[0],
-            num_gpus=needs[1],
-            **({"max_restarts": 0} if takes_more else {}),
-        )
+    dataset = chunks.map_batches(
+        _Worker,
+        fn_constructor_args=[[spec]],
+        batch_size=1,
+        batch_format="pyarrow",
+        compute=ray.data.ActorPoolStrategy(min_size=pool[0], max_size=pool[1]),
+        num_cpus=needs[0],
+        num_gpus=needs[1],
+    )
     for block in dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
         for results in _unpacked(block):
             if isinstance(results, Error):
@@ -156,6 +151,8 @@ class _Worker:
     """An error that ends the job goes back as a value, so that it keeps its type and words."""
 
     def __init__(self, spec: list[Any]) -> None:
+        if ray.get_runtime_context().was_current_actor_reconstructed:
+            raise RunFailed("a worker died")  # Ray gives up an actor whose constructor fails
         self._shared = spec[0]
         self._open: tuple[WorkerSpec, Runner] | None = None
 

@@ -56,18 +56,21 @@ def parse_numpy(
             return np.lib.format.read_array(file, allow_pickle=False)
         with zipfile.ZipFile(file) as archive:
             require_room(sum(member.file_size for member in archive.infolist()), limit, what)
-            return {
-                name.removesuffix(".npy"): np.lib.format.read_array(
-                    archive.open(name), allow_pickle=False
-                )
-                for name in archive.namelist()
-            }
+            names = archive.namelist()
+            return {name.removesuffix(".npy"): _member(archive, name) for name in names}
     except TooLarge:
         raise
     except Exception as error:  # the header parser and zlib raise many kinds
         pickled = "allow_pickle" in str(error) and "Object" in str(error)
         reason = "it holds Python objects" if pickled else quoted(error, 200)
         raise InvalidInput(f"{what} is no readable numpy file: {reason}") from None
+
+
+def _member(archive: zipfile.ZipFile, name: str) -> Array:
+    # In Python 3.11.7, a header's `literal_eval` can fail when another thread is in its own.
+    with contextlib.suppress(SystemError):
+        return np.lib.format.read_array(archive.open(name), allow_pickle=False)
+    return np.lib.format.read_array(archive.open(name), allow_pickle=False)
 
 
 def numpy_from(data: bytes, what: str, limit: int | None = None) -> Array | dict[str, Array]:

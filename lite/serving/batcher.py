@@ -1,0 +1,82 @@
+"""One model's queue of requests, and the threads that run them, joined if the caller allows it."""
+
+import collections
+import logging
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
+
+from lite.batch.batching import MixesRows, Outcome, Runner
+from lite.inputs.feeds import Feed
+
+
+class _Waiting(NamedTuple):
+    feed: Feed
+    future: Future[Outcome]
+    due: float  # when it stops waiting for others
+
+
+class Batcher:
+    """`on_run` gets the number of requests in each run, and its seconds."""
+
+    def __init__(
+        self, runner: Runner, workers: int, wait: float, on_run: Callable[[int, float], None]
+    ) -> None:
+        self.network, self.batch_size = runner.network, runner.batch_size
+        self._wait, self._on_run = wait, on_run
+        self._waiting = collections.deque[_Waiting]()
+        self._arrival = threading.Condition()
+        self._threads, self._own = ThreadPoolExecutor(workers, "lite"), threading.local()
+
+    def submit(self, feed: Feed) -> Future[Outcome]:
+        """A request whose future is cancelled in time leaves the queue."""
+        future = Future[Outcome]()
+        future.add_done_callback(self._forget)
+        with self._arrival:
+            self._waiting.append(_Waiting(feed, future, time.monotonic() + self._wait))
+            self._arrival.notify_all()
+        self._threads.submit(self._run_next)
+        return future
+
+    def _forget(self, future: Future[Outcome]) -> None:
+        if future.cancelled():
+            with self._arrival:
+                self._waiting = collections.deque(w for w in self._waiting if w.future != future)
+
+    def _next_batch(self) -> list[_Waiting]:
+        size = self.batch_size or 1
+        with self._arrival:
+            while 0 < len(self._waiting) < size:
+                if (left := self._waiting[0].due - time.monotonic()) <= 0:
+                    break
+                self._arrival.wait(min(left, threading.TIMEOUT_MAX))
+            taken = [self._waiting.popleft() for _ in range(min(size, len(self._waiting)))]
+        return [request for request in taken if request.future.set_running_or_notify_cancel()]
+
+    def _run_next(self) -> None:
+        if not (batch := self._next_batch()):
+            return
+        start = time.perf_counter()
+        try:
+            outcomes = self._outcomes([request.feed for request in batch])
+        except Exception as error:
+            for request in batch:
+                request.future.set_exception(error)
+            return
+        self._on_run(len(batch), time.perf_counter() - start)
+        for request, outcome in zip(batch, outcomes, strict=True):
+            request.future.set_result(outcome)
+
+    def _outcomes(self, feeds: list[Feed]) -> list[Outcome]:
+        if not hasattr(self._own, "runner"):
+            self._own.runner = Runner(self.network, None)
+        runner: Runner = self._own.runner
+        runner.batch_size = self.batch_size
+        try:
+            return runner.run(feeds)
+        except MixesRows as error:
+            logging.getLogger("lite.serving").error("Batching is off from now on: %s", error)
+            runner.batch_size = self.batch_size = None
+            return runner.run(feeds)

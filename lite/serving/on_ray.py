@@ -1,0 +1,122 @@
+"""The application, as a Ray Serve deployment."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from lite.arguments import require_type
+from lite.batch import loopback
+from lite.batch.cluster import last_line, ray_cluster, require_ray
+from lite.batch.worker_spec import require_count
+from lite.errors import DeviceUnavailable, Error
+from lite.inputs.labels import Labels
+from lite.inputs.pictures import Pictures
+from lite.serving.config import Config, Models
+from lite.serving.listening import listener, require_address, url_of
+
+_NAME = "lite"
+_NO_LIMIT = 2**16  # requests
+
+
+def deployment(
+    model: Models,
+    *,
+    batch_size: int | None = None,
+    batch_wait: float = 0.005,
+    workers: int = 1,
+    max_request_bytes: int = 2**24,
+    max_queue: int | None = None,
+    token: str | None = None,
+    replicas: int = 1,
+    pictures: Pictures | None = None,
+    labels: Labels | Mapping[str, Labels] | None = None,
+    **options: Any,
+) -> Any:
+    """What `application` makes, in each of `replicas` processes: for `start` or `ray.serve.run`.
+
+    Without a `max_queue`, requests wait in Ray Serve's own queue.
+    """
+    require_ray()
+    from ray import serve
+
+    require_count("replicas", replicas)
+    config = Config(
+        model,
+        batch_size=batch_size,
+        batch_wait=batch_wait,
+        workers=workers,
+        max_request_bytes=max_request_bytes,
+        max_queue=max_queue,
+        token=token,
+        pictures=pictures,
+        labels=labels,
+        options=options,
+    )
+    cpus, gpus = map(max, zip(*(spec.for_worker() for spec in config.specs.values()), strict=True))
+    # One batch fills while another runs. A replica with a queue of its own must see every request.
+    ongoing = max(2 * config.running, 8) * len(config.specs) if max_queue is None else _NO_LIMIT
+    declare = serve.deployment(
+        name=_NAME,
+        num_replicas=replicas,
+        max_ongoing_requests=ongoing,
+        ray_actor_options={"num_cpus": cpus * workers, "num_gpus": gpus},
+    )
+    return declare(serve.ingress()(_Replica)).bind(config)
+
+
+@contextlib.contextmanager
+def start(application: Any, *, host: str = "127.0.0.1", port: int = 8000) -> Iterator[str]:
+    """Serves while the block lasts, and gives the URL. Port 0 takes a free one.
+
+    It starts a cluster on this machine, unless the process is connected to one.
+    """
+    require_address(host, port)
+    require_ray()
+    from ray import serve
+
+    require_type("application", application, serve.Application, "what `deployment` gives")
+    with listener(host, port) as trial:
+        port = trial.getsockname()[1]
+    with ray_cluster(), contextlib.ExitStack() as stack:
+        _require_room(application)
+        loopback.require_serve()
+        if serve.status().proxies:
+            raise Error("Ray Serve already runs on this cluster: deploy with `ray.serve.run`")
+        quiet = {"log_level": "ERROR", "enable_access_log": False}
+        stack.callback(serve.shutdown)
+        try:
+            serve.start("HeadOnly", {"host": host, "port": port}, logging_config=quiet)
+            serve.run(application, name=_NAME, logging_config=quiet)
+        except RuntimeError as error:
+            raise Error(f"cannot serve the model: {last_line(error)}") from error
+        stack.callback(serve.delete, _NAME)  # its replicas finish their requests, unlike the proxy
+        loopback.check_cluster(but=port)
+        yield url_of(host, port)
+
+
+def _require_room(application: Any) -> None:
+    """Serve would wait for ever for what a cluster lacks."""
+    import ray
+
+    bound, there = application._bound_deployment, ray.cluster_resources()  # noqa: SLF001
+    for name in ("CPU", "GPU"):
+        each = (bound.ray_actor_options or {}).get(f"num_{name.lower()}s") or 0
+        if (needed := each * (bound.num_replicas or 1)) > there.get(name, 0):
+            raise DeviceUnavailable(
+                f"the replicas need {needed:g} {name}s, and Ray has {there.get(name, 0):g}"
+            )
+
+
+class _Replica:
+    def __init__(self, config: Config) -> None:
+        loopback.keep_replica()
+        self._config = config
+
+    def __serve_build_asgi_app__(self) -> Any:
+        from lite.serving.routes import make_application
+
+        return make_application(self._config)
+
+    def check_health(self) -> None:
+        """Serve calls this before the first request, and then every few seconds."""
+        loopback.check_replica()

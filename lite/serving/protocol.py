@@ -1,0 +1,180 @@
+"""Inference requests and responses of the Open Inference Protocol.
+
+Triton's extensions for binary tensors and for classification are part of it here.
+"""
+
+import json
+import math
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from lite.errors import InvalidInput, no_such, quoted
+from lite.inputs.feeds import Feed
+from lite.inputs.labels import top_classes
+from lite.ir.dtypes import Array
+from lite.model import TensorInfo
+from lite.serving import tensors
+from lite.serving.tensors import datatype, shown
+
+JSON_LENGTH = "Inference-Header-Content-Length"  # the header that says where binary data starts
+VERSION = "1"  # of every model
+
+_WORDS = {str: "a string", list: "a list", dict: "an object", bool: "true or false"}
+_WORDS |= {int: "a whole number"}
+
+
+class RequestedOutput(NamedTuple):
+    name: str
+    binary: bool
+    classes: int = 0  # how many top classes stand for its values
+
+
+class InferRequest(NamedTuple):
+    feed: Feed
+    outputs: list[RequestedOutput]
+    id: str | None = None
+
+
+def json_length(header: str | None, body: bytes) -> int:
+    if header is None:
+        return len(body)
+    if not (header.isdecimal() and len(header) < 20 and int(header) <= len(body)):
+        raise InvalidInput(
+            f"{JSON_LENGTH} must be from 0 to the body's {len(body)} bytes, not {quoted(header)}"
+        )
+    return int(header)
+
+
+def read_request(
+    body: bytes, length: int, inputs: Sequence[TensorInfo], outputs: Collection[str]
+) -> InferRequest:
+    """The first `length` bytes are JSON, and the rest are the binary inputs, in its order."""
+    if not body:
+        raise InvalidInput("the request is empty")
+    if not length:
+        return InferRequest(_raw(body, inputs), [RequestedOutput(name, True) for name in outputs])
+    try:
+        document = json.loads(body[:length], parse_constant=str)
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"the request is no JSON: {error}") from None
+    what = "the request"
+    binary = _field(_parameters(document, what), "binary_data_output", bool, what, False)
+    wanted = [_output(item, binary) for item in _field(document, "outputs", list, what, [])]
+    _require_known("output", [output.name for output in wanted], outputs)
+    return InferRequest(
+        _feed(_field(document, "inputs", list, what), memoryview(body)[length:], inputs),
+        wanted or [RequestedOutput(name, binary) for name in outputs],
+        _field(document, "id", str, what, None),
+    )
+
+
+def _field(owner: object, key: str, kind: type, what: str, default: Any = ...) -> Any:
+    if not isinstance(owner, dict):
+        raise InvalidInput(f"{what} must be a JSON object, not {shown(owner)}")
+    if (value := owner.get(key)) is None:
+        if default is ...:
+            raise InvalidInput(f'{what} has no "{key}"')
+        return default
+    if type(value) is not kind:
+        raise InvalidInput(f'the "{key}" of {what} must be {_WORDS[kind]}, not {shown(value)}')
+    return value
+
+
+def _parameters(owner: object, what: str) -> Any:
+    parameters = _field(owner, "parameters", dict, what, {})
+    if "shared_memory_region" in parameters:
+        raise InvalidInput(f"{what} is in shared memory, which this server does not take")
+    return parameters
+
+
+def _require_known(role: str, names: Sequence[str], known: Collection[str]) -> None:
+    for at, name in enumerate(names):
+        if name not in known:
+            raise no_such(role, name, known)
+        if name in names[:at]:
+            raise InvalidInput(f"the request names the {role} {quoted(name)} twice")
+
+
+def _output(item: object, binary: bool) -> RequestedOutput:
+    name = _field(item, "name", str, "an output")
+    what = f"output {quoted(name)}"
+    parameters = _parameters(item, what)
+    if (classes := _field(parameters, "classification", int, what, 0)) < 0:
+        raise InvalidInput(f'the "classification" of {what} cannot be negative')
+    return RequestedOutput(name, _field(parameters, "binary_data", bool, what, binary), classes)
+
+
+def _feed(items: list[Any], binary: memoryview, inputs: Sequence[TensorInfo]) -> Feed:
+    dtypes, feed = {info.name: info.dtype for info in inputs}, {}
+    names = [_field(item, "name", str, "an input") for item in items]
+    _require_known("input", names, dtypes)
+    for name, item in zip(names, items, strict=True):
+        what, dtype = f"input {quoted(name)}", dtypes[name]
+        if (given := _field(item, "datatype", str, what)) != datatype(dtype):
+            raise InvalidInput(f"{what} must be {datatype(dtype)}, not {quoted(given)}")
+        shape = tensors.checked_shape(_field(item, "shape", list, what), what)
+        size = _field(_parameters(item, what), "binary_data_size", int, what, None)
+        if size is None:
+            feed[name] = tensors.from_json(_field(item, "data", list, what), dtype, shape, what)
+        elif item.get("data") is not None:
+            raise InvalidInput(f'{what} has both "data" and binary data')
+        elif not 0 <= size <= len(binary):
+            raise InvalidInput(
+                f"{what} claims {shown(size)} bytes of binary data, and {len(binary)} are left "
+                f"after the JSON, whose length is the header {JSON_LENGTH}"
+            )
+        else:
+            feed[name] = tensors.from_bytes(binary[:size], dtype, shape, what)
+            binary = binary[size:]
+    if binary:
+        raise InvalidInput(f"{len(binary):,} bytes of binary data belong to no input")
+    return {name: feed[name] for name in dtypes if name in feed}  # one order, to join requests
+
+
+def _raw(body: bytes, inputs: Sequence[TensorInfo]) -> Feed:
+    """The values of a model's only input, with no JSON. Their number gives the size of axis 0."""
+    if len(inputs) != 1:
+        raise InvalidInput(f"{JSON_LENGTH} may be 0 only for a model with one input")
+    name, shape, dtype = inputs[0]
+    row = [size or 0 for size in shape[1:]]
+    rows = len(body) // (math.prod(row) * dtype.itemsize or 1)
+    what = f"input {quoted(name)}"
+    return {name: tensors.from_bytes(memoryview(body), dtype, [rows or 1, *row], what)}
+
+
+def write_response(
+    model: str, request: InferRequest, outputs: Feed, labels: Mapping[str, Sequence[str]]
+) -> tuple[bytes, int | None]:
+    """The body, and the length of its JSON if binary data follows. `labels` are by output."""
+    entries, parts = [], []
+    for name, binary, classes in request.outputs:
+        values = outputs[name]
+        entry: dict[str, Any] = {"name": name}
+        if classes:
+            shape, texts = _classification(values, classes, labels.get(name))
+            entry |= {"datatype": "BYTES", "shape": shape}
+            data = tensors.texts_to_bytes(texts) if binary else texts
+        else:
+            entry |= {"datatype": datatype(values.dtype), "shape": values.shape}
+            data = tensors.to_bytes(values) if binary else tensors.to_json(values.ravel())
+        if isinstance(data, bytes):
+            parts.append(data)
+        entry |= {"parameters": {"binary_data_size": len(data)}} if binary else {"data": data}
+        entries.append(entry)
+    document = {"model_name": model, "model_version": VERSION, "outputs": entries}
+    text = json.dumps(document if request.id is None else {"id": request.id} | document).encode()
+    return b"".join([text, *parts]), len(text) if parts else None
+
+
+def _classification(
+    values: Array, count: int, labels: Sequence[str] | None
+) -> tuple[list[int], list[str]]:
+    """The top classes of each item, as `VALUE:INDEX` or `VALUE:INDEX:LABEL`."""
+    items, classes = ([len(values)], values.shape[1:]) if values.ndim > 1 else ([], values.shape)
+    fits = labels is not None and len(labels) == math.prod(classes)
+    texts = [
+        f"{values.dtype.type(top['value']) + 0!s}:{top['index']}"
+        + (f":{top['label']}" if fits else "")
+        for top in top_classes(values, count, labels if fits else None)
+    ]
+    return [*items, min(count, math.prod(classes))], texts

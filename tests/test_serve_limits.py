@@ -1,0 +1,262 @@
+"""The server under pressure: its address, token, queue, batches and end."""
+
+import ast
+import asyncio
+import contextlib
+import importlib.util
+import io
+import json
+import os
+import signal
+import socket
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from tritonclient.utils import InferenceServerException
+
+import dumps
+import lite
+from command_line import DIGITS, SEVEN, fails
+from lite.inputs.arrays import numpy_from
+from lite.ir import params as p
+from lite.serving import bodies
+from servers import answer, assert_right, encoded, infer, picker, picker_case, serving, wait_for
+from tunings import in_int8
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="signals and /proc")
+
+INFER, TOKEN = "/v2/models/digits/infer", {"Authorization": "Bearer s3cret"}
+PIXELS = {"pixels": np.load(SEVEN)}
+BODY, HEADERS = encoded(PIXELS)
+
+
+@pytest.fixture(scope="module")
+def guarded(tmp_path_factory):
+    (token := tmp_path_factory.mktemp("token") / "token").write_text("s3cret\r\n", "utf-8-sig")
+    with serving(DIGITS, "--token-file", token, "--max-queue", 2) as server:
+        yield server
+
+
+def pending(server, count):
+    wait_for(lambda: server.metric("lite_pending_requests", TOKEN) == count)
+
+
+def test_it_listens_on_loopback(guarded):
+    rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()]
+    port = f":{guarded.address[1]:04X}"
+    assert [r[1] for r in rows if r[1].endswith(port) and r[3] == "0A"] == ["0100007F" + port]
+
+
+def test_the_token(guarded):
+    with guarded.client() as client:
+        assert client.is_server_live() and client.is_server_ready()
+        assert infer(client, "digits", PIXELS, headers=TOKEN)["digit"] == 7
+        with pytest.raises(InferenceServerException, match=r"\[401\] .*Authorization: Bearer"):
+            infer(client, "digits", PIXELS)
+    for wrong in ("Bearer s3cre", "Bearer s3cret2", "Bearer sécret", "Bearer", "Basic s3cret"):
+        assert guarded.request(INFER, BODY, HEADERS | {"Authorization": wrong})[0] == 401
+    for path in ("/", "/v2", "/metrics", "/models/digits", "/v2/models/digits", "/v2/models/none"):
+        assert guarded.request(path)[0] == 401
+
+
+def test_an_oversized_request_is_refused_before_its_body(guarded):
+    with guarded.begin(INFER, 2**24 + 1, TOKEN) as opened:
+        assert answer(opened) == (413, {"error": "the request has more than 16,777,216 bytes"})
+
+
+def test_oversized_headers(guarded):
+    with socket.create_connection(guarded.address, timeout=60) as opened:
+        opened.sendall(b"GET /v2 HTTP/1.1\r\nCookie: ".ljust(2**16 + 1, b"a"))
+        assert answer(opened) == (400, b"The headers have more than 65,536 bytes.")
+
+
+def test_a_full_queue_is_refused_at_once(guarded):
+    def begin():
+        return guarded.begin(INFER, len(BODY), HEADERS | TOKEN)
+
+    with begin() as first, begin() as second, begin() as third:
+        pending(guarded, 3)
+        with begin() as fourth:
+            status, document = answer(fourth)
+        assert status == 503 and 'queue of "digits" is full' in document["error"]
+        assert guarded.request("/v2/health/live")[0] == 200
+        third.close()  # gives its place back
+        pending(guarded, 2)
+        assert guarded.request(INFER, BODY, HEADERS | TOKEN)[0] == 200
+        for opened in (first, second):
+            opened.sendall(BODY)
+            assert answer(opened)[0] == 200
+    pending(guarded, 0)
+
+
+def is_closed(server):
+    with contextlib.suppress(ConnectionError), socket.create_connection(server.address):
+        return False
+    return True
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 0), (signal.SIGINT, 130)])
+def test_a_signal_finishes_the_requests_in_flight(number, status):
+    """One request waits for its batch, and the other has not sent its body."""
+    body, environment = SEVEN.read_bytes(), os.environ | {"LITE_SERVE_TOKEN": "s3cret"}
+    with (
+        serving(DIGITS, "--batch-size", 2, "--batch-wait", 600, env=environment) as server,
+        server.begin("/", len(body), TOKEN) as first,
+        server.begin("/", len(body), TOKEN) as second,
+        server.connection() as idle,
+    ):
+        idle.request("GET", "/")
+        assert answer(idle.getresponse())[0] == 401
+        first.sendall(body)
+        pending(server, 2)
+        server.process.send_signal(number)
+        wait_for(lambda: is_closed(server))
+        second.sendall(body)
+        assert [answer(opened)[1]["digit"] for opened in (first, second)] == [[7], [7]]
+        assert (server.process.wait(60), server.log().strip()) == (status, "")
+
+
+def test_batching_joins_requests_and_keeps_them_apart(tmp_path):
+    (model := tmp_path / "picker.mge").write_bytes(picker())
+    random = np.random.default_rng(0)
+    cases = [picker_case(random, *sizes) for sizes in [(1,), (3,), (2, 9, 9), (1,), (2,), (1,)]]
+    cases[3][0]["index"] += 16
+
+    def ask(case):
+        with server.client() as client:
+            try:
+                return assert_right(infer(client, "picker", case[0]), case[1])
+            except InferenceServerException as error:
+                return error.status()
+
+    with serving(model, "--batch-size", 6, "--batch-wait", 600) as server:
+        with ThreadPoolExecutor(6) as pool:
+            assert list(pool.map(ask, cases)) == [None, None, None, "422", None, None]
+        assert [server.metric(f"lite_batch_size_{part}") for part in ("count", "sum")] == [1, 6]
+        with server.client() as client:
+            assert client.get_model_config("picker")["max_batch_size"] == 6
+            shapes = {i["name"]: i["shape"] for i in client.get_model_metadata("picker")["inputs"]}
+            assert shapes == {"x": [-1, 3, 8, 8], "index": [-1, 6, 6]}
+
+
+async def call(application, path, document, leaves=None, root=""):
+    """A POST as any ASGI server makes it. Without a `document`, the body never comes."""
+    sent, body = [], {"type": "http.request", "body": json.dumps(document).encode()}
+    messages = [body] * bool(document)
+
+    async def receive():
+        if messages:
+            return messages.pop()
+        await (leaves or asyncio.Event()).wait()
+        return {"type": "http.disconnect"}
+
+    async def send(message):
+        sent.append(message)
+
+    scope = {"type": "http", "method": "POST", "headers": [], "query_string": b""}
+    await application(scope | {"path": path, "root_path": root}, receive, send)
+    return sent[0]["status"], json.loads(sent[1]["body"] or "null")
+
+
+@pytest.mark.parametrize("path", ["/a", "/a/", "/a/models/model"])
+def test_under_a_prefix(path):
+    application = lite.serving.application(dumps.affine())
+    assert asyncio.run(call(application, path, {"x": [[1]]}, root="/a")) == (200, {"y": [[3]]})
+
+
+def test_a_stalled_client_loses_its_place(monkeypatch):
+    monkeypatch.setattr(bodies, "STALL", 0.01)
+    application = lite.serving.application(dumps.affine(), max_queue=0)
+    assert asyncio.run(call(application, "/", None))[0] == 408
+    assert asyncio.run(call(application, "/", {"x": [[1]]}))[0] == 200
+
+
+def test_a_request_whose_client_left_does_not_run(monkeypatch):
+    ran, go, run = [], threading.Event(), lite.Network.run
+
+    def held(network, feed):
+        ran.append(feed["x"].item())
+        assert go.wait(60)
+        return run(network, feed)
+
+    async def scenario():
+        first, gone = asyncio.create_task(call(application, "/", {"x": [[1]]})), asyncio.Event()
+        await asyncio.to_thread(wait_for, lambda: ran)
+        gone.set()
+        try:
+            await asyncio.wait_for(call(application, "/", {"x": [[2]]}, gone), 30)
+        finally:
+            go.set()
+        return await first, await call(application, "/", {"x": [[3]]})
+
+    monkeypatch.setattr(lite.Network, "run", held)
+    application = lite.serving.application(dumps.affine())
+    assert asyncio.run(scenario()) == ((200, {"y": [[3]]}), (200, {"y": [[7]]}))
+    assert ran == [1, 3]
+
+
+def test_a_model_that_mixes_rows_is_run_one_by_one(caplog):
+    async def both():
+        return await asyncio.gather(*(call(application, "/", {"x": [[n]]}) for n in (1, 2)))
+
+    w = dumps.Writer()
+    dump = w.v2(y=w.op("Softmax", p.Softmax(0), w.input("x", (1, 1))))
+    application = lite.serving.application(dump, batch_size=2, batch_wait=600)
+    assert asyncio.run(both()) == [(200, {"y": [[1]]})] * 2
+    assert "Batching is off" in caplog.text
+
+
+def test_an_npz_file_outlasts_pythons_race_in_literal_eval(monkeypatch):
+    def fail_once(text):
+        monkeypatch.undo()
+        raise SystemError("AST constructor recursion depth mismatch")
+
+    np.savez(file := io.BytesIO(), **PIXELS)
+    monkeypatch.setattr(ast, "literal_eval", fail_once)
+    assert_right(numpy_from(file.getvalue(), "it"), PIXELS)
+
+
+def test_the_options_of_network_and_a_tuning(tmp_path):
+    tuning = in_int8(lite.Model(DIGITS), [PIXELS] * 2)
+    tuning.save(tmp_path / "t.json")
+    expected = lite.Network(DIGITS, tuning=tuning).run(PIXELS)["probabilities"]
+    assert (expected != lite.Network(DIGITS).run(PIXELS)["probabilities"]).any()
+    with (
+        serving(DIGITS, "--tuning", tmp_path / "t.json", "--memory-limit", "1MiB") as server,
+        server.client() as client,
+    ):
+        np.testing.assert_array_equal(infer(client, "digits", PIXELS)["probabilities"], expected)
+        with pytest.raises(InferenceServerException, match=r"\[413\] .*memory"):
+            infer(client, "digits", {"pixels": np.zeros((10_000, 1, 8, 8), np.float32)})
+
+
+@pytest.mark.parametrize(
+    ("models", "options", "cause"),
+    [
+        ([], {}, "no model"),
+        ([DIGITS, DIGITS], {}, 'two models have the name "digits"'),
+        ({"a/b": DIGITS}, {}, "cannot name a model"),
+        (DIGITS, {"token": ""}, "cannot be empty"),
+        (DIGITS, {"labels": []}, "no labels"),
+        (DIGITS, {"labels": ["a", "b"]}, '"digits": there are 2 labels'),
+        (DIGITS, {"labels": {"digit": ["a"]}}, 'no model "digit"'),
+    ],
+)
+def test_what_cannot_be_served(models, options, cause):
+    with pytest.raises(lite.InvalidInput, match=cause):
+        lite.serving.application(models, **options)
+
+
+def test_what_the_command_refuses(guarded):
+    assert "cannot listen" in fails("serve", DIGITS, "--port", guarded.address[1])
+    assert "two models" in fails("serve", DIGITS, DIGITS, status=2)
+
+
+def test_without_the_extra(monkeypatch):
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+    with pytest.raises(lite.Error, match="serving needs starlette: run `pip install "):
+        lite.serving.application(DIGITS)
