@@ -2,7 +2,6 @@
 
 import concurrent.futures
 import os
-import platform
 import runpy
 import shutil
 import sys
@@ -16,7 +15,14 @@ SOURCES, INCLUDE = Path("capi/src"), Path("capi/include")
 HEADERS = sorted(str(path) for path in (*SOURCES.glob("*.h"), *INCLUDE.rglob("*.h")))
 
 # Without it, RC4 models decrypt in Python.
-RC4 = Extension("lite.dump._rc4", ["lite/dump/_rc4.c"], optional=True, py_limited_api=True)
+RC4 = Extension(
+    "lite.dump._rc4",
+    ["lite/dump/_rc4.c"],
+    # It calls nothing in the C library, and auditwheel fails on a file that names none.
+    extra_link_args=["-Wl,--no-as-needed", "-lc"] if sys.platform == "linux" else [],
+    optional=True,
+    py_limited_api=True,
+)
 THREADS = Extension(
     "lite.execution.ort._threads",
     ["lite/execution/ort/_threads.c"],
@@ -45,8 +51,7 @@ KERNELS = [
         extra_compile_args=build.flags(),
         optional=True,
     )
-    for build in runpy.run_path("lite/kernels/builds.py")["BUILDS"].values()
-    if platform.machine().lower() in build.machines and os.name == "posix" and sys.maxsize > 2**32
+    for build in runpy.run_path("lite/kernels/builds.py")["for_this_machine"]()
 ]
 HAS_C_ABI = sys.platform == "linux" and sys.maxsize > 2**32 and sys.implementation.name == "cpython"
 

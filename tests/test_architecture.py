@@ -11,7 +11,7 @@ from recorded import ROOT
 BASICS = "lite.errors lite.extras lite.arguments lite.files lite.settings lite.variants lite.ir"
 PUBLIC = "lite.model lite.network lite.tensor lite.kernel_cache lite.tuning"
 COMPILER = f"{BASICS} lite.lower lite.kernels lite.backend"
-RUNTIME = f"{COMPILER} {PUBLIC} lite.dump lite.execution"
+RUNTIME = f"{COMPILER} {PUBLIC} lite.bundled lite.compiled lite.dump lite.execution"
 FOR_FRONT_ENDS = "lite.errors lite.extras lite.files lite.ir.dtypes lite.inputs lite.tools"
 
 # What a module or package may import besides itself, numpy and the standard library. The longest
@@ -28,6 +28,8 @@ MAY_IMPORT = {
     "lite.dump": f"{BASICS} cryptography flatbuffers xxhash",
     "lite.lower": f"{BASICS} onnx ml_dtypes",
     "lite.kernels": BASICS,
+    "lite.bundled": BASICS,
+    "lite.compiled": "lite.kernels",
     "lite.backend": COMPILER,
     "lite.execution": f"{RUNTIME} onnx onnxruntime",
     "lite.execution.ort": f"{BASICS} lite.kernels onnx onnxruntime",
@@ -44,10 +46,11 @@ MAY_IMPORT = {
     ),
     "lite.batch": f"{RUNTIME} lite.inputs psutil pyarrow ray",
     "lite.serving": f"{RUNTIME} lite.inputs lite.batch prometheus_client ray starlette uvicorn",
+    "lite.tools.bundle": f"{BASICS} lite.bundled packaging",
     "lite.compat": RUNTIME,
     "megenginelite": "lite.compat lite_capi.shadowing",
     "lite_capi": "lite.compat",
-    "lite_cli": f"click lite_capi.locations {FOR_FRONT_ENDS}",
+    "lite_cli": f"click lite.bundled lite_capi.locations {FOR_FRONT_ENDS}",
 }
 FOLDERS = {"lite": ".", "megenginelite": "capi", "lite_capi": "capi", "lite_cli": "cli"}
 MODULES = {

@@ -32,11 +32,16 @@ def test_cargo_test():
     assert "test misuse_does_not_compile ... ok" in cargo("test")
 
 
+def built_example():
+    messages = cargo("build", "--example", "digits", "--message-format=json").splitlines()
+    (program,) = filter(None, (json.loads(message).get("executable") for message in messages))
+    return program
+
+
 @pytest.fixture(scope="module")
 def example():
     """Runs the example with the given variables, and no others but the telemetry switch."""
-    messages = cargo("build", "--example", "digits", "--message-format=json").splitlines()
-    (program,) = filter(None, (json.loads(message).get("executable") for message in messages))
+    program = built_example()
 
     def run(cwd=None, **variables):
         return c.attempt(program, DIGITS, cwd=cwd, env={**c.BARE_ENVIRONMENT, **variables})

@@ -3,6 +3,8 @@
  *   PREFIX/bin/pythonX.Y
  *   PREFIX/lib/pythonX.Y/SITE/megenginelite/libs/liblite.so
  *   PREFIX/lib/pythonX.Y/SITE/lite_capi/_core.*.so
+ *
+ * A bundle has a copy of it as PREFIX/lib/liblite.so.
  */
 #include <dlfcn.h>
 #include <stdarg.h>
@@ -44,8 +46,9 @@ __attribute__((constructor)) static void note_own_path(void) {
 
 static bool has_core(const char* library, char* site, char* core) {
     char above[PATH_MAX];
-    path(above, "%s", library);
-    path(core, "%s/../..", go_up(above, 1));
+    go_up(path(above, "%s", library), 1);
+    bool bundled = !access(path(core, "%s/../lite-bundle.json", above), F_OK);
+    path(core, "%s/%s", above, bundled ? PYTHON "/site-packages" : "../..");
     return realpath(core, site) && !access(path(core, "%s/lite_capi/" CORE_FILE, site), R_OK);
 }
 

@@ -48,6 +48,7 @@ RUN = command(
       lite-run batch MODEL     run it over many inputs, here or on Ray
       lite-run serve MODEL...  serve it over HTTP, in the Open Inference Protocol
       lite-run pack MODEL      write a packed or encrypted model
+      lite-run bundle -o DIR   write a folder that runs lite with no Python installed
       lite-run doctor          which devices work here, and what the others lack
       lite-run config          the flags for building a C program
 
@@ -115,6 +116,13 @@ SUBCOMMANDS = {
             ),
             JSON,
         ],
+    ),
+    "bundle": command(
+        "bundle",
+        "Write a folder with lib/liblite.so, include/ and bin/lite-run, which runs models on the "
+        "CPU of a machine that has no Python.",
+        [option("-o --output", "DIR", "A new or empty folder.", required=True), JSON],
+        takes_model=False,
     ),
     "doctor": command(
         "doctor",

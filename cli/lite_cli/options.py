@@ -153,6 +153,10 @@ def command(
             status = importlib.import_module(f"lite_cli.{module}").main(Options(**values))
         except BrokenPipeError:
             raise  # click ends quietly
+        except ModuleNotFoundError as error:
+            from lite.bundled import without
+
+            raise click.ClickException(without(error.name)) from None
         except (lite.Error, OSError, MemoryError) as error:
             lines = [line.strip() for line in str(error).splitlines()] or ["not enough memory"]
             message = lines[0] + (f": {'; '.join(lines[1:])}" if lines[1:] else "")

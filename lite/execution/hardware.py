@@ -8,6 +8,7 @@ import warnings
 
 import numpy as np
 
+from lite import bundled
 from lite.errors import DeviceUnavailable, Error, printable
 from lite.execution.ort.opening import require
 from lite.execution.ort.providers import PROVIDERS, device_count, may_work
@@ -83,6 +84,7 @@ def target_for(graph: Graph, settings: Settings) -> Target:
 @functools.cache
 def try_out(device: Device) -> None:
     """Raise what a load on the device would. In TF32, TensorRT leaves the environment alone."""
+    bundled.require_device(device)
     require(device)
     precision = "tf32" if PROVIDERS[device.kind].always_tf32 else "float32"
     with warnings.catch_warnings(action="ignore"):
@@ -111,7 +113,7 @@ _LIST = (
 
 @functools.cache
 def _devices() -> tuple[str, ...]:
-    if not any(map(may_work, list(PROVIDERS)[1:])):
+    if bundled.is_bundle() or not any(map(may_work, list(PROVIDERS)[1:])):
         return (str(CPU),)
     if getattr(sys, "frozen", False):  # such an application has no interpreter to start
         return tuple(devices_in_process())

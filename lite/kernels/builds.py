@@ -1,5 +1,8 @@
 """The builds of the kernels' one source. setup.py reads this file before lite is installed."""
 
+import os
+import platform
+import sys
 from typing import NamedTuple
 
 
@@ -24,3 +27,10 @@ BUILDS = {
         Build("neon", ("aarch64", "arm64"), 4, (), is_timed=False),
     )
 }
+
+
+def for_this_machine() -> list[Build]:
+    """Those that an installation compiles here."""
+    if os.name != "posix" or sys.maxsize < 2**32:
+        return []
+    return [build for build in BUILDS.values() if platform.machine().lower() in build.machines]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lite.errors import DeviceUnavailable, no_such
-from lite.kernels.builds import BUILDS
+from lite.kernels.builds import BUILDS, Build
 from lite.settings import Settings
 
 AUTO, NONE = "auto", "onnxruntime"
@@ -27,12 +27,16 @@ class Library(NamedTuple):
         return bool(ctypes.CDLL(str(self.path)).lite_kernels_have_dot_products())
 
 
+def path_of(build: Build) -> Path:
+    return Path(__file__).with_name(f"libkernels_{build.name}.so")
+
+
 @functools.cache
 def usable() -> dict[str, Library]:
     """By name, the best first."""
     found = {}
     for build in BUILDS.values():
-        path = Path(__file__).with_name(f"libkernels_{build.name}.so")
+        path = path_of(build)
         try:
             # It stays loaded: ONNX Runtime keeps its operators after their last session.
             if ctypes.CDLL(str(path)).lite_kernels_can_run():

@@ -5,6 +5,7 @@ import os
 import platform
 from typing import NamedTuple
 
+from lite import bundled, compiled
 from lite.errors import Error
 from lite.execution import hardware
 from lite.execution.ort import nvidia
@@ -36,12 +37,14 @@ def _cpu_facts() -> dict[str, str | None]:
         "CPUs": f"{usable_cpus()} ({platform.machine()})",
         "float kernels": f"lite's for {floats.name}" if floats else others,
         "int8 kernels": f"lite's for {int8.name}{dot}" if int8 else others,
+        **({"not compiled": "; ".join(parts)} if (parts := compiled.missing()) else {}),
     }
 
 
 def _finding(device: Device) -> Finding:
     provider, facts = PROVIDERS[device.kind], dict[str, str | None]()
     try:
+        bundled.require_device(device)
         if device == CPU:
             facts = _cpu_facts()
         elif provider.libraries:

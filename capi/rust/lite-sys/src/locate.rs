@@ -17,10 +17,14 @@ if not (spec and spec.origin):
 sys.stdout.buffer.write(os.fsencode(os.path.dirname(spec.origin)))
 ";
 
-/// The path in `LITE_LIB_PATH`, or else the library of the lite that `python3` has installed.
+/// The path in `LITE_LIB_PATH`; or the library of the bundle whose `bin` holds this program; or else
+/// that of the lite that `python3` has installed.
 pub fn locate() -> Result<PathBuf> {
     if let Some(path) = std::env::var_os("LITE_LIB_PATH").filter(|path| !path.is_empty()) {
         return Ok(path.into());
+    }
+    if let Some(bundle) = own_bundle() {
+        return Ok(bundle.join("lib/liblite.so"));
     }
     let python = Command::new("python3")
         .args(["-c", PRINT_PACKAGE])
@@ -34,6 +38,11 @@ pub fn locate() -> Result<PathBuf> {
         return Err(not_found(&format!("there is no {}", path.display())));
     }
     Ok(path)
+}
+
+fn own_bundle() -> Option<PathBuf> {
+    let folder = std::env::current_exe().ok()?.parent()?.parent()?.to_path_buf();
+    folder.join("lite-bundle.json").is_file().then_some(folder)
 }
 
 fn not_found(reason: &str) -> Error {
