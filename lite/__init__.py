@@ -30,6 +30,7 @@ _moved.install()
 if TYPE_CHECKING:
     from lite import batch, serving
     from lite.dump.packing import pack
+    from lite.tools.agreement import Agreement
     from lite.tools.autotune.search import tune
     from lite.tools.conversion.converting import Conversion, convert
     from lite.tools.exporting import export
@@ -46,6 +47,7 @@ else:
         "pack": "dump.packing",
         "Conversion": "tools.conversion.converting",
         "convert": "tools.conversion.converting",
+        "Agreement": "tools.agreement",
         "export": "tools.exporting",
         "Inspection": "tools.inspection",
         "inspect": "tools.inspection",
@@ -70,6 +72,7 @@ else:
 
 
 __all__ = [
+    "Agreement",
     "Assertion",
     "Conversion",
     "DeviceUnavailable",

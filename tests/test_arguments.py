@@ -80,6 +80,9 @@ lite.tune(DUMP, log=_): log
 lite.inspect(_): model
 lite.export(_, "out.onnx"): model
 lite.export(DUMP, _): path
+lite.export(DUMP, "out.onnx", dynamic=_): dynamic
+lite.export(DUMP, "out.onnx", tuning=_): tuning
+lite.export(DUMP, "out.onnx", samples=_): samples
 lite.compare(_, FEED): got
 lite.compare(FEED, _): expected
 lite.compare(FEED, FEED, [_]): tolerance

@@ -24,6 +24,7 @@ from lite_cli.options import (
 )
 
 _BATCH = count("--batch-size", "Repeat or cut every input's first axis to this size.")
+_INPUTS = option("--inputs", "DIR", "A folder or glob of arrays or pictures: one input to a file.")
 _FEED = [INPUT, _BATCH, *DEVICE]
 _RAY = option(
     "--ray",
@@ -142,7 +143,18 @@ SUBCOMMANDS = {
         [
             option("-o --output", "OUT.onnx", "The file to write.", required=True),
             switch("--fixed", "Keep the dumped input sizes. Default: dynamic sizes."),
+            option(
+                "--dynamic",
+                "batch|NAME=[INPUT:]AXIS",
+                "Leave only these axes open, under these names. It may be repeated.",
+                multiple=True,
+            ),
+            switch("--qdq", "Write int8 as Q/DQ pairs, and tell how far that moves the results."),
+            option("--tuning", "FILE", "With --qdq: what `lite-run tune --int8` found."),
+            INPUT,
+            _INPUTS,
             JSON,
+            *PICTURES,
             *READING,
         ],
     ),
@@ -153,8 +165,13 @@ SUBCOMMANDS = {
         [
             option("--expect", "FILE.npz", "Outputs by name. It may hold the inputs too."),
             option("--dumps", "DIR", "MegEngine's binary I/O dumps of one run."),
+            option("--against-onnx", "FILE", "An ONNX file, such as its export."),
             option("--against-device", "DEVICE", "The same model on another device."),
+            option("--against-precision", "NAME", "The same model in tf32 or float16, on a GPU."),
+            option("--against-tuning", "FILE", "The same model with this tuning."),
             option("--against-model", "FILE", "Another dump, such as one in another precision."),
+            option("--against-writer", "RELEASE", "The MegEngine that wrote that other dump."),
+            _INPUTS,
             option(
                 "--tolerance",
                 "X",

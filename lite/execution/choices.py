@@ -34,10 +34,7 @@ def settings_for(
     if isinstance(given["stream"], int) and given["stream"] == 0:  # CUDA's default stream
         given["stream"] = None
     if tuning is not None:
-        if tuning.model_sha256 != loaded(model).sha256:
-            raise InvalidInput(
-                f"the tuning was made for another model than {loaded(model).label}. Tune this one"
-            )
+        require_made_for(model, tuning)
         device = tuning.device if device is None else device
     place = _device(model, device)
     if threads is None:
@@ -48,6 +45,13 @@ def settings_for(
     settings = settings if tuning is None else tuned(settings, tuning)
     _require_support(settings)
     return settings
+
+
+def require_made_for(model: Model, tuning: Tuning) -> None:
+    if tuning.model_sha256 != loaded(model).sha256:
+        raise InvalidInput(
+            f"the tuning was made for another model than {loaded(model).label}. Tune this one"
+        )
 
 
 def tuned(settings: Settings, tuning: Tuning) -> Settings:

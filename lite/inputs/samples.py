@@ -1,31 +1,18 @@
-"""Finds the samples for int8 calibration in a file, a folder or a glob."""
+"""Finds the samples for a calibration or a comparison in a file, a folder or a glob."""
 
 import glob
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 from lite.errors import InvalidInput, quoted_path
 from lite.inputs import PICTURE_SUFFIXES
 from lite.inputs.feeds import Feed, feed_from
+from lite.inputs.lazy import Files
 from lite.inputs.pictures import Pictures
 from lite.model import Model
 
 _ARRAYS = (".npy", ".npz")
-
-
-class _Files(Sequence[Feed]):
-    """Each is read when it is asked for: the search takes only some of a large folder."""
-
-    def __init__(self, paths: list[str], read: Callable[[str], Feed]) -> None:
-        self._paths, self._read = paths, read
-
-    def __len__(self) -> int:
-        return len(self._paths)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self._read(self._paths[index])
 
 
 def _paths(source: str) -> list[str]:
@@ -37,12 +24,8 @@ def _paths(source: str) -> list[str]:
     raise InvalidInput(f"{quoted_path(source)} names no file of {', '.join(suffixes)}")
 
 
-def read_samples(
-    source: str, model: Model, given: Feed, pictures: Pictures
-) -> Feed | Sequence[Feed]:
-    """One file of arrays holds all samples; else each file is one. They lack the `given` inputs."""
+def _reader(model: Model, given: Feed, pictures: Pictures) -> Callable[[str], Feed]:
     wanted = [info for info in model.inputs if info.name not in given] or model.inputs
-    paths = _paths(source)
 
     def read(path: str) -> Feed:
         try:
@@ -50,5 +33,19 @@ def read_samples(
         except InvalidInput as error:
             raise InvalidInput(f"the sample {quoted_path(path)}: {error}") from None
 
+    return read
+
+
+def read_samples(
+    source: str, model: Model, given: Feed, pictures: Pictures
+) -> Feed | Sequence[Feed]:
+    """One file of arrays holds all samples; else each file is one. They lack the `given` inputs."""
+    paths, read = _paths(source), _reader(model, given, pictures)
     is_stack = paths == [source] and source.lower().endswith(_ARRAYS)
-    return read(source) if is_stack else _Files(paths, read)
+    return read(source) if is_stack else Files(paths, read)
+
+
+def input_files(source: str, model: Model, given: Feed, pictures: Pictures) -> Files:
+    """Each file is one sample, with the `given` inputs."""
+    read = _reader(model, given, pictures)
+    return Files(_paths(source), lambda path: given | read(path))

@@ -2,41 +2,100 @@
 
 import contextlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from lite import lower
-from lite.arguments import as_path
+from lite.arguments import as_path, name_list, wrong_type
 from lite.backend.compiler import Compiler
-from lite.errors import UnsupportedModel, quoted
+from lite.errors import Error, InvalidInput, UnsupportedModel, quoted, quoted_path
+from lite.execution.choices import require_made_for
 from lite.files import whole_file
 from lite.ir import Graph
 from lite.ir.dtypes import Array
 from lite.ir.graph import UnsupportedOps
-from lite.ir.program import Shape
+from lite.ir.program import Shape, Target
 from lite.model import Model, Source, as_model, loaded
+from lite.network import Feed, Network
+from lite.settings import Settings
+from lite.tools.agreement import Agreement
+from lite.tools.dynamic_axes import DynamicAxes, Named
+from lite.tools.verifying import Verifier
+from lite.tuning.record import Tuning, as_tuning
 
 _PROTOBUF_LIMIT = 2**31 - 2**26  # leaves room for the nodes
 _PAGE = 4096
 
 
-def export(model: Model | Source, path: str | os.PathLike[str], *, fixed: bool = False) -> None:
+def export(
+    model: Model | Source,
+    path: str | os.PathLike[str],
+    *,
+    fixed: bool = False,
+    dynamic: Collection[str] = (),
+    qdq: bool = False,
+    tuning: Tuning | str | os.PathLike[str] | None = None,
+    samples: Feed | Iterable[Feed] | None = None,
+) -> list[Agreement] | None:
     """Write `model` as ONNX, with its own input and output names.
 
     Input sizes are dynamic, except those that an operator needs, and all of them with `fixed`.
+    `dynamic` lists the only axes to leave open: "batch", "NAME=AXIS" or "NAME=INPUT:AXIS".
     Weights beyond 2 GB go into `<path>.data`. An encrypted model is written in the clear.
+
+    `qdq` writes a quantized dump, or a float one with an int8 `tuning`, as QuantizeLinear and
+    DequantizeLinear pairs. It returns how far that moves each output, on `samples` or seeded data.
     """
-    model, path = as_model(model), as_path("path", path)
+    model, path, tuning = as_model(model), as_path("path", path), as_tuning(tuning)
+    items = name_list("dynamic", dynamic)
+    if isinstance(samples, str | bytes) or not isinstance(samples, Iterable | None):
+        raise wrong_type("samples", "a feed or several", samples)
+    if fixed and items:
+        raise InvalidInput("`fixed` leaves no axis open, and cannot go with `dynamic`")
+    for name, given in (("tuning", tuning), ("samples", samples)):
+        if given is not None and not qdq:
+            raise InvalidInput(f"`{name}` is for an export with `qdq`")
+    if tuning is not None:
+        require_made_for(model, tuning)
+    if qdq and os.path.exists(path) and not os.path.isfile(path):
+        raise InvalidInput(f"{quoted_path(path)} is no regular file, and `qdq` reads it back")
+    axes = DynamicAxes(loaded(model).graph, items) if items else None
+    _write(model, path, Settings(int8=tuning.int8 if tuning else None, qdq=qdq), fixed, axes)
+    return _rounding(model, path, samples) if qdq else None
+
+
+def _rounding(model: Model, path: str, samples: Feed | Iterable[Feed] | None) -> list[Agreement]:
+    feeds = [samples] if isinstance(samples, Mapping) else samples
+    try:
+        with Network(model, "cpu") as network:
+            found = Verifier(network, {}).against_onnx(path, feeds).comparison
+    except Error as error:
+        raise type(error)(f"wrote {quoted_path(path)}, but cannot measure it: {error}") from None
+    assert found is not None
+    return found.agreements
+
+
+def _write(
+    model: Model, path: str, settings: Settings, fixed: bool, axes: DynamicAxes | None
+) -> None:
     graph = loaded(model).graph
     with loaded(model).named_errors("export"):
-        built = _build(graph, fixed)
+        compiler = Compiler(graph, settings, Target(qdq=settings.qdq))
+        built = compiler.compile(axes.shapes({})).built if axes else _build(compiler, fixed)
+        shapes = [*axes.inputs, *axes.outputs(compiler, built)] if axes else []
         nodes, outputs = lower.own_results(built.builder.nodes, built.outputs)
         nodes = lower.needed_nodes(nodes, outputs)
         if stages := [built.operators[node.position] for node in nodes if node.host]:
             raise UnsupportedOps([(operator, "ONNX has no such operator") for operator in stages])
         names = _port_names(graph, [value.name for value in (*built.inputs, *outputs)])
+    if settings.qdq and not any(node.op.endswith("uantizeLinear") for node in nodes):
+        raise InvalidInput(
+            f"{loaded(model).label} has no int8 for `qdq` to write: it needs a quantized dump, or "
+            "a `tuning` with int8 layers"
+        )
     # An output that is the input of its name is that same ONNX value.
     passed = {item.name: value for item, value in zip(graph.inputs, built.inputs, strict=True)}
     outputs = [passed.get(names[value.name], value) for value in outputs]
@@ -64,12 +123,22 @@ def export(model: Model | Source, path: str | os.PathLike[str], *, fixed: bool =
         proto = lower.model_proto(
             nodes, built.inputs, outputs, store, lambda name: names.get(name, prefix + name)
         )
+        for port, shape in zip((*proto.graph.input, *proto.graph.output), shapes, strict=False):
+            _name_axes(port, shape)
         main.write(proto.SerializeToString())
         main.flush()  # so that a full disk shows before either file takes its place
 
 
-def _build(graph: Graph, fixed: bool) -> lower.Built:
-    compiler = Compiler(graph)
+def _name_axes(port: Any, shape: Named) -> None:
+    for dim, size in zip(port.type.tensor_type.shape.dim, shape, strict=True):
+        if isinstance(size, str):
+            dim.dim_param = size
+        elif size is not None:
+            dim.dim_value = size
+
+
+def _build(compiler: Compiler, fixed: bool) -> lower.Built:
+    graph = compiler.graph
 
     def attempt(shapes: Sequence[Shape]) -> lower.Built | None:
         with contextlib.suppress(lower.SizesNeeded):

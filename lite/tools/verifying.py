@@ -1,20 +1,23 @@
 """Checks a network's outputs against expected ones, and finds where they first diverge."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from lite.errors import InvalidInput, RunFailed, quoted
+from lite.arguments import require_type
+from lite.errors import InvalidInput, RunFailed, no_such, quoted
+from lite.execution.ort.onnx_file import OnnxFile
+from lite.inputs.lazy import Files
 from lite.inputs.seeded import completed
 from lite.ir.dtypes import Array
 from lite.network import Network
+from lite.tensor import as_array
+from lite.tools.agreement import Arrays, Comparison, Key, compare_runs
 from lite.tools.comparing import Difference, compare
 
 if TYPE_CHECKING:
     from lite.tools.tracing import Trace
-
-Arrays = Mapping[str, Array]
 
 
 class Divergence(NamedTuple):
@@ -25,6 +28,7 @@ class Divergence(NamedTuple):
 class Verdict(NamedTuple):
     outputs: Sequence[Difference]
     divergence: Divergence | None = None
+    comparison: Comparison | None = None  # of two runs
 
     @property
     def ok(self) -> bool:
@@ -47,9 +51,9 @@ class Verifier(NamedTuple):
 
     network: Network
     given: Arrays
-    batch_size: int | None
-    tolerance: float
-    steps: int
+    batch_size: int | None = None
+    tolerance: float = 1e-3
+    steps: int = 0
 
     def _feed(self, beside: Arrays) -> Arrays:
         known = {
@@ -91,13 +95,36 @@ class Verifier(NamedTuple):
         found = self._compare(outputs, expected) if expected else []
         return Verdict(found, self._first_divergence(trace, held))
 
-    def against_network(self, reference: Network) -> Verdict:
-        feed = self._feed({})
-        verdict = Verdict(self._compare(self.network.run(feed), reference.run(feed)))
-        if verdict.ok:
+    def _feeds(self, samples: Iterable[Arrays] | None) -> Iterator[tuple[Key, Arrays]]:
+        if samples is None:
+            yield None, self._feed({})
+            return
+        names = [info.name for info in self.network.inputs]
+        for place, sample in enumerate(samples):
+            require_type("each of samples", sample, Mapping, "a dict by name")
+            if not sample:
+                raise InvalidInput(f"the sample {place} holds no input")
+            for name in sample.keys() - names:
+                raise no_such("input", name, names)
+            arrays = {name: as_array(values) for name, values in sample.items()}
+            feed = completed(self.network.model, arrays, self.batch_size)[0]
+            yield samples.paths[place] if isinstance(samples, Files) else place, feed
+
+    def against_onnx(self, path: str, samples: Iterable[Arrays] | None = None) -> Verdict:
+        network, feeds = self.network, self._feeds(samples)
+        names = [info.name for info in network.inputs], network.model.output_names
+        file = OnnxFile(path, *names, network.threads)
+        found = compare_runs(network.run, file.run, feeds, self.tolerance, self.steps)
+        return Verdict(found.differences, None, found)
+
+    def against_network(self, other: Network, samples: Iterable[Arrays] | None = None) -> Verdict:
+        """The divergence is that of the worst input."""
+        network, feeds = self.network, self._feeds(samples)
+        found = compare_runs(network.run, other.run, feeds, self.tolerance, self.steps)
+        if (verdict := Verdict(found.differences, None, found)).ok:
             return verdict
-        first = self._first_divergence(self.network.trace(feed), reference.trace(feed))
-        return verdict._replace(divergence=first)
+        traces = network.trace(found.worst_feed), other.trace(found.worst_feed)
+        return verdict._replace(divergence=self._first_divergence(*traces))
 
 
 def require_range(trace: Mapping[str, Array], limit: float) -> None:

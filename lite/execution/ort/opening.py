@@ -54,6 +54,13 @@ def open_session(stage: OnnxStage, settings: Settings) -> Any:
     return _open(stage, settings, options)
 
 
+def open_file(path: str, settings: Settings) -> Any:
+    """Of a whole ONNX file, on the CPU."""
+    threads.require(settings.threads)
+    chosen = [providers.PROVIDERS["cpu"].name]
+    return threads.flushing(onnxruntime.InferenceSession, path, _session_options(settings), chosen)
+
+
 def _open(stage: OnnxStage, settings: Settings, options: Any) -> Any:
     provider = providers.PROVIDERS[settings.device.kind]
     if stage.weights:

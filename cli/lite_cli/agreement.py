@@ -1,0 +1,25 @@
+"""The inputs that two runs are compared on, and the figures of their agreement."""
+
+from collections.abc import Sequence
+
+import lite
+from lite_cli.feeds import Feed
+from lite_cli.options import Options
+
+COLUMNS = ("norm", "top-1")
+
+
+def cells(entry: lite.Agreement) -> tuple[str, str]:
+    """The share is rounded down, so that 100% means every item."""
+    top1 = "-" if entry.top1 is None else f"{int(entry.top1 * 1000 + 1e-9) / 10:g}%"
+    return f"{entry.norm:.3g}", top1
+
+
+def input_files(model: lite.Model, given: Feed, options: Options) -> Sequence[Feed] | None:
+    """Those of `--inputs`, each completed by the `given` inputs."""
+    if options.inputs is None:
+        return None
+    from lite.inputs.samples import input_files
+    from lite_cli.pictures import picture_options
+
+    return input_files(options.inputs, model, given, picture_options(options))
