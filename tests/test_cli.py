@@ -36,7 +36,7 @@ def test_names_may_hold_colons_and_escapes(tmp_path):
         (["missing.mge"], "missing.mge"),
         ([SEVEN], "not a model"),
         ([DIGITS, "--input", f"image:{SEVEN}"], 'no input "image"'),
-        ([DIGITS, "--input", f"pixels:{DIGITS}"], "no readable numpy file"),
+        ([DIGITS, "--input", f"pixels:{DIGITS}"], "is of an unknown kind"),
         ([DIGITS, "--input", f"{SEVEN};{SEVEN}"], "given twice"),
         ([DIGITS, "--device", "cuda:99"], "cuda:99"),
     ],

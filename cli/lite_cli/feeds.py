@@ -2,14 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 import lite
 from lite.errors import no_such, quoted, quoted_path
-from lite.inputs import PICTURE_SUFFIXES
-from lite.inputs.arrays import read_numpy
+from lite.inputs import NUMPY_START, PICTURE_KINDS, PICTURE_START
+from lite.inputs.arrays import parse_numpy
 from lite.inputs.seeded import completed, seeded
 from lite.inputs.texts import literal, read_json_arrays
 from lite.ir.dtypes import Array
@@ -37,6 +37,22 @@ def input_items(flags: Sequence[str], names: Sequence[str]) -> Iterator[tuple[st
             yield _split(item, names)
 
 
+def _read_file(path: str, target: Callable[[], lite.TensorInfo], options: Options) -> Array | Feed:
+    """It is known by its content, as names mislead: a browser saves WebP as photo.jpg."""
+    with open(path, "rb") as file:
+        start, what = file.peek(32), quoted_path(path)
+        if start.startswith(NUMPY_START) or not start:
+            return parse_numpy(file, start, what)
+        if not PICTURE_START.match(start):
+            raise lite.InvalidInput(
+                f"{what} is of an unknown kind. An input is a .npy, .npz or .json file, or a "
+                f"picture: {PICTURE_KINDS}"
+            )
+        from lite_cli.pictures import read_picture
+
+        return read_picture(file, what, target(), options)
+
+
 def _read(
     name: str | None, value: str, infos: Mapping[str, lite.TensorInfo], options: Options
 ) -> Feed:
@@ -49,14 +65,10 @@ def _read(
         found = seeded(target()._replace(shape=shape), np.random.default_rng(0))
     elif LITERAL.fullmatch(value) and not os.path.exists(value):
         found = literal(value)
-    elif value.lower().endswith(PICTURE_SUFFIXES):
-        from lite_cli.pictures import read_picture
-
-        found = read_picture(value, target(), options)
     elif value.lower().endswith(".json"):
         found = read_json_arrays(value)
     else:
-        found = read_numpy(value)
+        found = _read_file(value, target, options)
     if not isinstance(found, dict):
         return {target().name: found}
     if len(found) == 1 and (name is not None or len(infos) == 1):

@@ -1,7 +1,9 @@
 """The flags for pictures."""
 
+import io
+from typing import IO
+
 import lite
-from lite.errors import quoted_path
 from lite.inputs import pictures
 from lite.ir.dtypes import Array
 from lite_cli.old_flags import note
@@ -19,5 +21,6 @@ def picture_options(options: Options) -> pictures.Pictures:
     )
 
 
-def read_picture(path: str, info: lite.TensorInfo, options: Options) -> Array:
-    return pictures.read_picture(path, quoted_path(path), info, picture_options(options), note=note)
+def read_picture(file: IO[bytes], what: str, info: lite.TensorInfo, options: Options) -> Array:
+    whole = file if file.seekable() else io.BytesIO(file.read())  # a pipe
+    return pictures.read_picture(whole, what, info, picture_options(options), note=note)

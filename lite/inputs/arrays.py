@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from lite.errors import InvalidInput, quoted, quoted_path
+from lite.inputs import NUMPY_START
 from lite.ir.dtypes import Array
 
 
@@ -44,23 +45,28 @@ def converted(values: Array, dtype: DTypeLike, what: str) -> Array:
 def read_numpy(path: str) -> Array | dict[str, Array]:
     """A .npy file, or the arrays of a .npz file by name."""
     with open(path, "rb") as file:
-        return parse_numpy(file, file.peek(2), quoted_path(path))
+        return parse_numpy(file, file.peek(6), quoted_path(path))
 
 
 def parse_numpy(
     file: IO[bytes], start: bytes, what: str, limit: int | None = None
 ) -> Array | dict[str, Array]:
     """`start` is how the file begins: a pipe cannot be read twice."""
+    if not any(mark.startswith(start[: len(mark)]) for mark in NUMPY_START) or not start:
+        raise InvalidInput(f"{what} is {'no .npy or .npz file' if start else 'empty'}")
+    names: list[str] = []
     try:
         if not start.startswith(b"PK"):
             return np.lib.format.read_array(file, allow_pickle=False)
         with zipfile.ZipFile(file) as archive:
-            require_room(sum(member.file_size for member in archive.infolist()), limit, what)
             names = archive.namelist()
+            require_room(sum(member.file_size for member in archive.infolist()), limit, what)
             return {name.removesuffix(".npy"): _member(archive, name) for name in names}
     except TooLarge:
         raise
     except Exception as error:  # the header parser and zlib raise many kinds
+        if names and not any(name.endswith(".npy") for name in names):
+            raise InvalidInput(f"{what} is a zip archive with no .npy file in it") from None
         pickled = "allow_pickle" in str(error) and "Object" in str(error)
         reason = "it holds Python objects" if pickled else quoted(error, 200)
         raise InvalidInput(f"{what} is no readable numpy file: {reason}") from None
@@ -81,7 +87,7 @@ def numpy_from(data: bytes, what: str, limit: int | None = None) -> Array | dict
             shape, is_fortran, dtype = _header(data[8:start])
             if dtype.kind in "biuf" and start % 16 == 0 and min(shape, default=0) >= 0:
                 return np.ndarray(shape, dtype, data, start, order="F" if is_fortran else "C")
-    return parse_numpy(io.BytesIO(data), data[:2], what, limit)
+    return parse_numpy(io.BytesIO(data), data[:6], what, limit)
 
 
 @functools.lru_cache(64)

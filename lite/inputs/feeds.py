@@ -4,6 +4,7 @@ import io
 from collections.abc import Mapping, Sequence
 
 from lite.errors import InvalidInput, listed, no_such, quoted
+from lite.inputs import NUMPY_START, PICTURE_START
 from lite.inputs.arrays import converted, numpy_from
 from lite.inputs.pictures import Pictures, read_picture
 from lite.ir.dtypes import Array
@@ -12,9 +13,6 @@ from lite.model import TensorInfo
 Feed = dict[str, Array]
 # The bytes of a file, or for each input by name an array or the bytes of a file.
 Item = bytes | Mapping[str, bytes | Array]
-
-_NUMPY = (b"\x93NUMPY", b"PK")
-_PICTURE = (b"\x89PNG", b"\xff\xd8", b"P")
 
 
 def feed_from(
@@ -27,9 +25,9 @@ def feed_from(
     infos = {info.name: info for info in inputs}
 
     def unpacked(data: bytes, info: TensorInfo | None, what: str) -> Array | Feed:
-        if data.startswith(_NUMPY):
+        if data.startswith(NUMPY_START):
             return numpy_from(data, what, limit)
-        if not data.startswith(_PICTURE):
+        if not PICTURE_START.match(data):
             raise InvalidInput(f"{what} is {'no numpy file or picture' if data else 'empty'}")
         return read_picture(io.BytesIO(data), what, info or _only(inputs), pictures, limit=limit)
 
