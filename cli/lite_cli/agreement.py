@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import lite
 from lite_cli.feeds import Feed
 from lite_cli.options import Options
+from lite_cli.pictures import picture_options
 
 COLUMNS = ("norm", "top-1")
 
@@ -20,6 +21,5 @@ def input_files(model: lite.Model, given: Feed, options: Options) -> Sequence[Fe
     if options.inputs is None:
         return None
     from lite.inputs.samples import input_files
-    from lite_cli.pictures import picture_options
 
     return input_files(options.inputs, model, given, picture_options(options))

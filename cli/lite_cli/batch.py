@@ -67,6 +67,8 @@ def main(options: Options) -> int:
             batch_size=options.batch_size,
             key=options.key,
             pictures=picture_options(options),
+            labels=options.labels,
+            top=options.top,
             on_progress=bar.update,
             on_failure=failed,
             **network_options(options),

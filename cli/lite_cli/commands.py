@@ -228,6 +228,8 @@ SUBCOMMANDS = {
             count("--workers", "Networks that run at once on Ray."),
             count("--batch-size", "Join up to N inputs along axis 0."),
             option("--key", "COLUMN", "The column that names the rows of Parquet inputs."),
+            LABELS,
+            count("--top", "With labels, the classes to name in each row. Default: 5."),
             *DEVICE,
             JSON,
             *PICTURES,
@@ -277,7 +279,8 @@ SUBCOMMANDS = {
     ),
     "pack": command(
         "pack",
-        "Write the plain dump MODEL as a packed model, which MegEngine Lite loads too.",
+        "Write the plain dump MODEL as a packed model, which MegEngine Lite loads too. It "
+        "stores the labels and the flags for pictures, as the defaults of every command.",
         [
             option("-o --output", "FILE", "The file to write.", required=True),
             option("--settings", "FILE.json", "Device, threads, IO and extra_info."),
@@ -286,6 +289,8 @@ SUBCOMMANDS = {
             switch("--bare", "Only encrypt: whoever loads the file must name the cipher."),
             switch("--compressed", "The dump's weights are compressed."),
             WRITER,
+            LABELS,
+            *PICTURES,
             JSON,
         ],
     ),

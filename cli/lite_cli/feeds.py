@@ -14,6 +14,7 @@ from lite.inputs.seeded import completed, seeded
 from lite.inputs.texts import literal, read_json_arrays
 from lite.ir.dtypes import Array
 from lite_cli.options import Options
+from lite_cli.pictures import read_picture
 
 Feed = dict[str, Array]
 
@@ -37,7 +38,9 @@ def input_items(flags: Sequence[str], names: Sequence[str]) -> Iterator[tuple[st
             yield _split(item, names)
 
 
-def _read_file(path: str, target: Callable[[], lite.TensorInfo], options: Options) -> Array | Feed:
+def _read_file(
+    path: str, model: lite.Model, target: Callable[[], lite.TensorInfo], options: Options
+) -> Array | Feed:
     """It is known by its content, as names mislead: a browser saves WebP as photo.jpg."""
     with open(path, "rb") as file:
         start, what = file.peek(32), quoted_path(path)
@@ -48,14 +51,12 @@ def _read_file(path: str, target: Callable[[], lite.TensorInfo], options: Option
                 f"{what} is of an unknown kind. An input is a .npy, .npz or .json file, or a "
                 f"picture: {PICTURE_KINDS}"
             )
-        from lite_cli.pictures import read_picture
-
-        return read_picture(file, what, target(), options)
+        return read_picture(file, what, model, target(), options)
 
 
-def _read(
-    name: str | None, value: str, infos: Mapping[str, lite.TensorInfo], options: Options
-) -> Feed:
+def _read(name: str | None, value: str, model: lite.Model, options: Options) -> Feed:
+    infos = {info.name: info for info in model.inputs}
+
     def target() -> lite.TensorInfo:
         return _input(name or (next(iter(infos)) if len(infos) == 1 else "data"), infos)
 
@@ -68,7 +69,7 @@ def _read(
     elif value.lower().endswith(".json"):
         found = read_json_arrays(value)
     else:
-        found = _read_file(value, target, options)
+        found = _read_file(value, model, target, options)
     if not isinstance(found, dict):
         return {target().name: found}
     if len(found) == 1 and (name is not None or len(infos) == 1):
@@ -87,7 +88,7 @@ def _input(name: str, infos: Mapping[str, lite.TensorInfo]) -> lite.TensorInfo:
 def given_inputs(model: lite.Model, options: Options) -> Feed:
     infos, given = {info.name: info for info in model.inputs}, Feed()
     for item in input_items(options.input, list(infos)):
-        for name, values in _read(*item, infos, options).items():
+        for name, values in _read(*item, model, options).items():
             if _input(name, infos).name in given:
                 raise lite.InvalidInput(f"the input {quoted(name)} is given twice")
             given[name] = values

@@ -43,7 +43,8 @@ def respelled(command: click.Command, arguments: Sequence[str]) -> list[str]:
             if on is None or not flags[name].is_flag:
                 raise click.UsageError(f"{word!r} is no way to write {name}")
             flag = _Switch(name)
-            result = [w for w in result if not (isinstance(w, _Switch) and w == flag)] + [flag] * on
+            result = [w for w in result if not (isinstance(w, _Switch) and w == flag)]
+            result += [flag] if on else flags[name].secondary_opts
         else:
             result.append(name if name == "--help" else word)
     return result

@@ -2,10 +2,12 @@
 
 import json
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import lite
 from lite.errors import printable
+from lite.inputs.metadata import KEY
 from lite_cli.loading import read_model
 from lite_cli.options import Options
 from lite_cli.reports import Report, port
@@ -22,6 +24,13 @@ def port_rows(
         for role, infos in (("INPUT", inputs), ("OUTPUT", outputs))
         for info in infos
     ]
+
+
+def _settings_line(settings: Mapping[str, Any]) -> str:
+    """Labels are only counted."""
+    if isinstance(own := settings.get(KEY), dict) and isinstance(own.get("labels"), list):
+        settings = {**settings, KEY: own | {"labels": f"{len(own['labels'])} names"}}
+    return json.dumps(settings)
 
 
 def _placement(network: lite.Network, report: Report) -> dict[str, object]:
@@ -52,7 +61,7 @@ def main(options: Options) -> None:
     if cases:
         report.line(f"embedded test cases: {cases}")
     if found.settings:
-        report.line(f"packed settings: {json.dumps(found.settings)}")
+        report.line(f"packed settings: {_settings_line(found.settings)}")
     report.line(f"operators: {sum(found.operators.values())}")
     report.table([(f"{count:7}", kind) for kind, count in found.operators.items()], numbers=1)
     for label, lines_ in (("unsupported", found.unsupported), ("warning", found.warnings)):

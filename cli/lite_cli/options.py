@@ -104,7 +104,9 @@ DEVICE = [
 ]
 PICTURES = [
     option("--size", "WxH|keep", "Resize pictures. Default: to the input's size.", type=_size),
-    switch("--crop", "Keep a picture's proportions, and take its centre."),
+    click.Option(
+        ["--crop/--no-crop"], default=None, help="Keep a picture's proportions; take its centre."
+    ),
     option("--layout", "nchw|nhwc", "Default: by the input's shape.", type=_choice("nchw", "nhwc")),
     option("--channels", "rgb|bgr", "Default: rgb.", type=_choice("rgb", "bgr")),
     option("--mean", "A,B,C", "Subtracted from a picture's values of 0 to 255.", type=_numbers),

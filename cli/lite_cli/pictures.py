@@ -1,26 +1,26 @@
 """The flags for pictures."""
 
 import io
-from typing import IO
+from typing import IO, Any
 
 import lite
-from lite.inputs import pictures
 from lite.ir.dtypes import Array
 from lite_cli.old_flags import note
 from lite_cli.options import Options
 
-
-def picture_options(options: Options) -> pictures.Pictures:
-    return pictures.Pictures(
-        size=options.size,
-        crop=options.crop,
-        layout=options.layout,
-        channels=options.channels or "rgb",
-        mean=options.mean or (),
-        scale=options.scale or (),
-    )
+_FLAGS = ("size", "crop", "layout", "channels", "mean", "scale")
 
 
-def read_picture(file: IO[bytes], what: str, info: lite.TensorInfo, options: Options) -> Array:
+def picture_options(options: Options) -> dict[str, Any]:
+    """Only those that are given: a packed model may store the others."""
+    return {name: value for name in _FLAGS if (value := getattr(options, name)) is not None}
+
+
+def read_picture(
+    file: IO[bytes], what: str, model: lite.Model, info: lite.TensorInfo, options: Options
+) -> Array:
+    from lite.inputs import pictures, preprocessing  # Pillow is slow to import
+
     whole = file if file.seekable() else io.BytesIO(file.read())  # a pipe
-    return pictures.read_picture(whole, what, info, picture_options(options), note=note)
+    chosen = preprocessing.pictures_for(model, picture_options(options))
+    return pictures.read_picture(whole, what, info, chosen, note=note)

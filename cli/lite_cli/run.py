@@ -11,7 +11,7 @@ import lite
 from lite.errors import printable
 from lite.files import whole_file
 from lite.inputs.arrays import write_arrays
-from lite.inputs.labels import TOP, labels_for, top_by_output, top_classes
+from lite.inputs.labels import TOP, has_classes, labels_for, top_by_output, top_classes
 from lite.tools import timing
 from lite.tools.process import peak_megabytes, pin_to_cores
 from lite_cli import old_flags, side_outputs
@@ -88,7 +88,8 @@ def _test(
 def _show_outputs(
     outputs: Feed, labels: list[str] | None, options: Options, report: Report
 ) -> list[dict[str, Any]]:
-    if labels:
+    # A packed model's labels need not suit the outputs at another input size.
+    if labels and (options.labels or any(has_classes(y.shape, labels) for y in outputs.values())):
         tops = top_by_output(outputs, labels, options.top or TOP)
     else:
         tops = {n: top_classes(y, options.top, None) for n, y in outputs.items() if options.top}

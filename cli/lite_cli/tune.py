@@ -12,6 +12,7 @@ from lite.errors import quoted_path
 from lite_cli.feeds import given_inputs, make_feeds
 from lite_cli.loading import read_model, spare_the_model
 from lite_cli.options import Options
+from lite_cli.pictures import picture_options
 from lite_cli.reports import Report
 
 
@@ -40,7 +41,6 @@ def main(options: Options) -> None:
     given, more = given_inputs(model, options), dict[str, Any]()
     if options.int8 is not None:
         from lite.inputs.samples import read_samples
-        from lite_cli.pictures import picture_options
 
         more["samples"] = read_samples(options.int8, model, given, picture_options(options))
     if options.max_error is not None:

@@ -12,6 +12,7 @@ from typing import Any
 
 from lite.arguments import as_path, require_function, require_type
 from lite.batch.batching import Outcome, Runner
+from lite.batch.classes import classes_for
 from lite.batch.cluster import require_ray
 from lite.batch.folder import Folder
 from lite.batch.listing import Inputs
@@ -21,7 +22,8 @@ from lite.batch.reading import Key, Reader, Results, chunk_size, decoded
 from lite.batch.worker_spec import WorkerSpec, require_count
 from lite.errors import Error, InvalidInput
 from lite.execution.ort.cpus import usable_cpus
-from lite.inputs.pictures import Pictures
+from lite.inputs.labels import Labels
+from lite.inputs.preprocessing import Preprocessing
 from lite.model import Model, Source
 
 _CHUNK_SECONDS = 0.25  # or a slow model would hold up progress, saving and Ctrl-C
@@ -48,7 +50,9 @@ def run(
     workers: int | None = None,
     batch_size: int | None = None,
     key: str | None = None,
-    pictures: Pictures | None = None,
+    pictures: Preprocessing | None = None,
+    labels: Labels | None = None,
+    top: int | None = None,
     on_progress: Callable[[Summary], object] | None = None,
     on_failure: Callable[[Key, str], object] | None = None,
     **options: Any,
@@ -57,6 +61,7 @@ def run(
 
     The same call resumes. `ray` is "local" or a cluster's address. `options` go to `Network`.
     An input that fails does not stop the others: `on_failure` gets its key and the reason.
+    With `labels`, or a packed model's, each row also names its `top` classes, by default 5.
     """
     start = time.monotonic()
     inputs, output = as_path("inputs", inputs), as_path("output", output)
@@ -69,13 +74,13 @@ def run(
     elif workers is not None:
         raise InvalidInput("`workers` counts the networks on Ray, and needs `ray`")
     spec, source = WorkerSpec(model, batch_size, pictures, options), Inputs.named(inputs)
-    folder = Folder(output)
+    folder, classes = Folder(output), classes_for(spec.model, labels, top)
     with contextlib.ExitStack() as stack:
         stack.enter_context(_listing_errors())
         plan = stack.enter_context(contextlib.closing(Plan()))
         plan.fill(source, spec.inputs, key, but=output)
         job = {**spec.identity(), "inputs": _seen_from(folder, source)}
-        job |= {"key": key, "key_type": plan.key_type}
+        job |= {"key": key, "key_type": plan.key_type, **classes.identity()}
         columns = column_names(spec.model.output_names)
         stack.enter_context(folder.claimed(job, columns, plan.fingerprints))
         skipped = sum(map(plan.strike, folder.keys()))
@@ -107,7 +112,7 @@ def run(
 
                 stream = on_ray(plan, reader, spec, str(ray), workers, folder.scratch())
             stack.callback(stream.close)
-            writer = PartWriter(folder.next_part, outputs, plan.key_type)
+            writer = PartWriter(folder.next_part, outputs, plan.key_type, classes)
             stack.callback(writer.close)
             for results in stream:
                 rows = [(name, found) for name, found in results if isinstance(found, dict)]

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Sized
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from lite.batch.classes import Classes
 from lite.batch.reading import Key
 from lite.files import whole_file
 from lite.inputs.feeds import Feed
@@ -22,6 +23,7 @@ KEY = "key"
 _GROUP_BYTES = 2**22
 _GROUP_ROWS = 2**12
 _PART_BYTES = 2**28
+_CLASS = {"item": pa.int64(), "index": pa.int64(), "value": pa.float64(), "label": pa.string()}
 
 
 def column_names(outputs: Sequence[str]) -> dict[str, str]:
@@ -40,13 +42,23 @@ class PartWriter:
     """A kill loses the open file, so that is closed often at first, and then once a minute."""
 
     def __init__(
-        self, next_path: Callable[[], Path], outputs: Sequence[TensorInfo], key_type: str
+        self,
+        next_path: Callable[[], Path],
+        outputs: Sequence[TensorInfo],
+        key_type: str,
+        classes: Classes,
     ) -> None:
         self._next_path, self._dtypes = next_path, {info.name: info.dtype for info in outputs}
         fields = [(KEY, pa.type_for_alias(key_type))]
-        for name, column in column_names(list(self._dtypes)).items():
+        self._classes, columns = classes, column_names(list(self._dtypes))
+        for name, column in columns.items():
             fields.append((column, pa.large_list(pa.from_numpy_dtype(self._dtypes[name]))))
             fields.append((f"{column}_shape", pa.large_list(pa.int64())))
+        for name in classes.outputs:
+            column = f"{columns[name]}_top"
+            while column in dict(fields):
+                column += "_"
+            fields.append((column, pa.large_list(pa.struct(_CLASS))))
         self._schema = pa.schema(fields)
         self._rows: list[tuple[Key, Feed]] = []
         self._held = self._written = 0  # bytes of those rows, and of the open file
@@ -95,6 +107,8 @@ class PartWriter:
             arrays = [outputs[name] for _, outputs in self._rows]
             columns.append(_lists([values.reshape(-1) for values in arrays]))
             columns.append(_lists([np.array(values.shape, np.int64) for values in arrays]))
+        for name in self._classes.outputs:
+            columns.append(_tops([self._classes.of(outputs[name]) for _, outputs in self._rows]))
         self._writer.write_table(pa.Table.from_arrays(columns, schema=self._schema))
         self._rows, self._held, self._written = [], 0, self._written + self._held
 
@@ -117,14 +131,31 @@ def _flat(values: Array) -> Any:
     return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(data)])
 
 
-def _lists(rows: Sequence[Array]) -> Any:
+def _cut(values: Any, rows: Sequence[Sized]) -> Any:
+    """Into lists as long as the rows."""
     offsets = np.cumsum([0, *map(len, rows)], dtype=np.int64)
-    return pa.LargeListArray.from_arrays(_flat(offsets), _flat(np.concatenate(rows)))
+    return pa.LargeListArray.from_arrays(_flat(offsets), values)
+
+
+def _lists(rows: Sequence[Array]) -> Any:
+    return _cut(_flat(np.concatenate(rows)), rows)
+
+
+def _tops(rows: Sequence[Sequence[dict[str, Any]]]) -> Any:
+    def field(name: str) -> Any:
+        cells = [entry[name] for row in rows for entry in row]
+        if name == "label":
+            return _texts(cells)
+        return _flat(np.array(cells, np.float64 if name == "value" else np.int64))
+
+    return _cut(pa.StructArray.from_arrays(list(map(field, _CLASS)), list(_CLASS)), rows)
 
 
 def _keys(keys: Sequence[Key]) -> Any:
-    if isinstance(keys[0], int):
-        return _flat(np.array(keys, np.int64))
-    texts = [str(key).encode() for key in keys]
+    return _flat(np.array(keys, np.int64)) if isinstance(keys[0], int) else _texts(keys)
+
+
+def _texts(cells: Sequence[object]) -> Any:
+    texts = [str(cell).encode(errors="backslashreplace") for cell in cells]
     buffers = np.cumsum([0, *map(len, texts)], dtype=np.int32), b"".join(texts)
-    return pa.StringArray.from_buffers(len(keys), *map(pa.py_buffer, buffers))
+    return pa.StringArray.from_buffers(len(texts), *map(pa.py_buffer, buffers))

@@ -9,7 +9,7 @@ from lite.arguments import require_type
 from lite.batch.worker_spec import WorkerSpec
 from lite.errors import InvalidInput, listed, no_such, quoted
 from lite.inputs.feeds import Feed
-from lite.inputs.pictures import Pictures
+from lite.inputs.preprocessing import Preprocessing
 from lite.ir.dtypes import Array
 from lite.model import Model, Source
 
@@ -27,7 +27,7 @@ class Predictor:
         *,
         columns: Mapping[str, str] | None = None,
         batch_size: int | None = None,
-        pictures: Pictures | None = None,
+        pictures: Preprocessing | None = None,
         **options: Any,
     ) -> None:
         require_type("columns", columns, Mapping | None, "a dict by input")

@@ -14,7 +14,7 @@ from lite.dump.flatbuffer import Buffer
 from lite.errors import InvalidInput
 from lite.execution.choices import KEYWORDS, settings_for
 from lite.inputs.feeds import Feed, Item, feed_from
-from lite.inputs.pictures import Pictures
+from lite.inputs.preprocessing import Preprocessing, pictures_for
 from lite.model import Model, Source, as_model, loaded
 from lite.network import Network
 from lite.tuning.record import as_tuning, tuning_text
@@ -32,16 +32,15 @@ class WorkerSpec:
         self,
         model: Model | Source,
         batch_size: int | None,
-        pictures: Pictures | None,
+        pictures: Preprocessing | None,
         options: Mapping[str, Any],
     ) -> None:
         require_count("batch_size", batch_size)
-        require_type("pictures", pictures, Pictures | None, "a lite.batch.Pictures")
         if not isinstance(model, Model):
             model = as_model(model, options.get("low_memory", False), options.get("outputs"))
         self._ciphers = _Ciphers(model)  # before the model, which needs them to unpickle
         self.model, self.inputs = model, model.inputs
-        self.batch_size, self.pictures = batch_size, pictures or Pictures()
+        self.batch_size, self.pictures = batch_size, pictures_for(model, pictures)
         bound = inspect.signature(Network).bind(model, **options)
         bound.apply_defaults()
         self.options = given = {k: v for k, v in bound.arguments.items() if k != "model"}

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from lite.arguments import as_path, require_type
-from lite.errors import InvalidInput, quoted_path
+from lite.errors import InvalidInput, InvalidModel, quoted_path
+from lite.inputs.metadata import stored
 from lite.inputs.texts import read_json, read_text
 from lite.ir.dtypes import Array
-from lite.model import Model
+from lite.model import Model, loaded
 
 Labels = Sequence[str] | str | os.PathLike[str]  # the names, or their file
 TOP = 5  # classes that are given by default
@@ -37,10 +38,23 @@ def checked_labels(table: object, what: str) -> list[str]:
     return table
 
 
-def labels_for(model: Model, labels: Labels | None) -> list[str] | None:
-    """The names that a caller gave, as a list or as a file."""
-    if labels is None:
+def _packed_labels(model: Model) -> list[str] | None:
+    """They may be for an output that was not asked for."""
+    if (table := stored(model, "labels")) is None:
         return None
+    try:
+        labels = checked_labels(table, f'"labels" in {loaded(model).label}')
+    except InvalidInput as error:
+        raise InvalidModel(str(error)) from None
+    if len(model.output_names) == len(loaded(model).file.graph.outputs):
+        return labels
+    return labels if any(has_classes(info.shape, labels) for info in model.outputs) else None
+
+
+def labels_for(model: Model, labels: Labels | None) -> list[str] | None:
+    """The names that a caller gave, as a list or as a file; or else those of a packed model."""
+    if labels is None:
+        return _packed_labels(model)
     if isinstance(labels, str | os.PathLike):
         return read_labels(as_path("labels", labels))
     require_type("labels", labels, Sequence, "a list of names or a path")
@@ -68,11 +82,14 @@ def top_by_output(
     return {name: top_classes(outputs[name], count, labels) for name in names}
 
 
-def class_outputs(shapes: Mapping[str, Sequence[int]], labels: Sequence[str]) -> list[str]:
+def has_classes(shape: Sequence[int | None], labels: Sequence[str]) -> bool:
+    """Whether an item has one value for each label."""
+    return math.prod(size or 0 for size in shape[1:] or shape) == len(labels)
+
+
+def class_outputs(shapes: Mapping[str, Sequence[int | None]], labels: Sequence[str]) -> list[str]:
     """An output with one axis counts only where no other does: that axis is often the batch."""
-    batched = [
-        n for n, shape in shapes.items() if shape[1:] and math.prod(shape[1:]) == len(labels)
-    ]
-    if names := batched or [n for n, shape in shapes.items() if tuple(shape) == (len(labels),)]:
+    fitting = [name for name, shape in shapes.items() if has_classes(shape, labels)]
+    if names := [name for name in fitting if shapes[name][1:]] or fitting:
         return names
     raise InvalidInput(f"there are {len(labels)} labels, and no output has so many classes")

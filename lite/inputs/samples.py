@@ -9,7 +9,7 @@ from lite.errors import InvalidInput, quoted_path
 from lite.inputs import PICTURE_SUFFIXES
 from lite.inputs.feeds import Feed, feed_from
 from lite.inputs.lazy import Files
-from lite.inputs.pictures import Pictures
+from lite.inputs.preprocessing import Preprocessing, pictures_for
 from lite.model import Model
 
 _ARRAYS = (".npy", ".npz")
@@ -24,7 +24,8 @@ def _paths(source: str) -> list[str]:
     raise InvalidInput(f"{quoted_path(source)} names no file of {', '.join(suffixes)}")
 
 
-def _reader(model: Model, given: Feed, pictures: Pictures) -> Callable[[str], Feed]:
+def _reader(model: Model, given: Feed, options: Preprocessing) -> Callable[[str], Feed]:
+    pictures = pictures_for(model, options)
     wanted = [info for info in model.inputs if info.name not in given] or model.inputs
 
     def read(path: str) -> Feed:
@@ -37,7 +38,7 @@ def _reader(model: Model, given: Feed, pictures: Pictures) -> Callable[[str], Fe
 
 
 def read_samples(
-    source: str, model: Model, given: Feed, pictures: Pictures
+    source: str, model: Model, given: Feed, pictures: Preprocessing
 ) -> Feed | Sequence[Feed]:
     """One file of arrays holds all samples; else each file is one. They lack the `given` inputs."""
     paths, read = _paths(source), _reader(model, given, pictures)
@@ -45,7 +46,7 @@ def read_samples(
     return read(source) if is_stack else Files(paths, read)
 
 
-def input_files(source: str, model: Model, given: Feed, pictures: Pictures) -> Files:
+def input_files(source: str, model: Model, given: Feed, pictures: Preprocessing) -> Files:
     """Each file is one sample, with the `given` inputs."""
     read = _reader(model, given, pictures)
     return Files(_paths(source), lambda path: given | read(path))

@@ -11,7 +11,7 @@ from lite.arguments import require_type
 from lite.batch.worker_spec import WorkerSpec, require_count
 from lite.errors import InvalidInput, no_such, quoted
 from lite.inputs.labels import Labels, labels_for
-from lite.inputs.pictures import Pictures
+from lite.inputs.preprocessing import Preprocessing
 from lite.model import Model, Source
 
 Models = Model | Source | Sequence[Model | Source] | Mapping[str, Model | Source]
@@ -30,7 +30,7 @@ class Config:
         max_request_bytes: int,
         max_queue: int | None,
         token: str | None,
-        pictures: Pictures | None,
+        pictures: Preprocessing | None,
         labels: Labels | Mapping[str, Labels] | None,
         options: Mapping[str, Any],
     ) -> None:

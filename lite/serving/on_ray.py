@@ -10,7 +10,7 @@ from lite.batch.cluster import last_line, ray_cluster, require_ray
 from lite.batch.worker_spec import require_count
 from lite.errors import DeviceUnavailable, Error
 from lite.inputs.labels import Labels
-from lite.inputs.pictures import Pictures
+from lite.inputs.preprocessing import Preprocessing
 from lite.serving.config import Config, Models
 from lite.serving.listening import listener, require_address, url_of
 
@@ -28,7 +28,7 @@ def deployment(
     max_queue: int | None = None,
     token: str | None = None,
     replicas: int = 1,
-    pictures: Pictures | None = None,
+    pictures: Preprocessing | None = None,
     labels: Labels | Mapping[str, Labels] | None = None,
     **options: Any,
 ) -> Any:

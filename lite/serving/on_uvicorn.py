@@ -12,7 +12,7 @@ from lite.arguments import require_function
 from lite.errors import Error
 from lite.extras import install_command
 from lite.inputs.labels import Labels
-from lite.inputs.pictures import Pictures
+from lite.inputs.preprocessing import Preprocessing
 from lite.serving.config import Config, Models
 from lite.serving.listening import listener, require_address, url_of
 
@@ -34,7 +34,7 @@ def application(
     max_request_bytes: int = 2**24,
     max_queue: int | None = 64,
     token: str | None = None,
-    pictures: Pictures | None = None,
+    pictures: Preprocessing | None = None,
     labels: Labels | Mapping[str, Labels] | None = None,
     **options: Any,
 ) -> Any:

@@ -9,6 +9,8 @@ from lite.dump.container import PACKED
 from lite.dump.packing import pack
 from lite.errors import InvalidInput, quoted_path
 from lite.execution.hardware import devices
+from lite.inputs.labels import Labels, class_outputs, labels_for
+from lite.inputs.metadata import KEY, metadata, stored
 from lite.inputs.texts import read_json
 from lite.model import Model, loaded, unchecked
 from lite.network import Network
@@ -57,13 +59,34 @@ def encrypted(model: Model, cipher: str) -> Model:
     return unchecked(data, decryption=cipher, compressed=compressed, writer=writer)
 
 
-def packed(model: Model, settings: Mapping[str, Any], cipher: str | None = None) -> Model:
+def packed(
+    model: Model,
+    settings: Mapping[str, Any],
+    cipher: str | None = None,
+    pictures: Mapping[str, Any] | None = None,
+    labels: Labels | None = None,
+) -> Model:
     """A plain dump in the container. `cipher` encrypts both it and the settings."""
-    parts = [_plain_dump(model), settings_text(model, settings)]
+    plain = _plain_dump(model)
+    added = metadata(pictures or {}, labels_for(model, labels))
+    if added and (KEY in settings or not settings.get("valid", True)):
+        why = f'have their own "{KEY}"' if KEY in settings else 'say that they are not "valid"'
+        raise InvalidInput(f"the settings {why}, and cannot take picture options or labels")
+    parts = [plain, settings_text(model, {**settings, **added})]
     dump, text = (ciphers.encrypt(part, cipher) if cipher else part for part in parts)
-    return unchecked(
-        pack(dump, text, cipher=cipher, settings_cipher=cipher), writer=loaded(model).writer
-    )
+    data = pack(dump, text, cipher=cipher, settings_cipher=cipher)
+    result = unchecked(data, writer=loaded(model).writer)
+    _require_usable_metadata(result)
+    return result
+
+
+def _require_usable_metadata(model: Model) -> None:
+    if (labels := labels_for(model, None)) is not None:
+        class_outputs({info.name: info.shape for info in model.outputs}, labels)
+    if stored(model, "pictures") is not None:
+        from lite.inputs.preprocessing import pictures_for, require_picture_input
+
+        require_picture_input(model, pictures_for(model, None))
 
 
 def packed_as_it_is(

@@ -1,0 +1,52 @@
+"""The options for a model's pictures: a caller's, over those that a packed model stores."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from lite.arguments import require_type
+from lite.errors import InvalidInput, InvalidModel, no_such
+from lite.inputs.feeds import feed_from
+from lite.inputs.metadata import stored
+from lite.inputs.pictures import Pictures
+from lite.model import Model, loaded
+
+Preprocessing = Pictures | Mapping[str, Any]  # all fields, or some by name
+
+_FIELDS = [field.name for field in dataclasses.fields(Pictures)]
+_BLACK_AND_WHITE = b"P5 2 1 255 \x00\xff"
+
+
+def _changed(pictures: Pictures, fields: Mapping[str, Any]) -> Pictures:
+    for name, value in fields.items():
+        if name not in _FIELDS:
+            raise no_such("picture option", name, _FIELDS)
+        if name == "crop":
+            require_type(name, value, bool, "true or false")
+    return dataclasses.replace(pictures, **fields)
+
+
+def pictures_for(model: Model, given: Preprocessing | None) -> Pictures:
+    require_type("pictures", given, Pictures | Mapping | None, "a lite.batch.Pictures or a dict")
+    if isinstance(given, Pictures):
+        return given
+    fields = stored(model, "pictures")
+    try:
+        require_type('"pictures"', fields, dict | None, "a JSON object")
+        packed = _changed(Pictures(), fields or {})
+    except InvalidInput as error:
+        label = loaded(model).label
+        raise InvalidModel(f"the picture options of {label} are wrong: {error}") from None
+    return _changed(packed, given or {})
+
+
+def require_picture_input(model: Model, pictures: Pictures) -> None:
+    """Some input must take a picture with these options."""
+    faults, small = [], dataclasses.replace(pictures, size=())
+    for info in sorted(model.inputs, key=lambda info: len(info.shape) not in (3, 4)):
+        try:
+            feed_from(_BLACK_AND_WHITE, [info], small)
+            return
+        except InvalidInput as fault:
+            faults.append(f": {fault}")
+    raise InvalidInput(f"the picture options suit no input{''.join(faults[:1])}")
