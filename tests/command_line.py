@@ -5,6 +5,9 @@ import subprocess
 import sysconfig
 from pathlib import Path
 
+from click.testing import CliRunner
+
+from lite_cli.commands import SUBCOMMANDS
 from recorded import MODELS
 
 DIGITS, SEVEN = MODELS / "digits.mge", MODELS / "seven.npy"
@@ -35,3 +38,10 @@ def fails(*arguments, status=1):
     done = lite_run(*arguments)
     assert done.returncode == status and done.stderr.count("\n") == 1, done.stderr
     return done.stderr
+
+
+def in_process(name, *arguments, status=0):
+    """A subcommand without the start of an interpreter. Gives what it prints."""
+    done = CliRunner().invoke(SUBCOMMANDS[name], list(map(str, arguments)), catch_exceptions=False)
+    assert done.exit_code == status, done.output
+    return done.output
