@@ -175,7 +175,8 @@ def test_inspect_takes_what_export_takes():
 
 
 def test_no_text_of_the_library_names_a_flag():
-    for path in (ROOT / "lite").rglob("*.py"):
+    with_others_flags = (ROOT / "lite/tools/bundle").glob("*.py")  # of patchelf, strip and dpkg
+    for path in {*(ROOT / "lite").rglob("*.py")} - {*with_others_flags}:
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.Constant) and isinstance(node.value, str):
                 assert not re.search(r"(?<![\w-])--[a-z]", node.value), (path, node.value)

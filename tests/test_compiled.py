@@ -9,6 +9,7 @@ import c
 import lite
 from command_line import DIGITS, SEVEN
 from lite.kernels.builds import for_this_machine
+from recorded import ROOT
 
 SCRIPT = """
 import sys, numpy as np, lite
@@ -21,7 +22,8 @@ def test_without_the_compiled_parts(tmp_path):
     ignore = shutil.ignore_patterns("*.so", "*.pyd")
     shutil.copytree(Path(lite.__file__).parent, tmp_path / "lite", ignore=ignore)
     # No .pth file runs, so that an editable install cannot lend its modules.
-    variables = {**os.environ, "PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
+    folders = [str(tmp_path), str(ROOT / "cli"), *sys.path]
+    variables = {**os.environ, "PYTHONPATH": os.pathsep.join(folders)}
 
     def run(script, *arguments):
         command = [sys.executable, "-S", "-W", "always::UserWarning", "-c", script, *arguments]

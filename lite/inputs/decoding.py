@@ -125,4 +125,4 @@ def _colour(file: IO[bytes], picture: Any, raw_mode: str) -> Array:
         raise UnidentifiedImageError
     high = np.asarray(_loaded(picture), np.uint16)
     low = np.asarray(_loaded(_opened(file), raw_mode[:-1] + _OTHER_ORDER[raw_mode[-1]]))
-    return (high << 8 | low)[..., : 4 if raw_mode.startswith("RGBA") else 3]
+    return np.asarray(high << 8 | low)[..., : 4 if raw_mode.startswith("RGBA") else 3]

@@ -76,7 +76,7 @@ def _resized(picture: Image.Image, size: Sequence[int], crop: bool) -> Array:
     if size:
         resize = ImageOps.fit if crop else Image.Image.resize
         picture = resize(picture, (size[0], size[1]), Image.Resampling.BILINEAR)
-    return np.atleast_3d(picture)
+    return np.atleast_3d(np.asarray(picture))
 
 
 def _with_channels(picture: Image.Image, channels: int, note: Note) -> Image.Image:

@@ -64,7 +64,7 @@ def _by_name(models: Models) -> dict[str, Any]:
     if isinstance(models, Mapping):
         pairs = list(models.items())
     else:
-        sources = models if isinstance(models, list | tuple) else [models]
+        sources: Sequence[Any] = models if isinstance(models, list | tuple) else [models]
         pairs = [
             (Path(s).stem if isinstance(s, str | os.PathLike) else "model", s) for s in sources
         ]

@@ -1,6 +1,7 @@
 """A server's Prometheus metrics."""
 
 import functools
+from typing import Any
 
 from prometheus_client import (
     CollectorRegistry,
@@ -22,16 +23,21 @@ class Metrics:
     def __init__(self) -> None:
         self._registry = CollectorRegistry()
         ProcessCollector(registry=self._registry)
-        own = {"namespace": "lite", "registry": self._registry}
-        seconds = functools.partial(Histogram, buckets=[round(s, 5) for s in _SECONDS], **own)
+        own: dict[str, Any] = {"namespace": "lite", "registry": self._registry}
+        timed: dict[str, Any] = {"buckets": [round(s, 5) for s in _SECONDS], **own}
         self.requests = Counter("requests", "Inference requests", ["model", "status"], **own)
         self.pending = Gauge(
             "pending_requests", "Requests that arrive, wait or run", ["model"], **own
         )
-        self.request_seconds = seconds(
-            "request_duration_seconds", "From the headers to the answer, for status 200", ["model"]
+        self.request_seconds = Histogram(
+            "request_duration_seconds",
+            "From the headers to the answer, for status 200",
+            ["model"],
+            **timed,
         )
-        self.run_seconds = seconds("run_duration_seconds", "Runs of the model", ["model"])
+        self.run_seconds = Histogram(
+            "run_duration_seconds", "Runs of the model", ["model"], **timed
+        )
         self.batch_size = Histogram(
             "batch_size", "Requests in a run", ["model"], buckets=[2**n for n in range(9)], **own
         )

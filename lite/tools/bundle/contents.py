@@ -110,7 +110,7 @@ def dependencies() -> list[Part]:
     wanted = list(_required("lite", "serve"))
     if not all(map(_is_installed, set(wanted) - set(_required("lite")))):
         wanted = list(_required("lite"))
-    found = {}
+    found: dict[str, Part] = {}
     while wanted:
         if (name := wanted.pop()) == "onnxruntime-gpu" and not _is_installed(name):
             name = "onnxruntime"

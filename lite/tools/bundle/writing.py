@@ -5,6 +5,7 @@ import os
 import platform
 import shutil
 import warnings
+import zipfile
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -94,8 +95,12 @@ def _write_own_files(root: Path, version: str) -> None:
     for path, text in texts.items():
         (root / path).parent.mkdir(exist_ok=True)
         (root / path).write_text(text, "utf-8")
-    for path in ("bin/lite-run", INTERPRETER):
+    for path in (Path("bin/lite-run"), INTERPRETER):
         _make_executable(root / path)
+    # Python looks for this archive first, in every folder above its own, and would take another's.
+    zipfile.ZipFile(
+        root / STANDARD_LIBRARY.with_name(f"{PYTHON.replace('.', '')}.zip"), "w"
+    ).close()
 
 
 def _write_notices(root: Path, parts: list[Part], libraries: list[Part]) -> None:
