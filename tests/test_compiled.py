@@ -22,7 +22,7 @@ def test_without_the_compiled_parts(tmp_path):
     ignore = shutil.ignore_patterns("*.so", "*.pyd")
     shutil.copytree(Path(lite.__file__).parent, tmp_path / "lite", ignore=ignore)
     # No .pth file runs, so that an editable install cannot lend its modules.
-    folders = [str(tmp_path), str(ROOT / "cli"), *sys.path]
+    folders = [str(tmp_path), str(ROOT / "cli"), str(ROOT / "capi"), *sys.path]
     variables = {**os.environ, "PYTHONPATH": os.pathsep.join(folders)}
 
     def run(script, *arguments):

@@ -86,6 +86,7 @@ def _write_own_files(root: Path, version: str) -> None:
     installed = metadata.distribution("lite")
     texts = {
         Path("bin/lite-run"): _LAUNCHER,
+        Path("pyvenv.cfg"): "include-system-site-packages = false\n",  # nor the user's own
         STANDARD_LIBRARY / "sitecustomize.py": _SITECUSTOMIZE,
         SITE / f"lite-{version}.dist-info/METADATA": "".join(
             [f"Metadata-Version: 2.1\nName: lite\nVersion: {version}\n"]
