@@ -36,5 +36,5 @@ def test_without_the_compiled_parts(tmp_path):
     assert "denormals" in warning and "RC4" in warning and "a C compiler" in warning
     assert ("CPU kernels" in warning) == any(build.is_timed for build in for_this_machine())
     done = run("from lite_cli.main import main; main()", DIGITS)
-    assert done.stderr.startswith("Warning: this installation") and done.stderr.count("\n") == 1
+    assert done.stderr.startswith("warning: this installation") and done.stderr.count("\n") == 1
     assert "digit" in done.stdout

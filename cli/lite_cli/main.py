@@ -1,16 +1,11 @@
 """`lite-run`: picks the subcommand. Without one, the arguments name a model to run."""
 
 import sys
-import warnings
 
 import click
 
 from lite_cli.commands import RUN, SUBCOMMANDS
 from lite_cli.gflags import respelled
-
-
-def _one_line(message: Warning | str, *_: object, **__: object) -> str:
-    return f"Warning: {message}\n"
 
 
 def main() -> None:
@@ -21,7 +16,6 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):  # a model's names need not fit the terminal's encoding
             stream.reconfigure(errors="backslashreplace")
-    warnings.formatwarning = _one_line
     try:
         status = command.main(
             respelled(command, arguments),
