@@ -119,13 +119,14 @@ Status int8_depthwise(Call *call, const Int8Convolution *c) {
     REQUIRE(x->channels == c->result.channels && c->result.type != INT32, "it is no depthwise convolution");
     REQUIRE(is_tensor(c->weights, FLOAT32, 2, (int64_t[]){c->panels * taps, PANEL}),
             "its weights do not fit its channels");
+    const int64_t workers = workers_for(call, times(x->batch * x->out[0] * x->out[1], c->panels * (2 * taps + 24)));
+    if (suits_depthwise_3x3(c)) return int8_depthwise_3x3(call, c, workers);
     Job job = {c, {least(MOST_ROWS, x->out[0]), x->stride[1] == 1 && x->out[1] > RUN ? MOST_COLUMNS : RUN}};
     job.pitch = reach_of(x, 1, job.tile[1]);
     const int64_t row_bytes = times(job.pitch, 4 * PANEL);
     while (job.tile[0] > 4 && times(reach_of(x, 0, job.tile[0]), row_bytes) > TILE_BYTES) job.tile[0]--;
     for (int axis = 0; axis < 2; axis++) job.tiles[axis] = divide_up(x->out[axis], job.tile[axis]);
     const int64_t tiles = x->batch * job.tiles[0] * job.tiles[1];
-    const int64_t workers = workers_for(call, times(x->batch * x->out[0] * x->out[1], c->panels * (2 * taps + 24)));
     job.parts = panel_parts(c->panels, tiles, workers);
     return parallel_for(call, run_tile, &job, tiles * job.parts, workers, times(reach_of(x, 0, job.tile[0]), row_bytes));
 }

@@ -1,7 +1,5 @@
 #include "int8_epilogue.h"
 
-#include <math.h>
-
 enum { GROUP = 4 / PANEL_VECTORS }; /* the pixels in a vector of bytes */
 
 /* What the buffer holds. */
@@ -89,9 +87,7 @@ static void store_wide(const Requantization *r, int64_t panel, const ivec *value
 
 void requantize(const Requantization *r, int64_t panel, ivec *sums, const int64_t *places, int64_t count) {
     if (r->type == INT32) return store_wide(r, panel, sums, places, count);
-    const bool clips = r->bounds[0] > -INFINITY || r->bounds[1] < INFINITY;
-    const bool activates = r->hard_swish || r->activation.kind != IDENTITY;
-    if (r->type == UINT8 && !(clips || r->residual || activates || r->rounding.divides)) {
+    if (only_rounds(r)) {
         const bool is_signed = r->rounding.is_signed;
         if (r->sums_are_floats && is_signed) STORE_BYTES(FLOAT_SUMS, false, true);
         else if (r->sums_are_floats) STORE_BYTES(FLOAT_SUMS, false, false);
@@ -99,7 +95,7 @@ void requantize(const Requantization *r, int64_t panel, ivec *sums, const int64_
         else STORE_BYTES(INTEGER_SUMS, false, false);
         return;
     }
-    if (r->residual && clips) make_real(r, panel, sums, places, count, true, true);
+    if (r->residual && has_bounds(r)) make_real(r, panel, sums, places, count, true, true);
     else if (r->residual) make_real(r, panel, sums, places, count, false, true);
     else make_real(r, panel, sums, places, count, true, false);
     for (int64_t i = 0; r->hard_swish && i < count * PANEL_VECTORS; i++) {

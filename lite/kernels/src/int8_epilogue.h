@@ -6,6 +6,8 @@
  * A float result ends before the last step, and an int32 one is the sum. */
 #pragma once
 
+#include <math.h>
+
 #include "epilogue.h"
 #include "int8_rounding.h"
 
@@ -27,6 +29,14 @@ typedef struct {
 /* `sums` has PANEL_VECTORS for each of `count` pixels, and room for one pixel more. It is
  * overwritten. `places` has the pixels' indices in the result. */
 void requantize(const Requantization *r, int64_t panel, ivec *sums, const int64_t *places, int64_t count);
+
+INLINE bool has_bounds(const Requantization *r) { return r->bounds[0] > -INFINITY || r->bounds[1] < INFINITY; }
+
+/* Whether the result is just round((sum * scale + term) * factor). */
+INLINE bool only_rounds(const Requantization *r) {
+    const bool activates = r->hard_swish || r->activation.kind != IDENTITY;
+    return r->type == UINT8 && !(has_bounds(r) || r->residual || activates || r->rounding.divides);
+}
 
 INLINE int vectors_in(const Requantization *r, int64_t panel) {
     return least(divide_up(r->channels - panel * PANEL, LANES), PANEL_VECTORS);

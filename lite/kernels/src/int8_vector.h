@@ -224,6 +224,23 @@ INLINE void store_panel(uint8_t *bytes, bvec x, const int pixel) {
 #endif
 }
 
+/* The vector holds LANES bytes for each of four pixels. */
+INLINE void store_lanes(uint8_t *bytes, bvec x, const int pixel) {
+#if defined(X86) && LANES == 16
+    const __m128i part = pixel == 0   ? _mm512_castsi512_si128((native)x)
+                         : pixel == 1 ? _mm512_extracti32x4_epi32((native)x, 1)
+                         : pixel == 2 ? _mm512_extracti32x4_epi32((native)x, 2)
+                                      : _mm512_extracti32x4_epi32((native)x, 3);
+    _mm_storeu_si128((void *)bytes, part);
+#elif defined(X86)
+    const __m128i half = pixel < 2 ? _mm256_castsi256_si128((native)x) : _mm256_extracti128_si256((native)x, 1);
+    if (pixel % 2) _mm_storeh_pi((void *)bytes, (__m128)half);
+    else _mm_storel_epi64((void *)bytes, half);
+#else
+    memcpy(bytes, (const uint8_t *)&x + pixel * LANES, LANES);
+#endif
+}
+
 INLINE void store_few(uint8_t *bytes, bvec x, int64_t count) {
     if (count >= VECTOR_BYTES) *(bvec *)bytes = x;
     else store_part(bytes, x, 0, count, VECTOR_BYTES);
