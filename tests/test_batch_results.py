@@ -164,7 +164,7 @@ def test_an_interrupted_job_keeps_its_results():
 
 # Each child is killed one step later than the last. A step opens, renames or removes a file.
 KILLS = """
-import itertools, os, sys, lite, lite.lower
+import itertools, os, sys, lite, lite.batch.job, lite.lower
 
 lite.batch.parts._GROUP_ROWS = lite.batch.parts._PART_BYTES = lite.batch.reading._CHUNK_INPUTS = 1
 for step in itertools.count():

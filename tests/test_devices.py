@@ -7,6 +7,7 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import onnx
 import pytest
 
 import dumps
@@ -15,6 +16,7 @@ import megenginelite as ml
 import recorded
 from command_line import DIGITS, fails, report
 from lite.execution.ort import cuda, providers
+from lite.execution.ort.probe import ZEROS
 from lite.execution.ort.session import Session
 from lite.ir import DType
 from lite.ir import params as p
@@ -45,6 +47,10 @@ gpus = pytest.mark.parametrize("device", on("cuda:0", "webgpu"))
 on_cuda = pytest.mark.parametrize("device", on("cuda:0"))
 
 
+def test_the_graph_that_tries_a_device_is_valid_onnx():
+    onnx.checker.check_model(ZEROS.model, full_check=True)
+
+
 def forward(network, feed):
     for name, array in feed.items():
         network.input(name).copy_from(array)
@@ -55,8 +61,6 @@ def forward(network, feed):
 
 def lowered(model, feed, **traits):
     """The outputs and the nodes of the form for a GPU, run on the CPU."""
-    import onnx
-
     arrays = [feed[info.name] for info in model.inputs]
     program = compiled(model, [a.shape for a in arrays], GPU, **traits).program()
     outputs = dict(zip(model.output_names, Session(program, Settings()).run(arrays), strict=True))

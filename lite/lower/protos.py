@@ -59,6 +59,7 @@ def infer(
         if value.const is not None and value.const.size <= 16
     }
     names = [f"result{index}" for index in range(outputs)]
+    op = op.removesuffix("OrEqual")  # older releases of onnx infer nothing for those two
     node = node_proto(op, ["" if v is None else v.name for v in inputs], names, attributes, "")
     try:
         schema = onnx.defs.get_schema(op, OPSET)

@@ -23,6 +23,17 @@ _SOUND_ON_WEBGPU = frozenset(
     "Reshape Resize Shape Sigmoid Slice Softmax Softplus Split Sqrt Squeeze Sub Tanh Tile "
     "Transpose Unsqueeze Where".split()
 )
+# OpenVINO computes integers in float32 or 32 bits, and settles ties and odd boxes its own way.
+_SOUND_ON_OPENVINO = frozenset(
+    "Abs Add AveragePool BatchNormalization Clip Conv ConvTranspose DepthToSpace Div Erf Exp Gelu "
+    "Gemm GlobalAveragePool GlobalMaxPool HardSigmoid HardSwish InstanceNormalization "
+    "LayerNormalization LeakyRelu MatMul Max MaxPool Min Mul Neg PRelu Pad Pow Reciprocal "
+    "ReduceMax ReduceMean ReduceSum Relu Resize Sigmoid Softmax Sqrt Sub Tanh".split()
+)
+_MOVES = frozenset(
+    "Concat DequantizeLinear Expand Flatten Gather Identity QuantizeLinear Reshape Shape Slice "
+    "Split Squeeze Transpose Unsqueeze".split()
+)
 _KEEP_ERRORS = "Add Expand Gather Mul Reshape Slice Squeeze Sub Unsqueeze".split()
 _WIDE = (1, 6, 7, 9, 10)  # ONNX's float32, int32, int64, bool and float16
 
@@ -38,6 +49,10 @@ class Facts:
         self._constants = {tensor.name: tensor for tensor in graph.initializer}
         values = (*graph.input, *graph.value_info, *graph.output)
         self._types = {value.name: value.type.tensor_type for value in values}
+        self.from_data = {value.name for value in graph.input}  # and not from sizes alone
+        for node in graph.node:
+            if node.op_type != "Shape" and not self.from_data.isdisjoint(node.input):
+                self.from_data.update(node.output)
         self.truncated: set[str] = set()  # an error in their last bit can move a whole number
         for node in reversed(graph.node):
             passes = node.op_type in _KEEP_ERRORS and node.output[0] in self.truncated
@@ -50,6 +65,9 @@ class Facts:
         if name in self._weights or name not in self._constants:
             return self._weights.get(name)
         return numpy_helper.to_array(self._constants[name])
+
+    def is_float(self, name: str) -> bool:
+        return name in self._types and self._types[name].elem_type == 1
 
     def types(self, node: Any) -> list[Any]:
         return [self._types[name] for name in (*node.input, *node.output) if name in self._types]
@@ -78,6 +96,18 @@ def on_webgpu(node: Any, facts: Facts) -> bool:
     if op == "Split":
         return len(node.output) < 8  # a shader is sure of eight buffers
     return op in _SOUND_ON_WEBGPU
+
+
+def on_openvino(node: Any, facts: Facts) -> bool:
+    op, data = node.op_type, [name for name in node.input if name in facts.from_data]
+    if not data or op in _MOVES:
+        return True
+    if op == "Cast":
+        kinds = [kind.elem_type for kind in facts.types(node)]
+        return facts.is_float(node.output[0]) or kinds == [6, 7]  # an index, from int32 to int64
+    if op in ("Conv", "ConvTranspose") and node.input[1] in data:
+        return False
+    return op in _SOUND_ON_OPENVINO and all(map(facts.is_float, data))
 
 
 def marked(stage: OnnxStage, allows: Rule) -> bytes | None:

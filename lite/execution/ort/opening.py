@@ -1,6 +1,7 @@
 """Opens an ONNX Runtime session on the requested device, or says what is missing."""
 
 import functools
+from dataclasses import replace
 from typing import Any
 
 import onnxruntime
@@ -70,15 +71,14 @@ def _open(stage: OnnxStage, settings: Settings, options: Any) -> Any:
     for library in libraries.named_in(stage.model):
         options.add_session_config_entry("lite.threads", str(options.intra_op_num_threads))
         options.register_custom_ops_library(str(library.path))
-    chosen, model = providers.choose(options, settings), stage.model
-    if (
-        provider.allows
-        and stage is not ZEROS
-        and (marked := allowlist.marked(stage, provider.allows))
-    ):
-        model = marked
+    allows = None if stage is ZEROS else provider.allows
+    marked = allowlist.marked(stage, allows) if allows else None
+    if marked and provider.compiles:  # such a provider takes even the nodes that are marked
+        settings, provider = replace(settings, device=CPU), providers.PROVIDERS[CPU.kind]
+    elif marked:
         rule = f"cpu({allowlist.MARK})"
         options.add_session_config_entry("session.name_based_layer_assignment", rule)
+    chosen, model = providers.choose(options, settings), marked or stage.model
     threads.require(settings.threads)
     try:  # the process's first session sets the flags of the thread that opens it
         create = functools.partial(onnxruntime.InferenceSession, enable_fallback=0)

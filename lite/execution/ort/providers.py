@@ -141,6 +141,7 @@ PROVIDERS = {
         "an Intel processor",
         plugin="onnxruntime_ep_openvino",
         compiles=True,
+        allows=allowlist.on_openvino,
     ),
     "webgpu": Provider(
         "WebGpuExecutionProvider",
@@ -168,8 +169,9 @@ def memory_of(device: Device) -> Device:
 
 def unavailable(device: Device, cause: object = None) -> DeviceUnavailable:
     """For a device that has all its software, and still does not start."""
-    if hardware := PROVIDERS[device.kind].hardware:
-        return DeviceUnavailable(f"{device} needs {hardware}, and finds none")
+    provider = PROVIDERS[device.kind]
+    if provider.hardware and (provider.on_gpu or cause is None):  # a GPU is sought on opening
+        return DeviceUnavailable(f"{device} needs {provider.hardware}, and finds none")
     said = f": {printable(' '.join(str(cause).split()), 300)}" if cause else ""
     return DeviceUnavailable(f"{device} needs a provider that ONNX Runtime cannot start{said}")
 
