@@ -2,8 +2,9 @@
 
 Usage: int8_dumps.py FOLDER [--threads N] [--old CHECKOUT] [--openvino PYTHON]
 
-FOLDER has the networks of make_zoo.py. Each contender is a process of its own. One thread is
-compared by least CPU time, and more by least wall time.
+FOLDER has the networks of make_zoo.py. Each contender is a process of its own. A round takes the
+least of a few runs: CPU time for one thread, and wall time for more. It prints the median of the rounds,
+and of their ratios to lite's time, which a neighbour's changing load moves far less.
 """
 
 from __future__ import annotations
@@ -20,7 +21,7 @@ from typing import Any
 
 import numpy as np
 
-ROUNDS, RUNS = 12, 4
+ROUNDS, RUNS = 60, 3
 
 
 def with_residuals(graph: Any) -> Any:
@@ -151,7 +152,7 @@ def compare(name: str, given: argparse.Namespace, scratch: Path) -> None:
     if given.openvino:
         save_for_peers(model, scratch / f"{name}.onnx")
         rows["OpenVINO"] = (given.openvino, "openvino", scratch / f"{name}.onnx")
-    workers, least = {}, dict.fromkeys(rows, np.inf)
+    workers, times = {}, {label: list[float]() for label in rows}
     for label, (python, *words) in rows.items():
         command = [python, __file__, "serve", *words, given.threads, model.with_suffix(".npz")]
         variables = {"ORT_DISABLE_TELEMETRY": "1"} | (
@@ -165,10 +166,12 @@ def compare(name: str, given: argparse.Namespace, scratch: Path) -> None:
         for label, worker in workers.items():
             assert worker.stdin and worker.stdout
             os.write(worker.stdin.fileno(), b"\n")
-            least[label] = min(least[label], float(worker.stdout.readline()))
+            times[label].append(float(worker.stdout.readline()))
     for worker in workers.values():
         worker.communicate()
-    print(name, *(f"{label} {seconds * 1e3:.1f} ms" for label, seconds in least.items()), sep=", ")
+    for label, seconds in times.items():
+        ratio = np.median(np.divide(seconds, times["lite"]))
+        print(f"{name:13} {label:22} {np.median(seconds) * 1e3:6.1f} ms {ratio:6.2f}")
 
 
 def main() -> None:

@@ -85,7 +85,7 @@ def image(m, channels):
     return random_bytes(m, shape, held.low, held.high), held
 
 
-def convolution(m, x, zero, weight, window, groups, packed, op=None):
+def convolution(m, x, zero, weight, window, groups, packed, op=None, only_rounds=False):
     """With a random epilogue."""
     machine, outputs = packing.Machine(m.lanes, False), len(weight)
     bias = m.rng.integers(-3000, 3000, outputs, np.int32)
@@ -95,16 +95,20 @@ def convolution(m, x, zero, weight, window, groups, packed, op=None):
     terms = m.rng.integers(-999, 999, outputs).astype(F) * scales
     vectors = (packing.starts(weight, bias, zero, packed.shift), scales, terms)
     inputs = [x, *packed[3:], *(packing.in_panels(vector, machine) for vector in vectors)]
-    bounds, swishes = m.pick(*[(-np.inf, np.inf)] * 4, (-1.0, 2.0)), m.pick(0, 0, 0, 1)
+    step = (lambda *choices: choices[0]) if only_rounds else m.pick
+    bounds, swishes = step(*[(-np.inf, np.inf)] * 4, (-1.0, 2.0)), step(0, 0, 0, 1)
     y = np.clip(sums.astype(F) * scales + terms, *bounds)
-    if m.pick(0, 0, 1):
+    if step(0, 0, 1):
         inputs.append(random_bytes(m, y.shape))
         y = y + (inputs[-1].astype(F) - 100) * F(0.015)
     y = np.clip(y + 3, 0, 6) * y * F(1 / 6) if swishes else y
-    leaky = m.pick(None, None, None, ("LeakyRelu", (0.25,)))
+    leaky = step(None, None, None, ("LeakyRelu", (0.25,)))
     y = np.where(y < 0, y * F(0.25), y) if leaky else y
-    grid = random_grid(m, divides=m.pick(0, 0, 1))
+    grid = random_grid(m, divides=step(0, 0, 1))
     factor = float(F(0.03) if grid[3] else 1 / F(0.03))
+    if only_rounds:  # as after a ReLU or a ReLU6; and with results beyond int32
+        grid[1:3] = m.pick(grid[1:3], (grid[0], 255), (grid[0], grid[0] + 90))
+        factor = m.pick(factor, factor, factor, 2.0**32)
     attributes = {
         "window": window,
         "layer": [*packed[:2], x.shape[3], outputs, zero, packed.shift, 100, swishes],
@@ -171,6 +175,16 @@ def int8_depthwise(m, dot_products=False):
     )
 
 
+def int8_depthwise_3x3(m, dot_products=False):
+    x, held = image(m, m.pick(m.number(70), 48, 64))
+    x = np.concatenate([x] * 3, m.pick(1, 2, 2))
+    weight, stride = random_filter(m, x.shape[3], 1, 3, 3), m.pick(1, 2)
+    pads = [m.pick(1, 1, 2, int(side < 3)) for side in x.shape[1:3]]
+    packed = packing.depthwise(weight, packing.Machine(m.lanes, dot_products))
+    window = [3, 3, stride, stride, 1, 1, *pads]
+    return convolution(m, x, held.zero, weight, window, x.shape[3], packed, "Int8Conv", True)
+
+
 def int8_add(m, dot_products=False):
     a, b = random_bytes(m, (2, m.number(3), 1, 1, m.number(70, 9000)))
     scales, zeros, grid = (0.03, m.pick(0.015, -0.047)), [128, m.pick(0, 128)], random_grid(m)
@@ -203,4 +217,12 @@ def int8_pool(m, dot_products=False):
     )
 
 
-KINDS = (int8_direct, int8_winograd, int8_depthwise, int8_add, int8_quantize, int8_pool)
+KINDS = (
+    int8_direct,
+    int8_winograd,
+    int8_depthwise,
+    int8_depthwise_3x3,
+    int8_add,
+    int8_quantize,
+    int8_pool,
+)

@@ -13,6 +13,18 @@ enum { WINDOW, LAYER, NUMBERS, GRID, ACTIVATIONS, ACTIVATION_NUMBERS };
 enum { ALGORITHM, OPERANDS, INPUTS, OUTPUTS, PADDING, SHIFT, RESIDUAL_ZERO, SWISH, LAYER_NUMBERS };
 enum { DIRECT, WINOGRAD, DEPTHWISE };
 
+/* Whether every possible sum is well below 2**31 steps of the result. */
+static bool stays_in_int32(const Requantization *r, int64_t panels) {
+    ivec fits = splat_int(-1);
+    for (int64_t v = 0; v < panels * PANEL_VECTORS; v++) {
+        const vec scale = (vec)((ivec)r->scales[v] & INT32_MAX), term = (vec)((ivec)r->terms[v] & INT32_MAX);
+        fits &= (scale * 0x1p31f + term) * fabsf(r->rounding.factor[0]) < 0x1p30f;
+    }
+    for (int i = 0; i < LANES; i++)
+        if (!fits[i]) return false;
+    return true;
+}
+
 static Status read_epilogue(const Call *call, int64_t panels, Requantization *r) {
     const Tensor *in = call->inputs;
     const Attribute *attributes = call->attributes;
@@ -26,7 +38,10 @@ static Status read_epilogue(const Call *call, int64_t panels, Requantization *r)
     r->residual_scale = numbers[1], r->bounds[0] = numbers[2], r->bounds[1] = numbers[3];
     r->residual_zero = layer[RESIDUAL_ZERO], r->hard_swish = layer[SWISH];
     TRY(read_activation(attributes[ACTIVATIONS], attributes[ACTIVATION_NUMBERS], 0, &r->activation));
-    return r->type == UINT8 ? read_rounding(attributes[GRID], numbers[0], &r->rounding) : NULL;
+    if (r->type != UINT8) return NULL;
+    TRY(read_rounding(attributes[GRID], numbers[0], &r->rounding));
+    r->rounding.is_signed = r->rounding.low[0] != r->rounding.zero[0] || !stays_in_int32(r, panels);
+    return NULL;
 }
 
 static Status convolve(Call *call, ElementType type) {

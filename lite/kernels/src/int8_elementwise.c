@@ -86,7 +86,10 @@ INLINE void interleave(uint8_t *y, uint8_t planes[4][PLANE_STRETCH], int64_t cou
         UNROLLED(i, width) quad |= (uvec)bytes_as_ints(planes[i] + at) << 8 * i;
         *(uvec *)(quads + at) = quad;
     }
-    for (int64_t at = 0; at < count; at++) memcpy(y + at * channels, quads + at, width);
+    int64_t at = 0;
+    if (width == 3 && channels == 3) /* one store for a pixel: the next overwrites its fourth byte */
+        for (; at + 1 < count; at++) memcpy(y + 3 * at, quads + at, 4);
+    for (; at < count; at++) memcpy(y + at * channels, quads + at, width);
 }
 
 static void quantize_planes(const void *shared, int64_t index, void *scratch) {

@@ -47,7 +47,8 @@ INLINE void mean(const Job *job, Patch p, uint8_t *y) {
             }
         }
         UNROLLED(v, 4) sums[v] = nearest(as_floats(sums[v]) / (float)count, true, true);
-        store_few(y + first, narrowed(sums, (wvec){0} + (int16_t)job->centre), left);
+        const wvec centre = (wvec){0} + (int16_t)job->centre;
+        store_few(y + first, narrowed(sums, &centre), left);
     }
 }
 

@@ -6,8 +6,9 @@
 typedef struct {
     vec factor, top; /* `top` is in steps from zero */
     wvec zero;
-    bvec low;
-    bool divides, is_signed; /* by the factor; some results lie below zero */
+    bvec low, span;
+    bool divides;   /* by the factor */
+    bool is_signed; /* false only if the least result is zero, and no number is 2**31 steps above it */
 } Rounding;
 
 static inline bool is_byte(int64_t number) { return number >= 0 && number <= 255; }
@@ -19,7 +20,8 @@ static inline Status read_rounding(Attribute grid, float factor, Rounding *r) {
     REQUIRE(is_byte(zero) && is_byte(low) && is_byte(high) && low <= high, "its grid is out of range");
     r->factor = splat(factor), r->top = splat(high - zero);
     r->zero = (wvec){0} + (int16_t)zero, r->low = (bvec){0} + (uint8_t)low;
-    r->divides = grid.ints[3], r->is_signed = low < zero;
+    r->span = (bvec){0} + (uint8_t)(high - low);
+    r->divides = grid.ints[3], r->is_signed = true;
     return NULL;
 }
 
@@ -33,8 +35,9 @@ INLINE ivec nearest(vec x, const bool naive, const bool is_signed) {
 INLINE bvec rounded(const Rounding *r, const vec x[4], const bool divides, const bool is_signed) {
     ivec whole[4];
     UNROLLED(i, 4) {
-        const vec steps = at_most(divides ? x[i] / r->factor : x[i] * r->factor, r->top);
-        whole[i] = nearest(steps, divides, is_signed);
+        const vec steps = divides ? x[i] / r->factor : x[i] * r->factor;
+        whole[i] = nearest(is_signed ? at_most(steps, r->top) : steps, divides, is_signed);
     }
-    return greater_bytes(narrowed(whole, r->zero), r->low);
+    if (!is_signed) return lesser_bytes(narrowed(whole, NULL), r->span) + r->low; /* fewer instructions */
+    return greater_bytes(narrowed(whole, &r->zero), r->low);
 }

@@ -152,6 +152,15 @@ INLINE bvec greater_bytes(bvec a, bvec b) {
 #endif
 }
 
+INLINE bvec lesser_bytes(bvec a, bvec b) {
+#if defined(X86)
+    return (bvec)X86_INT(min_epu8, a, b);
+#else
+    const bvec mask = (bvec)(a < b);
+    return (a & mask) | (b & ~mask);
+#endif
+}
+
 /* Towards zero. `x` is below 2**31. A NaN gives a large negative number, as on x86. */
 INLINE ivec truncated(vec x) {
 #ifdef X86
@@ -161,21 +170,22 @@ INLINE ivec truncated(vec x) {
 #endif
 }
 
-/* The four vectors in order, plus `zero`, and clamped to 0..255. */
-INLINE bvec narrowed(const ivec x[4], wvec zero) {
+/* The four vectors in order, plus `zero` unless that is NULL, and clamped to 0..255. */
+INLINE bvec narrowed(const ivec x[4], const wvec *zero) {
 #if defined(X86)
-    const native low = X86_INT(adds_epi16, X86_INT(packs_epi32, x[0], x[1]), zero);
-    const native high = X86_INT(adds_epi16, X86_INT(packs_epi32, x[2], x[3]), zero);
+    native low = X86_INT(packs_epi32, x[0], x[1]), high = X86_INT(packs_epi32, x[2], x[3]);
+    if (zero) low = X86_INT(adds_epi16, low, *zero), high = X86_INT(adds_epi16, high, *zero);
     ivec order; /* packing works within each 128 bits */
     UNROLLED(i, LANES) order[i] = i % (LANES / 4) * 4 + i / (LANES / 4);
     return (bvec)PERMUTED(X86(packus_epi16)(low, high), order);
 #elif defined(NEON)
-    const int16x8_t low = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(x[0]), x[1]), (int16x8_t)zero);
-    const int16x8_t high = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(x[2]), x[3]), (int16x8_t)zero);
+    int16x8_t low = vqmovn_high_s32(vqmovn_s32(x[0]), x[1]), high = vqmovn_high_s32(vqmovn_s32(x[2]), x[3]);
+    if (zero) low = vqaddq_s16(low, (int16x8_t)*zero), high = vqaddq_s16(high, (int16x8_t)*zero);
     return (bvec)vqmovun_high_s16(vqmovun_s16(low), high);
 #else
     bvec y;
-    for (int i = 0; i < 4 * LANES; i++) y[i] = least(most(x[i / LANES][i % LANES] + (int64_t)zero[0], 0), 255);
+    const int64_t shift = zero ? (*zero)[0] : 0;
+    for (int i = 0; i < 4 * LANES; i++) y[i] = least(most(x[i / LANES][i % LANES] + shift, 0), 255);
     return y;
 #endif
 }
