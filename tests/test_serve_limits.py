@@ -21,9 +21,11 @@ from tritonclient.utils import InferenceServerException
 import dumps
 import lite
 from command_line import DIGITS, SEVEN, fails
+from lite.batch.batching import Runner
 from lite.inputs.arrays import numpy_from
 from lite.ir import params as p
 from lite.serving import bodies
+from lite.serving.batcher import Batcher
 from servers import answer, assert_right, encoded, infer, picker, picker_case, serving, wait_for
 from tunings import in_int8
 
@@ -260,3 +262,18 @@ def test_without_the_extra(monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.raises(lite.Error, match="serving needs starlette: run `pip install "):
         lite.serving.application(DIGITS)
+
+
+def test_only_sizes_that_were_just_quick_go_without_a_thread(monkeypatch):
+    runner = Runner(lite.Network(DIGITS), None)
+    alone, joining = (
+        Batcher(r, 1, 0, lambda *_: None) for r in (runner, Runner(runner.network, 2))
+    )
+    one, two = ({"pixels": np.zeros((n, 1, 8, 8), np.float32)} for n in (1, 2))
+    monkeypatch.setattr("lite.serving.batcher._QUICK", np.inf)
+    assert not alone.is_quick(one)
+    alone.run([one]), joining.run([one])
+    assert alone.is_quick(one) and not alone.is_quick(two) and not joining.is_quick(one)
+    monkeypatch.setattr("lite.serving.batcher._QUICK", 0)
+    alone.run([one])
+    assert not alone.is_quick(one)

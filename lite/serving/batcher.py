@@ -11,11 +11,17 @@ from typing import NamedTuple
 from lite.batch.batching import MixesRows, Outcome, Runner
 from lite.inputs.feeds import Feed
 
+_QUICK = 0.0005  # seconds; about what it takes to hand a request to a thread and back
+
 
 class _Waiting(NamedTuple):
     feed: Feed
     future: Future[Outcome]
     due: float  # when it stops waiting for others
+
+
+def _shapes(feed: Feed) -> dict[str, tuple[int, ...]]:
+    return {name: values.shape for name, values in feed.items()}
 
 
 class Batcher:
@@ -29,6 +35,20 @@ class Batcher:
         self._waiting = collections.deque[_Waiting]()
         self._arrival = threading.Condition()
         self._threads, self._own = ThreadPoolExecutor(workers, "lite"), threading.local()
+        self._quick: object = None  # the last run's shapes, if it was quick
+
+    def is_quick(self, feed: Feed) -> bool:
+        """Whether it needs no others, and the last run at these sizes was not worth a thread."""
+        return self.batch_size is None and self._quick == _shapes(feed)
+
+    def run(self, feeds: list[Feed]) -> list[Outcome]:
+        """In the caller's thread."""
+        start = time.perf_counter()
+        outcomes = self._outcomes(feeds)
+        self._on_run(len(feeds), seconds := time.perf_counter() - start)
+        is_quick = seconds < _QUICK and isinstance(outcomes[0], dict)
+        self._quick = _shapes(feeds[0]) if is_quick else None
+        return outcomes
 
     def submit(self, feed: Feed) -> Future[Outcome]:
         """A request whose future is cancelled in time leaves the queue."""
@@ -58,14 +78,12 @@ class Batcher:
     def _run_next(self) -> None:
         if not (batch := self._next_batch()):
             return
-        start = time.perf_counter()
         try:
-            outcomes = self._outcomes([request.feed for request in batch])
+            outcomes = self.run([request.feed for request in batch])
         except Exception as error:
             for request in batch:
                 request.future.set_exception(error)
             return
-        self._on_run(len(batch), time.perf_counter() - start)
         for request, outcome in zip(batch, outcomes, strict=True):
             request.future.set_result(outcome)
 

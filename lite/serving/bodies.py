@@ -21,7 +21,7 @@ async def read_body(request: Request, limit: int) -> bytes:
     encoding = request.headers.get("content-encoding", "identity").lower()
     if encoding not in ("identity", "gzip", "deflate"):
         raise HTTPException(415, f"the encoding must be gzip or deflate, not {quoted(encoding)}")
-    body, has_more = bytearray(), True
+    pieces, size, has_more = list[bytes](), 0, True
     while has_more:
         try:
             async with asyncio.timeout(STALL):
@@ -32,14 +32,13 @@ async def read_body(request: Request, limit: int) -> bytes:
         if message["type"] == "http.disconnect":
             raise ClientDisconnect
         piece, has_more = message.get("body", b""), message.get("more_body", False)
-        require_size(len(body) + len(piece), limit)
-        body += piece
-    if encoding == "identity":
-        return bytes(body)
-    return await asyncio.to_thread(_inflated, body, limit)
+        require_size(size := size + len(piece), limit)
+        pieces.append(piece)
+    body = b"".join(pieces)
+    return body if encoding == "identity" else await asyncio.to_thread(_inflated, body, limit)
 
 
-def _inflated(body: bytearray, limit: int) -> bytes:
+def _inflated(body: bytes, limit: int) -> bytes:
     stream = zlib.decompressobj(zlib.MAX_WBITS | 32)  # with either header
     try:
         data = stream.decompress(body, limit + 1)

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from lite.batch.batching import stated
+from lite.batch.batching import Outcome, stated
 from lite.errors import Error, InvalidInput, OutOfMemory, RunFailed, quoted
 from lite.inputs.arrays import TooLarge
 from lite.inputs.feeds import Feed
@@ -126,13 +126,22 @@ class Endpoint:
         return Response(content, media_type=kind)
 
     async def _run(self, request: Request, feed: Feed) -> Feed:
+        if self._pending == 1 and self.batcher.is_quick(feed):
+            (outcome,) = self.batcher.run([feed])
+        else:
+            outcome = await self._queued(request, feed)
+        if not isinstance(outcome, dict):
+            raise stated(outcome)
+        return outcome
+
+    async def _queued(self, request: Request, feed: Feed) -> Outcome:
         queued = self.batcher.submit(feed)
         watcher = None
         if self._pending > self._config.running:  # it may wait, and its client may give up
             watcher = asyncio.ensure_future(request.receive())
             watcher.add_done_callback(lambda done: done.cancelled() or queued.cancel())
         try:
-            outcome = await asyncio.wrap_future(queued)
+            return await asyncio.wrap_future(queued)
         except asyncio.CancelledError:
             if watcher is not None and watcher.done():
                 raise ClientDisconnect from None
@@ -140,6 +149,3 @@ class Endpoint:
         finally:
             if watcher is not None:
                 watcher.cancel()
-        if not isinstance(outcome, dict):
-            raise stated(outcome)
-        return outcome
