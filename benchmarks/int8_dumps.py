@@ -3,8 +3,8 @@
 Usage: int8_dumps.py FOLDER [--threads N] [--old CHECKOUT] [--openvino PYTHON]
 
 FOLDER has the networks of make_zoo.py. Each contender is a process of its own. A round takes the
-least of a few runs: CPU time for one thread, and wall time for more. It prints the median of the rounds,
-and of their ratios to lite's time, which a neighbour's changing load moves far less.
+least of a few runs: CPU time for one thread, and wall time for more. It prints the median of the
+rounds, and of their ratios to lite's time, which a neighbour's changing load moves far less.
 """
 
 from __future__ import annotations
