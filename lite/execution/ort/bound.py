@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 
 from lite.execution.ort import cuda
 from lite.execution.ort.cuda import DeviceArray
-from lite.execution.ort.providers import PROVIDERS
 from lite.execution.ort.recording import gate
 from lite.execution.ort.threads import flushing
 from lite.ir.program import Port
-from lite.settings import Settings
+from lite.settings import CPU, Settings
 
 Array = NDArray[Any]
 
@@ -67,7 +66,7 @@ def bind(
     for pair in outputs.items():
         binding.bind_output(*_place(settings, *pair))
     start, arrays = _starter(session, binding), [*inputs.values(), *outputs.values()]
-    if not PROVIDERS[settings.device.kind].on_gpu or settings.cuda_graph:
+    if settings.device == CPU or settings.cuda_graph:
         return start
 
     def copy_and_start(run_options: Any) -> None:
