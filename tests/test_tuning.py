@@ -303,3 +303,8 @@ def test_the_command_refuses_before_it_searches(tmp_path):
     assert "No such file" in fails("tune", DIGITS, "-o", tmp_path / "no" / "t")
     assert "no file" in fails("tune", DIGITS, "-o", tmp_path / "t", "--int8", tmp_path)
     assert "--int8" in fails("tune", DIGITS, "--max-error", 1, status=2)
+
+
+def test_trials_run_on_the_kernels_that_are_asked_for(monkeypatch):
+    monkeypatch.setenv("LITE_KERNELS", "onnxruntime")
+    assert autotuner.settings_for(lite.Tuning("0" * 64)).kernels == "onnxruntime"

@@ -1,6 +1,5 @@
 """Checks the arguments of a `Network`, and fills in what its model or its tuning asks for."""
 
-import os
 from dataclasses import replace
 from typing import Any
 
@@ -40,8 +39,7 @@ def settings_for(
     if threads is None:
         threads = min(tuning.threads if tuning else model.threads or _MOST_THREADS, usable_cpus())
     _require_number("threads", threads, _MOST_THREADS)
-    kernels = os.environ.get("LITE_KERNELS") or libraries.AUTO
-    settings = Settings(device=place, threads=threads, kernels=kernels, **given)
+    settings = Settings(device=place, threads=threads, kernels=libraries.requested(), **given)
     settings = settings if tuning is None else tuned(settings, tuning)
     _require_support(settings)
     return settings

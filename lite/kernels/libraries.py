@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -49,6 +50,10 @@ def usable() -> dict[str, Library]:
 def named_in(model: bytes) -> list[Library]:
     """Those whose operators a serialised ONNX model uses."""
     return [library for library in usable().values() if library.domain.encode() in model]
+
+
+def requested() -> str:
+    return os.environ.get("LITE_KERNELS") or AUTO
 
 
 def chosen(settings: Settings, untimed: bool = False) -> Library | None:

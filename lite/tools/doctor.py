@@ -1,7 +1,6 @@
 """Reports each device: what lite finds for it, and why it cannot work, if so."""
 
 import importlib.metadata
-import os
 import platform
 from typing import NamedTuple
 
@@ -27,7 +26,7 @@ def versions() -> dict[str, str]:
 
 
 def _cpu_facts() -> dict[str, str | None]:
-    settings = Settings(kernels=os.environ.get("LITE_KERNELS") or libraries.AUTO)
+    settings = Settings(kernels=libraries.requested())
     floats, int8 = libraries.chosen(settings), libraries.chosen(settings, untimed=True)
     others = "ONNX Runtime's" + (
         "" if libraries.usable() else "; lite's are not built for this CPU"

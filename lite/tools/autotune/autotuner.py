@@ -14,6 +14,7 @@ from lite.execution.ort.providers import device_named
 from lite.ir import Graph
 from lite.ir.dtypes import Array
 from lite.ir.program import OnnxStage
+from lite.kernels.libraries import requested
 from lite.model import Model, loaded
 from lite.settings import Settings
 from lite.tools.autotune import accuracy
@@ -27,7 +28,9 @@ Check = Callable[[Tuning], bool]
 def settings_for(candidate: Tuning) -> Settings:
     """A model's own assertions are off, as they would fail on made-up inputs."""
     device = device_named(candidate.device)
-    settings = Settings(device=device, threads=candidate.threads, assertions=False)
+    settings = Settings(
+        device=device, threads=candidate.threads, kernels=requested(), assertions=False
+    )
     return tuned(settings, candidate)
 
 
