@@ -26,6 +26,7 @@ from recorded import MODELS, Case
 from routes import GPU, compiled
 from sketches import sketched
 from test_exact_int8 import differing
+from tunings import Layers, noise
 
 HERE = lite.devices()
 NETWORKS = recorded.names("networks")
@@ -422,3 +423,14 @@ def test_memory_is_shared_with_pytorch(device):
             x += 1
         network.forward()
         assert (torch.from_dlpack(network.output("y")) == 200 * number + 1).all()
+
+
+@others
+@pytest.mark.parametrize(("groups", "outputs"), [(4, 6), (2, 5), (4, 7), (2, 8), (4, 3)])
+def test_groups_of_any_width(device, groups, outputs):
+    w = Layers()
+    x = w.input("x", (1, 2 * groups, 5, 6))
+    model = lite.Model(w.v2(y=w.conv(x, 2 * groups, groups * outputs, groups=groups)))
+    (feed,) = noise(model, 1)
+    got, wanted = (lite.Network(model, each).run(feed)["y"] for each in (device, "cpu"))
+    np.testing.assert_allclose(got, wanted, atol=1e-5)

@@ -66,6 +66,13 @@ class Facts:
             return self._weights.get(name)
         return numpy_helper.to_array(self._constants[name])
 
+    def first_size(self, name: str) -> int:
+        """0 if it is unknown."""
+        if name in self._constants:
+            return int(self._constants[name].dims[0])
+        dims = self._types[name].shape.dim if name in self._types else ()
+        return int(dims[0].dim_value) if dims else 0
+
     def is_float(self, name: str) -> bool:
         return name in self._types and self._types[name].elem_type == 1
 
@@ -89,6 +96,9 @@ def on_webgpu(node: Any, facts: Facts) -> bool:
         return steps is not None and bool((steps > 0).all())
     if op in ("Conv", "ConvTranspose") and len(lists.get("strides", ())) > 2:
         return False
+    if op == "Conv" and (groups := lists.get("group", [1])[0]) > 1:
+        outputs = facts.first_size(node.input[1]) // groups
+        return outputs > 0 and (outputs < 4 or outputs % 4 == 0)  # else its vectors span two groups
     if op == "ConvTranspose":
         return {*lists.get("group", ()), *lists.get("dilations", ())} <= {1}
     if op == "Div":  # a shader's is not correctly rounded
