@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import json
+import signal
 import socket
 import subprocess
 import tempfile
@@ -134,6 +135,8 @@ def _no_json(constant):
 def serving(*arguments, **more):
     """`lite-run serve` on a free port."""
     command = [LITE_RUN, "serve", *map(str, arguments), "--port", "0"]
+    # A shell starts a background job with SIGINT ignored, and its children inherit that.
+    more.setdefault("preexec_fn", lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     with (
         tempfile.TemporaryFile("a+") as log,
         subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True, **more) as process,

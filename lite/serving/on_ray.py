@@ -1,6 +1,7 @@
 """The application, as a Ray Serve deployment."""
 
 import contextlib
+import logging
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -83,6 +84,9 @@ def start(application: Any, *, host: str = "127.0.0.1", port: int = 8000) -> Ite
         if serve.status().proxies:
             raise Error("Ray Serve already runs on this cluster: deploy with `ray.serve.run`")
         quiet = {"log_level": "ERROR", "enable_access_log": False}
+        logger = logging.getLogger("ray.serve")  # Serve sets this process's level back to INFO
+        logger.addFilter(_is_trouble)
+        stack.callback(logger.removeFilter, _is_trouble)
         stack.callback(serve.shutdown)
         try:
             serve.start("HeadOnly", {"host": host, "port": port}, logging_config=quiet)
@@ -92,6 +96,10 @@ def start(application: Any, *, host: str = "127.0.0.1", port: int = 8000) -> Ite
         stack.callback(serve.delete, _NAME)  # its replicas finish their requests, unlike the proxy
         loopback.check_cluster(but=port)
         yield url_of(host, port)
+
+
+def _is_trouble(record: logging.LogRecord) -> bool:
+    return record.levelno >= logging.WARNING
 
 
 def _require_room(application: Any) -> None:
