@@ -14,9 +14,9 @@ import socket
 import subprocess
 import sys
 import time
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -128,8 +128,7 @@ def two_nodes(count=2000):
                     killed.append(summary.done)
                     wait_for(refused_to_restart)
 
-            with warnings.catch_warnings():
-                warnings.filterwarnings("error", ".*ray_remote_args")
+            with mock.patch("lite.batch.on_ray._no_restarts", dict):  # as on a later Ray
                 more = {"workers": 3, "on_progress": kill_a_worker_and_then_its_node}
                 summary = lite.batch.run(model, "private/in", "there", ray=address, **more)
             assert killed[1] < count and (summary.done, summary.failed) == (count, 1)

@@ -23,7 +23,6 @@ from lite.batch import loopback
 from lite.errors import Error, InvalidInput, printable, quoted
 from lite.extras import install_command
 
-_LOG_LEVEL = "RAY_BACKEND_LOG_LEVEL"
 _SILENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "",  # a head node may report even that reporting is off
@@ -74,9 +73,7 @@ def _init(address: str) -> None:
         if address not in ("local", "auto"):  # Ray would keep trying for many minutes
             host, _, port = address.rpartition(":")
             socket.create_connection((host.strip("[]"), int(port)), timeout=20).close()
-        # Ray's core would print an error for each worker of Ray Data, about restarts.
-        level = {_LOG_LEVEL: os.environ.get(_LOG_LEVEL, "fatal")}
-        with _environment(level | (private_environment() if is_new else {})):
+        with _environment(private_environment() if is_new else {}):
             ray.init(address, **settings)
     except Exception as error:  # Ray raises many kinds, and plain Exception too
         doing = "start Ray" if is_new else f"join Ray at {quoted(address)}"

@@ -6,10 +6,12 @@ results. So workers need no file, and one process decides what is done.
 
 import contextlib
 import functools
+import inspect
 import json
 import logging
 import math
 import pickle
+import warnings
 from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -105,18 +107,27 @@ def _chunks(plan: Plan, reader: Reader, scratch: Path, workers: int) -> Any:
     return dataset
 
 
+def _no_restarts() -> dict[str, int]:
+    """Nothing depends on this. It only spares the user a line of Ray's about restarts."""
+    taken = inspect.signature(ray.data.Dataset.map_batches).parameters
+    return {"max_restarts": 0} if "ray_remote_args" in taken else {}
+
+
 def _computed(
     chunks: Any, spec: Any, pool: Sequence[int], needs: tuple[int, int]
 ) -> Iterator[Results]:
-    dataset = chunks.map_batches(
-        _Worker,
-        fn_constructor_args=[[spec]],
-        batch_size=1,
-        batch_format="pyarrow",
-        compute=ray.data.ActorPoolStrategy(min_size=pool[0], max_size=pool[1]),
-        num_cpus=needs[0],
-        num_gpus=needs[1],
-    )
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
+        dataset = chunks.map_batches(
+            _Worker,
+            fn_constructor_args=[[spec]],
+            batch_size=1,
+            batch_format="pyarrow",
+            compute=ray.data.ActorPoolStrategy(min_size=pool[0], max_size=pool[1]),
+            num_cpus=needs[0],
+            num_gpus=needs[1],
+            **_no_restarts(),
+        )
     for block in dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
         for results in _unpacked(block):
             if isinstance(results, Error):
