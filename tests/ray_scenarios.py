@@ -123,7 +123,9 @@ def two_nodes(count=2000):
 
             def kill_a_worker_and_then_its_node(summary):
                 if summary.done > count * (len(killed) + 1) / 4 and len(killed) < 2:
-                    wait_for(lambda: workers(node))
+                    wait_for(
+                        lambda: killed or workers(node)
+                    )  # the first may have been its only one
                     node.terminate() if killed else workers(node)[0].send_signal(signal.SIGKILL)
                     killed.append(summary.done)
                     wait_for(refused_to_restart)
