@@ -97,7 +97,7 @@ def on_webgpu(node: Any, facts: Facts) -> bool:
     if op in ("Conv", "ConvTranspose") and len(lists.get("strides", ())) > 2:
         return False
     if op == "Conv" and (groups := lists.get("group", [1])[0]) > 1:
-        outputs = facts.first_size(node.input[1]) // groups
+        outputs = facts.first_size(node.input[1]) // int(groups)
         return outputs > 0 and (outputs < 4 or outputs % 4 == 0)  # else its vectors span two groups
     if op == "ConvTranspose":
         return {*lists.get("group", ()), *lists.get("dilations", ())} <= {1}
