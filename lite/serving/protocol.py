@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from lite.errors import InvalidInput, no_such, quoted
 from lite.inputs.feeds import Feed
-from lite.inputs.labels import top_classes
+from lite.inputs.labels import has_classes, top_classes
 from lite.ir.dtypes import Array
 from lite.model import TensorInfo
 from lite.serving import tensors
@@ -171,7 +171,7 @@ def _classification(
 ) -> tuple[list[int], list[str]]:
     """The top classes of each item, as `VALUE:INDEX` or `VALUE:INDEX:LABEL`."""
     items, classes = ([len(values)], values.shape[1:]) if values.ndim > 1 else ([], values.shape)
-    fits = labels is not None and len(labels) == math.prod(classes)
+    fits = labels is not None and has_classes(values.shape, labels)
     texts = [
         f"{values.dtype.type(top['value']) + 0!s}:{top['index']}"
         + (f":{top['label']}" if fits else "")
