@@ -99,6 +99,7 @@ SUBCOMMANDS = {
             option("--python", "PATH", "One with MegEngine. Without it, tell how to make one."),
             option("--key", "NAME", "The entry to take, where several sets of weights fit."),
             option("--ignore-weights", "GLOB", "Names that need not fit.", multiple=True),
+            switch("--quantize", "Make an int8 dump from a checkpoint of QAT training."),
             option(
                 "--fixed",
                 "[AXES]",
