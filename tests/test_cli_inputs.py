@@ -87,7 +87,7 @@ def turned():
 PICTURES = {
     "plain.PNG": (png(RGB), RGB),
     "opaque.png": (png(np.dstack([RGB, np.full_like(GREY, 255)])), RGB),
-    "clear.png": (png(np.dstack([RGB, np.zeros_like(GREY)])), np.full_like(RGB, 255)),
+    "clear.png": (png(np.dstack([RGB, np.zeros_like(GREY)])), RGB),
     "grey.png": (png(GREY), np.dstack([GREY] * 3)),
     "deep.png": (png(GREY.astype(np.uint16) * 257), np.dstack([GREY] * 3)),
     "turned.png": (turned(), RGB),
@@ -100,7 +100,7 @@ PICTURES = {
 def test_pictures(echo, tmp_path, name):
     data, expected = PICTURES[name]
     (tmp_path / name).write_bytes(data)
-    got = echo(tmp_path / name, shape=(1, 5, 6, 3), dtype="uint8")
+    got = echo(tmp_path / name, "--channels", "rgb", shape=(1, 5, 6, 3), dtype="uint8")
     np.testing.assert_array_equal(got, expected[None], strict=True)
 
 
@@ -114,7 +114,7 @@ def test_picture_options(echo, tmp_path):
     flags = "--size keep --layout NCHW --channels bgr --mean 1,2,3 --scale 2".split()
     expected = ((RGB[..., ::-1] - [1, 2, 3]) / 2).transpose(2, 0, 1)
     assert (echo(tmp_path / "p.png", *flags, shape=(1, 3, 9, 3)) == expected).all()
-    centre = echo(tmp_path / "p.png", "--size", "2x5", "--crop", shape=(9, 9, 3))
+    centre = echo(tmp_path / "p.png", "--size", "2x5", "--crop", "--channels=rgb", shape=(9, 9, 3))
     assert (centre == RGB[:, 2:4]).all()
     assert "--layout" in fails(echo.model((1, 3, 9, 3)), "--input", tmp_path / "p.png")
 

@@ -26,7 +26,7 @@ def in_own_folder(tmp_path, monkeypatch):
 def arrived(text, name, shape, dtype):
     w = Writer()
     model = lite.Model(w.v2(y=w.op("Identity", None, w.input(name, shape, dtype))))
-    flags = RUN.make_context("lite-run", ["m.mge", f"--input={text}"]).params
+    flags = RUN.make_context("lite-run", ["m.mge", f"--input={text}", "--channels=rgb"]).params
     return make_feeds(model, Options(**flags))[0][name]
 
 

@@ -1,6 +1,7 @@
 """A packed model's picture preprocessing and labels, and the top classes of each front end."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -8,9 +9,11 @@ import pytest
 from PIL import Image
 
 import lite
+from batches import failures, results
 from command_line import DIGITS, SEVEN, in_process, report
 from servers import serving
 from test_labels import NAMES
+from test_pictures import DEEP, FILES, FLOATS, RGB, echo, pfm, png16
 
 PIXELS = np.load(SEVEN)
 # The picture is the negative, with margins: it is a seven only after the stored preprocessing.
@@ -63,18 +66,58 @@ def test_a_server_uses_them(tmp_path):
     assert (status, [top["label"] for top in answer["probabilities_top"]]) == (200, ["seven"])
 
 
-def test_the_form_of_version_1():
+def test_the_form_of_version_2():
     assert lite.inspect("m.lite").settings["lite_metadata"] == {
-        "version": 1,
+        "version": 2,
         "pictures": {"crop": True, "mean": [255], "scale": [-255 / PIXELS.max()]},
         "labels": NAMES,
     }
 
 
+def of_every_depth(folder):
+    """Writes colour pictures, and gives the values that they store."""
+    files = {"8.bmp": FILES["a.bmp"][0], "16.png": png16(DEEP[..., :3]), "f.pfm": pfm(FLOATS, "<")}
+    folder.mkdir()
+    for name, data in files.items():
+        (folder / name).write_bytes(data)
+    return dict(zip(files, (RGB, DEEP[..., :3], FLOATS), strict=True))
+
+
+def test_a_pack_of_version_1_means_rgb_and_keeps_every_depth(tmp_path):
+    """Release 0.1.0 wrote it, with `--scale 2`, from `echo((5, 6, 3))`."""
+    old, stored = (
+        Path(__file__).with_name("packs") / "version_1.lite",
+        of_every_depth(tmp_path / "p"),
+    )
+    assert lite.inspect(old).settings["lite_metadata"] == {"version": 1, "pictures": {"scale": [2]}}
+    lite.batch.run(old, "p", "rgb")
+    np.testing.assert_equal(results("rgb"), {name: x[None] / 2 for name, x in stored.items()})
+    lite.batch.run(old, "p", "bgr", pictures={"channels": "bgr"})
+    np.testing.assert_equal(results("bgr")["8.bmp"], RGB[None, ..., ::-1] / 2)
+
+
+def test_a_new_pack_states_only_what_it_was_told(tmp_path):
+    stored = of_every_depth(tmp_path / "p")
+    echo((5, 6, 3)).save("echo.mge")
+    in_process("pack", "echo.mge", "-o", "open.lite", "--scale", 2)
+    assert lite.batch.run("open.lite", "p", "a").done == 0
+    assert "`channels`" in failures("a")["8.bmp"]
+    in_process("pack", "echo.mge", "-o", "told.lite", "--channels", "bgr", "--depth", 16)
+    lite.batch.run("told.lite", "p", "b")
+    np.testing.assert_equal(results("b"), {"16.png": stored["16.png"][None, ..., ::-1]})
+
+
+def test_options_can_be_packed_for_four_channels():
+    echo((5, 6, 4)).save("echo.mge")
+    in_process("pack", "echo.mge", "-o", "four.lite", "--mean", "1,2,3,4")
+    assert lite.inspect("four.lite").settings["lite_metadata"]["pictures"] == {"mean": [1, 2, 3, 4]}
+
+
 @pytest.mark.parametrize(
     ("stored", "words"),
     [
-        ({"version": 2}, "knows only 1"),
+        ({"version": 3}, "knows only 1 to 2"),
+        ({"version": [1]}, "knows only 1 to 2"),
         ([], "no JSON object"),
         ({"version": 1, "pictures": {"gamma": 2}}, "gamma"),
         ({"version": 1, "labels": [1]}, "labels"),

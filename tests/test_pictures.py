@@ -17,7 +17,9 @@ from lite.inputs.feeds import feed_from
 RANDOM = np.random.default_rng(0)
 RGB = RANDOM.integers(2**8, size=(5, 6, 3), dtype=np.uint8)
 DEEP = RANDOM.integers(2**16, size=(5, 6, 4), dtype=np.uint16)
+WHOLE = RANDOM.integers(-(2**24), 2**24, size=(5, 6, 1), dtype=np.int32)
 FLOATS = RANDOM.standard_normal((5, 6, 3), np.float32) * 1e4
+AS_STORED = {"channels": "rgb", "depth": "any"}
 
 
 def echo(shape, dtype="float32"):
@@ -46,13 +48,15 @@ def png16(values, size=None):
     return b"\x89PNG\r\n\x1a\n" + b"".join(chunks)
 
 
-def tiff(values, order, deflate=False):
+def tiff(values, order, deflate=False, more=()):
+    """`more` has other tags by number, each of one short value."""
     height, width, bands = values.shape
     data = values.astype(values.dtype.newbyteorder(order)).tobytes()
     data = zlib.compress(data) if deflate else data
     tags = {256: width, 257: height, 258: 8 * values.itemsize, 259: 8 if deflate else 1}
-    tags |= {262: 1 if bands == 1 else 2, 273: 134, 277: bands, 278: height, 279: len(data)}
-    tags |= {339: " uif".index(values.dtype.kind)}
+    tags |= {262: 1 if bands == 1 else 2, 273: 0, 277: bands, 278: height, 279: len(data)}
+    tags = dict(sorted((tags | {339: " uif".index(values.dtype.kind)} | dict(more)).items()))
+    tags[273] = 14 + 12 * len(tags)
     head = (b"II" if order == "<" else b"MM") + struct.pack(f"{order}HIH", 42, 8, len(tags))
     entries = (struct.pack(f"{order}HHIHxx", tag, 3, 1, value) for tag, value in tags.items())
     return head + b"".join(entries) + bytes(4) + data
@@ -69,6 +73,10 @@ FILES = {
     "a.tif": (by_pillow(RGB, "TIFF", compression="tiff_lzw"), RGB),
     "a.ppm": (b"P6 6 5 # a\n65535\n" + DEEP[..., :3].astype(">u2").tobytes(), DEEP[..., :3]),
     "a.pgm": (b"P2 2 1 1023\n0 1000\n", np.array([[[0], [1000]]])),
+    "low.pgm": (b"P5 2 1 100\n\x32\x64\n", np.array([[[50], [100]]])),
+    "low.ppm": (b"P6 6 5 15\n" + (RGB // 16).tobytes(), RGB // 16),
+    "low text.pgm": (b"P2 2 1 100\n50 100\n", np.array([[[50], [100]]])),
+    "32 bits.tif": (tiff(WHOLE, "<"), WHOLE),
     **{f"{n}.png": (png16(DEEP[..., :n]), DEEP[..., :n]) for n in (1, 3, 4)},
     **{
         f"{n}{o == '<'}.pfm": (pfm(FLOATS[..., :n], o), FLOATS[..., :n])
@@ -90,7 +98,7 @@ FILES = {
 @pytest.mark.parametrize("name", FILES)
 def test_values_are_kept(name):
     data, values = FILES[name]
-    np.testing.assert_array_equal(arrived(data, values.shape), values)
+    np.testing.assert_array_equal(arrived(data, values.shape, **AS_STORED), values)
 
 
 def test_a_batch_takes_every_kind(tmp_path):
@@ -99,7 +107,7 @@ def test_a_batch_takes_every_kind(tmp_path):
     for name, (data, _) in colour.items():
         (folder / name).write_bytes(data)
     (folder / "text.png").write_text("words")
-    lite.batch.run(echo((5, 6, 3)), folder, tmp_path / "out")
+    lite.batch.run(echo((5, 6, 3)), folder, tmp_path / "out", pictures=AS_STORED)
     assert {name: y[0].tolist() for name, y in results(tmp_path / "out").items()} == {
         name: values.tolist() for name, (_, values) in colour.items()
     }
@@ -108,12 +116,13 @@ def test_a_batch_takes_every_kind(tmp_path):
 
 def test_deep_pictures_are_resized_and_normalised():
     flat = np.full((9, 9, 3), [1000, 40001, 65535], np.uint16)
-    got = arrived(png16(flat), (2, 3, 3), channels="bgr", mean=[1], scale=[2])
+    got = arrived(png16(flat), (2, 3, 3), channels="bgr", depth=16, mean=[1], scale=[2])
     np.testing.assert_allclose(got, np.full((2, 3, 3), [32767, 20000, 499.5]), rtol=1e-6)
 
 
 def test_an_input_of_bytes_gets_a_16_bit_picture_in_its_range():
-    assert (arrived(png16(RGB.astype(np.uint16) * 257), RGB.shape, "uint8") == RGB).all()
+    data = png16(RGB.astype(np.uint16) * 257)
+    assert (arrived(data, RGB.shape, "uint8", channels="rgb") == RGB).all()
 
 
 @pytest.mark.parametrize(
@@ -125,10 +134,17 @@ def test_an_input_of_bytes_gets_a_16_bit_picture_in_its_range():
         (pfm(FLOATS, "<")[:-1], "exactly 360 bytes"),
         (pfm(FLOATS, "<").replace(b"\n", b"\r\n", 3), "exactly 360 bytes"),
         (b"P2 1 1 1023\n1024", "over its maximum"),
+        (b"P5 2 1 100\n\x32\x65", "over its maximum"),
+        (b"P5 2 1 255\r\n\x32\n", "exactly 2 bytes"),
+        (b"P5 2 1 255\nab" * 2, "exactly 2 bytes"),
+        (b"P5 2 1 0\n\0\0", "maximum is not"),
+        (b"P5 2 x 100\nab", "header is damaged"),
+        (tiff(DEEP[..., :1], "<", more={262: 0}), "0 is white"),
+        (tiff(RGB[..., :2], "<", more={262: 1, 338: 0}), "several bands of grey"),
         (tiff(FLOATS, "<"), "colour in floats"),
         (FILES["a.bmp"][0][:70], "no readable picture"),
     ],
-    ids=range(8),
+    ids=range(15),
 )
 def test_refusals(data, words):
     with pytest.raises(lite.InvalidInput, match=words):

@@ -108,16 +108,28 @@ PICTURES = [
         ["--crop/--no-crop"], default=None, help="Keep a picture's proportions; take its centre."
     ),
     option("--layout", "nchw|nhwc", "Default: by the input's shape.", type=_choice("nchw", "nhwc")),
-    option("--channels", "rgb|bgr", "Default: rgb.", type=_choice("rgb", "bgr")),
-    option("--mean", "A,B,C", "Subtracted from a picture's values of 0 to 255.", type=_numbers),
+    option(
+        "--channels",
+        "rgb|bgr",
+        "The model's order of colours, which colour pictures need. MegEngine's zoos use bgr.",
+        type=_choice("rgb", "bgr"),
+    ),
+    option(
+        "--depth",
+        "8|16|float|any",
+        "The values that the model takes, which pictures of more than 8 bits need.",
+        type=_choice("8", "16", "float", "any"),
+    ),
+    option(
+        "--mean", "A,B,C", "Subtracted from a picture's values, as a rule 0 to 255.", type=_numbers
+    ),
     option("--scale", "A,B,C", "Divides them after that.", type=_numbers),
 ]
 LABELS = option("--labels", "FILE", "Class names: one to a line, or JSON.")
-KEY = option("--key-file", "FILE", "The bytes of a built-in cipher's key. Default: MegEngine's.")
 WRITER = option("--writer", "RELEASE", "The MegEngine that wrote a dump, if that is unclear.")
 READING = [
     option("--decryption", "NAME", "The cipher of a bare encrypted model."),
-    KEY,
+    option("--key-file", "FILE", "The bytes of a built-in cipher's key. Default: MegEngine's."),
     switch("--compressed", "The dump's weights are compressed."),
     WRITER,
 ]

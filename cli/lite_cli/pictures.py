@@ -5,10 +5,9 @@ from typing import IO, Any
 
 import lite
 from lite.ir.dtypes import Array
-from lite_cli.old_flags import note
 from lite_cli.options import Options
 
-_FLAGS = ("size", "crop", "layout", "channels", "mean", "scale")
+_FLAGS = ("size", "crop", "layout", "channels", "depth", "mean", "scale")
 
 
 def picture_options(options: Options) -> dict[str, Any]:
@@ -23,4 +22,4 @@ def read_picture(
 
     whole = file if file.seekable() else io.BytesIO(file.read())  # a pipe
     chosen = preprocessing.pictures_for(model, picture_options(options))
-    return pictures.read_picture(whole, what, info, chosen, note=note)
+    return pictures.read_picture(whole, what, info, chosen)

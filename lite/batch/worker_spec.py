@@ -14,6 +14,7 @@ from lite.dump.flatbuffer import Buffer
 from lite.errors import InvalidInput
 from lite.execution.choices import KEYWORDS, settings_for
 from lite.inputs.feeds import Feed, Item, feed_from
+from lite.inputs.pictures import effects
 from lite.inputs.preprocessing import Preprocessing, pictures_for
 from lite.model import Model, Source, as_model, loaded
 from lite.network import Network
@@ -84,7 +85,7 @@ class WorkerSpec:
             "assertions": bool(self.options["assertions"]),
             "tuning": tuning and hashlib.sha256(tuning_text(tuning).encode()).hexdigest(),
             "batch_size": self.batch_size,
-            **vars(self.pictures),
+            **effects(self.pictures, self.inputs),
         }
 
 

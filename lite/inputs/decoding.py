@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, JpegImagePlugin, UnidentifiedImageError
 from PIL.ExifTags import Base as Tag
 
 from lite.errors import InvalidInput, quoted
@@ -19,14 +19,27 @@ from lite.ir.dtypes import Array
 
 MOST_PIXELS = 89_478_485  # Pillow's own: 256 MiB of RGB
 
-_FORMATS = ["PNG", "JPEG", "BMP", "WEBP", "TIFF", "PPM"]
+_FORMATS = ["PNG", "BMP", "WEBP", "TIFF", "PPM"]
 _TIFF_KINDS = (
     "it is damaged, or a TIFF of a kind that lite cannot read exactly, such as colour in floats, "
-    "16-bit colour in planes, or floats of 16 or 64 bits. Save it as PFM or .npy"
+    "bands in separate planes, several bands of grey, 16 bits in which 0 is white, or floats of "
+    "16 or 64 bits. Save it as PNG, PFM or .npy"
 )
 # libtiff gives values in the machine's byte order, and Pillow would swap these once more.
 _NATIVE = {"F;32BF": "F;32NF", "I;16BS": "I;16NS", "I;32BS": "I;32NS"}
 _OTHER_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
+_AS_STORED = {"La": "LA", "RGBX": "RGBA", "RGBa": "RGBA", "RGBaX": "RGBAX", "RGBaXX": "RGBAXX"}
+# What turns a picture upright, by its EXIF orientation.
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_PREVIEW_OR_MASK = 0b101  # bits of a TIFF page's NewSubfileType
 _filters = threading.Lock()  # the warning filters belong to the whole process
 
 
@@ -34,17 +47,32 @@ class Decoded(NamedTuple):
     pixels: Image.Image | Array  # an array, by row, column and channel, if bytes cannot hold them
     white: int | None = None  # of an array of 9 to 16 bits without a sign
     is_netpbm: bool = False  # a PPM or PGM file
-    has_more_frames: bool = False
+    has_unread_bands: bool = False  # a TIFF of colour, and of more bands than `pixels` has
+
+
+class _Jpeg(JpegImagePlugin.JpegImageFile):
+    """Pillow's reader, without the steps that look for a camera's previews and its resolution."""
+
+    def _read_dpi_from_exif(self) -> None:
+        """Some cameras write the resolution with a wrong type, which would fail the whole file."""
+
+
+def as_image(values: Array) -> Image.Image:
+    """Makes a picture of bytes that are by row, column and channel."""
+    return Image.fromarray(values[..., 0] if values.shape[2] == 1 else values)
 
 
 def decode(file: IO[bytes], what: str, limit: int | None) -> Decoded:
     """`limit` bounds the bytes of its pixels."""
     try:
-        if header := netpbm.deep_header(file):
-            _require_size(header.shape, np.dtype(header.dtype).itemsize, what, limit)
-            return Decoded(netpbm.read_values(file, header), header.white, bool(header.white))
-        return _with_pillow(file, what, limit)
-    except TooLarge:
+        if not (header := netpbm.read_header(file)):
+            return _with_pillow(file, what, limit)
+        _require_size(header.shape, np.dtype(header.dtype).itemsize, what, limit)
+        values = netpbm.read_values(file, header)
+        if values.itemsize == 1:
+            return Decoded(as_image(values), is_netpbm=True)
+        return Decoded(values, header.white, is_netpbm=bool(header.white))
+    except InvalidInput:
         raise
     except Image.DecompressionBombError:
         raise TooLarge(f"{what} has more than {MOST_PIXELS:,} pixels, which is the limit") from None
@@ -73,8 +101,11 @@ def _without_warnings() -> Iterator[None]:
 
 def _opened(file: IO[bytes]) -> Any:
     """Only the header is read."""
+    file.seek(0)
+    is_jpeg = file.read(2) == b"\xff\xd8"
+    file.seek(0)
     with _without_warnings():
-        return Image.open(file, formats=_FORMATS)
+        return _Jpeg(file) if is_jpeg else Image.open(file, formats=_FORMATS)
 
 
 def _raw_mode(picture: Any) -> str:
@@ -89,40 +120,87 @@ def _loaded(picture: Any, raw_mode: str | None = None) -> Image.Image:
             parts = (*tile[:3], raw_mode if isinstance(tile[3], str) else (raw_mode, *tile[3][1:]))
             picture.tile[number] = tile._make(parts) if hasattr(tile, "_make") else parts
     picture.load()  # the slow part, which threads may do at once
-    with _without_warnings():
-        return ImageOps.exif_transpose(picture)
+    turn = None
+    # Only the orientation is read, so a fault elsewhere in the EXIF data does no harm.
+    with _without_warnings(), contextlib.suppress(Exception):
+        turn = _TURNS.get(picture.getexif().get(Tag.Orientation))
+    upright: Image.Image = picture if turn is None else picture.transpose(turn)
+    return upright
+
+
+def _has_several_frames(file: IO[bytes], picture: Any) -> bool:
+    """A TIFF's later pages do not count if they are marked as previews or masks of the first."""
+    is_animated = getattr(picture, "is_animated", False)
+    if picture.format != "TIFF" or not is_animated:
+        return is_animated
+    page, seen = _opened(file).tag_v2, {0}
+    while page.next not in seen:
+        seen.add(page.next)
+        file.seek(page.next)
+        with _without_warnings():
+            page.load(file)
+            if not page.get(Tag.NewSubfileType, 0) & _PREVIEW_OR_MASK:
+                return True
+    return False
+
+
+def _keep_extra_band(picture: Any) -> str | None:
+    """Prepares a TIFF to give the band after its colours, and to leave those as they are stored.
+
+    Pillow would drop a fourth band that is not marked as alpha, and divide the colours by one that
+    is marked as associated alpha. This gives the raw mode to load with, or None for Pillow's own.
+    """
+    bands, mark, layout = _raw_mode(picture).partition(";")
+    if picture.format != "TIFF" or bands not in _AS_STORED:
+        return None
+    if picture.tag_v2.get(Tag.SamplesPerPixel) != len(bands):  # libtiff pads YCbCr to four bytes
+        return None
+    picture._mode = _AS_STORED[bands].rstrip("X")  # noqa: SLF001
+    return _AS_STORED[bands] + mark + layout
 
 
 def _with_pillow(file: IO[bytes], what: str, limit: int | None) -> Decoded:
     picture = _opened(file)
-    raw_mode, bands = _raw_mode(picture), len(picture.getbands())
+    raw_mode, bands = _keep_extra_band(picture), len(picture.getbands())
     tags = picture.tag_v2 if picture.format == "TIFF" else {}
-    is_png16 = picture.format == "PNG" and ";16" in raw_mode
+    is_png16 = picture.format == "PNG" and ";16" in _raw_mode(picture)
     bits = max(tags.get(Tag.BitsPerSample, [16 if is_png16 else 8]))
     is_signed = 2 in tags.get(Tag.SampleFormat, ())
     _require_size((picture.height, picture.width, bands), -(-bits // 8), what, limit)
-    more = picture.format != "MPO" and getattr(picture, "is_animated", False)  # a camera's preview
+    if _has_several_frames(file, picture):
+        raise InvalidInput(f"{what} has several frames: save the one that you mean on its own")
+    has_unread_bands = tags.get(Tag.SamplesPerPixel, bands) > bands
+    is_planar = tags.get(Tag.PlanarConfiguration) == 2
+    if has_unread_bands and bands < 3:  # nothing says that the first band is the picture
+        raise UnidentifiedImageError
+    if is_planar and (
+        bands == 2 or (picture.mode == "RGBA" and tags.get(Tag.ExtraSamples) != (2,))
+    ):
+        raise UnidentifiedImageError  # Pillow would lose the last plane, or divide the others by it
     if bits <= 8 and not is_signed:
-        return Decoded(_loaded(picture), None, picture.format == "PPM", more)
-    if tags.get(Tag.PlanarConfiguration) == 2 and (bands > 1 or picture.tile[0][0] == "raw"):
+        return Decoded(_loaded(picture, raw_mode), None, picture.format == "PPM", has_unread_bands)
+    if is_planar and (bands > 1 or picture.tile[0][0] == "raw"):
         raise UnidentifiedImageError
     if bands > 1:
-        return Decoded(_colour(file, picture, raw_mode), 2**16 - 1, False, more)
-    native = _NATIVE.get(raw_mode) if picture.tile[0][0] == "libtiff" else None
+        return Decoded(_colour(file, picture, raw_mode or _raw_mode(picture)), 2**16 - 1)
+    native = _NATIVE.get(_raw_mode(picture)) if picture.tile[0][0] == "libtiff" else None
     values = np.asarray(_loaded(picture, native))[..., None]
     if picture.mode == "F":
-        return Decoded(values, None, False, more)
+        return Decoded(values)
+    if tags.get(Tag.PhotometricInterpretation) == 0:  # some readers invert it, and some do not
+        raise UnidentifiedImageError
     # Pillow has no types for signed bytes, nor for 32 bits without a sign.
     values = values.astype(f"{'i' if is_signed else 'u'}{-(-bits // 8)}")
-    return Decoded(values, None if is_signed or bits > 16 else 2**bits - 1, False, more)
+    return Decoded(values, None if is_signed or bits > 16 else 2**bits - 1)
 
 
 def _colour(file: IO[bytes], picture: Any, raw_mode: str) -> Array:
     """Pillow keeps the high byte of 16-bit colour. Told the other byte order, it keeps the low."""
     if raw_mode == "LA;16B":  # four bytes to a pixel, which RGBA holds as they are
         return np.asarray(_loaded(picture, "RGBA")).view(">u2")
-    if raw_mode[:-1] not in ("RGB;16", "RGBA;16", "RGBX;16"):
+    if raw_mode[:-1] not in ("RGB;16", "RGBA;16"):
         raise UnidentifiedImageError
-    high = np.asarray(_loaded(picture), np.uint16)
-    low = np.asarray(_loaded(_opened(file), raw_mode[:-1] + _OTHER_ORDER[raw_mode[-1]]))
-    return np.asarray(high << 8 | low)[..., : 4 if raw_mode.startswith("RGBA") else 3]
+    high = np.asarray(_loaded(picture, raw_mode), np.uint16)
+    _keep_extra_band(again := _opened(file))
+    low = np.asarray(_loaded(again, raw_mode[:-1] + _OTHER_ORDER[raw_mode[-1]]))
+    return np.asarray(high << 8 | low)

@@ -29,7 +29,7 @@ def feed_from(
             return numpy_from(data, what, limit)
         if not PICTURE_START.match(data):
             raise InvalidInput(f"{what} is {'no numpy file or picture' if data else 'empty'}")
-        return read_picture(io.BytesIO(data), what, info or _only(inputs), pictures, limit=limit)
+        return read_picture(io.BytesIO(data), what, info or _only(inputs), pictures, limit)
 
     if isinstance(item, bytes):
         found = unpacked(item, None, "it")

@@ -10,7 +10,9 @@ from lite.errors import InvalidModel, printable
 from lite.model import Model, loaded
 
 KEY = "lite_metadata"  # MegEngine Lite passes over keys that it does not know
-_VERSION = 1
+_VERSION = 2
+# What a pack of each version means where it does not state these picture options.
+_UNSTATED: dict[int, dict[str, str]] = {1: {"channels": "rgb", "depth": "any"}, _VERSION: {}}
 
 
 def metadata(pictures: Mapping[str, Any], labels: Sequence[str] | None) -> dict[str, Any]:
@@ -19,16 +21,25 @@ def metadata(pictures: Mapping[str, Any], labels: Sequence[str] | None) -> dict[
     return {KEY: {"version": _VERSION, **parts}} if parts else {}
 
 
-def stored(model: Model, name: str) -> Any:
-    """The part of that name, unchecked; None if there is none."""
+def _checked(model: Model) -> dict[str, Any]:
     found, label = loaded(model).file.settings.document.get(KEY), loaded(model).label
     if found is None:
-        return None
+        return {"version": _VERSION}
     if not isinstance(found, dict) or "version" not in found:
         raise InvalidModel(f'the "{KEY}" of {label} is no JSON object with a "version"')
-    if found["version"] != _VERSION:
+    if found["version"] not in list(_UNSTATED):
         raise InvalidModel(
             f'{label} has version {printable(repr(found["version"]))} of "{KEY}", '
-            f"and this lite knows only {_VERSION}"
+            f"and this lite knows only 1 to {_VERSION}"
         )
-    return found.get(name)
+    return found
+
+
+def stored(model: Model, name: str) -> Any:
+    """The part of that name, unchecked; None if there is none."""
+    return _checked(model).get(name)
+
+
+def implied_pictures(model: Model) -> dict[str, str]:
+    """Gives the picture options that the pack's version implies. The stored ones replace them."""
+    return _UNSTATED[_checked(model)["version"]]

@@ -1,4 +1,4 @@
-"""PFM files, and PPM and PGM files of more than 8 bits, which Pillow would rescale or refuse."""
+"""PPM, PGM and PFM files. Pillow would stretch the values of some, and refuse others."""
 
 import math
 import re
@@ -18,36 +18,41 @@ class Header(NamedTuple):
     dtype: str
     white: int | None  # floats have none
     is_text: bool
-    length: int
+    text: bytes
 
 
-def deep_header(file: IO[bytes]) -> Header | None:
-    """None for any other file."""
-    if not (found := _HEADER.match(file.read(_LONGEST_HEADER))):
+def read_header(file: IO[bytes]) -> Header | None:
+    """Gives None for a file of any other kind."""
+    start = file.read(_LONGEST_HEADER)
+    if not (found := _HEADER.match(start)):
+        if re.match(rb"P[2356fF]\s", start):
+            raise ValueError("its header is damaged")
         return None
     kind, width, height, last = found.groups()
     shape = (int(height), int(width), 3 if kind in b"36F" else 1)
     if kind in b"fF":  # the sign of its scale is the byte order; the magnitude is only a unit
         if not float(last):
             raise ValueError("its scale is 0, which tells no byte order")
-        return Header(shape, "<f4" if float(last) < 0 else ">f4", None, False, found.end())
-    if not 255 < int(last) < 2**16:
-        return None
-    return Header(shape, ">u2", int(last), kind in b"23", found.end())
+        return Header(shape, "<f4" if float(last) < 0 else ">f4", None, False, found[0])
+    if not 0 < (white := int(last)) < 2**16:
+        raise ValueError("its maximum is not from 1 to 65535")
+    return Header(shape, ">u2" if white > 255 else "u1", white, kind in b"23", found[0])
 
 
 def read_values(file: IO[bytes], header: Header) -> Array:
-    """By row from the top, column and channel."""
-    file.seek(header.length)
-    count = math.prod(header.shape)
+    """Gives the stored values by row from the top, column and channel."""
+    file.seek(len(header.text))
+    count, data = math.prod(header.shape), file.read()
     if header.is_text:
-        values = np.array(list(map(int, re.sub(_GAP, b" ", file.read()).split())), header.dtype)
+        values = np.array(list(map(int, re.sub(_GAP, b" ", data).split())), header.dtype)
     else:
         size = count * np.dtype(header.dtype).itemsize
-        # One byte more would shift every value, as after a header whose lines end in CR LF.
-        if len(data := file.read(size + 1)) != size:
+        # More bytes are a second frame, or shift every value, as after a header that ends in CR LF.
+        # Only a line break after a clean header's pixels is harmless.
+        endings = (b"", b"\n", b"\r\n") if header.text.endswith(b"\n") else (b"",)
+        if len(data) < size or data[size:] not in endings:
             raise ValueError(f"its header calls for exactly {size:,} bytes of pixels")
-        values = np.frombuffer(data, header.dtype)
+        values = np.frombuffer(data, header.dtype, count)
     if not count or len(values) != count:
         raise ValueError(f"it holds {len(values):,} values, and its header calls for {count:,}")
     if header.white and values.max() > header.white:

@@ -1,23 +1,24 @@
-"""A picture file as an input."""
+"""A picture file as an input. What the file and the input leave open is asked, never guessed."""
 
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
-from typing import IO
+from collections.abc import Sequence
+from typing import IO, Any
 
 import numpy as np
 from PIL import Image, ImageOps
 
 from lite.errors import InvalidInput
-from lite.inputs.decoding import MOST_PIXELS, decode
+from lite.inputs.decoding import MOST_PIXELS, Decoded, as_image, decode
 from lite.ir.dtypes import Array
 from lite.model import TensorInfo
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
-_LUMA = (0.299, 0.587, 0.114)  # as Pillow makes grey of 8-bit colour
-_TRANSPARENT = "has transparent parts, which become white"
+_GREY_MODES = ("1", "L", "LA")
+_LUMA = (0.299, 0.587, 0.114)  # as Pillow and OpenCV make grey of colour
+_DEPTHS = ("8", "16", "float", "any")
 
-Note = Callable[[str], None]
+Pixels = Image.Image | Array
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -25,12 +26,15 @@ class Pictures:
     """How a picture becomes an array. The fields are the flags of `lite-run`.
 
     `size` is (width, height), or () to keep each picture's own; by default it is the input's.
+    `channels` is the order in which the model takes colours: "rgb" or "bgr".
+    `depth` is the kind of values that it takes: 8 or 16 bits, "float", or "any".
     """
 
     size: Sequence[int] | None = None
     crop: bool = False
     layout: str | None = None
-    channels: str = "rgb"
+    channels: str | None = None
+    depth: int | str | None = None
     mean: Sequence[float] = ()
     scale: Sequence[float] = ()
 
@@ -49,10 +53,26 @@ class Pictures:
             raise InvalidInput("size is (width, height) or (), and mean and scale list numbers")
         if math.prod(size) > MOST_PIXELS:
             raise InvalidInput(f"`size` is over the limit of {MOST_PIXELS:,} pixels")
-        if self.layout not in (None, "nchw", "nhwc") or self.channels not in ("rgb", "bgr"):
+        if self.layout not in (None, "nchw", "nhwc") or self.channels not in (None, "rgb", "bgr"):
             raise InvalidInput('layout is "nchw" or "nhwc", and channels is "rgb" or "bgr"')
+        if self.depth is not None:
+            object.__setattr__(self, "depth", str(self.depth))
+        if self.depth not in (None, *_DEPTHS):
+            raise InvalidInput('`depth` is 8, 16, "float" or "any"')
         if 0 in self.scale:
             raise InvalidInput("`scale` divides, and cannot be 0")
+
+
+def effects(options: Pictures, inputs: Sequence[TensorInfo]) -> dict[str, Any]:
+    """Gives the options as far as they can change a value, for the record of a batch job.
+
+    With no order stated, whatever is read at all comes as RGB. A depth mostly decides only which
+    pictures are refused, so it is left out unless it changes which are brought to 8 bits.
+    """
+    fields = dataclasses.asdict(options) | {"channels": options.channels or "rgb"}
+    if all(_takes_8_bits(info, options.depth) == _takes_8_bits(info, None) for info in inputs):
+        del fields["depth"]
+    return fields
 
 
 def _layout(info: TensorInfo, given: str | None) -> str:
@@ -66,10 +86,84 @@ def _layout(info: TensorInfo, given: str | None) -> str:
     raise InvalidInput(f"input {info} has no 1, 3 or 4 channels in {given or 'any layout'}")
 
 
-def _per_channel(numbers: Sequence[float], channels: int, field: str) -> Array:
-    if len(numbers) not in (1, channels):
-        raise InvalidInput(f"`{field}` has {len(numbers)} numbers, for {channels} channels")
-    return np.array(numbers)
+def _sizes(info: TensorInfo, layout: str | None) -> tuple[int, int, int]:
+    """Gives the input's channels, height and width."""
+    is_planar = _layout(info, layout) == "nchw"
+    first, second, third = (size or 0 for size in info.shape[-3:])
+    return (first, second, third) if is_planar else (third, first, second)
+
+
+def require_suitable(info: TensorInfo, options: Pictures) -> None:
+    """Raises an error unless the input can take pictures with these options."""
+    channels = _sizes(info, options.layout)[0]
+    for field, numbers in (("mean", options.mean), ("scale", options.scale)):
+        if len(numbers) not in (0, 1, channels):
+            raise InvalidInput(f"`{field}` has {len(numbers)} numbers, for {channels} channels")
+
+
+def _takes_8_bits(info: TensorInfo, depth: int | str | None) -> bool:
+    """Whether the values of a 16-bit picture are brought to the range from 0 to 255."""
+    return depth == "8" or (info.dtype.itemsize == 1 and depth != "16")
+
+
+def _at_depth(picture: Decoded, what: str, info: TensorInfo, options: Pictures) -> Pixels:
+    """Gives the pixels, if the stated depth or the input's type says what their values mean."""
+    pixels, stated = picture.pixels, options.depth
+    dtype = np.dtype(np.uint8) if isinstance(pixels, Image.Image) else pixels.dtype
+    if picture.white and _takes_8_bits(info, stated):
+        return as_image(np.rint(np.asarray(pixels) * (255 / picture.white)).astype(np.uint8))
+    # Like floats, 32-bit integers have no usual range.
+    own = {1: "8", 2: "16"}.get(dtype.itemsize, "float")
+    is_settled = "f" not in (dtype.kind, info.dtype.kind) and dtype.itemsize == info.dtype.itemsize
+    if stated in (own, "any") or (stated is None and (own == "8" or is_settled)):
+        return pixels
+    kind = "floats" if dtype.kind == "f" else f"{8 * dtype.itemsize}-bit values"
+    if stated is not None:
+        raise InvalidInput(f"{what} has {kind}, and `depth` is {stated}")
+    other = ", or `depth` 8 to bring them to 0 to 255" if picture.white else ""
+    raise InvalidInput(
+        f"{what} has {kind}, and most models expect 0 to 255: "
+        f"give `depth` {own} to keep them as they are{other}"
+    )
+
+
+def _is_colour(pixels: Pixels) -> bool:
+    if not isinstance(pixels, Image.Image):
+        return bool(pixels.shape[2] > 2)
+    if pixels.mode not in ("P", "PA"):
+        return pixels.mode not in _GREY_MODES
+    palette = np.reshape(pixels.getpalette() or [], (-1, 3))
+    used = np.array(pixels.histogram()[: len(palette)]) > 0
+    return bool(np.ptp(palette[used], axis=1).any())
+
+
+def _require_channels(picture: Decoded, what: str, channels: int, order: str | None) -> None:
+    """Raises an error unless it is clear what each of the input's channels gets."""
+    pixels = picture.pixels
+    if channels == 4 and picture.has_unread_bands:
+        raise InvalidInput(f"{what} has bands that lite cannot read as 4 channels: save it as .npy")
+    if channels == 4 and not _has_fourth_channel(pixels):
+        raise InvalidInput(
+            f"{what} has no alpha or other band beside its colours, and the input has 4 channels"
+        )
+    if order is not None or not _is_colour(pixels):
+        return
+    if channels == 3 and not picture.is_netpbm:
+        raise InvalidInput(
+            f"{what} is in colour, and a model does not tell in which order it takes colours: "
+            "give `channels` bgr or rgb. MegEngine's zoos use BGR, and PyTorch's use RGB"
+        )
+    if channels == 1 and isinstance(pixels, Image.Image) and pixels.mode in ("P", "PA"):
+        raise InvalidInput(
+            f"{what} has a palette of colours, so one channel could be its brightness or its "
+            "indices: give `channels` rgb for the brightness, or save the indices as a grey picture"
+        )
+
+
+def _has_fourth_channel(pixels: Pixels) -> bool:
+    if isinstance(pixels, Image.Image):
+        return pixels.has_transparency_data
+    return pixels.shape[2] in (2, 4)
 
 
 def _resized(picture: Image.Image, size: Sequence[int], crop: bool) -> Array:
@@ -79,30 +173,25 @@ def _resized(picture: Image.Image, size: Sequence[int], crop: bool) -> Array:
     return np.atleast_3d(np.asarray(picture))
 
 
-def _with_channels(picture: Image.Image, channels: int, note: Note) -> Image.Image:
-    if picture.has_transparency_data and channels < 4:
-        picture = picture.convert("RGBA")
-        if np.asarray(picture)[..., 3].min() < 255:
-            note(_TRANSPARENT)
-        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture)
-    return picture.convert(_MODES[channels])
+def _fitted(picture: Image.Image, channels: int, size: Sequence[int], crop: bool) -> Array:
+    """Brings an 8-bit picture to the input's channels and size."""
+    if channels == 4:  # each alone, since Pillow would weigh the colours by the fourth
+        return np.dstack([_resized(band, size, crop) for band in picture.convert("RGBA").split()])
+    picture.info.pop("transparency", None)  # Pillow warns when it drops that of a palette
+    if picture.mode not in (*_GREY_MODES, "RGB"):  # it cannot make grey of every mode at once
+        picture = picture.convert("RGB")
+    return _resized(picture.convert(_MODES[channels]), size, crop)
 
 
-def _deep_with_channels(values: Array, white: int, channels: int, note: Note) -> Array:
-    colour, alpha = np.split(values, [1 if values.shape[2] < 3 else 3], axis=2)
-    if channels < 4 and alpha.size and alpha.min() < white:
-        note(_TRANSPARENT)
-        colour = white - (white - colour) * (alpha / white)
+def _deep_fitted(values: Array, channels: int, size: Sequence[int], crop: bool) -> Array:
+    """Does the same for values that bytes cannot hold."""
+    colour, fourth = np.split(values, [1 if values.shape[2] < 3 else 3], axis=2)
     if channels == 1:
         is_grey = (colour == colour[..., :1]).all() or colour.shape[2] == 1
-        return colour[..., :1] if is_grey else (colour @ _LUMA)[..., None]
-    colour = np.broadcast_to(colour, (*colour.shape[:2], 3))
-    if channels == 3:
-        return colour
-    return np.dstack([colour, alpha if alpha.size else np.full_like(colour[..., :1], white)])
-
-
-def _deep_resized(values: Array, size: Sequence[int], crop: bool) -> Array:
+        values = colour[..., :1] if is_grey else (colour @ _LUMA)[..., None]
+    else:
+        colour = np.broadcast_to(colour, (*colour.shape[:2], 3))
+        values = colour if channels == 3 else np.dstack([colour, fourth])
     if not size or tuple(size) == values.shape[1::-1]:
         return values
     planes = (Image.fromarray(plane.astype(np.float32)) for plane in values.transpose(2, 0, 1))
@@ -110,47 +199,31 @@ def _deep_resized(values: Array, size: Sequence[int], crop: bool) -> Array:
 
 
 def read_picture(
-    file: IO[bytes],
-    what: str,
-    info: TensorInfo,
-    options: Pictures,
-    *,
-    note: Note | None = None,
-    limit: int | None = None,
+    file: IO[bytes], what: str, info: TensorInfo, options: Pictures, limit: int | None = None
 ) -> Array:
-    """`what` names the picture in messages, and `limit` bounds the bytes of its pixels."""
+    """Every command reads its pictures here.
 
-    def tell(text: str) -> None:
-        if note:
-            note(f"{what} {text}")
-
-    pixels, white, is_netpbm, has_more_frames = decode(file, what, limit)
-    planar = _layout(info, options.layout) == "nchw"
-    sizes = [size or 0 for size in info.shape[-3:]]
-    channels, height, width = sizes if planar else (sizes[2], *sizes[:2])
+    `what` names the picture in messages, and `limit` bounds the bytes of its pixels.
+    """
+    picture = decode(file, what, limit)
+    require_suitable(info, options)
+    channels, height, width = _sizes(info, options.layout)
+    _require_channels(picture, what, channels, options.channels)
+    pixels = _at_depth(picture, what, info, options)
     # As in load_and_run, a PPM or PGM file keeps its size unless asked.
-    default = () if is_netpbm and not options.crop else (width, height)
+    default = () if picture.is_netpbm and not options.crop else (width, height)
     size = default if options.size is None else options.size
-    if has_more_frames:
-        tell("has several frames, of which the first is taken")
-    if white and info.dtype.itemsize == 1:
-        tell(f"has values from 0 to {white}, which become 0 to 255 for the input's {info.dtype}")
-        scaled = np.rint(np.asarray(pixels) * (255 / white)).astype(np.uint8)
-        pixels = Image.fromarray(scaled[..., 0] if scaled.shape[2] == 1 else scaled)
-    elif white:
-        tell(f"has values from 0 to {white}, which are kept")
     if isinstance(pixels, Image.Image):
-        values = _resized(_with_channels(pixels, channels, tell), size, options.crop)
+        values = _fitted(pixels, channels, size, options.crop)
     else:
-        values = _deep_with_channels(pixels, white or 1, channels, tell)
-        values = _deep_resized(values, size, options.crop)
+        values = _deep_fitted(pixels, channels, size, options.crop)
         if "f" not in (pixels.dtype.kind, info.dtype.kind):  # as 8-bit pixels are, when blended
             values = np.rint(values.astype(np.float64))
     if options.channels == "bgr" and channels > 1:
         values = values[..., [2, 1, 0, 3][:channels]]
     if options.mean:
-        values = values - _per_channel(options.mean, channels, "mean")
+        values = values - np.array(options.mean)
     if options.scale:
-        values = values / _per_channel(options.scale, channels, "scale")
-    values = values.transpose(2, 0, 1) if planar else values
+        values = values / np.array(options.scale)
+    values = values.transpose(2, 0, 1) if _layout(info, options.layout) == "nchw" else values
     return values[None] if len(info.shape) == 4 else values

@@ -6,15 +6,13 @@ from typing import Any
 
 from lite.arguments import require_type
 from lite.errors import InvalidInput, InvalidModel, no_such
-from lite.inputs.feeds import feed_from
-from lite.inputs.metadata import stored
-from lite.inputs.pictures import Pictures
+from lite.inputs.metadata import implied_pictures, stored
+from lite.inputs.pictures import Pictures, require_suitable
 from lite.model import Model, loaded
 
 Preprocessing = Pictures | Mapping[str, Any]  # all fields, or some by name
 
 _FIELDS = [field.name for field in dataclasses.fields(Pictures)]
-_BLACK_AND_WHITE = b"P5 2 1 255 \x00\xff"
 
 
 def _changed(pictures: Pictures, fields: Mapping[str, Any]) -> Pictures:
@@ -33,7 +31,7 @@ def pictures_for(model: Model, given: Preprocessing | None) -> Pictures:
     fields = stored(model, "pictures")
     try:
         require_type('"pictures"', fields, dict | None, "a JSON object")
-        packed = _changed(Pictures(), fields or {})
+        packed = _changed(Pictures(), implied_pictures(model) | (fields or {}))
     except InvalidInput as error:
         label = loaded(model).label
         raise InvalidModel(f"the picture options of {label} are wrong: {error}") from None
@@ -42,10 +40,10 @@ def pictures_for(model: Model, given: Preprocessing | None) -> Pictures:
 
 def require_picture_input(model: Model, pictures: Pictures) -> None:
     """Some input must take a picture with these options."""
-    faults, small = [], dataclasses.replace(pictures, size=())
+    faults = []
     for info in sorted(model.inputs, key=lambda info: len(info.shape) not in (3, 4)):
         try:
-            feed_from(_BLACK_AND_WHITE, [info], small)
+            require_suitable(info, pictures)
             return
         except InvalidInput as fault:
             faults.append(f": {fault}")
