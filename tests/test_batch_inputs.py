@@ -132,7 +132,15 @@ def test_pictures():
 
 
 @pytest.mark.parametrize(
-    "wrong", [{"channels": "BGR"}, {"size": 5}, {"size": (0, 1)}, {"mean": 1}, {"scale": [0]}]
+    "wrong",
+    [
+        {"channels": "BGR"},
+        {"depth": 12},
+        {"size": 5},
+        {"size": (0, 1)},
+        {"mean": 1},
+        {"scale": [0]},
+    ],
 )
 def test_wrong_picture_options(wrong):
     with pytest.raises(lite.InvalidInput):
@@ -154,13 +162,24 @@ COLUMNS = {
     "tensor": {"x": pa.FixedShapeTensorArray.from_numpy_ndarray(CUBES)},
     "struct": {"x": [{"data": row, "shape": [3, 2, 2]} for row in FLAT]},
     "files": {"x": list(map(npy, CUBES))},
+    "views of lists": {"values": pa.array(FLAT, pa.list_view(pa.float32()))},
+    "large views": {"values": pa.array(FLAT, pa.large_list_view(pa.float32()))},
+    "nested views": {
+        "values": pa.array(CUBES.tolist(), pa.list_view(pa.list_(pa.list_view(pa.float32()))))
+    },
+    "views of files": {"file": pa.array(map(npy, CUBES), pa.binary_view())},
+    "files of one size": {"file": pa.array(map(npy, CUBES), pa.binary(len(npy(CUBES[0]))))},
+    "a dictionary of files": {"file": pa.array(map(npy, CUBES)).dictionary_encode()},
     "files with paths": {"x": [{"bytes": npy(cube), "path": "p"} for cube in CUBES]},
 }
 
 
 @pytest.mark.parametrize("name", COLUMNS)
 def test_parquet_columns(name):
-    table(group=2, **COLUMNS[name])
+    try:
+        table(group=2, **COLUMNS[name])
+    except pa.ArrowNotImplementedError:
+        pytest.skip("this pyarrow cannot write views to Parquet")
     lite.batch.run(echo(), "in.parquet", "out")
     assert_same(results("out"), {f"in.parquet#{row}": CUBES[row][None] for row in range(3)})
 
@@ -169,6 +188,21 @@ def test_a_permuted_tensor_is_not_guessed_at():
     table(x=pa.FixedShapeTensorArray.from_numpy_ndarray(CUBES.transpose(0, 3, 1, 2)))
     assert lite.batch.run(echo(), "in.parquet", "out").failed == 3
     assert "permuted axes" in failures("out")["in.parquet#0"]
+
+
+@pytest.mark.parametrize("extension", ["arrow.variable_shape_tensor", "unknown.to.pyarrow"])
+def test_a_tensor_of_varying_shape_must_be_in_plain_order(extension):
+    kind = pa.struct({"data": pa.list_(pa.float32()), "shape": pa.list_(pa.int32(), 3)})
+    cells = [{"data": FLAT[0], "shape": [3, 2, 2]}]
+    os.mkdir("in")
+    for name, order in (("plain", [0, 1, 2]), ("permuted", [0, 2, 1])):
+        notes = {"ARROW:extension:name": extension}
+        notes["ARROW:extension:metadata"] = f'{{"permutation": {order}}}'
+        schema = pa.schema([pa.field("x", kind, metadata=notes)])
+        pq.write_table(pa.table({"x": cells}, schema), f"in/{name}.parquet")
+    lite.batch.run(echo(), "in", "out")
+    assert_same(results("out"), {"plain.parquet#0": CUBES[:1]})
+    assert "permuted axes" in failures("out")["permuted.parquet#0"]
 
 
 def test_a_tensor_of_ray_keeps_its_own_shape():

@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import os
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -18,7 +19,15 @@ from lite.model import TensorInfo
 
 UNREADABLE = (pa.ArrowException, OSError, UnicodeError)
 
-_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
+_LISTS = (
+    pa.ListType,
+    pa.LargeListType,
+    pa.FixedSizeListType,
+    pa.ListViewType,
+    pa.LargeListViewType,
+)
+_BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
+_PERMUTATION = re.compile(r'permutation"?\s*[=:]\s*\[([\d,\s]*)\]')
 _RAY_TENSORS = ("ray.data.arrow_tensor", "ray.data.arrow_tensor_v2")
 
 
@@ -108,12 +117,13 @@ class Table:
 
     def _cell(self, batch: Any, name: str, row: int, info: TensorInfo) -> Array | bytes:
         column, what = batch.column(name), f"the column {quoted(name)}"
+        _require_plain_order(self._schema.field(name), what)
         shape = _declared(self._schema.field(name), what)
         cell = (column.storage if isinstance(column, pa.ExtensionArray) else column)[row]
         if f"{name}_shape" in batch.schema.names:
             shape = batch.column(f"{name}_shape")[row].as_py()
         if isinstance(cell, pa.StructScalar) and cell.is_valid:
-            if {"data", "shape"} <= set(cell):  # Ray's tensors of varying shape
+            if {"data", "shape"} <= set(cell):  # Arrow's and Ray's tensors of varying shape
                 cell, shape = cell["data"], cell["shape"].as_py()
             elif "bytes" in set(cell):  # Hugging Face's pictures
                 cell = cell["bytes"]
@@ -129,16 +139,27 @@ class Table:
 
 
 def _holds_arrays(kind: Any) -> bool:
-    others = (pa.StructType, pa.BaseExtensionType)
-    return isinstance(kind, _LISTS + others) or kind in (pa.binary(), pa.large_binary())
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    others = (pa.StructType, pa.BaseExtensionType, pa.FixedSizeBinaryType)
+    return isinstance(kind, _LISTS + others) or kind in _BYTES
+
+
+def _require_plain_order(field: Any, what: str) -> None:
+    """Refuses a tensor column whose type permutes the axes of its cells.
+
+    pyarrow shows the permutation of a tensor of varying shape only in the text of its type, or in
+    the field's notes if its release does not know that type.
+    """
+    notes = (field.metadata or {}).get(b"ARROW:extension:metadata", b"").decode(errors="replace")
+    for found in _PERMUTATION.findall(f"{field.type} {notes}"):
+        if (axes := list(map(int, re.findall(r"\d+", found)))) != sorted(axes):
+            raise InvalidInput(f"{what} has permuted axes: write it from a contiguous array")
 
 
 def _declared(field: Any, what: str) -> Any:
     """The shape that a tensor column's type gives each cell."""
     kind, notes = field.type, field.metadata or {}
     if isinstance(kind, pa.FixedShapeTensorType):
-        if kind.permutation and kind.permutation != sorted(kind.permutation):
-            raise InvalidInput(f"{what} has permuted axes: write it from a contiguous array")
         return kind.shape
     if getattr(kind, "extension_name", None) in _RAY_TENSORS:
         return kind.shape
