@@ -194,5 +194,7 @@ def test_pack_with_settings_or_bare(tmp_path):
     succeeds("pack", DIGITS, "-o", tmp_path / "p", "--settings", settings)
     assert lite.Model(tmp_path / "p").extra_info == {"a": 1}
     assert "packed already" in fails("pack", tmp_path / "p", "-o", tmp_path / "q")
-    succeeds("pack", DIGITS, "-o", tmp_path / "b", "--bare", "--encrypt", "AES_default")
+    succeeds(
+        "pack", DIGITS, "-o", tmp_path / "b", "--bare", "--encrypt", "AES_default", "--builtin-key"
+    )
     assert lite.Model(tmp_path / "b", decryption="AES_default").output_names[0] == "digit"

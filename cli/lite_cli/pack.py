@@ -17,8 +17,16 @@ def main(options: Options) -> None:
         raise click.UsageError(
             "--bare needs --encrypt, and holds no --settings, --labels or flags for pictures"
         )
-    if options.key_file and not options.encrypt:
-        raise click.UsageError("--key-file needs --encrypt")
+    keys = bool(options.key_file) + options.builtin_key
+    if options.encrypt is None and keys:
+        raise click.UsageError("--key-file and --builtin-key need --encrypt")
+    if options.encrypt is not None and keys != 1:
+        raise click.UsageError(
+            "--encrypt needs either --key-file, or --builtin-key for MegEngine's own key, "
+            "which is public and so hides nothing"
+        )
+    if options.encrypt == "":  # as from an unset variable
+        raise click.UsageError("--encrypt is empty; name a cipher, such as AES_default")
     spare_the_model(options, options.output)
     use_key(options)
     with progress("packing"):

@@ -27,6 +27,8 @@ def _get(table: Mapping[str, Any], key: str, kind: type[Any], default: Any = Non
         return default
     if kind is bool and value in (0, 1):
         return bool(value)
+    if kind is int and isinstance(value, float) and value.is_integer():
+        value = int(value)
     if not isinstance(value, kind) or (kind is int and not 0 <= value < 2**31):
         raise InvalidModel(f"its settings have a wrong value for {quoted(key)}")
     return value

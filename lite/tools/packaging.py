@@ -7,7 +7,8 @@ from typing import Any
 from lite.dump import ciphers
 from lite.dump.container import PACKED
 from lite.dump.packing import pack
-from lite.errors import InvalidInput, quoted_path
+from lite.dump.settings_schema import require_sound
+from lite.errors import InvalidInput, UnsupportedModel, quoted_path
 from lite.execution.hardware import devices
 from lite.inputs.labels import Labels, class_outputs, labels_for
 from lite.inputs.metadata import KEY, metadata, stored
@@ -40,10 +41,16 @@ def read_settings(path: str | None) -> dict[str, Any]:
 
 
 def settings_text(model: Model, settings: Mapping[str, Any]) -> bytes:
-    """As JSON, with the fields that MegEngine Lite cannot do without."""
+    """Checks the settings, and gives their JSON with the fields that MegEngine Lite needs."""
     compressed = loaded(model).reading.compressed
     needed = {"name": "model", "valid": True, "version": "1.13.0", "has_compression": compressed}
-    return json.dumps(needed | dict(settings)).encode()
+    document = needed | dict(settings)
+    others = {key: value for key, value in document.items() if key != KEY}
+    require_sound(others, [info.name for info in model.inputs], model.output_names)
+    try:
+        return json.dumps(document, allow_nan=False).encode()
+    except ValueError:
+        raise InvalidInput("the settings hold NaN or an infinity, which JSON cannot") from None
 
 
 def _plain_dump(model: Model) -> bytes:
@@ -75,8 +82,19 @@ def packed(
     parts = [plain, settings_text(model, {**settings, **added})]
     dump, text = (ciphers.encrypt(part, cipher) if cipher else part for part in parts)
     data = pack(dump, text, cipher=cipher, settings_cipher=cipher)
-    result = unchecked(data, writer=loaded(model).writer)
+    result = _read_back(data, model)
     _require_usable_metadata(result)
+    return result
+
+
+def _read_back(data: bytes, model: Model) -> Model:
+    """Opens the pack of `model`. If it sets other input shapes, they must suit every operator."""
+    result = unchecked(data, writer=loaded(model).writer)
+    if result.inputs != model.inputs:
+        try:
+            _ = result.outputs
+        except UnsupportedModel as error:
+            raise InvalidInput(f"with the input shapes of the settings, lite {error}") from None
     return result
 
 
@@ -95,4 +113,4 @@ def packed_as_it_is(
     """The file's own bytes in the container, which names the cipher that they were read with."""
     names = {"cipher": loaded(model).reading.decryption, "settings_cipher": settings_cipher}
     data = pack(model.data, settings, **names, kernel_cache=kernel_cache)
-    return unchecked(data, writer=loaded(model).writer)
+    return _read_back(data, model)
