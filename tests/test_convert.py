@@ -142,10 +142,67 @@ def test_norms_are_dumped_right_and_in_eval_mode(convert):
     assert done.free_axes == {"x": (0, 2, 3)} and len(done.checks) == 5
 
 
-def test_a_quantized_module_from_a_factory(convert):
-    done, network = convert("int8.pkl", "int8", {"x": (1, 4, 4, 4)})
+PICTURE = {"x": (1, 4, 4, 4)}
+
+
+@pytest.mark.parametrize(
+    ("saved", "call", "quantize", "trained"),
+    [
+        ("qat.pkl", "qat", True, "qat"),
+        ("qat_whole.pkl", None, True, "qat"),
+        ("qat.tm", None, True, "qat"),
+        ("tqt.pkl", "qat('tqt')", True, "tqt"),
+        ("passive_whole.pkl", None, True, "passive"),
+        ("sync.pkl", "qat('sync_ema_fakequant')", True, "sync"),
+        ("calibrated.pkl", "qat('min_max_fakequant', rounds=False)", True, "calibrated"),
+        ("int8_whole.pkl", None, False, "qat"),
+        ("int8.tm", None, False, "qat"),
+    ],
+)
+def test_an_int8_dump_gives_the_trained_results(host, convert, saved, call, quantize, trained):
+    done, network = convert(saved, call, PICTURE, quantize=quantize)
     assert "ConvBiasForward" in lite.inspect(network.model).operators
-    assert done.free_axes == {"x": (0, 2, 3)}
+    assert done.free_axes == {"x": (0, 2, 3)} and done.warnings == ()
+    assert done.trained_error < 0.01 if quantize else done.trained_error is None
+    with np.load(host.folder / "trained.npz") as held:
+        got, expected = network.run({"x": held["x"]})["output"], held[trained]
+    np.testing.assert_allclose(got, expected, rtol=0, atol=np.abs(expected).max() / 127)  # one step
+
+
+def test_rounding_that_training_lacks_is_allowed_and_reported(convert):
+    done, _ = convert("qat.pkl", "qat(between=blurred)", PICTURE, quantize=True)
+    assert 0 < done.trained_error < 0.1
+
+
+@pytest.mark.parametrize(("config", "name"), [("ema_fakequant", "qat"), ("tqt", "tqt")])
+def test_without_quantize_a_qat_module_stays_in_floats(host, convert, config, name):
+    done, network = convert(f"{name}.pkl", f"qat({config!r})", PICTURE)
+    assert "`quantize` makes it int8" in done.warnings[0]
+    with np.load(host.folder / "trained.npz") as held:
+        np.testing.assert_allclose(network.run({"x": held["x"]})["output"], held[name], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("saved", "call", "quantize", "message"),
+    [
+        ("int8.pkl", "int8", False, "lacks the scales .* QAT training with `quantize`"),
+        ("int8.pkl", "qat", True, "lacks the scales"),
+        ("int8.pkl", "Residual", False, "lacks the scales"),
+        ("qat.pkl", "int8", True, "lacks the scales"),
+        ("int8_whole.pkl", "int8", False, "lacks the scales .* name only its file"),
+        ("passive.pkl", "qat('passive')", True, "lacks the scales"),
+        ("int8_whole.pkl", None, True, "quantized already"),
+        ("float.pkl", "Residual", True, "this one is float"),
+        ("float.pkl", "qat", True, "the checkpoint has no scales"),
+        ("qat.pkl", "Residual", True, "is of QAT training.*quantize_qat"),
+        ("untrained.pkl", "qat", True, '"quant", .* no observer of theirs has seen data'),
+        ("untrained.pkl", "qat", False, "no observer of theirs has seen data"),
+        ("qat.pkl", "qat(between=unlike_in_int8)", True, 'the input of "concat" is off by'),
+    ],
+)
+def test_no_dump_gets_wrong_scales(convert, saved, call, quantize, message):
+    with pytest.raises(lite.InvalidInput, match=message):
+        convert(saved, call, PICTURE, quantize=quantize)
 
 
 FROZEN = "Then(lambda y: y / int(y.shape[1]))"
@@ -165,6 +222,7 @@ FROZEN = "Then(lambda y: y / int(y.shape[1]))"
         ("Then(lambda y: (y, y.numpy()))", '"output.1" are computed in numpy'),
         ("Then(lambda y: None)", "returns no tensor"),
         ("Then(lambda y: y.oops)", r'AttributeError at line \d+ of ".*nets.py": .*oops'),
+        ("with_noise", "the state dict leaves out something"),
         ("Then", "building the module failed with TypeError.*step"),
         ("Net", "NameError.*Net"),
         ("Pair(1, 2)", "gives a Pair, not a megengine Module"),

@@ -63,6 +63,7 @@ def main(options: Options) -> None:
             ignore_weights=options.ignore_weights,
             fixed=options.fixed or False,
             tolerance=options.tolerance,
+            quantize=options.quantize,
         )
     report = Report(options.json)
     report.table(port_rows(done.inputs, done.outputs))
@@ -74,6 +75,11 @@ def main(options: Options) -> None:
         ],
         numbers=1,
     )
+    if done.trained_error is not None:
+        report.line(
+            "against the trained module: each layer is within rounding, and the outputs differ "
+            f"by {done.trained_error:.2g} of their largest value"
+        )
     for info in done.inputs:
         free = done.free_axes[info.name]
         sizes = ",".join("?" if axis in free else str(n) for axis, n in enumerate(info.shape))

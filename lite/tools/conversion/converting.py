@@ -46,6 +46,8 @@ class Conversion(NamedTuple):
     checks: tuple[Check, ...]
     megengine: str  # its version
     warnings: tuple[str, ...]
+    # With `quantize`: how far int8 is from the trained module, in units of the largest output.
+    trained_error: float | None = None
 
 
 class _WrongAtTheSample(Disagreement):
@@ -63,16 +65,19 @@ def convert(
     ignore_weights: Collection[str] = (),
     fixed: bool | Collection[int] = False,
     tolerance: float = 1e-3,
+    quantize: bool = False,
 ) -> Conversion:
     """Write a dump of a checkpoint or TracedModule to `path`, if lite runs it as the module runs.
 
     This EXECUTES the checkpoint, which is a pickle, and the code: in a subprocess, under the
     interpreter `python`, which has MegEngine. `code` is as in "net.py:Net" or
-    "models.resnet:make(depth=18)". `inputs` gives a shape or a sample array by name.
+    "models.resnet:make(depth=18)". `inputs` gives a shape or a sample array by name. With
+    `quantize`, the checkpoint is one of quantization-aware training, and the dump is int8.
     docs/checkpoints.md explains the other options.
     """
     checkpoint, path = as_path("checkpoint", checkpoint), as_path("path", path)
     require_type("key", key, str | None, "a string")
+    require_type("quantize", quantize, bool, "True or False")
     require_type("tolerance", tolerance, Real, "a number")
     if not tolerance >= 0:
         raise InvalidInput(f"`tolerance` is a number from 0 up, not {tolerance}")
@@ -93,6 +98,7 @@ def convert(
         "key": key,
         "ignored": name_list("ignore_weights", ignore_weights),
         "fixed": axes,
+        "quantize": quantize,
         "resizings": resizings(sample, axes),
     }
 
@@ -186,7 +192,8 @@ def _checked(results: Results, tolerance: float, fixed: list[int]) -> Conversion
     free_axes = {name: tuple(sorted(axes)) for name, axes in free.items()}
     version = printable(results.report["version"])
     ports = (network.inputs, network.outputs)
-    return Conversion(*ports, free_axes, tuple(checks), version, tuple(warnings))
+    trained_error = results.report.get("trained_error")
+    return Conversion(*ports, free_axes, tuple(checks), version, tuple(warnings), trained_error)
 
 
 def _unchecked(outputs: Mapping[str, Array]) -> list[str]:

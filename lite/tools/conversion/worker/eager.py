@@ -11,7 +11,7 @@ import numpy as np
 from megengine import Tensor
 
 from .calling import call
-from .failures import MEGENGINE, listed, place
+from .failures import MEGENGINE, Refusal, listed, place
 
 # The methods of a tensor that read it. Those for `if`, `int` and `float` are lambdas.
 _READS = ("numpy", "item", "tolist", "__array__", "<lambda>")
@@ -41,6 +41,22 @@ def run_eagerly(module: Any, feed: Mapping[str, Any]) -> tuple[dict[str, Any], l
     arrays = {name: tensor.numpy() for name, tensor in tensors.items()}
     # A quantized type carries its scale, which numpy's files cannot hold.
     return {name: np.array(array).view(array.dtype.str) for name, array in arrays.items()}, warnings
+
+
+def _agree(module: Any, feed: Mapping[str, Any], expected: Mapping[str, Any]) -> bool:
+    got, _ = run_eagerly(module, feed)
+    return all(np.array_equal(got[name], expected[name], equal_nan=True) for name in expected)
+
+
+def require_whole_state(module: Any, twin: Any, feed: Mapping[str, Any]) -> None:
+    """Refuses a module whose results depend on something that differs each time it is built."""
+    outputs, _ = run_eagerly(module, feed)
+    if not _agree(twin, feed, outputs) and _agree(module, feed, outputs):
+        raise Refusal(
+            "two modules that the code builds give different results with the same weights. So "
+            "the state dict leaves out something, such as a random numpy array, and the trained "
+            "module cannot be rebuilt. Keep that in a Tensor, or save the module whole"
+        )
 
 
 def resized(

@@ -53,8 +53,11 @@ def read_checkpoint(path: str, code: ModuleType | None) -> Any:
 
 def module_of(
     saved: Any, code: ModuleType | None, expression: str, key: str | None, ignored: list[str]
-) -> tuple[Any, list[str]]:
-    """The module with its weights, and what the user should know of them."""
+) -> tuple[Any, Any, list[str]]:
+    """The module with its weights, a twin, and what the user should know of the weights.
+
+    The twin is built anew and gets the same state dict. A module that was saved whole has none.
+    """
     entries = dict(held(saved))
     if key is not None:
         if key not in entries:
@@ -69,13 +72,21 @@ def module_of(
     if len(whole) > 1:
         raise Refusal(f"the checkpoint holds the modules {listed(list(whole))}: choose with `key`")
     if whole:
-        return whole.popitem()[1], []
+        return whole.popitem()[1], None, []
     if not expression:
         raise Refusal(
             "the checkpoint holds weights without a graph: name the network's class or factory as "
             "`code`, such as net.py:Net"
         )
+    module = _built(made, expression)
+    warnings = load_weights(module, entries, ignored)
+    twin = _built(eval(expression, vars(code)), expression)
+    load_weights(twin, {"": module}, ["*"])
+    return module, twin, warnings
+
+
+def _built(made: Any, expression: str) -> Any:
     module = made() if callable(made) and not isinstance(made, Module) else made
     if not isinstance(module, Module):
         raise Refusal(f'"{expression}" gives a {type(module).__name__}, not a megengine Module')
-    return module, load_weights(module, entries, ignored)
+    return module

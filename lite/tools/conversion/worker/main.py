@@ -11,9 +11,18 @@ import megengine
 import numpy as np
 
 from .dumping import dump
-from .eager import resized, run_eagerly
+from .eager import require_whole_state, resized, run_eagerly
 from .failures import Refusal, described
 from .loading import import_code, module_of, read_checkpoint
+from .quantized import (
+    freeze_scales,
+    int8_of,
+    is_qat,
+    outputs_error,
+    require_alike,
+    require_scales,
+    simulate_int8,
+)
 
 
 class Job:
@@ -30,17 +39,34 @@ class Job:
         with np.load(self.folder / f"sample{number}.npz") as held:
             return dict(zip(self.given["inputs"], held.values()))
 
-    def load(self) -> Any:
+    def load(self) -> tuple[Any, Any]:
+        """The module, and its twin if it was built from code."""
         given = self.given
         self.tell(step="importing the code")
         code = import_code(given["source"]) if given["source"] else None
         self.tell(step="reading the checkpoint")
         saved = read_checkpoint(given["checkpoint"], code)
         self.tell(step="building the module")
-        module, warnings = module_of(saved, code, given["call"], given["key"], given["ignored"])
+        module, twin, warnings = module_of(
+            saved, code, given["call"], given["key"], given["ignored"]
+        )
         self.report["warnings"] += warnings
-        module.eval()
-        return module
+        for each in (module,) if twin is None else (module, twin):
+            each.eval()
+            freeze_scales(each)
+        return module, twin
+
+    def to_dump(self, trained: Any, feed: Mapping[str, Any]) -> Any:
+        self.tell(step="reading the module's scales")
+        require_scales(trained, feed, self.given["quantize"])
+        if self.given["quantize"]:
+            self.tell(step="quantizing the module")
+            return int8_of(trained)
+        if is_qat(trained):
+            self.report["warnings"].append(
+                "this is a QAT module, so the dump computes in floats. `quantize` makes it int8"
+            )
+        return trained
 
     def dump(self, module: Any, feed: Mapping[str, Any], symbolic_shape: bool) -> None:
         self.tell(step="tracing the module")
@@ -56,7 +82,8 @@ class Job:
         self.report["warnings"] += warnings
 
     def run(self) -> None:
-        module, first, second = self.load(), self.sample(0), self.sample(1)
+        (trained, twin), first, second = self.load(), self.sample(0), self.sample(1)
+        module = self.to_dump(trained, first)
         # The trace comes first, or it would take what the module caches by size for constants.
         if self.given["symbolic_shape"]:
             try:
@@ -66,6 +93,15 @@ class Job:
         self.record(module, first, [])
         if not self.given["symbolic_shape"] or "symbolic_failure" in self.report:
             self.dump(module, first, False)
+        if twin is not None:
+            self.tell(step="running a second module with the same weights")
+            if self.given["quantize"]:
+                simulate_int8(twin)
+            require_whole_state(trained, twin, first)
+        if self.given["quantize"]:
+            self.tell(step="comparing the int8 module with the trained one")
+            require_alike(module, trained, first)
+            self.tell(trained_error=outputs_error(module, trained, first))
         try:
             self.record(module, second, [])
         except Exception as error:

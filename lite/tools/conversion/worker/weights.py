@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 from megengine import Tensor
+from megengine.core.tensor.dtype import is_quantize
 from megengine.module import Module
 
 from .failures import Refusal, listed
+from .quantized import USE_QAT, is_qat, with_scales_outside_the_state
 
 _DEEPEST = 3
 _PER_CHANNEL = 1  # releases differ in the axes of size 1 that they give a norm's weights
@@ -69,10 +71,41 @@ def _fitted(value: Any, own: Any) -> Any:
     return value.astype(own.dtype) if value.dtype.kind == own.dtype.kind == "f" else value
 
 
+def _require_scales(
+    module: Any, entries: Mapping[str, Any], state: Mapping[str, Any], wanted: Mapping[str, Any]
+) -> None:
+    """A state dict has the scales of int8 weights, but not those of the layers' results."""
+    floats = [name for name, own in wanted.items() if own.dtype.kind == "f" and name in state]
+    lacking = with_scales_outside_the_state(module) or [
+        name for name in floats if is_quantize(state[name].dtype) or state[name].dtype == np.int8
+    ]
+    if lacking:
+        advice = USE_QAT
+        if any(isinstance(entry, Module) for entry in entries.values()):
+            advice = "The checkpoint holds a whole module: let `code` name only its file"
+        raise Refusal(
+            "a quantized module's state dict lacks the scales of its activations, so a dump of it "
+            f"would be wrong at {listed(lacking)}. {advice}"
+        )
+
+
+def _advice(module: Any, state: Mapping[str, Any]) -> str:
+    trained = any("act_observer." in name or "act_fake_quant." in name for name in state)
+    if trained and not is_qat(module):
+        return (
+            "The checkpoint is of QAT training: `code` must give the module as it was trained, "
+            "after MegEngine's `quantize_qat`"
+        )
+    if is_qat(module) and not trained:
+        return "The code gives a QAT module, and the checkpoint has no scales for it"
+    return "Check the code's arguments, or pass over weights with `ignore_weights`"
+
+
 def load_weights(module: Any, entries: Mapping[str, Any], ignored: list[str]) -> list[str]:
     """Gives what the user should know. A name that `ignored` matches need not fit."""
     wanted = _arrays(module)
     state = _best(entries, wanted)
+    _require_scales(module, entries, state, wanted)
     fitted = {name: _fitted(state[name], own) for name, own in wanted.items() if name in state}
     misfits = {
         "missing": [name for name in wanted if name not in state],
@@ -93,8 +126,7 @@ def load_weights(module: Any, entries: Mapping[str, Any], ignored: list[str]) ->
             warnings.append(f"weights that are {kind} {fate}: {listed(excused)}")
     if faults:
         raise Refusal(
-            f"the weights do not fit the code; {'; '.join(faults)}. "
-            "Check the code's arguments, or pass over weights with `ignore_weights`"
+            f"the weights do not fit the code; {'; '.join(faults)}. {_advice(module, state)}"
         )
     module.load_state_dict(lambda name, _: fitted.get(name), strict=False)
     return warnings
