@@ -1,11 +1,30 @@
 """`lite-run`: picks the subcommand. Without one, the arguments name a model to run."""
 
+import functools
+import signal
 import sys
 
 import click
 
 from lite_cli.commands import RUN, SUBCOMMANDS
 from lite_cli.gflags import respelled
+
+
+class _Ended(KeyboardInterrupt):
+    """Its argument is the number of a signal that asks the process to end."""
+
+
+@functools.wraps(signal.default_int_handler)  # by this, a long run knows to stop for it
+def _interrupt(number: int, _: object) -> None:
+    if not isinstance(sys.exception(), KeyboardInterrupt):  # a repeat must not stop the cleanup
+        raise _Ended(number)
+
+
+def _clean_up_on_signals() -> None:
+    """SIGTERM and SIGHUP then unwind as Ctrl-C does, which removes drafts and ends workers."""
+    for number in signal.Signals:
+        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) is signal.SIG_DFL:
+            signal.signal(number, _interrupt)
 
 
 def main() -> None:
@@ -16,6 +35,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):  # a model's names need not fit the terminal's encoding
             stream.reconfigure(errors="backslashreplace")
+    if command.name != "serve":  # which first finishes the requests in flight
+        _clean_up_on_signals()
     try:
         status = command.main(
             respelled(command, arguments),
@@ -28,6 +49,7 @@ def main() -> None:
         message = error.format_message()
         click.echo(f"Error: {message.rstrip('.') + '.' if hint else message}{hint}", err=True)
         status = error.exit_code
-    except click.Abort:
-        status = 130
+    except click.Abort as abort:
+        cause = abort.__cause__
+        status = 128 + (cause.args[0] if isinstance(cause, _Ended) else signal.SIGINT)
     sys.exit(status or 0)

@@ -7,6 +7,7 @@ thread listens for it, and tells ONNX Runtime to stop before its next kernel.
 import _thread
 import atexit
 import contextlib
+import inspect
 import math
 import os
 import signal
@@ -68,6 +69,12 @@ def stop(thread: int) -> None:
         options.terminate = True
 
 
+def _interrupts(number: int) -> bool:
+    """Whether this signal has Python's handler for Ctrl-C, or one that wraps it."""
+    handler = signal.getsignal(number)
+    return callable(handler) and inspect.unwrap(handler) is signal.default_int_handler
+
+
 @contextlib.contextmanager
 def _stopped_by_ctrl_c(options: Any) -> Iterator[None]:
     with contextlib.ExitStack() as undo:
@@ -75,7 +82,7 @@ def _stopped_by_ctrl_c(options: Any) -> Iterator[None]:
             os.name == "posix"
             and isinstance(_thread.start_new_thread, BuiltinFunctionType)  # not gevent's
             and threading.current_thread() is threading.main_thread()
-            and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+            and any(map(_interrupts, (signal.SIGINT, signal.SIGTERM)))
         ):
             with contextlib.suppress(OSError, RuntimeError, ValueError):  # no pipe or thread left
                 _listen(options, undo)
@@ -87,7 +94,7 @@ def _listen(options: Any, undo: contextlib.ExitStack) -> None:
 
     def listener() -> None:
         while number := sum(os.read(reading, 1)):
-            if number == signal.SIGINT:
+            if _interrupts(number):
                 options.terminate = True
 
     reading, writing = os.pipe()

@@ -16,9 +16,13 @@ from lite.ir.dtypes import Array
 Arrays = Mapping[str, Array]
 
 # As a package of its own: the names of its modules must not hide those of the user's. It ends
-# with `_exit`, so that no thread of the user's code keeps it.
+# with `_exit`, so that no thread of the user's code keeps it. Its standard input is a pipe that
+# lite holds open, so it also ends when lite is killed, or when a script between the two is.
 _START = """
-import importlib.util, os, sys
+import importlib.util, os, sys, threading
+lifeline = os.dup(0)
+os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+threading.Thread(target=lambda: os.read(lifeline, 1) or os._exit(1), daemon=True).start()
 spec = importlib.util.spec_from_file_location("_lite_worker", sys.argv.pop())
 sys.modules[spec.name] = importlib.util.module_from_spec(spec)
 importlib.import_module("_lite_worker.main").main(sys.argv.pop())
@@ -73,11 +77,12 @@ def run_worker(
     for number, sample in enumerate(samples):
         np.savez(folder / f"sample{number}.npz", *sample.values())
     worker = Path(__file__).with_name("worker") / "__init__.py"
-    with open(folder / "log", "wb") as log:
+    reading, writing = os.pipe()
+    with open(reading, "rb") as lifeline, open(writing, "wb"), open(folder / "log", "wb") as log:
         try:
             status = subprocess.run(
                 [python, "-B", "-c", _START, folder, worker],
-                stdin=subprocess.DEVNULL,
+                stdin=lifeline,
                 stdout=log,
                 stderr=log,
                 env=os.environ | {"CUDA_VISIBLE_DEVICES": ""},  # a GPU would round to TF32
