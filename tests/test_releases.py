@@ -197,7 +197,8 @@ AMBIGUOUS = windows(801100, 2, 2)
     ("data", "shape"),
     [
         (windows(801000, 2, 4), (1, 1, 5, 3, 2, 4)),
-        (windows(P, 2, 2), PLAIN),  # 1.0, 1.3.1
+        (windows(P, 2, 2, then=[25, 4]), (25, 4)),  # 1.0, 1.3.1
+        (windows(P, 2, 2, then=[4, 9]), (4, 9)),  # a build after 1.4.0-rc1
         (windows(P, None, None, 2, 2), PLAIN),  # a build near 1.4
         (windows(P, 2, 2, metadata=True), DILATED),
         (windows(801100, None, None, 2, 2), PLAIN),
@@ -205,7 +206,7 @@ AMBIGUOUS = windows(801100, 2, 2)
         (windows(801100, 2, 2, then=[25, 4]), (25, 4)),  # 1.4.0-rc1
         (windows(801100, 2, 2, then=[4, 9]), (4, 9)),  # 1.4.0
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_sliding_windows_before_and_after_they_had_a_dilation(data, shape):
     assert lite.Model(data).outputs[0].shape == shape
@@ -219,7 +220,13 @@ def test_an_open_question_names_the_candidates_and_the_user_settles_it():
     for writer, shape in (("1.4.0-rc1", PLAIN), ("1.4.0", DILATED)):
         model = pickle.loads(pickle.dumps(lite.Model(AMBIGUOUS, writer=writer).with_io()))
         assert (model.writer, model.outputs[0].shape) == (writer, shape)
-    assert lite.Model(windows(P, 2, 2), writer="1.4.0").outputs[0].shape == DILATED  # untagged
+
+
+def test_a_release_is_not_preferred_to_an_untagged_build():
+    with pytest.raises(lite.UnsupportedModel, match=r"1\.3\.1 or .* in 1\.4\.0, .*`writer`"):
+        lite.Model(windows(P, 2, 2))
+    for writer, shape in (("1.0", PLAIN), ("1.3.1", PLAIN), ("1.4.0", DILATED)):
+        assert lite.Model(windows(P, 2, 2), writer=writer).outputs[0].shape == shape
 
 
 def test_a_writer_that_cannot_be_right_is_refused():

@@ -11,7 +11,17 @@ def is_consistent(graph: Graph) -> bool:
     used = {output.variable for output in graph.outputs}
     for operator in graph.operators:
         used.update(operator.inputs)
-    return all(_is_needed(o, used) and _suits_its_format(o, graph) for o in graph.operators)
+    return not _reads_a_reserve(graph) and all(
+        _is_needed(o, used) and _suits_its_format(o, graph) for o in graph.operators
+    )
+
+
+def _reads_a_reserve(graph: Graph) -> bool:
+    """A BatchNorm of 4 or 6 outputs has a buffer of cuDNN's, which only its gradient can use."""
+    norms = (o for o in graph.operators if o.type == "BatchNorm")
+    reserves = {norm.outputs[-2] for norm in norms if len(norm.outputs) in (4, 6)}
+    read = [v for o in graph.operators if o.type != "BatchNormBackward" for v in o.inputs]
+    return not reserves.isdisjoint([*read, *(output.variable for output in graph.outputs)])
 
 
 def _is_needed(operator: Operator, used: set[int]) -> bool:

@@ -7,7 +7,7 @@ from lite.dump.assemble import assemble
 from lite.dump.consistency import is_consistent
 from lite.dump.flatbuffer import Damaged
 from lite.dump.operators import Record, read_operator, varies
-from lite.dump.releases import Dialect, Header, Release, either, releases_named
+from lite.dump.releases import RELEASES, Dialect, Header, Release, either, releases_named
 from lite.errors import InvalidInput, InvalidModel, UnsupportedModel, quoted
 from lite.ir import Graph
 
@@ -52,10 +52,10 @@ def read_graph(
         raise reason
     if len(readings) > 1:
         readings = [r for r in readings if hints.shapes_fit(r.graph)] or readings
-    readings = _of_releases(readings, header.likely_writers()) or readings
     if len(readings) > 1:
         raise _ambiguous(readings)
-    return readings[0].graph, hints.writer or header.writer_text(readings[0].writers)
+    writers = [writer for writer in readings[0].writers if writer in header.likely_writers()]
+    return readings[0].graph, hints.writer or header.writer_text(writers or readings[0].writers)
 
 
 def _agreeing(records: Sequence[Record], writers: Sequence[Release]) -> list[list[Release]]:
@@ -90,19 +90,15 @@ def _named(groups: list[list[Release]], writer: str, header: Header) -> list[lis
     return [group for group in kept if group]
 
 
-def _of_releases(readings: list[_Reading], likely: Sequence[Release]) -> list[_Reading]:
-    """A file is taken for that of a build between releases only if no release fits it."""
-    narrowed = (r._replace(writers=[w for w in r.writers if w in likely]) for r in readings)
-    return [reading for reading in narrowed if reading.writers]
-
-
 def _ambiguous(readings: Sequence[_Reading]) -> UnsupportedModel:
     differing = next(
         alike[0]
         for alike in zip(*(reading.graph.operators for reading in readings), strict=True)
         if len({repr((operator.params, operator.outputs)) for operator in alike}) > 1
     )
-    names = "; another in ".join(either([w.name for w in r.writers]) for r in readings)
+    names = "; another in ".join(
+        either([w.name for w in sorted(r.writers, key=RELEASES.index)]) for r in readings
+    )
     return UnsupportedModel(
         f"the file does not tell which release of MegEngine wrote it, and operator "
         f"#{differing.position} {differing.type} means one thing in {names}. "
