@@ -116,6 +116,16 @@ def test_compressed_weights_in_a_bare_file(flag):
     assert lite.Network(lite.Model(data, compressed=True)).run({})["y"].tolist() == [-1, 0.5, 99, 0]
 
 
+@pytest.mark.parametrize("first", [0, 1, 2, 7])
+@pytest.mark.parametrize(("dtype", "count"), [("float32", 1), ("float32", 8), ("int32", 3)])
+def test_plain_weights_that_are_read_as_compressed(first, dtype, count):
+    """Their first byte stands where the kind of compression would."""
+    w = Writer()
+    data = w.v2(y=w.const(np.full(count, first, np.int32).view(dtype), dtype))
+    with pytest.raises(lite.InvalidModel, match="not compressed: load it without `compressed`"):
+        lite.Model(data, compressed=True)
+
+
 def test_embedded_cases_run_and_their_checks_bite():
     case = Case("containers/testcases_assert_v1")
     network = case.network()

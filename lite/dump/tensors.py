@@ -14,6 +14,8 @@ from lite.ir.dtypes import Array, DType
 from lite.ir.graph import MAX_RANK
 
 _DTYPE_NAMES = get_args(enums.DTypeName)
+_FLAG = "`compressed` (`has_compression` in megenginelite and in a packed model's settings)"
+_NOT_COMPRESSED = f"its weights are not compressed: load it without {_FLAG}"
 
 
 class StoredTensor(NamedTuple):
@@ -53,6 +55,8 @@ def decode(tensor: StoredTensor, compressed: bool) -> Array:
     if count == 0:
         return np.empty(shape, tensor.dtype.numpy)
     if compressed and len(data):
+        if not _is_compressed(data, count, tensor.dtype) and len(data) == _plain_size(tensor):
+            raise InvalidModel(_NOT_COMPRESSED)
         flag, data = data[0], data[1:]
         if flag:
             return _expand(flag, data, count, tensor.dtype).reshape(shape)
@@ -67,19 +71,32 @@ def decode(tensor: StoredTensor, compressed: bool) -> Array:
     return _view(data, tensor.dtype.numpy.str, count).reshape(shape)
 
 
+def _plain_size(tensor: StoredTensor) -> int:
+    *rows, width = tensor.shape
+    if tensor.dtype.name in ("qint4", "quint4"):
+        return math.prod(rows) * ((width + 1) // 2)
+    size = 2 if tensor.dtype.name == "bfloat16" else tensor.dtype.numpy.itemsize
+    return math.prod(rows) * width * size
+
+
+def _is_compressed(data: memoryview, count: int, dtype: DType) -> bool:
+    """The first byte gives the bytes of a value. A step and a base follow, and then the values."""
+    return dtype == dtypes.FLOAT32 and data[0] in (1, 2) and len(data) == 9 + count * data[0]
+
+
 def _view(data: memoryview, code: str, count: int) -> Array:
     needed = count * np.dtype(code).itemsize
     if len(data) != needed:
         found = f"a tensor of {needed:,} bytes is stored in {len(data):,}"
         if len(data) in (needed + 1, count + 9, 2 * count + 9):
-            raise InvalidModel(f"{found}. Its weights look compressed: set has_compression")
+            raise InvalidModel(f"{found}. Its weights look compressed: set {_FLAG}")
         raise Damaged(found)
     return np.frombuffer(data, code)
 
 
 def _expand(flag: int, data: memoryview, count: int, dtype: DType) -> Array:
     if flag > 2 or len(data) < 8 or dtype != dtypes.FLOAT32:
-        raise InvalidModel("has_compression is set, but its weights are not compressed")
+        raise InvalidModel(_NOT_COMPRESSED)
     step, base = struct.unpack_from("<ff", data)
     steps = _view(data[8:], f"<u{flag}", count).astype(np.float32)
     with np.errstate(all="ignore"):
