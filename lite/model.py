@@ -4,7 +4,6 @@ import contextlib
 import mmap
 import os
 import stat
-import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
@@ -97,7 +96,6 @@ class Model:
         model = unchecked(source, decryption, compressed, use_settings, low_memory, writer)
         self._loaded = loaded(model)
         refuse_unknown(self)
-        _warn(self)
 
     def with_io(
         self, shapes: Mapping[str, Sequence[int]] | None = None, shape_only: Collection[str] = ()
@@ -203,7 +201,7 @@ def unchecked(
     low_memory: bool = False,
     writer: str | None = None,
 ) -> Model:
-    """As `Model`, but with no warning, and it may hold operators of unknown types."""
+    """As `Model`, but it may hold operators of unknown types."""
     require_type("decryption", decryption, str | None, "a cipher's name")
     require_type("writer", writer, str | None, "the name of a release")
     if writer is not None:
@@ -220,27 +218,27 @@ def refuse_unknown(model: Model) -> None:
         loaded(model).graph.refuse_unknown()
 
 
-def warning_of(model: Model) -> str | None:
-    """What whoever loads it must be told."""
+def known_fault(model: Model) -> str | None:
+    """Why the graph cannot be the network that was trained, if that shows."""
     if not (found := clip_warnings(loaded(model).graph)):
         return None
     others = f". It has {len(found)} such operators" if found[1:] else ""
-    return f"in {loaded(model).label}, {found[0]}{others}"
+    return found[0] + others
 
 
-def _warn(model: Model) -> None:
-    if message := warning_of(model):
-        warnings.warn(message, stacklevel=3)
+def as_dumped(model: Model) -> Model:
+    """The same model, which runs even with a known fault. That is for MegEngine's own APIs."""
+    return Model._of(replace(loaded(model), runs_as_dumped=True))  # noqa: SLF001
 
 
 def as_model(given: Model | Source, low_memory: bool = False, outputs: object = None) -> Model:
-    """With `outputs`, it holds only what these need, whatever else the file has."""
+    """A model that may run. With `outputs`, it holds only what these need of the file."""
     model = given if isinstance(given, Model) else unchecked(given, low_memory=bool(low_memory))
     if outputs is not None:
         model = with_outputs(model, name_list("outputs", outputs))
     refuse_unknown(model)
-    if not isinstance(given, Model):
-        _warn(model)
+    if not loaded(model).runs_as_dumped and (fault := known_fault(model)):
+        raise UnsupportedModel(f"cannot run {loaded(model).label}: {fault}")
     return model
 
 
@@ -286,7 +284,6 @@ def _restored(
     writer: str | None = None,
 ) -> Model:
     model = unchecked(data, decryption, compressed, use, writer=writer)
-    _warn(model)
     return model.with_io(shapes, shape_only)
 
 

@@ -1,7 +1,6 @@
-"""A dump whose `clip` MegEngine wrote with the lower bound twice warns wherever it is loaded."""
+"""A dump whose `clip` MegEngine wrote with the lower bound twice runs only in its old APIs."""
 
 import pickle
-import warnings
 
 import numpy as np
 import pytest
@@ -11,7 +10,8 @@ import megenginelite as ml
 from command_line import lite_run
 from dumps import Writer
 
-WARNING = r"MegEngine 1\.12\.0 to 1\.13\.3 dump `clip` so.*lite-run convert"
+X = np.float32([[0, 3, 9]])
+FAULT = r"MegEngine 1\.12\.0 to 1\.13\.3 dump `clip` so.*lite-run convert"
 
 
 def clipped(version=101300, high=None, count=1):
@@ -28,54 +28,54 @@ def path(tmp_path):
     return tmp_path / "m.mge"
 
 
-def unpickled(path):
-    with warnings.catch_warnings(action="ignore"):
-        data = pickle.dumps(lite.Model(path))
-    pickle.loads(data)
-
-
 ROUTES = {
-    "Model": lite.Model,
     "Network": lite.Network,
+    "Model": lambda path: lite.Network(lite.Model(path).with_io()),
     "some outputs": lambda path: lite.Network(path, outputs=["y"]),
-    "packed": lambda path: lite.Model(lite.pack(path.read_bytes())),
+    "packed": lambda path: lite.Network(lite.pack(path.read_bytes())),
     "export": lambda path: lite.export(path, path.with_suffix(".onnx")),
-    "inspect": lite.inspect,
     "batch": lambda path: lite.batch.Predictor(path),
-    "pickle": unpickled,
-    "LiteNetwork": lambda path: ml.LiteNetwork().load(str(path)),
-    "get_model_io_info": ml.get_model_io_info,
+    "pickle": lambda path: lite.Network(pickle.loads(pickle.dumps(lite.Model(path)))),
 }
 
 
 @pytest.mark.parametrize("route", ROUTES)
-def test_each_route_warns_once(path, route):
-    with pytest.warns(UserWarning, match=WARNING) as caught:
+def test_each_route_refuses(path, route):
+    with pytest.raises(lite.UnsupportedModel, match=FAULT):
         ROUTES[route](path)
-    assert len(caught) == 1
 
 
 # 1.13.4 has the fault mended, but keeps it in a graph that it loads and dumps again.
 @pytest.mark.parametrize("version", [101200, 101204, 101303, 101304])
-def test_every_release_warns_and_the_graph_runs_as_it_is(version):
-    with pytest.warns(UserWarning, match=f"{WARNING}.* 2 such operators"):
-        network = lite.Network(clipped(version, count=2))
-    assert (network.run({"x": np.float32([[0, 3, 9]])})["y"] == 1).all()
+def test_every_release_is_refused_and_can_be_inspected(version):
+    with pytest.raises(lite.UnsupportedModel, match=f"{FAULT}.* 2 such operators"):
+        lite.Network(clipped(version, count=2))
+    assert len(lite.inspect(clipped(version, count=2)).warnings) == 2
 
 
-def test_a_sound_clip_and_the_log_level_error_give_no_warning(path):
-    lite.Model(clipped(high=6.0))
-    ml.set_log_level(ml.LiteLogLevel.ERROR)
-    try:
-        ml.LiteNetwork().load(str(path))
-    finally:
-        ml.set_log_level(ml.LiteLogLevel.WARN)
+def test_a_sound_clip_runs_and_so_does_an_output_beside_a_broken_one():
+    assert lite.Network(clipped(high=6.0)).run({"x": X})["y"].tolist() == [[1, 3, 6]]
+    w = Writer()
+    low = w.const([1.0])
+    raised = w.elemwise("MAX", w.input("x", (1, 3)), low)
+    data = w.v2(raised=raised, y=w.elemwise("MIN", raised, low))
+    assert lite.Network(data, outputs=["raised"]).run({"x": X})["raised"].tolist() == [[1, 3, 9]]
 
 
-@pytest.mark.parametrize("command", ["{} --json", "pack {} -o m.lite"])
-def test_the_command_warns_in_one_line(path, command):
-    done = lite_run(*command.format(path.name).split(), cwd=path.parent)
-    assert done.returncode == 0 and "clip" not in done.stdout
-    assert (
-        done.stderr.startswith('warning: in "m.mge", #3 Elemwise') and done.stderr.count("\n") == 1
-    )
+def test_the_old_api_warns_once_at_the_default_log_level_and_runs_it_as_it_is(path):
+    network, other = ml.LiteNetwork(), ml.LiteNetwork()
+    for load in (network.load, ml.get_model_io_info):
+        with pytest.warns(UserWarning, match=FAULT) as caught:
+            load(str(path))
+        assert len(caught) == 1 and ml.get_log_level() == ml.LiteLogLevel.ERROR
+    other.share_weights_with(network)
+    other.get_io_tensor("x").set_data_by_copy(X)
+    other.forward()
+    other.wait()
+    assert (other.get_io_tensor("y").to_numpy() == 1).all()
+
+
+def test_the_command_refuses_in_one_line(path):
+    done = lite_run(path.name, cwd=path.parent)
+    assert done.returncode == 1 and done.stderr.count("\n") == 1
+    assert done.stderr.startswith('Error: cannot run "m.mge": #3 Elemwise')

@@ -53,7 +53,7 @@ def test_exit_is_clean(host, scenario, tmp_path):
 def test_a_warning_is_one_line(tmp_path):
     (tmp_path / "warn.c").write_text(
         '#include "lite-c/global_c.h"\n'
-        "int main(void) { return LITE_set_loader_lib_path(__FILE__); }\n"
+        "int main(void) { LITE_set_log_level(WARN); return LITE_set_loader_lib_path(__FILE__); }\n"
     )
     program = c.build(tmp_path / "warn.c", tmp_path / "warn", *c.flags("--cflags", "--libs"))
     done = c.attempt(program, env=c.BARE_ENVIRONMENT)

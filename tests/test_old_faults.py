@@ -31,13 +31,18 @@ def test_any_number_of_callbacks():
     assert calls == ["start 0", "finish 0", "start 1", "finish 1"]
 
 
-def test_the_log_level_reads_back():
-    ml.set_log_level(3)
-    try:
-        assert ml.get_log_level() == ml.LiteLogLevel.ERROR
-        ml.LiteConfig().misspelt = 1  # and silences the warning
-    finally:
-        ml.set_log_level(ml.LiteLogLevel.WARN)
+@pytest.fixture
+def talkative():
+    ml.set_log_level(2)
+    assert ml.get_log_level() == ml.LiteLogLevel.WARN
+    yield
+    ml.set_log_level(ml.LiteLogLevel.ERROR)
+
+
+def test_the_log_level_starts_at_error(python):
+    script = "import megenginelite as m; m.LiteGlobal.set_loader_lib_path(m.__file__)\n"
+    done = python(script + "print(m.get_log_level().name)")
+    assert (done.stdout, done.stderr) == ("ERROR\n", "")
 
 
 def test_io_info_owns_its_data_and_takes_what_load_takes():
@@ -64,7 +69,7 @@ def test_views_and_tensors_keep_their_memory():
     assert (x_view == X).all() and (y.to_numpy() == 2 * X + 1).all() and (y_view == 2 * X + 1).all()
 
 
-def test_a_file_that_is_no_cache():
+def test_a_file_that_is_no_cache(talkative):
     with pytest.warns(UserWarning, match="no kernel cache"):
         ml.LiteGlobal.set_persistent_cache(__file__)
 
@@ -167,7 +172,7 @@ def test_a_second_load():
         loaded().load(dumps.affine())
 
 
-def test_mistakes_in_the_configuration_warn():
+def test_mistakes_in_the_configuration_warn(talkative):
     with pytest.warns(UserWarning, match="no input 'nope'"):
         loaded(None, None, ml.LiteNetworkIO([["nope"]]))
     with pytest.warns(UserWarning, match="listed layout"):

@@ -25,7 +25,7 @@ def config_env() -> None:
 
 
 def _warn(message: str) -> None:
-    _process.warn(message, stacklevel=4)
+    _process.alert(message, stacklevel=4)
 
 
 def _require(condition: object, message: str) -> None:

@@ -6,8 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lite.compat import devices
-from lite.compat.process import warn
-from lite.model import Model, Source, TensorInfo, described, unchecked, warning_of
+from lite.compat.process import alert, warn
+from lite.model import (
+    Model,
+    Source,
+    TensorInfo,
+    as_dumped,
+    described,
+    known_fault,
+    loaded,
+    unchecked,
+)
 
 
 class Port(NamedTuple):
@@ -36,9 +45,9 @@ class Config(NamedTuple):
     def read(self, source: Source, **options: Any) -> Model:
         own: dict[str, Any] = {"decryption": self.decryption, "compressed": self.compressed}
         model = unchecked(source, **own | options)
-        if message := warning_of(model):
-            warn(message, 5)
-        return model
+        if fault := known_fault(model):
+            alert(f"in {loaded(model).label}, {fault}", 5)
+        return as_dumped(model)
 
 
 def _known(role: str, listed: Sequence[Port], names: Sequence[str]) -> dict[str, Port]:

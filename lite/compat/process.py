@@ -10,8 +10,8 @@ from lite.errors import InvalidInput
 
 FilePath = str | os.PathLike[str]
 
-_WARN = 2
-log_level = _WARN
+_WARN, _ERROR = 2, 3
+log_level = _ERROR
 
 # "tensorrt" comes before "models" for such networks; without either, $LITE_CACHE_DIR.
 cache_folders: dict[str, str] = {}
@@ -24,7 +24,13 @@ def set_log_level(level: int) -> None:
     log_level = int(level)
 
 
+def alert(message: str, stacklevel: int = 3) -> None:
+    """Tells of a wrong result or of lost data, at every log level."""
+    warnings.warn(message, stacklevel=stacklevel)
+
+
 def warn(message: str, stacklevel: int = 3) -> None:
+    """Tells of what changes no result, if the program has asked for that with the log level."""
     if log_level <= _WARN:
         warnings.warn(message, stacklevel=stacklevel)
 

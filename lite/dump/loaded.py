@@ -38,6 +38,7 @@ class LoadedModel:
     file: ModelFile = field(repr=False)
     graph: Graph = field(repr=False)  # the file's, with the shapes and outputs that were asked for
     writer: str | None = None  # the release that the user named
+    runs_as_dumped: bool = False  # even a graph that is known to be wrong, as MegEngine Lite did
     # Not functools.cached_property: in Python 3.11 it holds one lock for all models, which makes
     # loads run one at a time, and hangs a child that was forked during one.
     _sha256: str | None = None

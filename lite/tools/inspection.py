@@ -9,7 +9,7 @@ from lite.backend.compiler import Compiler
 from lite.dump.clips import clip_warnings
 from lite.errors import ShapeError, UnsupportedModel
 from lite.ir.graph import UnsupportedOps
-from lite.model import Model, Source, TensorInfo, as_model, loaded, output_infos
+from lite.model import Model, Source, TensorInfo, as_dumped, as_model, loaded, output_infos
 from lite.tools.costs import flops_by_operator
 
 
@@ -27,7 +27,7 @@ class Inspection(NamedTuple):
 
 
 def inspect(model: Model | Source) -> Inspection:
-    model = as_model(model)
+    model = as_model(as_dumped(model if isinstance(model, Model) else Model(model)))
     graph = loaded(model).graph
     outputs: tuple[TensorInfo, ...] = ()
     flops, unsupported = None, []

@@ -70,7 +70,7 @@ typedef enum {
 #if !defined(LITE_SHORT_NAMES_H_) && !defined(LITE_WITHOUT_SHORT_NAMES)
 #define LITE_SHORT_NAMES_H_
 
-/* Warnings go to stderr at every level but ERROR. */
+/* It starts at ERROR, where only a warning of wrong results goes to stderr. */
 typedef enum {
     DEBUG = 0,
     INFO = 1,
