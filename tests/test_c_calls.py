@@ -151,7 +151,7 @@ def test_every_function_refuses_a_bad_handle(api, name, index):
             getattr(api, name)(*arguments)
 
 
-OPTIONAL = re.compile(r"\* (user_data|step|key|index)$")
+OPTIONAL = re.compile(r"\* (user_data|step|key|index|tensors)$")
 
 
 @pytest.mark.parametrize(
@@ -203,9 +203,40 @@ def test_a_bad_layout_is_an_error(api, layout, message):
     assert api.view(tensor).shape == (2, 3)
 
 
+def as_sizes(numbers):
+    return [number % 2**64 for number in numbers]
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "step", "taken"),
+    [
+        (1, 9, 1, [1, 2, 3, 4]),
+        (1, -1, 1, [1, 2, 3]),
+        (-2, 5, 1, [3, 4]),
+        (0, 2**63 - 1, 2, [0, 2, 4]),
+        (9, 1, -1, [4, 3, 2]),
+        (0, -5, 1, []),
+        (3, 2, 1, []),
+        (7, 9, 1, []),
+    ],
+)
+def test_a_slice_takes_what_megengine_lite_takes(api, start, end, step, taken):
+    whole, copy = api.tensor([5]), api.tensor([5])
+    api.view(whole)[:] = range(5)
+    bounds = (as_sizes([number]) for number in (start, end, step))
+    api.tensor_copy(copy, api.get("tensor_slice", "LiteTensor", whole, *bounds, 1))
+    assert api.view(copy).tolist() == taken
+
+
+def test_joining_no_tensors_gives_an_empty_one(api):
+    joined = api.get("tensor_concat", "LiteTensor", NULL, 0, 0, api.lib.LITE_DEVICE_DEFAULT, -1)
+    assert api.get("get_tensor_total_size_in_byte", "size_t", joined) == 0
+    assert api.get("get_tensor_layout", "LiteLayout", joined).ndim == 0
+
+
 def test_a_bad_index_is_an_error(api):
     tensor, network = api.tensor([2, 3]), api.network(affine())
-    for start, end in (([0], [3]), ([2], [1]), ([0, 0, 0], [1, 1, 1])):
+    for start, end in (([0], as_sizes([-3])), (as_sizes([-3]), [1]), ([0, 0, 0], [1, 1, 1])):
         with pytest.raises(Failure, match="has no slice"):
             api.get("tensor_slice", "LiteTensor", tensor, start, end, NULL, len(start))
     with pytest.raises(Failure, match="step"):
@@ -216,7 +247,9 @@ def test_a_bad_index_is_an_error(api):
     with pytest.raises(Failure, match="no index 1"):
         api.get("get_output_name", "char*", network, 1)
     with pytest.raises(Failure, match="cannot join"):
-        api.get("tensor_concat", "LiteTensor", [tensor], 0, 0, 0, 0)
+        api.get("tensor_concat", "LiteTensor", [tensor], -1, 0, 0, 0)
+    with pytest.raises(Failure, match="NULL"):
+        api.get("tensor_concat", "LiteTensor", NULL, 1, 0, 0, 0)
 
 
 def test_a_long_message_is_cut_between_characters(api):
@@ -424,14 +457,14 @@ def test_a_tuning(api, tmp_path):
 
 
 def test_the_log_level_governs_warnings(api):
-    with pytest.warns(UserWarning, match="no vendor operator library"):
-        api.set_loader_lib_path(bytes(c.MODEL))
-    api.set_log_level(api.lib.ERROR)
+    assert api.get("get_log_level", "LiteLogLevel") == api.lib.ERROR
+    api.set_loader_lib_path(bytes(c.MODEL))
+    api.set_log_level(api.lib.WARN)
     try:
-        api.set_loader_lib_path(bytes(c.MODEL))
-        assert api.get("get_log_level", "LiteLogLevel") == 3
+        with pytest.warns(UserWarning, match="no vendor operator library"):
+            api.set_loader_lib_path(bytes(c.MODEL))
     finally:
-        api.set_log_level(api.lib.WARN)
+        api.set_log_level(api.lib.ERROR)
 
 
 def test_errors_have_kinds(api):

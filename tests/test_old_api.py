@@ -226,6 +226,7 @@ def test_slice_reshape_fill_and_concat():
     part.fill_zero()
     tensor.reshape([3, -1])
     assert tensor.to_numpy().tolist() == [[0, 1], [0, 3], [4, 5]]
+    assert ml.LiteTensorConcat([], 0).layout.ndim == 0
     assert ml.LiteTensorConcat([tensor, tensor], 1, CPU, 0).layout.shapes == [3, 4]
     for misuse in (
         lambda: tensor.reshape([4]),

@@ -1,10 +1,10 @@
 """The functions of tensor_c.h."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import lite
 from lite.compat import devices
+from lite.compat.tensors import joined, sliced
 from lite_capi._core import ffi, lib
 from lite_capi.entries import Nullable, Pointer, Struct, entry
 from lite_capi.handles import Table
@@ -28,12 +28,6 @@ _callers: set[int] = set()  # the others belong to networks
 def _give(tensor: TensorHandle, result: Pointer) -> None:
     result[0] = handle = tensors.add(tensor)
     _callers.add(handle)
-
-
-def _view(
-    tensor: lite.Tensor, starts: Sequence[int], ends: Sequence[int], steps: Sequence[int] = ()
-) -> lite.Tensor:
-    return tensor[tuple(map(slice, starts, ends, steps or [1] * len(starts)))]
 
 
 def _per_axis(numbers: Pointer, count: int) -> list[int]:
@@ -89,15 +83,11 @@ def LITE_tensor_reshape(tensor: int, shape: Pointer, size: int) -> None:
 def LITE_tensor_slice(
     tensor: int, start: Pointer, end: Pointer, step: Nullable, size: int, slice: Pointer
 ) -> None:
-    whole, starts, ends = tensors[tensor], _per_axis(start, size), _per_axis(end, size)
-    shape = list(whole.tensor.shape)
-    # Python would clamp the range, and a C caller would then read past the view.
-    if size > len(shape) or not all(
-        a <= b <= n for a, b, n in zip(starts, ends, shape, strict=False)
-    ):
-        raise ValueError(f"a tensor of shape {shape} has no slice from {starts} to {ends}")
-    view = _view(whole.tensor, starts, ends, _per_axis(step, size) if step else ())
-    _give(whole._replace(tensor=view), slice)
+    whole = tensors[tensor]
+    signed = (
+        _per_axis(ffi.cast("ptrdiff_t*", given), size) for given in (start, end, step) if given
+    )
+    _give(whole._replace(tensor=sliced(whole.tensor, *signed)), slice)
 
 
 @entry
@@ -133,7 +123,7 @@ def LITE_get_tensor_memory_with_index(
     shape = list(whole.shape)
     if size > len(shape) or not all(i < n for i, n in zip(place, shape, strict=False)):
         raise ValueError(f"a tensor of shape {shape} has no element {place}")
-    data[0] = _memory(_view(whole, place, [i + 1 for i in place]) if size else whole)
+    data[0] = _memory(sliced(whole, place, [i + 1 for i in place]) if size else whole)
 
 
 @entry
@@ -169,9 +159,10 @@ def LITE_is_memory_continue(tensor: int, is_contiguous: Pointer) -> None:
 
 @entry
 def LITE_tensor_concat(
-    parts: Pointer, count: int, dim: int, device_type: int, device_id: int, result: Pointer
+    parts: Nullable, count: int, dim: int, device_type: int, device_id: int, result: Pointer
 ) -> None:
+    if count < 0 or (count and not parts):
+        raise ValueError(f"cannot join {count} tensors" if parts else "tensors is NULL")
     items = [tensors[parts[index]].tensor for index in range(count)]
-    chosen = member("LiteDeviceType", device_type) != devices.DEFAULT
-    device = devices.device_name(device_type, device_id) if chosen else None
-    _give(TensorHandle.of(lite.Tensor.concat(items, dim, device=device)), result)
+    whole = joined(items, dim, member("LiteDeviceType", device_type), device_id)
+    _give(TensorHandle.of(whole), result)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 import lite
 from lite.compat import devices
+from lite.compat.tensors import sliced
 from megenginelite._layout import LiteLayout, is_untyped
 from megenginelite.base import _require
 from megenginelite.struct import LiteDeviceType
@@ -184,9 +185,7 @@ class LiteTensor:
         starts, ends = list(start), list(end)
         steps = list(step or [1] * len(starts))
         _require(len(starts) == len(ends) == len(steps), "start, end and step differ in length")
-        return LiteTensor._of(
-            self._tensor[tuple(map(slice, starts, ends, steps))], None, self._place
-        )
+        return LiteTensor._of(sliced(self._tensor, starts, ends, steps), None, self._place)
 
     def reshape(self, shape: Iterable[int]) -> None:
         self._tensor.reshape(list(shape))

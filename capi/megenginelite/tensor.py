@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-import lite
-from lite.compat.devices import device_name as _device_name
+from lite.compat.tensors import joined as _joined
 from megenginelite._layout import MAX_DIM as MAX_DIM
 from megenginelite._layout import LiteLayout as LiteLayout
 from megenginelite._layout import ctype_to_lite_dtypes as ctype_to_lite_dtypes
@@ -22,6 +21,4 @@ def LiteTensorConcat(
     device_type: LiteDeviceType = LiteDeviceType.LITE_DEVICE_DEFAULT,
     device_id: int = -1,
 ) -> LiteTensor:
-    chosen = device_type != LiteDeviceType.LITE_DEVICE_DEFAULT
-    device = _device_name(device_type, device_id) if chosen else None
-    return _wrap(lite.Tensor.concat([_unwrap(t) for t in tensors], dim, device=device))
+    return _wrap(_joined([_unwrap(t) for t in tensors], dim, device_type, device_id))

@@ -54,7 +54,9 @@ LITE_API int LITE_reset_tensor(LiteTensor tensor, const LiteLayout layout, void*
 LITE_API int LITE_tensor_reshape(LiteTensor tensor, const int* shape, int size);
 
 /* A view of start[i] <= index < end[i] along the first `size` axes, which the caller destroys.
- * It shares the tensor's memory and keeps it alive. `step` may be NULL, for steps of 1. */
+ * It shares the tensor's memory and keeps it alive. `step` may be NULL, for steps of 1.
+ * The numbers are read as signed, and as in Python: (size_t)-1 is the last index, and a range stops
+ * at the end of its axis. So the view may be smaller than was asked for: get its layout. */
 LITE_API int LITE_tensor_slice(const LiteTensor tensor, const size_t* start, const size_t* end,
                                const size_t* step, size_t size, LiteTensor* slice);
 
@@ -87,7 +89,8 @@ LITE_API int LITE_is_pinned_host(const LiteTensor tensor, int* is_pinned_host);
 LITE_API int LITE_is_memory_continue(const LiteTensor tensor, int* is_contiguous);
 
 /* Join tensors along the axis `dim` into a new one, which the caller destroys. With
- * LITE_DEVICE_DEFAULT it is on the first tensor's device. */
+ * LITE_DEVICE_DEFAULT it is on the first tensor's device. With a count of 0, `tensors` may be NULL,
+ * and the result has no shape. */
 LITE_API int LITE_tensor_concat(LiteTensor* tensors, int count, int dim, LiteDeviceType device_type,
                                 int device_id, LiteTensor* result);
 

@@ -45,6 +45,9 @@ impl Handle {
     }
 
     pub fn concat(parts: &[&Self], axis: usize, device: Device) -> Result<Self> {
+        if parts.is_empty() {
+            return Err(invalid!("cannot join no tensors: the result would have no shape or type"));
+        }
         let (api, (kind, id)) = (api()?, device.to_raw()?);
         let (count, axis) = (to_c_int(parts.len(), "a count")?, to_c_int(axis, "an axis")?);
         let mut parts: Vec<_> = parts.iter().map(|part| part.raw).collect();

@@ -1,0 +1,29 @@
+"""Slices and joins tensors by MegEngine Lite's rules."""
+
+from collections.abc import Sequence
+
+from lite.compat import devices
+from lite.errors import InvalidInput
+from lite.tensor import Tensor
+
+
+def sliced(
+    tensor: Tensor, starts: Sequence[int], ends: Sequence[int], steps: Sequence[int] = ()
+) -> Tensor:
+    """A view as in Python, except that a negative bound may not reach before the axis begins."""
+    shape = list(tensor.shape)
+    if len(starts) > len(shape) or any(
+        min(start, end) < -size for start, end, size in zip(starts, ends, shape, strict=False)
+    ):
+        raise InvalidInput(f"a tensor of shape {shape} has no slice from {starts} to {ends}")
+    return tensor[tuple(map(slice, starts, ends, steps or [1] * len(starts)))]
+
+
+def joined(parts: Sequence[Tensor], axis: int, device_type: int, device_id: int) -> Tensor:
+    """The default device is the first part's. No parts give a tensor that has no layout yet."""
+    if not parts:
+        return Tensor()
+    chosen = device_type != devices.DEFAULT
+    return Tensor.concat(
+        parts, axis, device=devices.device_name(device_type, device_id) if chosen else None
+    )
