@@ -1,6 +1,8 @@
 """Programs for MegEngine's two C++ APIs build against the headers, and give its results."""
 
 import os
+import re
+import runpy
 import shlex
 
 import numpy as np
@@ -35,6 +37,43 @@ def test_a_program_under_address_sanitizer(name, tmp_path):
 def compile_only(source):
     include = f"-I{locations.include_folder()}"
     return c.attempt(c.tool("c++"), *STRICT, include, "-fsyntax-only", "-xc++", "-", input=source)
+
+
+def test_the_cpp_headers_declare_the_present_c_api():
+    generate = runpy.run_path(str(ROOT / "capi/src/generate.py"))
+    kept = generate["FOR_CPP"].read_text("utf-8")
+    assert kept == generate["cpp_declarations"](), "run capi/src/generate.py"
+
+
+def test_the_names_of_the_c_api_are_left_to_the_program(tmp_path):
+    declared = c.declarations().partition("LAYOUT_MAX_DIM 7")[2]
+    names = set(re.findall(r"\b(?:Lite[A-Z]|default_|LAYOUT_)\w+", declared))
+    names -= set(re.findall(r"\w+", c.declarations().partition("#define LAYOUT")[0]))
+    assert {"LiteNetwork", "default_config", "LAYOUT_MAX_DIM"} <= names
+    (tmp_path / "own.cpp").write_text(
+        '#include "megbrain/serialization/serializer.h"\n#include "lite/global.h"\n'
+        f"using namespace lite;\nusing namespace mgb;\nint {', '.join(names)};\n"
+        f'int main() {{ Network().load_model("{c.MODEL}"); return {" + ".join(names)}; }}'
+    )
+    flags = c.flags("--cflags", "--libs")
+    c.run(c.tool("c++"), *STRICT, tmp_path / "own.cpp", "-o", tmp_path / "own", *flags)
+    c.run(tmp_path / "own", env=c.BARE_ENVIRONMENT)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_program_may_use_both_apis(order):
+    headers = ["lite-c/global_c.h", "lite/global.h"][::order]
+    done = compile_only(
+        "".join(f'#include "{name}"\n' for name in headers)
+        + "using namespace lite;\nint f(LiteNetwork* n) { set_log_level(WARN); Network other;\n"
+        + "return LITE_make_network(n, *default_config(), *default_network_io()); }"
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_lite_any_comes_with_the_tensors():
+    done = compile_only('#include "lite/tensor.h"\nauto type = lite::LiteAny::Type::FLOAT;')
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_the_headers_of_operators_say_what_to_do():

@@ -1,6 +1,10 @@
-"""Writes the C that follows from the headers: the front's exports and the core's cffi module."""
+"""Writes what follows from the C headers: the front's exports and the core's cffi module.
+
+Run as a script, it writes the C++ headers' own declarations, which are kept in the repository.
+"""
 
 import re
+import textwrap
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,6 +28,31 @@ _FRONT_ONLY = {
 }
 # config.c and passes.c export these, and call the generated functions under other names.
 _RENAMED = {f"LITE_{name}": f"core_{name}" for name in ("make_network", "forward", "wait")}
+FOR_CPP = SOURCES.parent / "include" / "lite" / "detail" / "c_api.h"
+_CPP_FRAME = """\
+// The C API as the C++ headers call it. capi/src/generate.py writes this file: do not edit it.
+//
+// A program for MegEngine's C++ APIs may have a LiteNetwork or a default_config of its own, so
+// these names stay in a namespace. Each function has the symbol of its twin in lite-c, which a
+// program may include as well.
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "../../lite-c/common_enum_c.h"
+#include "../../lite-c/macro.h"
+
+#define LITE_IMPORT(name, ...) name(__VA_ARGS__) __asm__(#name)
+
+namespace lite {{
+namespace detail {{
+
+{}
+
+}}  // namespace detail
+}}  // namespace lite
+"""
 _PROTOTYPE = re.compile(r"LITE_API [^(]*?(\w+)\(([^)]*)\);")
 
 
@@ -75,3 +104,20 @@ def write_core(path: Path) -> None:
     ffi.cdef("".join(f'extern "Python" int {name}({p});' for name, p in core_functions()))
     ffi.set_source("lite_capi._core", "#include <stdint.h>\n" + types)
     ffi.emit_c_code(str(path))
+
+
+def cpp_declarations() -> str:
+    """Leaves out what needs `LiteLogLevel` or `ErrorCode`, which the MegBrain headers lack."""
+    text = _declarations(*HEADERS[1:])
+    rank = re.findall(r"#define LAYOUT_MAX_DIM (\d+)", text)[0]
+    text = re.sub(r"#define .*", "", text).replace("LAYOUT_MAX_DIM", rank)
+    text = re.sub(r"(LITE_API [^(]*?)(\w+)\(", r"\1LITE_IMPORT(\2, ", text)
+    lines = []
+    for statement in re.findall(r"(?:[^;{]|\{[^}]*\})+;", text):
+        if not re.search(r"LiteLogLevel|ErrorCode|\(default_", statement):
+            lines += textwrap.wrap(" ".join(statement.split()), 100, subsequent_indent="    ")
+    return _CPP_FRAME.format("\n".join(lines))
+
+
+if __name__ == "__main__":
+    FOR_CPP.write_text(cpp_declarations(), "utf-8")

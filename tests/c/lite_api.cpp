@@ -53,6 +53,8 @@ static void tensors() {
     CHECK(Tensor().get_memory_ptr() == nullptr);
     Tensor whole(LITE_CPU, Layout{{2, 3}, 2, LITE_FLOAT}), copy;
     fill(whole, X);
+    CHECK(TensorUtils::concat({}, 0)->get_layout().ndim == 0);
+    CHECK(whole.slice({0, 0}, {9, size_t(-1)})->get_layout() == Layout{{2, 2}, 2});
     auto column = whole.slice({0, 1}, {2, 2});
     CHECK(!column->is_continue_memory() && *static_cast<float*>(whole.get_memory_ptr({1, 2})) == 5);
     copy.copy_from(*column);
@@ -189,6 +191,12 @@ static void settings_and_errors() {
     set_log_level(LiteLogLevel::INFO);
     CHECK(get_log_level() == LiteLogLevel::INFO);
     CHECK(LiteAny(3).safe_cast<int>() == 3 && !LiteAny(3).try_cast<float>());
+    LiteAny three(3), four = three;
+    ++*static_cast<int*>(four.cast_void_ptr());
+    CHECK(three.safe_cast<int>() == 3 && four.safe_cast<int>() == 4);
+    CHECK(three.get_type<std::string>() == 0 && three.get_type<float>() == LiteAny::FLOAT);
+    CHECK(three.get_type<double>() == LiteAny::NONE_SUPPORT);
+    FAILS(INVALID_INPUT, "another type", three.safe_cast<bool>());
 }
 
 static std::shared_ptr<Network> until_exit;

@@ -4,7 +4,6 @@
 #include <functional>
 #include <string>
 
-#include "../lite-c/network_c.h"
 #include "tensor.h"
 
 namespace lite {
@@ -69,7 +68,7 @@ namespace detail {
 
 // The results of these two point into their arguments.
 inline LiteConfig in_c(const Config& config) {
-    LiteConfig result = *default_config();
+    LiteConfig result{};
     result.has_compression = config.has_compression;
     result.device_id = config.device_id;
     result.device_type = config.device_type;

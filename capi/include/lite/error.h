@@ -6,11 +6,7 @@
 #include <string>
 #include <utility>
 
-#include "../lite-c/tensor_c.h"
-
-// From global_c.h, whose other names the MegBrain headers must not bring in.
-extern "C" LITE_API const char* LITE_get_last_error(void);
-extern "C" LITE_API LiteErrorKind LITE_get_last_error_kind(void);
+#include "detail/c_api.h"
 
 namespace lite {
 

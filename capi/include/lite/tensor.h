@@ -8,12 +8,13 @@
 #include <unordered_map>
 #include <vector>
 
+#include "any.h"
 #include "error.h"
 
 namespace lite {
 
 struct Layout {
-    static constexpr uint32_t MAXDIM = LAYOUT_MAX_DIM;
+    static constexpr uint32_t MAXDIM = sizeof(detail::LiteLayout::shapes) / sizeof(size_t);
 
     size_t shapes[MAXDIM] = {};
     size_t ndim = 0;
@@ -40,7 +41,7 @@ namespace detail {
 template <class To, class From>
 To as_layout(const From& from) {
     To to{};
-    std::copy_n(from.shapes, std::min<size_t>(from.ndim, LAYOUT_MAX_DIM), to.shapes);
+    std::copy_n(from.shapes, std::min<size_t>(from.ndim, size_t{Layout::MAXDIM}), to.shapes);
     to.ndim = from.ndim;
     to.data_type = from.data_type;
     return to;
@@ -60,9 +61,9 @@ public:
         : Tensor(0, device_type, layout, is_pinned_host) {}
     Tensor(int device_id, LiteDeviceType device_type, const Layout& layout = {},
            bool is_pinned_host = false)
-        : handle_(owned(detail::get<LiteTensor>(
-              LITE_make_tensor,
-              LiteTensorDesc{is_pinned_host, in_c(layout), device_type, device_id}))) {}
+        : handle_(owned(detail::get<detail::LiteTensor>(
+              detail::LITE_make_tensor,
+              detail::LiteTensorDesc{is_pinned_host, in_c(layout), device_type, device_id}))) {}
     Tensor(int device_id, int /*stream_id*/, LiteDeviceType device_type,
            bool is_pinned_host = false)
         : Tensor(device_id, device_type, Layout(), is_pinned_host) {}
@@ -71,52 +72,59 @@ public:
         : Tensor(device_id, device_type, layout, is_pinned_host) {}
 
     LiteDeviceType get_device_type() const {
-        return detail::get<LiteDeviceType>(LITE_get_tensor_device_type, raw());
+        return detail::get<LiteDeviceType>(detail::LITE_get_tensor_device_type, raw());
     }
-    int get_device_id() const { return detail::get<int>(LITE_get_tensor_device_id, raw()); }
-    bool is_pinned_host() const { return detail::get<int>(LITE_is_pinned_host, raw()); }
-    bool is_continue_memory() const { return detail::get<int>(LITE_is_memory_continue, raw()); }
+    int get_device_id() const { return detail::get<int>(detail::LITE_get_tensor_device_id, raw()); }
+    bool is_pinned_host() const { return detail::get<int>(detail::LITE_is_pinned_host, raw()); }
+    bool is_continue_memory() const {
+        return detail::get<int>(detail::LITE_is_memory_continue, raw());
+    }
 
     Layout get_layout() const {
-        return detail::as_layout<Layout>(detail::get<LiteLayout>(LITE_get_tensor_layout, raw()));
+        return detail::as_layout<Layout>(
+            detail::get<detail::LiteLayout>(detail::LITE_get_tensor_layout, raw()));
     }
     size_t get_tensor_total_size_in_byte() const {
-        return detail::get<size_t>(LITE_get_tensor_total_size_in_byte, raw());
+        return detail::get<size_t>(detail::LITE_get_tensor_total_size_in_byte, raw());
     }
 
     // Null for a tensor with no layout yet.
     void* get_memory_ptr() const { return get_memory_ptr({}); }
     void* get_memory_ptr(const std::vector<size_t>& index) const {
         if (!get_layout().ndim) return nullptr;
-        return detail::get<void*>(LITE_get_tensor_memory_with_index, raw(), index.data(),
+        return detail::get<void*>(detail::LITE_get_tensor_memory_with_index, raw(), index.data(),
                                   index.size());
     }
 
     void set_layout(const Layout& layout) {
-        detail::check(LITE_set_tensor_layout(raw(), in_c(layout)));
+        detail::check(detail::LITE_set_tensor_layout(raw(), in_c(layout)));
     }
     void reset(void* data, size_t size_in_bytes) {
-        detail::check(LITE_reset_tensor_memory(raw(), data, size_in_bytes));
+        detail::check(detail::LITE_reset_tensor_memory(raw(), data, size_in_bytes));
     }
     void reset(void* data, const Layout& layout) {
-        detail::check(LITE_reset_tensor(raw(), in_c(layout), data));
+        detail::check(detail::LITE_reset_tensor(raw(), in_c(layout), data));
     }
     void reshape(const std::vector<int>& shape) {
-        detail::check(LITE_tensor_reshape(raw(), shape.data(), static_cast<int>(shape.size())));
+        detail::check(
+            detail::LITE_tensor_reshape(raw(), shape.data(), static_cast<int>(shape.size())));
     }
 
     std::shared_ptr<Tensor> slice(const std::vector<size_t>& start, const std::vector<size_t>& end,
                                   const std::vector<size_t>& step = {}) {
         detail::require(start.size() == end.size() && (step.empty() || step.size() == end.size()),
                         "a slice's start, end and step differ in length");
-        return of(owned(detail::get<LiteTensor>(LITE_tensor_slice, raw(), start.data(), end.data(),
-                                                step.empty() ? nullptr : step.data(), end.size())));
+        return of(owned(detail::get<detail::LiteTensor>(
+            detail::LITE_tensor_slice, raw(), start.data(), end.data(),
+            step.empty() ? nullptr : step.data(), end.size())));
     }
 
-    void fill_zero() { detail::check(LITE_tensor_fill_zero(raw())); }
-    void copy_from(const Tensor& source) { detail::check(LITE_tensor_copy(raw(), source.raw())); }
+    void fill_zero() { detail::check(detail::LITE_tensor_fill_zero(raw())); }
+    void copy_from(const Tensor& source) {
+        detail::check(detail::LITE_tensor_copy(raw(), source.raw()));
+    }
     void share_memory_with(const Tensor& source) {
-        detail::check(LITE_tensor_share_memory_with(raw(), source.raw()));
+        detail::check(detail::LITE_tensor_share_memory_with(raw(), source.raw()));
     }
 
     // Nothing is cached here, so nothing can be out of date.
@@ -131,12 +139,16 @@ private:
 
     explicit Tensor(Handle handle) : handle_(std::move(handle)) {}
 
-    static Handle owned(LiteTensor tensor) { return Handle(tensor, LITE_destroy_tensor); }
+    static Handle owned(detail::LiteTensor tensor) {
+        return Handle(tensor, detail::LITE_destroy_tensor);
+    }
     static std::shared_ptr<Tensor> of(Handle handle) {
         return std::make_shared<Tensor>(Tensor(std::move(handle)));
     }
-    static LiteLayout in_c(const Layout& layout) { return detail::as_layout<LiteLayout>(layout); }
-    LiteTensor raw() const { return handle_.get(); }
+    static detail::LiteLayout in_c(const Layout& layout) {
+        return detail::as_layout<detail::LiteLayout>(layout);
+    }
+    detail::LiteTensor raw() const { return handle_.get(); }
 
     Handle handle_;
 };
@@ -146,11 +158,11 @@ public:
     static std::shared_ptr<Tensor> concat(const std::vector<Tensor>& tensors, int dim,
                                           LiteDeviceType device_type = LITE_DEVICE_DEFAULT,
                                           int device_id = -1) {
-        std::vector<LiteTensor> parts;
+        std::vector<detail::LiteTensor> parts;
         for (const Tensor& tensor : tensors) parts.push_back(tensor.raw());
-        return Tensor::of(Tensor::owned(detail::get<LiteTensor>(
-            LITE_tensor_concat, parts.data(), static_cast<int>(parts.size()), dim, device_type,
-            device_id)));
+        return Tensor::of(Tensor::owned(detail::get<detail::LiteTensor>(
+            detail::LITE_tensor_concat, parts.data(), static_cast<int>(parts.size()), dim,
+            device_type, device_id)));
     }
 };
 

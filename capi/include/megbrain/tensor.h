@@ -9,7 +9,7 @@
 namespace mgb {
 
 struct TensorShape {
-    static constexpr size_t MAX_NDIM = LAYOUT_MAX_DIM;
+    static constexpr size_t MAX_NDIM = ::lite::Layout::MAXDIM;
 
     size_t shape[MAX_NDIM] = {};
     size_t ndim = 0;
