@@ -84,6 +84,16 @@ def test_rust(app):
     os.remove(program)
 
 
+def test_the_library_is_where_megenginelite_rs_looks_for_it(app):
+    question = "import megenginelite;print(megenginelite.__file__)"
+    package = Path(c.run("python3", "-c", question, env={"PATH": str(app / "bin")}).strip()).parent
+    (library,) = (package / "libs").glob("*.so")
+    client = c.build(c.HERE / "abi_client.c", app.with_name("client"), "-ldl")
+    model = shutil.copy(c.MODEL, app.parent)
+    assert library.is_relative_to(app)
+    assert alone(app, client, library, model, "--abi-1.8").endswith(" 0 failed\n")
+
+
 def test_the_command_through_a_link(app):
     (link := app.with_name("lite-run")).symlink_to(app / "bin/lite-run")
     report = json.loads(alone(app, link, "doctor", "--json"))

@@ -15,11 +15,16 @@ from lite.errors import Error, InvalidInput, quoted_path
 from lite.tools.bundle import binaries, contents, notices
 from lite.tools.bundle.contents import INTERPRETER, PYTHON, SITE, STANDARD_LIBRARY, Part
 
-_LAUNCHER = f"""\
+_START_PYTHON = f"""\
 #!/bin/sh
 own=$(command -p readlink -f -- "$0")
-exec "${{own%/*}}/{PYTHON}" -I -X utf8 -c 'from lite_cli.main import main; main()' "$@"
-"""
+exec "${{own%/*}}/{PYTHON}" """
+_LAUNCHERS = {
+    Path("bin/lite-run"): (
+        _START_PYTHON + """-I -X utf8 -c 'from lite_cli.main import main; main()' "$@"\n"""
+    ),
+    Path("bin/python3"): _START_PYTHON + '"$@"\n',  # megenginelite-rs asks it for the library
+}
 # Debian's and Fedora's Pythons look elsewhere.
 _SITECUSTOMIZE = f"""\
 import os, site, sys
@@ -85,7 +90,7 @@ def _relocate(root: Path, compiled: dict[Path, Path]) -> list[Part]:
 def _write_own_files(root: Path, version: str) -> None:
     installed = metadata.distribution("lite")
     texts = {
-        Path("bin/lite-run"): _LAUNCHER,
+        **_LAUNCHERS,
         Path("pyvenv.cfg"): "include-system-site-packages = false\n",  # nor the user's own
         STANDARD_LIBRARY / "sitecustomize.py": _SITECUSTOMIZE,
         SITE / f"lite-{version}.dist-info/METADATA": "".join(
@@ -96,7 +101,7 @@ def _write_own_files(root: Path, version: str) -> None:
     for path, text in texts.items():
         (root / path).parent.mkdir(exist_ok=True)
         (root / path).write_text(text, "utf-8")
-    for path in (Path("bin/lite-run"), INTERPRETER):
+    for path in (*_LAUNCHERS, INTERPRETER):
         _make_executable(root / path)
     # Python looks for this archive first, in every folder above its own, and would take another's.
     zipfile.ZipFile(
