@@ -1,4 +1,4 @@
-"""Builds the compiled parts. Each is optional: without a compiler the Python packages install."""
+"""Builds the compiled parts. Without a compiler, the Python packages install alone."""
 
 import concurrent.futures
 import os
@@ -10,6 +10,7 @@ from pathlib import Path
 
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.errors import CCompilerError, CompileError, ExecError
 
 SOURCES, INCLUDE = Path("capi/src"), Path("capi/include")
 HEADERS = sorted(str(path) for path in (*SOURCES.glob("*.h"), *INCLUDE.rglob("*.h")))
@@ -43,6 +44,7 @@ FRONT = Extension(
     optional=True,
 )
 # Plain libraries too, one for each instruction set. Without them, ONNX Runtime's kernels run.
+BUILDS = runpy.run_path("lite/kernels/builds.py")["for_this_machine"]()
 KERNELS = [
     Extension(
         f"lite.kernels.libkernels_{build.name}",
@@ -51,7 +53,8 @@ KERNELS = [
         extra_compile_args=build.flags(),
         optional=True,
     )
-    for build in runpy.run_path("lite/kernels/builds.py")["for_this_machine"]()
+    for build in BUILDS
+    if os.environ.get("LITE_KERNELS") != "onnxruntime"
 ]
 HAS_C_ABI = sys.platform == "linux" and sys.maxsize > 2**32 and sys.implementation.name == "cpython"
 
@@ -92,10 +95,31 @@ class Build(build_ext):
 
     def build_extension(self, ext: Extension) -> None:
         """The kernels take a minute to compile, so they use every core."""
-        if ext in KERNELS:
-            ext.depends = [*ext.depends, *ext.sources, "lite/kernels/builds.py"]
+        if ext not in KERNELS:
+            return super().build_extension(ext)
+        ext.depends = [*ext.depends, *ext.sources, "lite/kernels/builds.py"]
+        try:
             ext.extra_objects, ext.sources = self._compile_together(ext), []
-        super().build_extension(ext)
+            super().build_extension(ext)
+        except CCompilerError as error:
+            # pip would hide a warning, and the installation would be slow for no visible reason.
+            ext.optional = not self._has_a_compiler()
+            raise CompileError(
+                f"{ext.name} did not build ({error}). To install with ONNX Runtime's slower "
+                "kernels in place of lite's, set LITE_KERNELS=onnxruntime"
+            ) from error
+
+    def _has_a_compiler(self) -> bool:
+        """Whether a trivial library builds."""
+        source = Path(self.build_temp, "trivial.c")
+        source.parent.mkdir(parents=True, exist_ok=True)
+        source.write_text("#include <string.h>\nint trivial;\n")
+        try:
+            objects = self.compiler.compile([str(source)], self.build_temp)
+            self.compiler.link_shared_object(objects, str(source.with_suffix(".so")))
+        except (CCompilerError, ExecError):
+            return False
+        return True
 
     def _compile_together(self, ext: Extension) -> list[str]:
         folder, flags = str(Path(self.build_temp, ext.name)), ext.extra_compile_args

@@ -30,6 +30,7 @@ MAY_IMPORT = {
     "lite.kernels": BASICS,
     "lite.bundled": BASICS,
     "lite.compiled": "lite.kernels",
+    "lite.freezing": "lite.kernels",
     "lite.backend": COMPILER,
     "lite.execution": f"{RUNTIME} onnx onnxruntime",
     "lite.execution.ort": f"{BASICS} lite.kernels onnx onnxruntime",
@@ -42,7 +43,7 @@ MAY_IMPORT = {
     "lite.tools": f"{RUNTIME} lite.inputs",
     # It runs in another interpreter, which has MegEngine and no lite.
     "lite.tools.conversion.worker": (
-        "megengine .calling .dumping .eager .failures .loading .weights"
+        "megengine .calling .dumping .eager .failures .loading .quantized .weights"
     ),
     "lite.batch": f"{RUNTIME} lite.inputs psutil pyarrow ray",
     "lite.serving": f"{RUNTIME} lite.inputs lite.batch prometheus_client ray starlette uvicorn",

@@ -23,11 +23,9 @@ typedef uint8_t InputByte;
 #ifdef X86
 #if LANES == 16
 typedef __m512i native;
-#define DOT_PREFIX ""
 #define PERMUTED(x, order) _mm512_permutexvar_epi32((native)(order), x)
 #else
 typedef __m256i native;
-#define DOT_PREFIX "%{vex%} "
 #define PERMUTED(x, order) _mm256_permutevar8x32_epi32(x, (native)(order))
 #endif
 #define X86_INT(name, a, b) X86(name)((native)(a), (native)(b))
@@ -36,6 +34,26 @@ typedef __m256i native;
 /* Older compilers come with assemblers that do not know the instructions. */
 #if defined(VECTOR_REGISTER) && (__GNUC__ >= 11 || __clang_major__ >= 12)
 #define DOT_INSTRUCTIONS
+#endif
+
+/* The text of a VNNI instruction that adds the products of %1 and %2 to %0.
+ *
+ * Assemblers know the form for AVX2 only from binutils 2.36 on, and RHEL 9 pairs GCC 11 with 2.35.
+ * So it is given as its five bytes, after a loop that finds the registers' numbers. They are the
+ * VEX prefix C4; the inverted top bits of %0 and %2, with the opcode map 0F38; %1 inverted, with
+ * 256 bits and the prefix 66; the opcode; and the low bits of %0 and %2. */
+#if LANES == 16
+#define VNNI(name, opcode) name " %2, %1, %0"
+#else
+#define VNNI(name, opcode)                                        \
+    ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n"              \
+    ".ifc %0,%%ymm\\n\n .set .Lsum,\\n\n .endif\n"                \
+    ".ifc %1,%%ymm\\n\n .set .Lleft,\\n\n .endif\n"               \
+    ".ifc %2,%%ymm\\n\n .set .Lright,\\n\n .endif\n"              \
+    ".endr\n"                                                     \
+    ".byte 0xc4, 0xe2 - (.Lsum & 8) * 16 - (.Lright & 8) * 4\n"   \
+    ".byte 0x7d - .Lleft * 8, " #opcode "\n"                      \
+    ".byte 0xc0 + (.Lsum & 7) * 8 + (.Lright & 7)"
 #endif
 
 /* Whether this processor has VNNI, or NEON's dot products. A portable build spells them out. */
@@ -92,8 +110,8 @@ INLINE ivec add_words(ivec sum, wvec words) {
 /* Each lane gains its four products of bytes. Only where there are dot products. */
 INLINE ivec dot_bytes(ivec sum, ivec x, ivec w) {
 #if defined(DOT_INSTRUCTIONS) && defined(X86)
-    __asm__(DOT_PREFIX "vpdpbusd %2, %1, %0"
-            : "+" VECTOR_REGISTER(sum) : VECTOR_REGISTER(x), VECTOR_REGISTER(w));
+    __asm__ __inline__(VNNI("vpdpbusd", 0x50)
+                       : "+" VECTOR_REGISTER(sum) : VECTOR_REGISTER(x), VECTOR_REGISTER(w));
 #elif defined(DOT_INSTRUCTIONS)
     __asm__(".arch armv8.2-a+dotprod\n sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(x), "w"(w));
 #else
@@ -108,8 +126,8 @@ INLINE ivec dot_bytes(ivec sum, ivec x, ivec w) {
 /* The same as add_word_products. Only where there are dot products. */
 INLINE ivec dot_words(ivec sum, ivec x, ivec w) {
 #if defined(DOT_INSTRUCTIONS) && defined(X86)
-    __asm__(DOT_PREFIX "vpdpwssd %2, %1, %0"
-            : "+" VECTOR_REGISTER(sum) : VECTOR_REGISTER(x), VECTOR_REGISTER(w));
+    __asm__ __inline__(VNNI("vpdpwssd", 0x52)
+                       : "+" VECTOR_REGISTER(sum) : VECTOR_REGISTER(x), VECTOR_REGISTER(w));
     return sum;
 #else
     return add_word_products(sum, x, w);
