@@ -17,6 +17,7 @@ from lite.settings import Int8
 from lite.variants import VARIANTS
 from random_graphs import EXACT, ROUNDED, random_graph
 from routes import compiled
+from uneven_graphs import outliers_of, uneven_graph
 
 ROUNDING_VARIANTS = {"quick_rounding"}
 
@@ -38,10 +39,20 @@ def plain_results(model, x, tuning):
     return session.run([port.name for port in program.outputs], dict.fromkeys(stage.inputs, x))
 
 
-def difference(got, want, accuracy, bounds):
+def beyond_reach(model, x, tuning):
+    """For each output, the elements that no outlier of `x` reaches. A NaN in its place shows it."""
+    if not (odd := outliers_of(x)).any():
+        return [...] * len(model.output_names)
+    return [~np.isnan(y) for y in plain_results(model, np.where(odd, np.nan, x), tuning)]
+
+
+def difference(got, want, accuracy, bounds, where=...):
     """In words; None if they agree."""
     if (got.shape, got.dtype) != (want.shape, want.dtype):
         return f"it is {got.dtype}{got.shape}, not {want.dtype}{want.shape}"
+    got, want = got[where], want[where]
+    if not got.size:
+        return None
     if got.min() < bounds[0] or got.max() > bounds[1]:
         return f"it spans {got.min()!r} to {got.max()!r}, outside {bounds}"
     unit = 1 if want.dtype.kind == "f" else 32  # of an int8 value, about 1
@@ -53,13 +64,13 @@ def difference(got, want, accuracy, bounds):
     return None if agrees else f"it is off by {error.max():.3g} among values up to {size.max():.3g}"
 
 
-def random_options(seed, model, outputs):
+def random_options(seed, model, outputs, may_quantize):
     dice = random.Random(f"options {seed}")
     variants = tuple(name for name in VARIANTS if dice.random() < 0.15)
     tuning = lite.Tuning(loaded(model).sha256, variants=variants)
     if all(constant.value.itemsize > 1 for constant in loaded(model).graph.constants.values()):
         has_int8 = any(o.type == "TypeCvt" for o in loaded(model).graph.operators)
-        if not has_int8 and dice.random() < 0.15:
+        if may_quantize and not has_int8 and dice.random() < 0.15:
             plan = Plan(loaded(model).graph)
             ranges = dict.fromkeys(plan.names.values(), (-4.0, 4.0))
             tuning = dataclasses.replace(tuning, int8=Int8(tuple(plan.layers), ranges, False, 0))
@@ -73,12 +84,14 @@ def random_options(seed, model, outputs):
 
 def check(seed, device="cpu"):
     """None, or what differs and why. The plain program always runs on the CPU."""
-    model, inputs, outputs = random_graph(seed)
-    options = random_options(seed, model, outputs)
+    make = uneven_graph if seed % 5 == 2 else random_graph
+    model, inputs, outputs = make(seed)
+    options = random_options(seed, model, outputs, may_quantize=make is random_graph)
     if device != "cpu":  # a tuning is the CPU's
-        model, inputs, outputs = random_graph(seed)
+        model, inputs, outputs = make(seed)
         options |= {"device": device, "tuning": lite.Tuning(loaded(model).sha256)}
     expected = [plain_results(model, x, options["tuning"]) for x in inputs]
+    clean = [beyond_reach(model, x, options["tuning"]) for x in inputs]
 
     def fault(skipped=()):
         try:
@@ -86,9 +99,9 @@ def check(seed, device="cpu"):
             results = [network.run({"x": x}) for x in inputs]
         except lite.Error as error:
             return str(error)
-        for x, got, wanted in zip(inputs, results, expected, strict=True):
-            for (name, image), want in zip(outputs.items(), wanted, strict=True):
-                if found := difference(got[name], want, image.accuracy, image.bounds):
+        for x, got, *wanted in zip(inputs, results, expected, clean, strict=True):
+            for (name, image), want, where in zip(outputs.items(), *wanted, strict=True):
+                if found := difference(got[name], want, image.accuracy, image.bounds, where):
                     return f"output {name} for {x.shape}: {found}"
         return None
 

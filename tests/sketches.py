@@ -57,13 +57,14 @@ class Sketch:
     def mean(self, *axes):
         return self.reduce("MEAN", *axes)
 
-    def conv(self, outputs, size=1, stride=1, groups=1, pad=None, dilation=1):
+    def conv(self, outputs, size=1, stride=1, groups=1, pad=None, dilation=1, weight=None):
         pad, inputs = size // 2 * dilation if pad is None else pad, self.channels // groups
         lead = (groups, outputs // groups) if groups > 1 else (outputs,)
-        weight = self._weights(*lead, inputs, size, size, terms=inputs * size**2)
+        if weight is None:
+            weight = self.random(*lead, inputs, size, size) / (inputs * size**2) ** 0.5
         geometry = (pad, pad, stride, stride, dilation, dilation)
         how = p.Convolution("CROSS_CORRELATION", *geometry, "GROUP" if groups > 1 else "DENSE")
-        return self.op("Convolution", how, weight, channels=outputs)
+        return self.op("Convolution", how, self._operand(weight), channels=outputs)
 
     def deconv(self, outputs, size, stride, pad=0):
         weight = self._weights(self.channels, outputs, size, size, terms=self.channels)

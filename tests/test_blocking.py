@@ -108,7 +108,8 @@ def test_layers_that_share_a_filter_share_its_blocked_copy(kernels):
     model = sketched(function, SHAPE)
     same_results(model)
     (stage,) = compiled(model).program().stages
-    assert len(stage.weights) == 2  # the scale makes the last one another
+    forms = 2 if kernels else 1  # lite's kernels also get it transformed for Winograd
+    assert len(stage.weights) == 2 * forms  # the scale makes the last one another
 
 
 PLANAR = {
@@ -380,3 +381,15 @@ def test_random_networks(seed, monkeypatch):
     model = sketched(function, (1 + seed % 2, int(rng.choice([3, 18])), 6, 8), seed)
     for free in ((), (0, 2, 3)):
         same_results(model, free)
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [lambda x: x.conv(21), lambda x: x.conv(21).conv(21, groups=21), lambda x: x.deconv(21, 2, 2)],
+)
+def test_an_infinity_that_is_clipped_leaves_no_nan_in_the_padding(kernels, layer):
+    x = np.ones(SHAPE, "f")
+    x[0, 3, 4, 5] = np.inf
+    model = sketched(lambda x: layer(x).clip(0, 6).conv(16), SHAPE)
+    assert np.isfinite(lite.Network(model).run({"x": x})["y0"]).all()
+    same_results(model, x=x)

@@ -5,10 +5,11 @@ import re
 import pytest
 
 import fuzz_passes
-from lite.backend.cpu import stems
+from lite.backend.cpu import exactness, stems
 from lite.backend.cpu.channels_last import ChannelsLast
 from lite.backend.long_sums import LongSums
 from lite.execution.ort import opening
+from lite.kernels import operands
 from lite.lower.ops import elementwise
 
 
@@ -41,6 +42,15 @@ def with_the_runtimes_optimiser(monkeypatch):
     monkeypatch.setattr(ChannelsLast, "needs", ())  # which leaves its faulty rewrite nothing to do
 
 
+def with_winograd_for_every_filter(monkeypatch):
+    monkeypatch.setattr(exactness, "is_designed", lambda weight: False)
+    monkeypatch.setattr(exactness, "exposed_values", lambda *_: set())
+
+
+def with_a_guard_that_sees_one_channel(monkeypatch):
+    monkeypatch.setattr(operands, "channel_gains", lambda w: [1.0] + [1e-37] * (w.shape[1] - 1))
+
+
 @pytest.mark.parametrize(
     ("spoil", "seeds", "report"),
     [
@@ -48,6 +58,8 @@ def with_the_runtimes_optimiser(monkeypatch):
         (with_unbounded_tanh, range(200), r"the lowering.* outside \(-1, 1\)"),
         (with_even_sizes_assumed, range(400), "stems: .* cannot be reshaped"),
         (with_the_runtimes_optimiser, range(60, 400), "the session: "),
+        (with_winograd_for_every_filter, range(2, 400, 5), "blocking: output .* is off by"),
+        (with_a_guard_that_sees_one_channel, range(2, 400, 5), "blocking: output .* is off by"),
     ],
 )
 def test_a_fault_is_found_and_its_pass_named(monkeypatch, spoil, seeds, report):

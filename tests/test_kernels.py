@@ -12,7 +12,7 @@ from lite.kernels import libraries, operands
 from lite.kernels.builds import BUILDS
 
 SEEDS = range(int(os.environ.get("LITE_KERNEL_SEEDS", "12")))
-FLOAT_LISTS = ("activation_numbers", "fill", "divisor", "numbers")
+FLOAT_LISTS = ("activation_numbers", "fill", "divisor", "numbers", "gains")
 SANITIZERS = ["-O1", "-Wno-psabi", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 # With no switches, the compiler spells wide vectors out in those that any processor has.
 DRIVERS = {
@@ -70,6 +70,30 @@ def test_results_are_right_and_alike_for_any_threads(host, kind):
         assert error < 1e-5, seed
         threaded = case.channels(host(case.call, threads=2 + seed % 3), host.lanes)
         assert np.array_equal(threaded, got), seed
+
+
+@pytest.mark.parametrize("algorithm", [operands.WINOGRAD, operands.TRANSFORMED])
+def test_winograd_keeps_outliers_and_zeros_to_their_windows(host, algorithm):
+    for seed in range(2 * len(SEEDS)):
+        m = cases.Maker(seed, host.lanes)
+        x = m.image(m.number(8, 100), (8, 30))
+        top, left = m.rng.integers(x.shape[2:])
+        x[..., top : top + 6, left : left + 6] = 0
+        for outlier in (1e10, m.pick(np.nan, np.inf, -3e38)):
+            x[tuple(m.rng.integers(x.shape))] = outlier
+        geometry = m.geometry(x.shape[2:], (3, 3), strides=(1,))
+        with np.errstate(all="ignore"):
+            case = cases.conv(m, x, m.number(20, 70), (3, 3), geometry, algorithm)
+        got = case.channels(host(case.call), host.lanes)
+        direct = case.channels(host(cases.directly(case.call)), host.lanes)
+        largest = abs(plain.windows(x, (3, 3), **geometry)).max((1, 4, 5))[:, None]
+        is_special = np.broadcast_to(~(largest < 1e30) | (largest == 0), got.shape)
+        np.testing.assert_array_equal(got[is_special], direct[is_special], seed)
+        with np.errstate(invalid="ignore"):
+            errors = abs(got - case.want) / np.maximum(largest, 1)
+        assert errors[~is_special].max(initial=0) < 1e-5, seed
+        threaded = case.channels(host(case.call, threads=2 + seed % 3), host.lanes)
+        np.testing.assert_array_equal(threaded, got, seed)
 
 
 @pytest.mark.parametrize("side", [7, 14, 28])

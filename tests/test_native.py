@@ -94,20 +94,6 @@ def tuned(model, *variants):
     return lite.Network(model, tuning=lite.Tuning(loaded(model).sha256, variants=variants))
 
 
-def test_a_nan_stays_within_the_tiles_that_read_it():
-    model, x = sketched(lambda x: x.conv(64, 3), (1, 64, 32, 32)), np.ones((1, 64, 32, 32), "f")
-    x[0, 5, 16, 18] = np.nan
-    for network, rows, columns in (
-        (lite.Network(model), range(12, 20), range(16, 20)),
-        (tuned(model, "direct_convolutions"), range(15, 18), range(17, 20)),
-    ):
-        spoilt = np.isnan(network.run({"x": x})["y0"][0])
-        assert spoilt[:, 15:18, 17:20].all()
-        assert set(np.nonzero(spoilt)[1]) <= set(rows) and set(np.nonzero(spoilt)[2]) <= set(
-            columns
-        )
-
-
 def test_winograd_is_accurate_on_a_bright_smooth_picture():
     ramp = np.linspace(200, 255, 32, dtype="f")
     x = (ramp[:, None] + ramp) / 2 + np.random.default_rng(0).random((1, 64, 32, 32), "f")
@@ -154,11 +140,6 @@ def test_an_unknown_choice_is_refused(monkeypatch):
     monkeypatch.setenv("LITE_KERNELS", "avx3")
     with pytest.raises(lite.InvalidInput, match="avx3"):
         lite.Network(MODEL)
-
-
-def test_tunings_that_name_retired_variants_still_run():
-    got = tuned(MODEL, "stacked_rows", "winograd").run(FEED)["y0"]
-    assert np.array_equal(got, lite.Network(MODEL).run(FEED)["y0"])
 
 
 def test_exports_and_gpu_programs_hold_none_of_them(tmp_path):

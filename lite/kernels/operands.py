@@ -18,6 +18,7 @@ NO_RESIDUAL, BEFORE_ACTIVATION, AFTER_ACTIVATION = range(3)
 FASTEST, DIRECT, WINOGRAD, TRANSFORMED = range(4)
 FILTER, MAXIMUM, GATE = range(3)
 _POINTS = (0, 0.75, -0.75, 1.5, -1.5)  # of src/winograd_transforms.h
+_LEAST_GAIN = 1e-20  # a NaN must be seen even in a channel whose weights are all 0
 
 Activation = tuple[str, Sequence[float]]  # a name of ONNX's or from above, and its numbers
 
@@ -93,3 +94,16 @@ def transform_filter(weight: Array, lanes: int) -> Array:
     transformed = aligned(outputs // lanes, 36, inputs * lanes)
     np.matmul(np.kron(along, along), taps, out=transformed)
     return transformed.reshape(outputs // lanes, -1, lanes)
+
+
+def channel_gains(weight: Array) -> list[float]:
+    """How much a filter makes of each input channel, for `src/winograd_guard.h`.
+
+    A channel's gain is its mean share of the squared weights of an output.
+    """
+    flat = weight.reshape(len(weight), -1)
+    with np.errstate(all="ignore"):
+        scales = np.nan_to_num(1 / np.vecdot(flat, flat) / len(flat), posinf=0)
+        shares = np.einsum("o,ok,ok->k", scales, flat, flat).reshape(weight.shape[1], -1).sum(1)
+    gains: list[float] = np.fmax(shares, _LEAST_GAIN).tolist()
+    return gains

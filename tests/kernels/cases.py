@@ -81,13 +81,13 @@ class Maker:
         return self.normal(self.pick(1, 1, 2, 3), channels, *(self.number(*sides) for _ in "hw"))
 
     def dense(self, x, counts, outputs, window=(1, 1), transformed=False, **geometry):
-        """A layer's two inputs, and its sums."""
+        """A layer's filter, bias and perhaps transformed filter, and its sums."""
         weight = self.normal(outputs, x.shape[1], *window) / (x.shape[1] * np.prod(window)) ** 0.5
         weight, bias, slots = weight.astype("f"), self.normal(outputs), np.arange(outputs)
         wide = [spread(array, 0, slots, self.width(slots)) for array in (weight, bias)]
         inputs = [operands.pack_filter(wide[0], counts, self.lanes), wide[1]]
         if transformed:
-            inputs[0] = operands.transform_filter(wide[0], self.lanes)
+            inputs.append(operands.transform_filter(wide[0], self.lanes))
         return inputs, plain.convolve(x, weight, bias, **geometry)
 
     def activation(self):
@@ -120,7 +120,18 @@ def conv(m, x, outputs, window, geometry, algorithm=operands.DIRECT, planar=Fals
         "algorithm": [algorithm],
         **operands.activations(activation),
     }
-    return Case(Call("Conv", [*weights, *residual, *parts], attributes), want, slots)
+    if algorithm != operands.DIRECT and outputs % 2:
+        attributes["gains"] = np.linspace(0.5, 2, x.shape[1]).tolist()
+    inputs = [*weights[:2], *residual, *weights[2:], *parts]
+    return Case(Call("Conv", inputs, attributes), want, slots)
+
+
+def directly(call):
+    """The same call of Conv, by the direct sum."""
+    inputs = list(call.inputs)
+    if call.attributes["algorithm"] == [operands.TRANSFORMED]:
+        del inputs[2 + bool(call.attributes["residual"][0])]
+    return Call(call.op, inputs, call.attributes | {"algorithm": [operands.DIRECT]})
 
 
 def direct(m):

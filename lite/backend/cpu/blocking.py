@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from lite.backend.cpu import blocks, epilogue, native, nchwc
+from lite.backend.cpu import blocks, epilogue, exactness, native, nchwc
 from lite.backend.cpu.blocks import Convolution, Image
 from lite.backend.formulas import Reader
 from lite.backend.rewriter import Draft, Later, constants, operands, sliced
@@ -46,6 +46,7 @@ class Blocking(Reader):
         self._entered: dict[str, Image] = {}  # of the planar ones that were needed blocked
         self._waiting: dict[str, Convolution] = {}
         self._timed_as: dict[str, Operator] = {}  # the operator of each waiting convolution
+        self._exposed = exactness.exposed_values(draft.nodes, self.b.settings.int8 is not None)
 
     def visit(self, node: Node) -> None:
         y, inputs = node.outputs[0], operands(node)
@@ -166,7 +167,7 @@ class Blocking(Reader):
         else:
             return
         made = Convolution(image, weight, geometry, y.shape[2:], groups, bias=bias, source=source)
-        self._wait(y, made)
+        self._wait(y, made._replace(is_exposed=y.name in self._exposed))
 
     def _most_planes(self, x: Value) -> int:
         """Up to how many channels a convolution reads `x` planar."""

@@ -92,6 +92,17 @@ def spread(array: Array, axis: int, slots: Array, width: int) -> Array:
     return result
 
 
+def spread_outputs(array: Array, slots: Array, width: int) -> Array:
+    """Moves a layer's filters or biases to their rising slots. Padding repeats the one before.
+
+    A filter of zeros would make NaN of an infinity, and ONNX Runtime's kernels mix padding into the
+    next layer. A repeated channel is finite wherever the real one is.
+    """
+    if len(slots) == width:
+        return array
+    return array[np.maximum(np.searchsorted(slots, np.arange(width), "right") - 1, 0)]
+
+
 class Convolution(NamedTuple):
     """`activation(convolve(x, weight) * scale + bias + residual)`, which one kernel computes."""
 
@@ -109,6 +120,7 @@ class Convolution(NamedTuple):
     gate: Value | None = None  # a blocked image of one pixel, in place of a depthwise weight of 1
     source: "Convolution | None" = None  # which makes `x` for this reader alone
     phase_bias: Array | None = None  # if transposed: (channel, down, across), before the scale
+    is_exposed: bool = False  # a later step can make much of a small error in its result
 
     @property
     def first(self) -> Value:
@@ -135,7 +147,7 @@ class Convolution(NamedTuple):
 
     def wide_bias(self) -> Array:
         bias = np.zeros(len(self.weight), FLOAT) if self.bias is None else self.bias
-        return spread(bias, 0, self.slots, self.width)
+        return spread_outputs(bias, self.slots, self.width)
 
     def by_phases(self) -> "Convolution":
         """A transposed convolution whose strides divide its window is a plain one in which each
@@ -143,7 +155,7 @@ class Convolution(NamedTuple):
         first, (_, inputs, *window) = self.first, self.weight.shape
         block, (down, across) = first.b.target.channel_block, self.geometry["strides"]
         rows, columns = window[0] // down, window[1] // across
-        weight = spread(self.scaled_weight(), 0, self.slots, self.width)
+        weight = spread_outputs(self.scaled_weight(), self.slots, self.width)
         weight = weight.reshape(-1, block, inputs, rows, down, columns, across)
         weight = weight[:, :, :, ::-1, :, ::-1].transpose(0, 4, 6, 1, 2, 3, 5)
         bias = self.wide_bias()[:, None].repeat(down * across, 1)

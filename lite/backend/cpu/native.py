@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from lite.backend.cpu import blocks
-from lite.backend.cpu.blocks import Convolution, Image, rounded, spread
+from lite.backend.cpu import blocks, exactness
+from lite.backend.cpu.blocks import Convolution, Image, rounded, spread_outputs
 from lite.ir.dtypes import Array
 from lite.kernels import operands
 from lite.lower import arrays as a
@@ -64,17 +64,20 @@ def thrifty(image: Image) -> Image:
     return image if len(image.spans()) <= 1.5 * needed else merged(image)
 
 
-def _weights(c: Convolution, transformed: bool = False) -> list[Argument]:
-    """The filter and the bias. Layers may share their weights."""
-    if c.gate is not None:
-        return [c.gate, c.wide_bias()]
+def _weights(c: Convolution) -> list[Argument]:
+    """The filter and the bias."""
+    return [_filter(c) if c.gate is None else c.gate, c.wide_bias()]
+
+
+def _filter(c: Convolution, transformed: bool = False) -> Value:
+    """The filter as the kernels read it. Layers may share their weights."""
     b, slots, width = c.first.b, c.slots, c.width
     counts = [1] * c.weight.shape[1]
     if isinstance(c.x, Image) and not c.is_depthwise:
         counts = [span.channels for span in c.x.spans()]
 
     def make() -> Array:
-        weight = spread(c.scaled_weight(), 0, slots, width)
+        weight = spread_outputs(c.scaled_weight(), slots, width)
         if transformed:
             return operands.transform_filter(weight, b.target.channel_block)
         return operands.pack_filter(weight, counts, b.target.channel_block)
@@ -86,7 +89,7 @@ def _weights(c: Convolution, transformed: bool = False) -> list[Argument]:
         slots.tobytes(),
         None if c.scale is None else c.scale.tobytes(),
     )
-    return [b.derived(c.weight, how, make), c.wide_bias()]
+    return b.derived(c.weight, how, make)
 
 
 def _window(c: Convolution) -> list[int]:
@@ -145,11 +148,13 @@ def _depthwise(c: Convolution, projection: Convolution | None = None) -> Image:
 
 
 def _algorithm(c: Convolution) -> int:
-    """The kernel chooses for itself, unless the filter is better transformed ahead of time."""
-    if "direct_convolutions" in c.first.b.settings.variants:
-        return operands.DIRECT
+    """Where Winograd's algorithm is allowed, the kernel chooses for itself, unless the filter is
+    better transformed ahead of time."""
     if c.transposed or not isinstance(c.x, Image) or _window(c)[:4] != [3, 3, 1, 1]:
-        return operands.FASTEST
+        return operands.DIRECT
+    is_asked_for = "direct_convolutions" in c.first.b.settings.variants
+    if is_asked_for or c.is_exposed or exactness.is_designed(c.weight):
+        return operands.DIRECT
     outputs, inputs = c.weight.shape[:2]
     sides = zip(c.sizes, _window(c)[4:6], strict=True)
     has_tiles = all(n > 8 * gap if isinstance(n, int) else gap <= 2 for n, gap in sides)
@@ -171,9 +176,11 @@ def convolve(c: Convolution) -> Image:
     if c.transposed:
         attributes["interleaving"] = [*c.geometry["strides"], *c.geometry["pads"]]
     attributes["algorithm"] = [algorithm := _algorithm(c)]
-    weights = _weights(plain, algorithm == operands.TRANSFORMED)
+    if algorithm != operands.DIRECT:
+        attributes["gains"] = operands.channel_gains(c.weight)
+    transformed = [_filter(c, transformed=True)] if algorithm == operands.TRANSFORMED else []
     shape = (c.first.shape[0], c.width, *c.sizes)
-    y = _kernel("Conv", [*weights, *residual], c.x, shape, **attributes)
+    y = _kernel("Conv", [*_weights(plain), *residual, *transformed], c.x, shape, **attributes)
     return Image((y,), c.slots)
 
 

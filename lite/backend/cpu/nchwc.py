@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lite.backend.cpu import blocks
-from lite.backend.cpu.blocks import Convolution, Image, rounded, spread
+from lite.backend.cpu.blocks import Convolution, Image, rounded, spread, spread_outputs
 from lite.ir.dtypes import Array
 from lite.ir.program import PORTABLE
 from lite.kernels.operands import aligned
@@ -77,7 +77,7 @@ def _filter(c: Convolution, x: Value, start: int) -> Value:
             count = int(x.shape[1])
             first, stop = np.searchsorted(dense.slots, (start, start + count))
             weight = spread(weight[:, first:stop], 1, dense.slots[first:stop] - start, count)
-        return _blocked_filter(spread(weight, 0, c.slots, c.width), x.b.target.channel_block)
+        return _blocked_filter(spread_outputs(weight, c.slots, c.width), x.b.target.channel_block)
 
     arrays = (c.slots, c.scale, dense and dense.slots)
     how = (start, x.shape[1], *(None if array is None else array.tobytes() for array in arrays))

@@ -1,15 +1,16 @@
-/* Conv(filter, bias, [residual], parts of the image...): a dense convolution with its epilogue. */
+/* Conv(filter, bias, [residual], [transformed filter], parts of the image...): a dense convolution
+ * with its epilogue. */
 #include "convolution.h"
 #include "winograd_transforms.h"
 
-enum { SPANS, WINDOW, ACTIVATIONS, NUMBERS, RESIDUAL, ALGORITHM, INTERLEAVING };
+enum { SPANS, WINDOW, ACTIVATIONS, NUMBERS, RESIDUAL, ALGORITHM, INTERLEAVING, GAINS };
 enum { FASTEST, DIRECT, WINOGRAD, TRANSFORMED };
 
 Status read_weights(const Call *call, int64_t first, Convolution *c) {
     REQUIRE(first < call->input_count && call->inputs[first].rank == 3, "it has no filter");
     c->blocks = call->inputs[first].shape[0];
     REQUIRE(c->blocks > 0, "it has no outputs");
-    const int64_t depth = times(c->x.channels, c->is_transformed ? POSITIONS : taps(&c->window));
+    const int64_t depth = times(c->x.channels, taps(&c->window));
     TRY(read_floats(call, first, 3, (int64_t[]){c->blocks, depth, LANES}, &c->filter));
     TRY(read_floats(call, first + 1, 1, (int64_t[]){c->blocks * LANES}, &c->bias));
     return count_positions(&c->window, c->x.height, c->x.width, &c->rows, &c->columns);
@@ -33,10 +34,19 @@ static Status run(Call *call) {
     const int64_t place = int_attribute(call, RESIDUAL, NO_RESIDUAL);
     const int64_t algorithm = int_attribute(call, ALGORITHM, FASTEST);
     REQUIRE(place >= 0 && place < RESIDUAL_PLACES, "its residual has no such place");
-    Convolution c = {.is_transformed = algorithm == TRANSFORMED};
-    TRY(read_image(call, place ? 3 : 2, attributes[SPANS], &c.x));
+    const int64_t after_residual = place ? 3 : 2;
+    Convolution c = {0};
+    TRY(read_image(call, after_residual + (algorithm == TRANSFORMED), attributes[SPANS], &c.x));
     TRY(read_window(attributes[WINDOW], &c.window));
     TRY(read_weights(call, 0, &c));
+    if (algorithm == TRANSFORMED) {
+        const int64_t sizes[] = {c.blocks, times(c.x.channels, POSITIONS), LANES};
+        TRY(read_floats(call, after_residual, 3, sizes, &c.transformed));
+    }
+    if (attributes[GAINS].count) {
+        REQUIRE(attributes[GAINS].count == c.x.channels, "it needs a gain for each channel");
+        c.gains = attributes[GAINS].floats;
+    }
     TRY(read_activation(attributes[ACTIVATIONS], attributes[NUMBERS], 0, &c.epilogue));
     c.epilogue.residual = place;
     int64_t shape[] = {c.x.batch, c.blocks * LANES, c.rows, c.columns};
@@ -63,5 +73,5 @@ const Operator CONV = {
     {[SPANS] = {"spans", INT64}, [WINDOW] = {"window", INT64},
      [ACTIVATIONS] = {"activations", INT64}, [NUMBERS] = {"activation_numbers", FLOAT32},
      [RESIDUAL] = {"residual", INT64}, [ALGORITHM] = {"algorithm", INT64},
-     [INTERLEAVING] = {"interleaving", INT64}},
+     [INTERLEAVING] = {"interleaving", INT64}, [GAINS] = {"gains", FLOAT32}},
 };

@@ -19,12 +19,15 @@ typedef struct {
     int64_t rows, columns, blocks; /* of the result */
     const vec *filter, *bias, *residual;
     Epilogue epilogue;
-    bool is_transformed; /* for Winograd: the filter is (block, position, channel, LANES) */
+    /* Both are optional, and for Winograd's algorithm: the filter as (block, position, channel,
+     * LANES), and a gain for each input channel, which winograd_guard.h explains. */
+    const vec *transformed;
+    const float *gains;
     const Interleaving *interleaving; /* optional */
     vec *y;
 } Convolution;
 
-/* Reads the filter and the bias from two inputs, given `x`, `window` and `is_transformed`. */
+/* Reads the filter and the bias from two inputs, given `x` and `window`. */
 Status read_weights(const Call *call, int64_t first, Convolution *c);
 
 Status convolve_directly(Call *call, const Convolution *c);

@@ -97,6 +97,22 @@ INLINE void accumulate_number(vec *sum, const float *a, vec b) {
 
 INLINE vec scale_add(float a, vec b, vec c) { return multiply_add(splat(a), b, c); }
 
+INLINE float sum_of_lanes(vec x) {
+#if defined(X86) && LANES == 16
+    return _mm512_reduce_add_ps(x);
+#elif defined(X86)
+    __m128 four = _mm256_castps256_ps128(x) + _mm256_extractf128_ps(x, 1);
+    four += _mm_movehl_ps(four, four);
+    return four[0] + four[1];
+#elif defined(NEON)
+    return vaddvq_f32(x);
+#else
+    float sum = 0;
+    for (int lane = 0; lane < LANES; lane++) sum += x[lane];
+    return sum;
+#endif
+}
+
 INLINE void copy_vectors(vec *to, const vec *from, int64_t count) {
     for (int64_t i = 0; i < count; i++) {
         vec v = from[i];

@@ -2,9 +2,11 @@
  *
  * A transformed filter is four times as large. So lite transforms a small one ahead of time, and a
  * large one is transformed as it is read: in registers, or a slab at a time into the first cache.
+ * The tiles that this algorithm would spoil are computed again, as winograd_guard.h describes.
  */
 #include "convolution.h"
 #include "parallel.h"
+#include "winograd_guard.h"
 #include "winograd_quads.h"
 
 enum { SLAB_SPANS = 32 / LANES, MOST_TILES = 96, FEW_TILES = 2 * QUAD };
@@ -12,11 +14,8 @@ enum { SLAB_SIZE = SIDE * (3 * SLAB_SPANS * LANES + 1) }; /* a row of positions 
 enum { CACHED_BYTES = 700 << 10, SMALL_CHUNK_BYTES = 200 << 10 }; /* for the second cache */
 
 typedef struct {
-    int64_t item, top, left; /* of its first result */
-} Tile;
-
-typedef struct {
     Convolution c;
+    const vec *gains;            /* of each span */
     int64_t down, across, tiles; /* tiles along each axis of an image, and in the whole batch */
     int64_t chunks, shares, chunk_size;
     int64_t input_stride, sum_stride; /* from position to position */
@@ -44,19 +43,29 @@ static void locate_tiles(const Plan *plan, int64_t first, int64_t count, Tile *t
     }
 }
 
-OUT_OF_LINE void transform_input(const Convolution *c, const Span *span, const Tile *tiles,
-                                 int64_t count, vec *to, int64_t stride) {
+INLINE vec sum_of_squares(const vec d[SIDE]) {
+    vec sum = d[0] * d[0];
+    UNROLLED(s, SIDE - 1) sum = multiply_add(d[s + 1], d[s + 1], sum);
+    return sum;
+}
+
+/* Transforms one span of each tile's patch, and adds its energy to the tile's. */
+OUT_OF_LINE void transform_input(const Plan *plan, int64_t index, const Tile *tiles, int64_t count,
+                                 vec *to, int64_t stride, vec *energies) {
+    const Convolution *c = &plan->c;
+    const Span *span = c->x.spans + index;
     const int64_t height = c->x.height, width = c->x.width;
     const int64_t down = c->window.down.dilation, across = c->window.across.dilation;
-    for (const Tile *tile = tiles; tile < tiles + count; tile++, to++) {
+    for (const Tile *tile = tiles; tile < tiles + count; tile++, to++, energies++) {
         const int64_t top = tile->top - c->window.down.before,
                       left = tile->left - c->window.across.before;
         const vec *x = (const vec *)span_of_item(span, tile->item);
-        vec half[SIDE][SIDE], d[SIDE];
+        vec half[SIDE][SIDE], d[SIDE], squares = ZERO;
         if (top >= 0 && left >= 0 && top + 5 * down < height && left + 5 * across < width) {
             x += top * width + left;
             UNROLLED(r, SIDE) {
                 UNROLLED(s, SIDE) d[s] = x[r * down * width + s * across];
+                squares += sum_of_squares(d);
                 transform_pixels(d, &half[0][r], SIDE);
             }
         } else {
@@ -71,12 +80,14 @@ OUT_OF_LINE void transform_input(const Convolution *c, const Span *span, const T
                 if ((uint64_t)(top + r * down) < (uint64_t)height) {
                     const vec *row = x + (top + r * down) * width;
                     UNROLLED(s, SIDE) d[s] = (vec)((ivec)row[columns[s]] & inside[s]);
+                    squares += sum_of_squares(d);
                     transform_pixels(d, &half[0][r], SIDE);
                 } else {
                     UNROLLED(s, SIDE) half[s][r] = ZERO;
                 }
             }
         }
+        *energies = add_energy(index ? *energies : ZERO, squares, plan->gains[index]);
         for (int s = 0; s < SIDE; s++) transform_pixels(half[s], to + s * stride, SIDE * stride);
     }
 }
@@ -145,7 +156,7 @@ static void multiply_positions(const Plan *plan, Gemm *g, int blocks, int64_t co
     for (int at = 0; at < positions; at++) {
         g->x_offset = (first + at) * plan->input_stride * LANES;
         g->y = sums + (first + at) * plan->sum_stride, g->weights = weights + at * weight_step;
-        if (plan->c.is_transformed) g->ahead = (uintptr_t)(g->weights + weight_step);
+        if (plan->c.transformed) g->ahead = (uintptr_t)(g->weights + weight_step);
         for (int k = !wide_groups; k < 2; k++) {
             g->repeats = k ? groups - wide_groups : wide_groups;
             g->y_step = narrow + 1 - k, g->x_step = g->y_step * LANES;
@@ -159,7 +170,7 @@ static const vec NO_BIAS[MOST_BLOCKS];
 static void multiply_transformed(const Plan *plan, const Run *runs, int64_t first, int blocks,
                            int64_t count, vec *sums) {
     const int64_t depth = plan->c.x.channels, groups = divide_up(count, widest_tile(blocks));
-    const vec *weights = plan->c.filter + first * POSITIONS * depth;
+    const vec *weights = plan->c.transformed + first * POSITIONS * depth;
     Gemm g = {.runs = runs, .end = runs + plan->c.x.span_count, .bias = NO_BIAS,
               .weight_stride = POSITIONS * depth, .y_stride = plan->chunk_size,
               .ahead = (uintptr_t)(weights + depth), .ahead_stride = POSITIONS * depth,
@@ -194,6 +205,16 @@ static void multiply_by_slabs(const Plan *plan, const Run *runs, int64_t first, 
     }
 }
 
+/* Copies the tiles that need the direct sum, and returns their number. */
+static int64_t find_unbalanced(const Plan *plan, const Tile *tiles, const vec *energies,
+                               int64_t count, Tile *unbalanced) {
+    int64_t found = 0;
+    for (int64_t i = 0; i < count; i++)
+        if (!is_balanced(&plan->c, plan->gains, tiles[i], energies + i))
+            unbalanced[found++] = tiles[i];
+    return found;
+}
+
 static void convolve_chunk(const void *job, int64_t index, void *scratch) {
     const Plan *plan = job;
     const Convolution *c = &plan->c;
@@ -203,25 +224,30 @@ static void convolve_chunk(const void *job, int64_t index, void *scratch) {
     vec *inputs = scratch, *sums = inputs + POSITIONS * plan->input_stride;
     vec *slab = sums + POSITIONS * plan->sum_stride;
     Run *runs = (Run *)(slab + SLAB_SIZE);
-    Tile tiles[MOST_TILES];
+    Tile tiles[MOST_TILES], unbalanced[MOST_TILES];
+    vec energies[MOST_TILES];
     locate_tiles(plan, start, count, tiles);
     for (int64_t i = 0; i < c->x.span_count; i++) {
         const Span *span = c->x.spans + i;
-        transform_input(c, span, tiles, count, inputs + i * plan->chunk_size, plan->input_stride);
-        runs[i] = (Run){(const float *)(inputs + i * plan->chunk_size) + span->lane, span->count};
+        vec *to = inputs + i * plan->chunk_size;
+        transform_input(plan, i, tiles, count, to, plan->input_stride, energies);
+        runs[i] = (Run){(const float *)to + span->lane, span->count};
     }
+    const int64_t found = find_unbalanced(plan, tiles, energies, count, unbalanced);
     const int64_t pairs = most(c->blocks / 2, 1);
+    const int64_t first = 2 * part_start(pairs, plan->shares, share);
     const int64_t stop =
         share + 1 < plan->shares ? 2 * part_start(pairs, plan->shares, share + 1) : c->blocks;
-    for (int64_t block = 2 * part_start(pairs, plan->shares, share), blocks; block < stop;
-         block += blocks) {
+    for (int64_t block = first, blocks; block < stop && found < count; block += blocks) {
         blocks = group_size(stop - block, MOST_TILES);
-        if (c->is_transformed) multiply_transformed(plan, runs, block, blocks, count, sums);
+        if (c->transformed) multiply_transformed(plan, runs, block, blocks, count, sums);
         else multiply_by_slabs(plan, runs, block, blocks, count, sums, slab);
         for (int b = 0; b < blocks; b++)
             transform_output(c, block + b, tiles, count, sums + b * plan->chunk_size,
                              plan->sum_stride);
     }
+    for (int64_t i = 0; i < found; i++)
+        convolve_tile_directly(c, unbalanced[i], first, stop, scratch);
 }
 
 /* An item is a share of the outputs, for all the tiles. */
@@ -230,20 +256,25 @@ static void convolve_quads(const void *job, int64_t share, void *scratch) {
     const Convolution *c = &plan->c;
     const int64_t count = plan->tiles, quads = divide_up(count, QUAD), spans = c->x.span_count;
     vec *inputs = scratch, *sums = inputs + quads * spans * QUAD_SIZE;
-    Tile tiles[FEW_TILES];
+    Tile tiles[FEW_TILES], unbalanced[FEW_TILES];
+    vec energies[FEW_TILES];
     locate_tiles(plan, 0, count, tiles);
     for (int64_t i = count; i % QUAD; i++) tiles[i] = tiles[count - 1];
     for (int64_t i = 0; i < spans; i++)
         for (int64_t quad = 0; quad < quads; quad++)
-            transform_input(c, c->x.spans + i, tiles + quad * QUAD, QUAD,
-                            inputs + (quad * spans + i) * QUAD_SIZE, QUAD);
+            transform_input(plan, i, tiles + quad * QUAD, QUAD,
+                            inputs + (quad * spans + i) * QUAD_SIZE, QUAD, energies + quad * QUAD);
+    const int64_t found = find_unbalanced(plan, tiles, energies, count, unbalanced);
+    const int64_t first = part_start(c->blocks, plan->shares, share);
     const int64_t stop = part_start(c->blocks, plan->shares, share + 1);
-    for (int64_t block = part_start(c->blocks, plan->shares, share); block < stop; block++) {
+    for (int64_t block = first; block < stop && found < count; block++) {
         multiply_quads(&c->x, c->filter + block * 9 * c->x.channels, inputs, quads, sums);
         for (int64_t quad = 0; quad < quads; quad++)
             transform_output(c, block, tiles + quad * QUAD, least(count - quad * QUAD, QUAD),
                              sums + quad * QUAD_SIZE, QUAD);
     }
+    for (int64_t i = 0; i < found; i++)
+        convolve_tile_directly(c, unbalanced[i], first, stop, scratch);
 }
 
 bool suits_winograd(const Convolution *c) {
@@ -263,26 +294,28 @@ bool winograd_pays(const Convolution *c) {
 }
 
 Status convolve_by_winograd(Call *call, const Convolution *c) {
-    Plan plan = {*c, tiles_along(c->rows, c->window.down.dilation),
+    Plan plan = {*c, .down = tiles_along(c->rows, c->window.down.dilation),
                  tiles_along(c->columns, c->window.across.dilation), .shares = 1};
+    TRY(spread_gains(call, c, &plan.gains));
     plan.tiles = c->x.batch * plan.down * plan.across;
     const int64_t filter_size = times(POSITIONS * c->blocks, c->x.channels);
     const int64_t workers = workers_for(call, times(filter_size, plan.tiles));
     const int64_t tile_bytes = POSITIONS * (c->x.span_count + least(c->blocks, 3)) * VECTOR_BYTES;
-    if (!c->is_transformed && plan.tiles <= FEW_TILES) {
+    if (!c->transformed && plan.tiles <= FEW_TILES) {
         plan.shares = least(workers, c->blocks);
+        const int64_t bytes = divide_up(plan.tiles, QUAD) * QUAD * tile_bytes;
         return parallel_for(call, convolve_quads, &plan, plan.shares, workers,
-                            divide_up(plan.tiles, QUAD) * QUAD * tile_bytes);
+                            most(bytes, direct_tile_bytes(c)));
     }
     /* A filter that stays in the cache may pass often. Others need many tiles for each pass. */
-    const bool stays = c->is_transformed && filter_size < CACHED_BYTES / VECTOR_BYTES;
+    const bool stays = c->transformed && filter_size < CACHED_BYTES / VECTOR_BYTES;
     const int64_t fitting =
         stays ? most(SMALL_CHUNK_BYTES / tile_bytes, 14) : most(CACHED_BYTES / tile_bytes, 30);
     const int64_t widest = widest_tile(least(c->blocks, 2));
     plan.chunks = divide_up(plan.tiles, least(fitting, MOST_TILES) / widest * widest);
     /* Workers share the tiles if each gets enough, and else the outputs. */
     if (plan.chunks < 4 * workers && plan.chunks % workers) {
-        if (c->is_transformed && plan.tiles >= workers * (stays ? widest : 20))
+        if (c->transformed && plan.tiles >= workers * (stays ? widest : 20))
             plan.chunks = divide_up(plan.chunks, workers) * workers;
         else plan.shares = least(workers, most(c->blocks / 2, 1));
     }
@@ -291,6 +324,7 @@ Status convolve_by_winograd(Call *call, const Convolution *c) {
     plan.input_stride = c->x.span_count * plan.chunk_size | 1;
     plan.sum_stride = least(c->blocks, 2 + c->blocks % 2) * plan.chunk_size | 1;
     const int64_t vectors = times(POSITIONS, plan.input_stride + plan.sum_stride) + SLAB_SIZE;
+    const int64_t bytes = times(vectors, VECTOR_BYTES) + c->x.span_count * sizeof(Run);
     return parallel_for(call, convolve_chunk, &plan, plan.chunks * plan.shares, workers,
-                        times(vectors, VECTOR_BYTES) + c->x.span_count * sizeof(Run));
+                        most(bytes, direct_tile_bytes(c)));
 }

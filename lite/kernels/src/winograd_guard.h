@@ -1,0 +1,36 @@
+/* Keeps Winograd's errors to the size of rounding, whatever the data.
+ *
+ * Winograd's algorithm mixes a whole 6x6 patch into each of a tile's 16 results. Each result so has
+ * the rounding error of the patch's largest pixel, even one that lies outside its own 3x3 window.
+ * A tile is therefore balanced only if no window is far weaker than the patch, and any other tile
+ * is computed again by the direct sum.
+ *
+ * Strength is measured as energy: the sum of the squares, with each channel counted by its gain,
+ * which says how much the filter makes of it. On even data a patch has 4 times the energy of a
+ * window. With one pixel of 1e10 among ones, it has 1e19 times that of the windows beside it. At
+ * the edge of a mask some windows have no energy, so their sums stay exactly 0. A NaN or an
+ * infinity leaves the patch no finite energy at all. */
+#pragma once
+
+#include "convolution.h"
+#include "winograd_transforms.h"
+
+typedef struct {
+    int64_t item, top, left; /* of its first result */
+} Tile;
+
+/* Gives each span a vector with the gains of its channels, and 0 in its other lanes. */
+Status spread_gains(Call *call, const Convolution *c, const vec **gains);
+
+/* The other lanes of a span's block may hold anything, a NaN included. */
+INLINE vec add_energy(vec energy, vec squares, vec gain) {
+    return multiply_add(choose(gain > 0, squares, ZERO), gain, energy);
+}
+
+/* The lanes of `energy` add up to that of the tile's patch. */
+bool is_balanced(const Convolution *c, const vec *gains, Tile tile, const vec *energy);
+
+/* Writes the tile's results for the blocks from `first` to `stop`. */
+void convolve_tile_directly(const Convolution *c, Tile tile, int64_t first, int64_t stop,
+                            void *scratch);
+int64_t direct_tile_bytes(const Convolution *c);
