@@ -10,6 +10,7 @@ from batches import assert_same, digits, failures, results, saved
 from command_line import DIGITS
 from dumps import Writer, affine
 from lite.ir import params as p
+from sketches import sketched
 
 ROWS = {f"{n:02}.npy": np.float32([[n, 1, -n]]) / 8 for n in range(20)}
 
@@ -82,14 +83,14 @@ def mean(w, x):
 
 
 MIXERS = {
-    "mean": (mean, "axis 0 is no batch"),
-    "transposed": (lambda w, x: w.op("Dimshuffle", p.Dimshuffle((1, 0), 2), x), "no batch"),
-    "fixed": (lambda w, x: w.op("Concat", p.Axis(1), x, w.const([[1.0]])), "no other size"),
-    "softmax": (lambda w, x: w.op("Softmax", p.Softmax(0), x), "mixes the rows"),
-    "running sum": (lambda w, x: w.op("Cumsum", p.Cumsum(0, False), x), "mixes the rows"),
+    "mean": (mean, "#. Reduce.* mixes the rows"),
+    "transposed": (lambda w, x: w.op("Dimshuffle", p.Dimshuffle((1, 0), 2), x), "no batch.*Dimshuffle"),
+    "fixed": (lambda w, x: w.op("Concat", p.Axis(1), x, w.const([[1.0]])), "Concat.* no other size"),
+    "softmax": (lambda w, x: w.op("Softmax", p.Softmax(0), x), "Softmax.* mixes the rows"),
+    "running sum": (lambda w, x: w.op("Cumsum", p.Cumsum(0, False), x), "Cumsum.* mixes the rows"),
     "slightly": (
         lambda w, x: w.elemwise("FUSE_MUL_ADD3", mean(w, x), w.const([0.005]), x),
-        "mixes the rows",
+        "Reduce.* mixes the rows",
     ),
 }
 
@@ -104,12 +105,16 @@ def test_a_model_that_mixes_rows_is_refused(name):
     assert lite.batch.run(model(build), "in", "out").done == len(ROWS)
 
 
-def test_equal_rows_at_first_hide_no_mixing():
-    saved("in", dict.fromkeys((f"0{n:02}.npy" for n in range(12)), ROWS["01.npy"]))
-    saved("in/later", dict(list(ROWS.items())[:4]))
-    centred = model(lambda w, x: w.elemwise("SUB", x, mean(w, x)))
-    with pytest.raises(lite.UnsupportedModel, match="mixes the rows"):
-        lite.batch.run(centred, "in", "out", batch_size=4)
+def test_rows_are_joined_only_at_sizes_for_which_they_are_proved_apart(runs):
+    def softmax_of_threes(x):
+        return x.reshape(-1, 3).op("Softmax", p.Softmax(1)).reshape(x.size(0), -1)
+
+    dump = sketched(softmax_of_threes, (1, 3))
+    wide, narrow = np.zeros((1, 6), "f"), np.zeros((1, 2), "f")  # three of these would fill two
+    saved("in", {f"{n}.npy": wide if n < 3 else narrow for n in range(6)})
+    lite.batch.run(dump, "in", "out", batch_size=3)
+    assert runs == [3, 1, 1, 1] and sorted(failures("out")) == ["3.npy", "4.npy", "5.npy"]
+    assert_same(results("out", "y0"), {f"{n}.npy": wide + np.float32(1 / 3) for n in range(3)})
 
 
 def test_a_batch_that_does_not_fit_is_split(runs):

@@ -201,15 +201,11 @@ def test_a_request_whose_client_left_does_not_run(monkeypatch):
     assert ran == [1, 3]
 
 
-def test_a_model_that_mixes_rows_is_run_one_by_one(caplog):
-    async def both():
-        return await asyncio.gather(*(call(application, "/", {"x": [[n]]}) for n in (1, 2)))
-
+def test_a_model_that_mixes_rows_is_refused_at_the_start():
     w = dumps.Writer()
     dump = w.v2(y=w.op("Softmax", p.Softmax(0), w.input("x", (1, 1))))
-    application = lite.serving.application(dump, batch_size=2, batch_wait=600)
-    assert asyncio.run(both()) == [(200, {"y": [[1]]})] * 2
-    assert "Batching is off" in caplog.text
+    with pytest.raises(lite.UnsupportedModel, match=r"Softmax.* mixes the rows"):
+        lite.serving.application(dump, batch_size=2)
 
 
 def test_an_npz_file_outlasts_pythons_race_in_literal_eval(monkeypatch):
@@ -265,7 +261,7 @@ def test_without_the_extra(monkeypatch):
 
 
 def test_only_sizes_that_were_just_quick_go_without_a_thread(monkeypatch):
-    runner = Runner(lite.Network(DIGITS), None)
+    runner = Runner(lite.Network(DIGITS))
     alone, joining = (
         Batcher(r, 1, 0, lambda *_: None) for r in (runner, Runner(runner.network, 2))
     )

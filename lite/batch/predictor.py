@@ -44,10 +44,6 @@ class Predictor:
         sizes = {info.shape[:1] for info in self._spec.inputs}
         self._by_row = {i.name for i in self._runner.network.outputs if i.shape[:1] in sizes}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        state = {"_spec" if name == "_recipe" else name: item for name, item in state.items()}
-        vars(self).update(state)  # earlier releases' pickles have the other name
-
     def __call__(self, batch: Mapping[str, Any]) -> dict[str, Array]:
         require_type("batch", batch, Container, "a dict by column")
         given = {name: batch[column] for name, column in self._columns.items() if column in batch}

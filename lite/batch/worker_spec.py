@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from lite.arguments import name_list, require_type
-from lite.batch.batching import Runner, require_batch_axis
+from lite.batch.batching import Runner
+from lite.batch.independence import Independence
 from lite.dump import ciphers
 from lite.dump.container import PACKED
 from lite.dump.flatbuffer import Buffer
@@ -51,11 +52,10 @@ class WorkerSpec:
         keywords = {name: given[name] for name in KEYWORDS}
         place = (given["tuning"], given["device"], given["threads"])
         self.device = settings_for(model, *place, **keywords).device
-        if batch_size is not None:
-            require_batch_axis(model)
+        self._independence = None if batch_size is None else Independence(model)
 
     def open(self) -> Runner:
-        return Runner(Network(self.model, **self.options), self.batch_size)
+        return Runner(Network(self.model, **self.options), self.batch_size, self._independence)
 
     def for_worker(self) -> tuple[int, int]:
         """Fits the options to one worker of Ray, and gives the CPUs and GPUs that it takes."""

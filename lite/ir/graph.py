@@ -102,6 +102,7 @@ class UnsupportedOps(UnsupportedModel):
     """Names every operator that cannot run, so that one attempt shows them all."""
 
     def __init__(self, reasons: Sequence[tuple[Operator, str]]) -> None:
+        self.operators = [operator for operator, _ in reasons]
         alike: dict[tuple[str, str], list[Operator]] = {}
         for operator, reason in reasons:
             alike.setdefault((operator.type, reason), []).append(operator)

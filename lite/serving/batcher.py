@@ -1,14 +1,13 @@
 """One model's queue of requests, and the threads that run them, joined if the caller allows it."""
 
 import collections
-import logging
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
-from lite.batch.batching import MixesRows, Outcome, Runner
+from lite.batch.batching import Outcome, Runner
 from lite.inputs.feeds import Feed
 
 _QUICK = 0.0005  # seconds; about what it takes to hand a request to a thread and back
@@ -34,7 +33,7 @@ class Batcher:
         self._wait, self._on_run = wait, on_run
         self._waiting = collections.deque[_Waiting]()
         self._arrival = threading.Condition()
-        self._threads, self._own = ThreadPoolExecutor(workers, "lite"), threading.local()
+        self._runner, self._threads = runner, ThreadPoolExecutor(workers, "lite")
         self._quick: object = None  # the last run's shapes, if it was quick
 
     def is_quick(self, feed: Feed) -> bool:
@@ -44,7 +43,7 @@ class Batcher:
     def run(self, feeds: list[Feed]) -> list[Outcome]:
         """In the caller's thread."""
         start = time.perf_counter()
-        outcomes = self._outcomes(feeds)
+        outcomes = self._runner.run(feeds)
         self._on_run(len(feeds), seconds := time.perf_counter() - start)
         is_quick = seconds < _QUICK and isinstance(outcomes[0], dict)
         self._quick = _shapes(feeds[0]) if is_quick else None
@@ -86,15 +85,3 @@ class Batcher:
             return
         for request, outcome in zip(batch, outcomes, strict=True):
             request.future.set_result(outcome)
-
-    def _outcomes(self, feeds: list[Feed]) -> list[Outcome]:
-        if not hasattr(self._own, "runner"):
-            self._own.runner = Runner(self.network, None)
-        runner: Runner = self._own.runner
-        runner.batch_size = self.batch_size
-        try:
-            return runner.run(feeds)
-        except MixesRows as error:
-            logging.getLogger("lite.serving").error("Batching is off from now on: %s", error)
-            runner.batch_size = self.batch_size = None
-            return runner.run(feeds)

@@ -1,0 +1,1 @@
+"""Proves that a graph keeps the rows of a batch apart. `proof.py` has the overview."""
