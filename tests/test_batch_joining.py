@@ -84,8 +84,14 @@ def mean(w, x):
 
 MIXERS = {
     "mean": (mean, "#. Reduce.* mixes the rows"),
-    "transposed": (lambda w, x: w.op("Dimshuffle", p.Dimshuffle((1, 0), 2), x), "no batch.*Dimshuffle"),
-    "fixed": (lambda w, x: w.op("Concat", p.Axis(1), x, w.const([[1.0]])), "Concat.* no other size"),
+    "transposed": (
+        lambda w, x: w.op("Dimshuffle", p.Dimshuffle((1, 0), 2), x),
+        "no batch.*Dimshuffle",
+    ),
+    "fixed": (
+        lambda w, x: w.op("Concat", p.Axis(1), x, w.const([[1.0]])),
+        "Concat.* no other size",
+    ),
     "softmax": (lambda w, x: w.op("Softmax", p.Softmax(0), x), "Softmax.* mixes the rows"),
     "running sum": (lambda w, x: w.op("Cumsum", p.Cumsum(0, False), x), "Cumsum.* mixes the rows"),
     "slightly": (

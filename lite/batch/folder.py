@@ -5,21 +5,21 @@ import json
 import os
 import re
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from lite.batch.parts import KEY
+from lite.batch.parts import KEY, rewrite_without
 from lite.batch.reading import Key
 from lite.batch.tables import UNREADABLE
 from lite.errors import InvalidInput, printable, quoted, quoted_path
 from lite.files import whole_file
 
 # Readers of Parquet folders pass over names that start with `_` or `.`.
-_JOB, _LOCK, _FAILED = "_job.json", "_lock", "_failed.jsonl"
+_JOB, _LOCK, _FAILED, _LEDGER = "_job.json", "_lock", "_failed.jsonl", "_inputs.sqlite"
 _PART = re.compile(r"part-(\d{6,})\.parquet")
 _DRAFT = re.compile(rf"\.({_PART.pattern}|{_JOB}|{_FAILED}|plan)\.[0-9a-f]{{8}}")
 _FORMAT, _VERSION = "lite-batch", 1
@@ -30,7 +30,7 @@ class Folder:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path, self._label = Path(path), quoted_path(path)
-        self.failed = self.path / _FAILED
+        self.failed, self.ledger = self.path / _FAILED, self.path / _LEDGER
         self._parts: list[Path] = []
         self._number = 0
 
@@ -126,18 +126,16 @@ class Folder:
             )
         return known
 
-    def keys(self) -> Iterator[list[Key]]:
-        """Of the results that were there at the start."""
+    def finished_keys(self) -> Iterator[list[Key]]:
+        """The keys of the results that were there at the start, some at a time."""
         for part in self._parts:
-            try:
-                with pa.OSFile(os.fsencode(part)) as file:
-                    for batch in pq.ParquetFile(file).iter_batches(4096, None, [KEY], False):
-                        yield batch.column(KEY).to_pylist()
-            except (*UNREADABLE, KeyError) as error:
-                raise InvalidInput(
-                    f"{quoted_path(part)} cannot be read: {quoted(error, 200)}. "
-                    "Delete it, and its inputs run again"
-                ) from None
+            yield from _keys_of(part)
+
+    def remove_rows(self, choose: Callable[[list[Key]], set[Key]]) -> None:
+        """Removes those results from the start whose keys `choose` picks."""
+        for part in self._parts:
+            if chosen := set[Key]().union(*map(choose, _keys_of(part))):
+                rewrite_without(part, chosen)
 
     def next_part(self) -> Path:
         self._number += 1
@@ -150,3 +148,15 @@ class Folder:
     def note_failure(self, key: Key, reason: str) -> None:
         with open(self.failed, "a", encoding="utf-8") as file:
             file.write(json.dumps({"key": key, "reason": reason}) + "\n")
+
+
+def _keys_of(part: Path) -> Iterator[list[Key]]:
+    try:
+        with pa.OSFile(os.fsencode(part)) as file:
+            for batch in pq.ParquetFile(file).iter_batches(4096, None, [KEY], False):
+                yield batch.column(KEY).to_pylist()
+    except (*UNREADABLE, KeyError) as error:
+        raise InvalidInput(
+            f"{quoted_path(part)} cannot be read: {quoted(error, 200)}. "
+            "Delete it, and its inputs run again"
+        ) from None

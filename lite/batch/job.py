@@ -14,11 +14,13 @@ from lite.arguments import as_path, require_function, require_type
 from lite.batch.batching import Outcome, Runner
 from lite.batch.classes import classes_for
 from lite.batch.cluster import require_ray
+from lite.batch.fingerprints import Ledger
 from lite.batch.folder import Folder
 from lite.batch.listing import Inputs
 from lite.batch.parts import PartWriter, column_names
 from lite.batch.plan import Plan
-from lite.batch.reading import Key, Reader, Results, chunk_size, decoded
+from lite.batch.reading import Chunk, Key, Reader, Results, chunk_size, decoded, results_of
+from lite.batch.resuming import resume
 from lite.batch.worker_spec import WorkerSpec, require_count
 from lite.errors import Error, InvalidInput
 from lite.execution.ort.cpus import usable_cpus
@@ -59,7 +61,8 @@ def run(
 ) -> Summary:
     """Run `model` over a folder, glob or Parquet file, and write Parquet into the folder `output`.
 
-    The same call resumes. `ray` is "local" or a cluster's address. `options` go to `Network`.
+    The same call resumes, and runs again each input that has changed.
+    `ray` is "local" or a cluster's address. `options` go to `Network`.
     An input that fails does not stop the others: `on_failure` gets its key and the reason.
     With `labels`, or a packed model's, each row also names its `top` classes, by default 5.
     """
@@ -83,7 +86,9 @@ def run(
         job |= {"key": key, "key_type": plan.key_type, **classes.identity()}
         columns = column_names(spec.model.output_names)
         stack.enter_context(folder.claimed(job, columns, plan.fingerprints))
-        skipped = sum(map(plan.strike, folder.keys()))
+        ledger = stack.enter_context(contextlib.closing(Ledger(folder.ledger)))
+        ledger.prepare()
+        skipped, unreadable = resume(plan, folder, ledger, Reader(source.root, spec.inputs, key))
         summary = Summary(plan.total + len(plan.broken), 0, skipped, 0, plan.ignored, 0)
 
         def count(done: int, failures: list[tuple[Key, str]]) -> None:
@@ -98,7 +103,7 @@ def run(
             if on_progress is not None:
                 on_progress(summary)
 
-        count(0, list(plan.broken.items()))
+        count(0, [*plan.broken.items(), *unreadable])
         if plan.left:
             runner = spec.open() if ray is None else None
             outputs = (runner.network if runner else spec.model).outputs
@@ -112,12 +117,13 @@ def run(
 
                 stream = on_ray(plan, reader, spec, str(ray), workers, folder.scratch())
             stack.callback(stream.close)
-            writer = PartWriter(folder.next_part, outputs, plan.key_type, classes)
+            writer = PartWriter(folder.next_part, outputs, plan.key_type, classes, ledger.commit)
             stack.callback(writer.close)
             for results in stream:
-                rows = [(name, found) for name, found in results if isinstance(found, dict)]
+                rows = [(name, found) for name, found, _ in results if isinstance(found, dict)]
+                ledger.put((name, fingerprint) for name, _, fingerprint in results if fingerprint)
                 writer.add(rows)
-                count(len(rows), [(k, str(e)) for k, e in results if isinstance(e, Error)])
+                count(len(rows), [(k, str(e)) for k, e, _ in results if isinstance(e, Error)])
     return dataclasses.replace(summary, seconds=time.monotonic() - start)
 
 
@@ -127,12 +133,12 @@ def _in_process(
     """One thread computes. Meanwhile others decode, and the caller's reads and writes."""
     rate = 0.0  # inputs a second
 
-    def compute(keys: list[Key], decoding: Future[list[Outcome]]) -> Results:
+    def compute(chunk: Chunk, decoding: Future[list[Outcome]]) -> Results:
         nonlocal rate
         feeds, start = decoding.result(), time.perf_counter()
         outcomes = runner.run(feeds)
         rate = len(feeds) / max(time.perf_counter() - start, 1e-6)
-        return list(zip(keys, outcomes, strict=True))
+        return results_of(chunk, outcomes)
 
     ahead = min(usable_cpus(), 8)
     decoders, computer = ThreadPoolExecutor(ahead, "lite"), ThreadPoolExecutor(1, "lite")
@@ -140,7 +146,7 @@ def _in_process(
     try:
         for chunk in reader.chunks(plan.pieces(1024), lambda: rate * _CHUNK_SECONDS):
             feeds = decoders.submit(decoded, chunk, spec)
-            waiting.append(computer.submit(compute, [key for key, _ in chunk], feeds))
+            waiting.append(computer.submit(compute, chunk, feeds))
             if len(waiting) > ahead:
                 yield waiting.popleft().result()
         while waiting:

@@ -25,7 +25,7 @@ from ray.data.exceptions import ExecutionTimeoutError
 from lite.batch.batching import Runner
 from lite.batch.cluster import last_line, ray_cluster
 from lite.batch.plan import Plan
-from lite.batch.reading import Chunk, Piece, Reader, Results, decoded
+from lite.batch.reading import Chunk, Piece, Reader, Results, decoded, results_of
 from lite.batch.worker_spec import WorkerSpec
 from lite.errors import DeviceUnavailable, Error, RunFailed, quoted
 
@@ -181,8 +181,7 @@ class _Worker:
             except ray.exceptions.RayError as error:
                 raise RunFailed(f"a worker cannot take the model: {last_line(error)}") from None
             self._open = spec, spec.open()
-        outcomes = self._open[1].run(decoded(chunk, self._open[0]))
-        return [(key, outcome) for (key, _), outcome in zip(chunk, outcomes, strict=True)]
+        return results_of(chunk, self._open[1].run(decoded(chunk, self._open[0])))
 
 
 def _packed(value: object) -> Any:

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence, Sized
+from collections.abc import Callable, Container, Iterator, Sequence, Sized
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +39,10 @@ def column_names(outputs: Sequence[str]) -> dict[str, str]:
 
 
 class PartWriter:
-    """A kill loses the open file, so that is closed often at first, and then once a minute."""
+    """A kill loses the open file, so that is closed often at first, and then once a minute.
+
+    `before_commit` is called before each file appears.
+    """
 
     def __init__(
         self,
@@ -47,7 +50,9 @@ class PartWriter:
         outputs: Sequence[TensorInfo],
         key_type: str,
         classes: Classes,
+        before_commit: Callable[[], None],
     ) -> None:
+        self._before_commit = before_commit
         self._next_path, self._dtypes = next_path, {info.name: info.dtype for info in outputs}
         fields = [(KEY, pa.type_for_alias(key_type))]
         self._classes, columns = classes, column_names(list(self._dtypes))
@@ -96,12 +101,7 @@ class PartWriter:
         if not self._rows:
             return
         if self._writer is None:
-            self._file = self._open.enter_context(whole_file(self._next_path()))
-            self._writer = self._open.enter_context(
-                pq.ParquetWriter(
-                    self._file, self._schema, use_dictionary=False, write_statistics=[KEY]
-                )
-            )
+            self._writer = self._open.enter_context(_new_part(self._next_path(), self._schema))
         columns = [_keys([key for key, _ in self._rows])]
         for name in self._dtypes:
             arrays = [outputs[name] for _, outputs in self._rows]
@@ -116,10 +116,31 @@ class PartWriter:
         self._write()
         if self._writer is not None:
             with self._open:
-                self._writer.close()
-                self._file.flush()
-                os.fsync(self._file.fileno())  # or a power cut could leave the name without data
+                self._before_commit()
         self._writer, self._written, self._closed = None, 0, time.monotonic()
+
+
+def rewrite_without(path: Path, keys: Container[Key]) -> None:
+    """Replaces a file of results with one that lacks these rows, or removes it if none is left."""
+    with contextlib.ExitStack() as outer, pa.OSFile(os.fsencode(path)) as source:
+        old, writer = pq.ParquetFile(source), None
+        for group in range(old.num_row_groups):
+            table = old.read_row_group(group, use_threads=False)
+            kept = np.array([key not in keys for key in table.column(KEY).to_pylist()], bool)
+            if kept.any():
+                writer = writer or outer.enter_context(_new_part(path, table.schema))
+                writer.write_table(table.filter(_flat(kept)))
+    if writer is None:
+        path.unlink()
+
+
+@contextlib.contextmanager
+def _new_part(path: Path, schema: Any) -> Iterator[Any]:
+    with whole_file(path) as file:
+        with pq.ParquetWriter(file, schema, use_dictionary=False, write_statistics=[KEY]) as writer:
+            yield writer
+        file.flush()
+        os.fsync(file.fileno())  # or a power cut could leave the name without data
 
 
 # From buffers, since `pa.array` imports pandas where that is installed: 50 MiB and some time.

@@ -27,7 +27,9 @@ class Plan:
         self._kinds: set[str] = set()
         self._list = sqlite3.connect("")  # a temporary file, which not even a kill leaves behind
         self._list.execute("PRAGMA journal_mode = OFF")
-        self._list.execute("CREATE TABLE inputs (key PRIMARY KEY, path, part, row) WITHOUT ROWID")
+        self._list.execute(
+            "CREATE TABLE inputs (key PRIMARY KEY, path, part, row, is_doubted) WITHOUT ROWID"
+        )
 
     def close(self) -> None:
         self._list.close()
@@ -68,7 +70,7 @@ class Plan:
     def _add(self, key: Key, path: str, group: int | None, row: int | None) -> None:
         try:
             entry = (key, os.fsencode(path), group, row)
-            self._list.execute("INSERT INTO inputs VALUES (?, ?, ?, ?)", entry)
+            self._list.execute("INSERT INTO inputs VALUES (?, ?, ?, ?, 0)", entry)
         except sqlite3.IntegrityError:
             raise InvalidInput(
                 f"two inputs have the key {quoted(key)}, the second in {quoted_path(path)}"
@@ -82,9 +84,24 @@ class Plan:
         self.left -= count
         return count
 
-    def pieces(self, files: int) -> Iterator[Piece]:
-        """What is left, as so many files, or as rows of one row group, at a time."""
-        entries = self._list.execute("SELECT * FROM inputs ORDER BY path, part, row")
+    def paths(self, keys: Iterable[Key]) -> Iterator[tuple[Key, str]]:
+        """Those of the keys that are on the list, each with the path of its file."""
+        for key in keys:
+            found = self._list.execute("SELECT path FROM inputs WHERE key = ?", (key,)).fetchone()
+            if found:
+                yield key, os.fsdecode(found[0])
+
+    def doubt(self, key: Key) -> None:
+        """Notes that the input has a row, and may have changed since."""
+        self._list.execute("UPDATE inputs SET is_doubted = 1 WHERE key = ?", (key,))
+
+    def pieces(self, files: int, doubted: bool = False) -> Iterator[Piece]:
+        """What is left, or only what is doubted, as so many files or as rows of one row group."""
+        entries = self._list.execute(
+            "SELECT key, path, part, row FROM inputs WHERE is_doubted >= ? "
+            "ORDER BY path, part, row",
+            (doubted,),
+        )
         for table, run in itertools.groupby(entries, lambda e: None if e[2] is None else e[1:3]):
             name, group = (os.fsdecode(table[0]), table[1]) if table else (None, 0)
             while some := [

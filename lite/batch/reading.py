@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from lite.batch.batching import Outcome, stated
+from lite.batch.fingerprints import Fingerprint, digest_of, stamp_of
 from lite.batch.tables import UNREADABLE, Table
 from lite.batch.worker_spec import WorkerSpec
 from lite.errors import InvalidInput, quoted
@@ -15,8 +16,9 @@ from lite.inputs.feeds import Item
 from lite.model import TensorInfo
 
 Key = str | int
-Chunk = list[tuple[Key, Item | InvalidInput]]
-Results = list[tuple[Key, Outcome]]
+Read = tuple[Key, Item | InvalidInput, Fingerprint | None]  # None if the file cannot be read
+Chunk = list[Read]
+Results = list[tuple[Key, Outcome, Fingerprint | None]]
 
 _CHUNK_BYTES = 2**23
 _CHUNK_INPUTS = 64
@@ -34,8 +36,8 @@ class Reader(NamedTuple):
     root: str
     inputs: Sequence[TensorInfo]
     key: str | None
-    batch_size: int
-    chunk_size: int
+    batch_size: int = 1
+    chunk_size: int = _CHUNK_INPUTS
 
     def chunks(
         self, pieces: Iterable[Piece], enough: Callable[[], float] = lambda: math.inf
@@ -43,9 +45,9 @@ class Reader(NamedTuple):
         """Whole batches. `enough` tells, as it goes, how many inputs fill a chunk sooner."""
         chunk, size = Chunk(), 0
         for piece in pieces:
-            for key, item in self._files(piece) if piece.table is None else self._rows(piece):
-                chunk.append((key, item))
-                size += _bytes_of(item)
+            for read in self._files(piece) if piece.table is None else self._rows(piece):
+                chunk.append(read)
+                size += _bytes_of(read[1])
                 is_full = size >= _CHUNK_BYTES or len(chunk) >= min(self.chunk_size, enough())
                 if is_full and len(chunk) % self.batch_size == 0:
                     yield chunk
@@ -53,21 +55,29 @@ class Reader(NamedTuple):
         if chunk:
             yield chunk
 
-    def _files(self, piece: Piece) -> Iterator[tuple[Key, Item | InvalidInput]]:
-        for key, path in piece.entries:
-            yield key, _read(os.path.join(self.root, path))
+    def _files(self, piece: Piece) -> Iterator[Read]:
+        for key, name in piece.entries:
+            path = os.path.join(self.root, name)
+            stamp, data = stamp_of(path), _read(path)
+            yield (
+                key,
+                data,
+                Fingerprint(stamp, digest_of(data)) if isinstance(data, bytes) else None,
+            )
 
-    def _rows(self, piece: Piece) -> Iterator[tuple[Key, Item | InvalidInput]]:
+    def _rows(self, piece: Piece) -> Iterator[Read]:
         done, rows = 0, [row for _, row in piece.entries]
         try:
             path = os.path.join(self.root, piece.table or "")
+            stamp = stamp_of(path)
             with contextlib.closing(Table(path, self.inputs, self.key)) as table:
                 for item in table.items(piece.group, rows):
-                    yield piece.entries[done][0], item
+                    content = b"" if isinstance(item, InvalidInput) else item
+                    yield piece.entries[done][0], item, Fingerprint(stamp, digest_of(content))
                     done += 1
         except (*UNREADABLE, InvalidInput) as error:
             reason = InvalidInput(f"its Parquet file cannot be read: {quoted(error, 200)}")
-            yield from ((key, reason) for key, _ in piece.entries[done:])
+            yield from ((key, reason, None) for key, _ in piece.entries[done:])
 
 
 def chunk_size(inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> int:
@@ -83,7 +93,12 @@ def decoded(chunk: Chunk, spec: WorkerSpec) -> list[Outcome]:
         except (InvalidInput, MemoryError) as error:
             return stated(error)
 
-    return [feed(item) for _, item in chunk]
+    return [feed(item) for _, item, _ in chunk]
+
+
+def results_of(chunk: Chunk, outcomes: Sequence[Outcome]) -> Results:
+    pairs = zip(chunk, outcomes, strict=True)
+    return [(key, outcome, fingerprint) for (key, _, fingerprint), outcome in pairs]
 
 
 def _read(path: str) -> bytes | InvalidInput:

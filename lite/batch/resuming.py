@@ -1,0 +1,50 @@
+"""Finds what earlier runs of a job have done, and removes the rows of inputs that have changed.
+
+A stale row goes before its input runs again, so no kill can leave a key with two rows.
+"""
+
+import functools
+import os
+from typing import NamedTuple
+
+from lite.batch.fingerprints import Ledger, stamp_of
+from lite.batch.folder import Folder
+from lite.batch.plan import Plan
+from lite.batch.reading import Key, Reader
+
+
+class Resumed(NamedTuple):
+    skipped: int
+    unreadable: list[tuple[Key, str]]  # they keep their rows, which may or may not be current
+
+
+def resume(plan: Plan, folder: Folder, ledger: Ledger, reader: Reader) -> Resumed:
+    """Takes off the plan each input that has a row and has not changed since."""
+    skipped, has_stale_rows, unreadable = 0, False, list[tuple[Key, str]]()
+
+    @functools.lru_cache(1)  # the rows of a Parquet file follow each other
+    def present_stamp(path: str) -> bytes | None:
+        return stamp_of(os.path.join(reader.root, path))
+
+    for keys in folder.finished_keys():
+        for key, path in plan.paths(keys):
+            known = ledger.get(key)
+            if known and known.stamp and known.stamp == present_stamp(path):
+                skipped += plan.strike([key])
+            else:
+                plan.doubt(key)
+    for chunk in reader.chunks(plan.pieces(1024, doubted=True)):
+        for key, item, present in chunk:
+            known = ledger.get(key)
+            if present is None:
+                plan.strike([key])
+                unreadable.append((key, str(item)))
+            elif known is None or known.digest == present.digest:
+                ledger.put([(key, present)])
+                skipped += plan.strike([key])
+            else:
+                has_stale_rows = True
+    ledger.commit()
+    if has_stale_rows:
+        folder.remove_rows(lambda keys: {key for key, _ in plan.paths(keys)})
+    return Resumed(skipped, unreadable)
