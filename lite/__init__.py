@@ -4,7 +4,6 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from lite import kernel_cache
-from lite import moved as _moved
 from lite.dump.ciphers import encrypt, register_cipher, update_cipher
 from lite.errors import (
     DeviceUnavailable,
@@ -23,9 +22,7 @@ from lite.tensor import Tensor
 from lite.tools.comparing import Difference, compare
 from lite.tuning.record import Tuning
 
-__version__ = "0.1.0"
-
-_moved.install()
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from lite import batch, serving

@@ -30,7 +30,7 @@ from lite.files import whole_file
 from lite.ir import Graph
 from lite.ir.dtypes import Array
 from lite.ir.program import Shape
-from lite.ir.pruning import pruned
+from lite.ir.pruning import with_only
 
 if TYPE_CHECKING:
     from lite import lower
@@ -249,7 +249,7 @@ def loaded(model: Model) -> LoadedModel:
 
 def with_outputs(model: Model, names: Collection[str]) -> Model:
     """A model that holds only what these outputs need."""
-    graph = pruned(loaded(model).graph, names)
+    graph = with_only(loaded(model).graph, names)
     return Model._of(replace(loaded(model), graph=graph))  # noqa: SLF001
 
 

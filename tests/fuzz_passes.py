@@ -19,8 +19,6 @@ from random_graphs import EXACT, ROUNDED, random_graph
 from routes import compiled
 from uneven_graphs import outliers_of, uneven_graph
 
-ROUNDING_VARIANTS = {"quick_rounding"}
-
 
 def plain_results(model, x, tuning):
     """With no optional pass or native kernel, at fixed sizes, in a session set up here."""
@@ -74,10 +72,8 @@ def random_options(seed, model, outputs, may_quantize):
             plan = Plan(loaded(model).graph)
             ranges = dict.fromkeys(plan.names.values(), (-4.0, 4.0))
             tuning = dataclasses.replace(tuning, int8=Int8(tuple(plan.layers), ranges, False, 0))
-    if tuning.int8 or ROUNDING_VARIANTS.intersection(variants):
-        rounds = tuning.int8 or any(o.type == "TypeCvt" for o in loaded(model).graph.operators)
-        for image in outputs.values() if rounds else ():
-            image.accuracy, image.bounds = ROUNDED, (-np.inf, np.inf)
+    for image in outputs.values() if tuning.int8 else ():
+        image.accuracy, image.bounds = ROUNDED, (-np.inf, np.inf)
     threads, low_memory = dice.choice((1, 1, 2, 3)), dice.random() < 0.1
     return {"tuning": tuning, "threads": threads, "low_memory": low_memory, "verify_passes": True}
 

@@ -21,7 +21,6 @@ MAY_IMPORT = {
     "lite.arguments": "lite.errors",
     "lite.files": "lite.arguments",
     "lite.extras": "",
-    "lite.moved": "",
     "lite.variants": "",
     "lite.settings": "lite.errors",
     "lite.ir": BASICS,
@@ -45,7 +44,7 @@ MAY_IMPORT = {
     "lite.tools.conversion.worker": (
         "megengine .calling .dumping .eager .failures .loading .quantized .weights"
     ),
-    "lite.batch": f"{RUNTIME} lite.inputs psutil pyarrow ray",
+    "lite.batch": f"{RUNTIME} lite.inputs psutil pyarrow ray xxhash",
     "lite.serving": f"{RUNTIME} lite.inputs lite.batch prometheus_client ray starlette uvicorn",
     "lite.tools.bundle": f"{BASICS} lite.bundled packaging",
     "lite.compat": RUNTIME,

@@ -334,15 +334,6 @@ def test_an_int8_stem_gets_channels_in_fours(shape, stride, free, channels):
         assert node.inputs[0].shape[1] == channels
 
 
-@pytest.mark.parametrize("dtype", [DType("qint8", 0.5), DType("quint4", 2, 3)])
-def test_quick_rounding_takes_halves_away_from_zero(dtype, monkeypatch):
-    monkeypatch.setenv("LITE_KERNELS", "onnxruntime")  # lite's own take one pass anyway
-    x = np.arange(-600, 600, dtype=np.float32).reshape(1, -1) / 4 * np.float32(dtype.scale)
-    model = sketched(lambda x: x.op("TypeCvt", dtype).op("TypeCvt", DType("float32")), x.shape)
-    assert same_results(model, x=x, variants=("quick_rounding",))["QuantizeLinear"] == 1
-    assert not same_results(model, x=x)["QuantizeLinear"]
-
-
 def step(x, earlier, rng):
     """A random layer, which keeps the image's size."""
     width, other = int(rng.choice([3, 8, 12, 16, 24, 30, 32, 48])), rng.choice(earlier)

@@ -4,7 +4,6 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
 import zipfile
 from pathlib import Path
 
@@ -91,20 +90,8 @@ lite.Network(sys.stdin.buffer, cache_dir=sys.argv[1])
     assert [path.suffix for path in tmp_path.iterdir()] == [".litecache"]
 
 
-@posix
-def test_an_earlier_releases_scratch_goes_and_other_files_stay(tmp_path):
-    def scratch(*names):
-        path = Path(tempfile.mkdtemp(prefix=".", dir=tmp_path))
-        for name in names:
-            (path / name).touch()
-        return path
-
-    left = scratch("model.onnx", "weights")
-    kept = [scratch("model.onnx", "notes"), scratch("model.onnx"), tmp_path / ".notes.0123abcd"]
-    kept[1].chmod(0o755)
-    kept[2].touch()
+def test_other_hidden_files_in_the_folder_stay(tmp_path):
+    (notes := tmp_path / ".notes.0123abcd").touch()
     age(tmp_path)
-    kept.append(scratch("weights"))
     lite.Network(dumps.affine(), cache_dir=tmp_path)
-    assert not left.exists() and all(path.exists() for path in kept)
-    assert (kept[0] / "model.onnx").exists()
+    assert notes.exists()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -46,13 +47,34 @@ def old_api(
     return Opened(run, lambda name: network.get_io_tensor(name).to_numpy())
 
 
-def tuned(model: str, threads: int, feed: Feed, tuning: str) -> Opened:
+def tuned(model: object, threads: int, feed: Feed, tuning: str | None) -> Opened:
     import lite
 
     network = lite.Network(model, threads=threads, tuning=tuning)
     for name, array in feed.items():
         network.input(name).copy_from(array)
     return Opened(lambda: network.forward(True), lambda name: np.asarray(network.output(name)))
+
+
+def with_residuals(model: str, threads: int, feed: Feed) -> Opened:
+    """An int8 dump in lite, with each sum moved into the convolution that makes its first operand,
+    as in dumps for CUDA."""
+    import lite
+    from lite.model import loaded
+
+    read = loaded(lite.Model(model))
+    operators = {operator.outputs[0]: operator for operator in read.graph.operators}
+    for total in (o for o in read.graph.operators if o.type == "ElemwiseMultiType"):
+        layer = operators.pop(total.inputs[0])
+        activation = "RELU" if "RELU" in total.params.mode else "IDENTITY"
+        operators[total.outputs[0]] = layer._replace(
+            params=layer.params._replace(activation=activation),
+            inputs=(*layer.inputs, total.inputs[1]),
+            outputs=total.outputs,
+            output_dtype=total.output_dtype,
+        )
+    graph = read.graph._replace(operators=tuple(operators.values()))
+    return tuned(lite.Model._of(dataclasses.replace(read, graph=graph)), threads, feed, None)
 
 
 def onnxruntime(model: str, threads: int, feed: Feed) -> Opened:

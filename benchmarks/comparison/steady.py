@@ -8,7 +8,7 @@ from pathlib import Path
 from . import reference_options
 from .environments import OFFLINE, Failed, figure_of, interpreter, launch, output_of
 from .rounds import Candidate, Figure
-from .suite import CONVOLUTIONAL, NO_TORCH_MODEL, Case
+from .suite import CONVOLUTIONAL, INT8, NO_TORCH_MODEL, Case
 
 THREADS = {
     "reference": (1, 2),
@@ -17,6 +17,7 @@ THREADS = {
     "lite_tuned": (1, 2),
     "lite_int8": (1,),
     "lite_resized": (1,),
+    "lite_residuals": (1,),
     "onnxruntime": (1, 2),
     "openvino": (1, 2),
     "ncnn": (1,),
@@ -33,6 +34,7 @@ def keys(case: Case, contenders: Collection[str]) -> list[str]:
         for threads in counts
         if contender in contenders
         and (contender not in ONLY_CONVOLUTIONAL or case.name in CONVOLUTIONAL)
+        and (contender != "lite_residuals" or case.name in INT8)
     ]
 
 
@@ -63,6 +65,8 @@ def candidate(case: Case, key: str) -> Candidate:
             other = case.derived("other_size.mge")
             settings |= {"model": other, "first_feed": other.with_suffix(".npz")}
             return Candidate("lite", "old_api", settings)
+        case "lite_residuals":  # one rounding less, so the integers are not the recorded ones
+            return Candidate("lite", "with_residuals", settings | {"exact": False})
         case "ncnn":
             outputs = json.loads(case.model.with_suffix(".json").read_text())["outputs"]
             settings |= {"model": _converted(case, contender, "ncnn.param"), "outputs": outputs}

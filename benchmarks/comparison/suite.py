@@ -7,7 +7,8 @@ BENCHMARKS = Path(__file__).parents[1]
 
 CONVOLUTIONAL = "resnet18 resnet50 mobilenet_v2 shufflenet_v2 yolox unet".split()
 FLOAT = [*CONVOLUTIONAL, "bert", "vit"]
-SUITE = [*FLOAT, "resnet18_int8", "mobilenet_v2_int8"]
+INT8 = ["resnet18_int8", "mobilenet_v2_int8"]
+SUITE = [*FLOAT, *INT8]
 OTHERS = ["shufflenet_v2_u8", "tiny_mlp"]  # in no mean
 NO_TORCH_MODEL = ["shufflenet_v2_u8"]  # the ONNX peers get lite's export of these, not PyTorch's
 

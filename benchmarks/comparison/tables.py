@@ -7,7 +7,7 @@ from typing import NamedTuple
 from .results import MACHINE, Results
 from .starting import KEYS
 from .steady import ONLY_CONVOLUTIONAL, THREADS
-from .suite import CONVOLUTIONAL, FLOAT, OTHERS, SUITE
+from .suite import CONVOLUTIONAL, FLOAT, INT8, OTHERS, SUITE
 
 NOTHING = "n/a"
 LABELS = {
@@ -94,6 +94,19 @@ def measures(results: Results) -> list[Measure]:
         speed(f"{tuned}, 1 thread", peers[1], "lite_tuned/1", 1.0, 0.95),
         speed(f"{tuned}, 2 threads", peers[2], "lite_tuned/2", 1.0, 0.95),
         speed("after int8 tuning over MegEngine Lite, 1 thread", "reference/1", "lite_int8/1", 4.0),
+        Measure(
+            "Speed after int8 tuning over lite in float, 1 thread",
+            Ratios(results, "lite/1", "lite_int8/1", CONVOLUTIONAL),
+        ),
+        Measure(
+            "Speed of the int8 dumps over OpenVINO, 1 thread",
+            Ratios(results, "openvino/1", "lite/1", INT8),
+        ),
+        Measure(
+            "Time of the int8 dumps with each residual inside a convolution",
+            Ratios(results, "lite_residuals/1", "lite/1", INT8),
+            less_is_better=True,
+        ),
         cost(
             "Time after a change of size, to a dump of that size",
             "lite_resized/1",

@@ -24,10 +24,10 @@ from lite.backend.shuffles import Shuffles
 from lite.ir import Graph
 from lite.ir.passes.activations import recognise_activations
 from lite.ir.passes.biases import move_biases
-from lite.ir.passes.editor import pruned
 from lite.ir.passes.layouts import undo_layouts
 from lite.ir.passes.runner import Context, Pass
 from lite.ir.passes.unfuse import unfuse
+from lite.ir.pruning import pruned
 
 
 def _pruning(step: Callable[[Graph], Graph]) -> Callable[[Graph, Context], Graph]:

@@ -153,9 +153,6 @@ def convert(x: Value, dtype: DType) -> Value:
     """MegEngine's TypeCvt."""
     if x.model_dtype == dtype:
         return x
-    quick = "quick_rounding" in x.b.settings.variants and not x.b.target.int8_kernels
-    if dtype.quantized and dtype.numpy.itemsize == 1 and quick and x.const is None:
-        return quickly(real(x).cast(FLOAT), dtype)
     if dtype.name in _ON_X86 and x.model_dtype.name in _ON_X86:
         factor = _cast_factor(x.model_dtype, dtype)
         if (

@@ -15,6 +15,7 @@ import numpy as np
 
 import lite
 import megenginelite
+from lite.variants import VARIANTS
 
 MODELS = Path(__file__).absolute().parents[2] / "models"
 DIGITS, SEVEN = MODELS / "digits.mge", {"pixels": np.load(MODELS / "seven.npy")}
@@ -29,8 +30,7 @@ def tunings():
         int8 = lite.tune(DIGITS, threads=1, devices=["cpu"], samples=samples, max_error=1)
     assert int8.int8 is not None
     int8 = dataclasses.replace(int8, variants=())
-    names = "plain_layout plain_linears quick_rounding stacked_rows winograd".split()
-    return {"int8": int8, "variants": lite.Tuning(int8.model_sha256, variants=tuple(names))}
+    return {"int8": int8, "variants": lite.Tuning(int8.model_sha256, variants=tuple(VARIANTS))}
 
 
 def raised(call):
@@ -44,29 +44,19 @@ def raised(call):
 def objects(tuning, summary):
     model = lite.Model(DIGITS)
     network = lite.Network(model, threads=1)
-    with lite.Timeline() as timeline, lite.scope("request"):
-        profile = network.profile(SEVEN, 1)
     old_tensor = megenginelite.LiteTensor(shapes=[2, 3], dtype="int32")
     old_tensor.set_data_by_copy(list(range(6)))
     return {
-        "Assertion": lite.Assertion("check", 3, 0.5, 1.0),
-        "Difference": lite.compare({"y": np.ones(1)}, {"y": np.zeros(1)})[0],
-        "Inspection": lite.inspect(model),
         "InvalidInput": raised(lambda: network.run({})),
         "LiteLayout": old_tensor.layout,
         "LiteOptions": megenginelite.LiteOptions(),
         "LiteTensor": old_tensor,
         "Model": model.with_io({"pixels": (2, 1, 8, 8)}),
         "Network": lite.Network(model, tuning=tuning, on_device=["pixels"]),
-        "OperatorProfile": profile.operators[0],
         "Pictures": lite.batch.Pictures(size=(8, 8), scale=[255]),
-        "Predictor": lite.batch.Predictor(model, batch_size=2),
-        "Profile": profile,
         "Summary": summary,
         "Tensor": lite.Tensor.wrap(SEVEN["pixels"]),
         "TensorInfo": model.inputs[0],
-        "Timeline": timeline,
-        "Trace": network.trace(SEVEN),
         "Tuning": tuning,
     }
 

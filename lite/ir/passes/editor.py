@@ -6,17 +6,6 @@ from typing import Any
 from lite.ir import Constant, Graph, Operator, params
 
 
-def pruned(graph: Graph) -> Graph:
-    """Without what no output needs. Inputs stay."""
-    needed, kept = {output.variable for output in graph.outputs}, []
-    for operator in reversed(graph.operators):
-        if not needed.isdisjoint(operator.outputs):
-            needed.update(operator.inputs)
-            kept.append(operator)
-    constants = {v: constant for v, constant in graph.constants.items() if v in needed}
-    return graph._replace(operators=tuple(kept[::-1]), constants=constants)
-
-
 class Editor:
     """A pass reads the old operators in order, and adds each or its replacement."""
 

@@ -13,10 +13,11 @@ from lite.ir import Constant, DType, Graph, Operator
 from lite.ir.dtypes import FLOAT32, INT32, Array
 from lite.ir.passes.activations import recognise_activations
 from lite.ir.passes.biases import move_biases
-from lite.ir.passes.editor import Editor, pruned
+from lite.ir.passes.editor import Editor
 from lite.ir.passes.layers import UNBOUNDED, Layer, Range, Survey, find_layer
 from lite.ir.passes.layouts import undo_layouts
 from lite.ir.passes.unfuse import unfuse
+from lite.ir.pruning import pruned
 
 _MOVERS = ("AxisAddRemove", "Dimshuffle", "Pack", "Reshape", "Split", "Subtensor", "Unpack")
 _FLAT_BEYOND = {"Int8Sigmoid": (-8.0, 8.0), "Int8Silu": (-8.0, np.inf)}

@@ -10,7 +10,8 @@ import numpy as np
 
 from lite.ir import Graph, Operator
 from lite.ir.dtypes import FLOAT32, Array
-from lite.ir.passes.editor import Editor, pruned
+from lite.ir.passes.editor import Editor
+from lite.ir.pruning import pruned
 
 Range = tuple[float, float]
 UNBOUNDED = (-math.inf, math.inf)
