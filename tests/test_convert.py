@@ -260,8 +260,12 @@ def test_code_that_needs_a_shape_to_be_a_tuple(convert, step):
     assert np.array_equal(network.run({"x": X[:1]})["output"], expected) and len(done.checks) == 2
 
 
-def test_a_branch_that_the_checks_did_not_take_is_reported(convert):
-    done, _ = convert(call="Then(lambda y: y if y.max() < 1000 else -y)")
+def test_a_branch_that_the_checks_did_not_take_is_refused_unless_vouched_for(convert):
+    branching = "Then(lambda y: y if y.max() < 1000 else -y)"
+    with pytest.raises(lite.UnsupportedModel, match=r"reads a tensor's values at line.*`one_path`"):
+        convert(call=branching)
+    assert convert(call="Careful")[0].warnings == ()
+    done, _ = convert(call=branching, one_path=True)
     assert re.match(r"the code reads a tensor's values at line \d+ of \".*nets.py", *done.warnings)
     assert (
         convert(call="Then(lambda y: F.repeat(y, 2, 0).reshape(mge.tensor([-1])))")[0].warnings

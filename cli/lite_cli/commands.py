@@ -99,6 +99,7 @@ SUBCOMMANDS = {
             option("--key", "NAME", "The entry to take, where several sets of weights fit."),
             option("--ignore-weights", "GLOB", "Names that need not fit.", multiple=True),
             switch("--quantize", "Make an int8 dump from a checkpoint of QAT training."),
+            switch("--one-path", "Where the code reads tensors' values, all inputs take one path."),
             option(
                 "--fixed",
                 "[AXES]",

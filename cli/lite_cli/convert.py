@@ -64,6 +64,7 @@ def main(options: Options) -> None:
             fixed=options.fixed or False,
             tolerance=options.tolerance,
             quantize=options.quantize,
+            one_path=options.one_path,
         )
     report = Report(options.json)
     report.table(port_rows(done.inputs, done.outputs))

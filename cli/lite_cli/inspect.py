@@ -1,7 +1,6 @@
 """`lite-run inspect`"""
 
 import json
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -44,8 +43,7 @@ def _placement(network: lite.Network, report: Report) -> dict[str, object]:
 def main(options: Options) -> None:
     report = Report(options.json)
     try:
-        with warnings.catch_warnings(action="ignore"):  # the report has them
-            model = read_model(options)
+        model = read_model(options)
     except lite.UnsupportedModel as error:  # operators whose parameters cannot even be read
         head, *lines = (line.strip() for line in str(error).splitlines())
         for line in lines or [head]:

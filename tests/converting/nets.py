@@ -34,6 +34,14 @@ class Then(Affine):
         return self.step(super().forward(x))
 
 
+class Careful(Affine):
+    """Reads tensors' values, but none that could lead another input elsewhere."""
+
+    def forward(self, x):
+        assert x.max() < 1000
+        return super().forward(x) * float(self.scale.numpy().sum())
+
+
 class Nested(Affine):
     def forward(self, a, b, rows=None, unused=None):
         y = super().forward(a) - b

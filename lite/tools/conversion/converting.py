@@ -66,6 +66,7 @@ def convert(
     fixed: bool | Collection[int] = False,
     tolerance: float = 1e-3,
     quantize: bool = False,
+    one_path: bool = False,
 ) -> Conversion:
     """Write a dump of a checkpoint or TracedModule to `path`, if lite runs it as the module runs.
 
@@ -78,6 +79,7 @@ def convert(
     checkpoint, path = as_path("checkpoint", checkpoint), as_path("path", path)
     require_type("key", key, str | None, "a string")
     require_type("quantize", quantize, bool, "True or False")
+    require_type("one_path", one_path, bool, "True or False")
     require_type("tolerance", tolerance, Real, "a number")
     if not tolerance >= 0:
         raise InvalidInput(f"`tolerance` is a number from 0 up, not {tolerance}")
@@ -106,7 +108,7 @@ def convert(
         with tempfile.TemporaryDirectory(prefix="lite-convert-") as folder:
             given = job | {"symbolic_shape": symbolic_shape}
             results = run_worker(python, Path(folder), given, samples)
-            return results.dump, _checked(results, tolerance, axes)
+            return results.dump, _checked(results, tolerance, axes, one_path)
 
     with whole_file(path) as file:  # first, so that a folder that is not there costs no wait
         try:
@@ -157,8 +159,13 @@ def _axes(fixed: bool | Collection[int], rank: int) -> list[int]:
     return sorted(map(int, fixed))
 
 
-def _checked(results: Results, tolerance: float, fixed: list[int]) -> Conversion:
+def _checked(results: Results, tolerance: float, fixed: list[int], one_path: bool) -> Conversion:
     warnings = [printable(text, 10_000) for text in dict.fromkeys(results.report["warnings"])]
+    reads = [printable(where, 1000) for where in results.report.get("reads", ())]
+    warnings += [
+        f"the code reads a tensor's values{where}; the dump keeps what followed from the sample's"
+        for where in reads
+    ]
     if failure := results.report.get("symbolic_failure"):
         warnings.append(f"the trace took sizes as constants, after {printable(failure, 1000)}")
     checks, wrong = list[Check](), list[tuple[Disagreement, list[tuple[str, int]]]]()
@@ -188,6 +195,12 @@ def _checked(results: Results, tolerance: float, fixed: list[int]) -> Conversion
         raise UnsupportedModel(
             f"{wrong[0][0]}. A trace can freeze a size, as with `int(x.shape[0])`. Mend the "
             f"code, or have the dump refuse other sizes with `fixed` {','.join(map(str, axes))}"
+        )
+    if reads and not one_path:
+        raise UnsupportedModel(
+            f"the code reads a tensor's values{reads[0]}. A dump keeps what followed from the "
+            "sample's, and would be wrong for an input that takes another branch. Compute with "
+            "tensors there, as with F.where; or give `one_path` if all inputs take this path"
         )
     free_axes = {name: tuple(sorted(axes)) for name, axes in free.items()}
     version = printable(results.report["version"])

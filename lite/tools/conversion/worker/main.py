@@ -75,10 +75,11 @@ class Job:
     def record(self, module: Any, feed: Mapping[str, Any], axes: list[Any]) -> None:
         shapes = ", ".join(f'"{name}" {list(values.shape)}' for name, values in feed.items())
         self.tell(step=f"running the module on {shapes}")
-        outputs, warnings = run_eagerly(module, feed)
+        outputs, reads, warnings = run_eagerly(module, feed)
         runs = self.report["runs"]
         np.savez(self.folder / f"run{len(runs)}.npz", *feed.values(), *outputs.values())
         runs.append({"axes": axes, "outputs": list(outputs)})
+        self.report["reads"] = list(dict.fromkeys([*self.report.get("reads", ()), *reads]))
         self.report["warnings"] += warnings
 
     def run(self) -> None:
