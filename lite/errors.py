@@ -5,7 +5,8 @@ shows its own flag of that name instead.
 """
 
 import os
-from collections.abc import Collection
+import re
+from collections.abc import Callable, Collection
 
 
 class Error(RuntimeError):
@@ -58,6 +59,11 @@ def quoted_path(path: str | os.PathLike[str]) -> str:
 def listed(names: Collection[str]) -> str:
     shown = ", ".join(quoted(name) for name in list(names)[:20]) or "none"
     return shown + (f" and {len(names) - 20} more" if len(names) > 20 else "")
+
+
+def with_keywords_as(message: str, flag: Callable[[str], str | None]) -> str:
+    """Puts the flag of each keyword in its place. What stands in quotes is a name or a path."""
+    return re.sub(r'"[^"]*"|`(\w+)`', lambda m: (m[1] and flag(m[1])) or m[0], message)
 
 
 def no_such(role: str, name: str, names: Collection[str]) -> InvalidInput:

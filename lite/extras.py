@@ -4,6 +4,16 @@ The name `lite` on PyPI is another project's, so the command names the extra's o
 That also holds however lite was installed, and does not build it again.
 """
 
+import importlib.util
+
+from lite.errors import Error
+
+
+def require_modules(purpose: str, extra: str, *modules: str) -> None:
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            raise Error(f"{purpose} needs {module}: run `{install_command(extra)}`")
+
 
 def install_command(extra: str) -> str:
     """Such as `pip install "ray[data,serve]>=2.61"`, to run in lite's environment."""

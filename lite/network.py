@@ -15,7 +15,7 @@ from lite.errors import Error, InvalidInput, listed
 from lite.execution.binding import Binding, lookup
 from lite.execution.caching.folder import cache_for
 from lite.execution.choices import KEYWORDS, settings_for, tuned
-from lite.execution.engine import Engine
+from lite.execution.engine import Engine, Footprint
 from lite.execution.feeds import Feed as Feed
 from lite.execution.feeds import input_arrays
 from lite.execution.jobs import Job
@@ -345,3 +345,14 @@ class Network:
 def reopen(network: Network, **switches: bool) -> None:
     """Give a network new sessions with other switches. Its tensors stay, and so do its clones."""
     network._reopen(switches)  # noqa: SLF001
+
+
+def open_rows(network: Network, names: Collection[str]) -> None:
+    """Compile now for any size on axis 0 of these inputs, so that no batch has to wait for it."""
+    network._parts()[1].open_rows(names)  # noqa: SLF001
+
+
+def footprint(network: Network, feed: Feed) -> Footprint:
+    """Tell what running the feed would make, or raise the error that its shapes would get."""
+    shapes = tuple(array.shape for array in network._arrays(feed))  # noqa: SLF001
+    return network._parts()[1].footprint(shapes)  # noqa: SLF001

@@ -182,7 +182,7 @@ BAD_REQUESTS = [
     (encoded(np.save, np.zeros(LIMIT, np.float32)), 413, "more than 50,000 bytes"),
     ([b"0" * 20_000] * 3, 413, "more than 50,000 bytes"),  # in chunks, with no length ahead
     (encoded(np.savez_compressed, pixels=np.zeros((1000, 1, 8, 8))), 413, "unpacks"),
-    (encoded(Image.new("L", (1000, 1000)).save, "PNG"), 413, "unpacks"),
+    (encoded(Image.new("L", (1000, 1000)).save, "PNG"), 413, "--max-pixels"),
 ]
 
 
@@ -222,6 +222,7 @@ def serving(count=160):
 
     Path("labels.txt").write_text("\n".join("abcdefghij"))
     flags = ["--ray", "--batch-size", 8, "--max-request-bytes", LIMIT, "--labels", "labels.txt"]
+    flags += ["--max-pixels", 100_000]
     with servers.serving(DIGITS, *flags) as server, ThreadPoolExecutor(16) as pool:
         start, seven = time.monotonic(), SEVEN.read_bytes()
         list(pool.map(client, range(16)))

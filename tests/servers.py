@@ -1,14 +1,18 @@
 """Starts `lite-run serve`, and talks to it: with Triton's client, plain HTTP or a bare socket."""
 
+import asyncio
 import contextlib
 import http.client
+import io
 import json
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 import urllib.parse
+from pathlib import Path
 
 import numpy as np
 import tritonclient.http as triton
@@ -20,6 +24,7 @@ from dumps import Writer
 from lite.ir import params as p
 
 JSON_LENGTH = "Inference-Header-Content-Length"
+POST_JAVA = Path(__file__).parent / "clients/Post.java"
 FILTERS = np.random.default_rng(0).standard_normal((16, 3, 3, 3), np.float32)
 
 
@@ -39,6 +44,30 @@ def picker_case(random, rows=1, height=8, width=8):
     features = np.maximum(np.einsum("nchwij,ocij->nohw", windows, FILTERS), 0).astype(np.float32)
     picked = np.take_along_axis(features, index[:, None], 1)
     return {"x": x, "index": index}, {"features": features, "picked": picked}
+
+
+def grinder(steps=1000):
+    """y = (x x') x, where the square matrix is first squared many times. Its time grows with the
+    cube of x's length, so 3,000 values take many minutes."""
+    w = Writer()
+    x = w.input("x", (1, 4, 1))
+    square = w.op("BatchedMatrixMul", p.MatrixMul(False, True), x, x)
+    for _ in range(steps):
+        square = w.elemwise("TANH", w.op("BatchedMatrixMul", p.MatrixMul(), square, square))
+    return w.v2(y=w.op("BatchedMatrixMul", p.MatrixMul(), square, x))
+
+
+def grinder_case(length, steps=1000):
+    x = np.linspace(1, 2, length, dtype=np.float32).reshape(1, -1, 1)
+    square = x.astype(np.float64) @ x.mT
+    for _ in range(steps):
+        square = np.tanh(square @ square)
+    return {"x": x}, {"y": (square @ x).astype(np.float32)}
+
+
+def npy(values):
+    np.save(file := io.BytesIO(), values)
+    return file.getvalue()
 
 
 def assert_right(got, expected):
@@ -111,6 +140,12 @@ class Server:
             s.value for s in samples if s.name == name and labels.items() <= s.labels.items()
         )
 
+    def is_connected_to(self, opened):
+        """Whether the server's end of this socket is still open."""
+        ends = [f":{port:04X}" for port in (self.address[1], opened.getsockname()[1])]
+        rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:]]
+        return any([row[1][-5:], row[2][-5:], row[3]] == [*ends, "01"] for row in rows)
+
     def log(self):
         self._log.seek(0)
         return self._log.read()
@@ -127,14 +162,39 @@ def answer(response):
     return response.status, json.loads(body, parse_constant=_no_json) if is_json else body
 
 
+async def call(application, path, body, leaves=None, root="", headers=()):
+    """A POST as any ASGI server makes it. `body` is a document, bytes, or a list of pieces after
+    which no more comes. The client leaves when the event `leaves` is set."""
+    body = json.dumps(body).encode() if isinstance(body, dict) else body
+    pieces, sent = body if isinstance(body, list) else [body], []
+    messages = [{"type": "http.request", "body": b, "more_body": pieces is body} for b in pieces]
+
+    async def receive():
+        if messages:
+            return messages.pop(0)
+        await (leaves or asyncio.Event()).wait()
+        return {"type": "http.disconnect"}
+
+    async def send(message):
+        sent.append(message)
+
+    raw = [(name.lower().encode(), value.encode()) for name, value in dict(headers).items()]
+    scope = {"type": "http", "method": "POST", "headers": raw, "query_string": b""}
+    await application(scope | {"path": path, "root_path": root}, receive, send)
+    return sent[0]["status"], json.loads(b"".join(m.get("body", b"") for m in sent[1:]))
+
+
 def _no_json(constant):
     raise AssertionError(f"{constant} is no JSON")
 
 
 @contextlib.contextmanager
-def serving(*arguments, **more):
-    """`lite-run serve` on a free port."""
-    command = [LITE_RUN, "serve", *map(str, arguments), "--port", "0"]
+def serving(*arguments, prelude=None, **more):
+    """`lite-run serve` on a free port. `prelude` is code that its process runs first."""
+    program = [LITE_RUN]
+    if prelude is not None:
+        program = [sys.executable, "-c", f"{prelude}\nfrom lite_cli.main import main\nmain()"]
+    command = [*program, "serve", *map(str, arguments), "--port", "0"]
     # A shell starts a background job with SIGINT ignored, and its children inherit that.
     more.setdefault("preexec_fn", lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     with (

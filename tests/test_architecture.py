@@ -45,7 +45,9 @@ MAY_IMPORT = {
         "megengine .calling .dumping .eager .failures .loading .quantized .weights"
     ),
     "lite.batch": f"{RUNTIME} lite.inputs psutil pyarrow ray xxhash",
-    "lite.serving": f"{RUNTIME} lite.inputs lite.batch prometheus_client ray starlette uvicorn",
+    "lite.serving": (
+        f"{RUNTIME} lite.inputs lite.batch granian prometheus_client ray starlette uvloop"
+    ),
     "lite.tools.bundle": f"{BASICS} lite.bundled packaging",
     "lite.compat": RUNTIME,
     "megenginelite": "lite.compat lite_capi.shadowing",

@@ -120,6 +120,9 @@ lite.serving.application(_): model
 lite.serving.application(DUMP, workers=_): workers
 lite.serving.application(DUMP, max_queue=_): max_queue
 lite.serving.application(DUMP, max_request_bytes=_): max_request_bytes
+lite.serving.application(DUMP, max_pixels=_): max_pixels
+lite.serving.application(DUMP, timeout=_): timeout
+lite.serving.application(DUMP, access_log=_): access_log
 lite.serving.application(DUMP, token=_): token
 lite.serving.application(DUMP, labels=_): labels
 lite.serving.run(_): application

@@ -5,12 +5,10 @@ import asyncio
 import contextlib
 import importlib.util
 import io
-import json
 import os
 import signal
 import socket
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -24,9 +22,18 @@ from command_line import DIGITS, SEVEN, fails
 from lite.batch.batching import Runner
 from lite.inputs.arrays import numpy_from
 from lite.ir import params as p
-from lite.serving import bodies
 from lite.serving.batcher import Batcher
-from servers import answer, assert_right, encoded, infer, picker, picker_case, serving, wait_for
+from servers import (
+    answer,
+    assert_right,
+    call,
+    encoded,
+    infer,
+    picker,
+    picker_case,
+    serving,
+    wait_for,
+)
 from tunings import in_int8
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="signals and /proc")
@@ -67,32 +74,14 @@ def test_the_token(guarded):
 
 def test_an_oversized_request_is_refused_before_its_body(guarded):
     with guarded.begin(INFER, 2**24 + 1, TOKEN) as opened:
-        assert answer(opened) == (413, {"error": "the request has more than 16,777,216 bytes"})
+        reason = "the request has more than 16,777,216 bytes (--max-request-bytes)"
+        assert answer(opened) == (413, {"error": reason})
 
 
 def test_oversized_headers(guarded):
     with socket.create_connection(guarded.address, timeout=60) as opened:
         opened.sendall(b"GET /v2 HTTP/1.1\r\nCookie: ".ljust(2**16 + 1, b"a"))
-        assert answer(opened) == (400, b"The headers have more than 65,536 bytes.")
-
-
-def test_a_full_queue_is_refused_at_once(guarded):
-    def begin():
-        return guarded.begin(INFER, len(BODY), HEADERS | TOKEN)
-
-    with begin() as first, begin() as second, begin() as third:
-        pending(guarded, 3)
-        with begin() as fourth:
-            status, document = answer(fourth)
-        assert status == 503 and 'queue of "digits" is full' in document["error"]
-        assert guarded.request("/v2/health/live")[0] == 200
-        third.close()  # gives its place back
-        pending(guarded, 2)
-        assert guarded.request(INFER, BODY, HEADERS | TOKEN)[0] == 200
-        for opened in (first, second):
-            opened.sendall(BODY)
-            assert answer(opened)[0] == 200
-    pending(guarded, 0)
+        assert answer(opened) == (431, b"")
 
 
 def is_closed(server):
@@ -119,7 +108,8 @@ def test_a_signal_finishes_the_requests_in_flight(number, status):
         wait_for(lambda: is_closed(server))
         second.sendall(body)
         assert [answer(opened)[1]["digit"] for opened in (first, second)] == [[7], [7]]
-        assert (server.process.wait(60), server.log().strip()) == (status, "")
+        assert server.process.wait(60) == status
+        assert [line.split()[6] for line in server.log().splitlines() if line] == ["401:"]
 
 
 def test_batching_joins_requests_and_keeps_them_apart(tmp_path):
@@ -138,67 +128,19 @@ def test_batching_joins_requests_and_keeps_them_apart(tmp_path):
     with serving(model, "--batch-size", 6, "--batch-wait", 600) as server:
         with ThreadPoolExecutor(6) as pool:
             assert list(pool.map(ask, cases)) == [None, None, None, "422", None, None]
-        assert [server.metric(f"lite_batch_size_{part}") for part in ("count", "sum")] == [1, 6]
+        assert server.metric("lite_batch_size_bucket", le="4.0") < server.metric(
+            "lite_batch_size_count"
+        )  # the five of one size ran together first
         with server.client() as client:
             assert client.get_model_config("picker")["max_batch_size"] == 6
             shapes = {i["name"]: i["shape"] for i in client.get_model_metadata("picker")["inputs"]}
             assert shapes == {"x": [-1, 3, 8, 8], "index": [-1, 6, 6]}
 
 
-async def call(application, path, document, leaves=None, root=""):
-    """A POST as any ASGI server makes it. Without a `document`, the body never comes."""
-    sent, body = [], {"type": "http.request", "body": json.dumps(document).encode()}
-    messages = [body] * bool(document)
-
-    async def receive():
-        if messages:
-            return messages.pop()
-        await (leaves or asyncio.Event()).wait()
-        return {"type": "http.disconnect"}
-
-    async def send(message):
-        sent.append(message)
-
-    scope = {"type": "http", "method": "POST", "headers": [], "query_string": b""}
-    await application(scope | {"path": path, "root_path": root}, receive, send)
-    return sent[0]["status"], json.loads(sent[1]["body"] or "null")
-
-
 @pytest.mark.parametrize("path", ["/a", "/a/", "/a/models/model"])
 def test_under_a_prefix(path):
     application = lite.serving.application(dumps.affine())
     assert asyncio.run(call(application, path, {"x": [[1]]}, root="/a")) == (200, {"y": [[3]]})
-
-
-def test_a_stalled_client_loses_its_place(monkeypatch):
-    monkeypatch.setattr(bodies, "STALL", 0.01)
-    application = lite.serving.application(dumps.affine(), max_queue=0)
-    assert asyncio.run(call(application, "/", None))[0] == 408
-    assert asyncio.run(call(application, "/", {"x": [[1]]}))[0] == 200
-
-
-def test_a_request_whose_client_left_does_not_run(monkeypatch):
-    ran, go, run = [], threading.Event(), lite.Network.run
-
-    def held(network, feed):
-        ran.append(feed["x"].item())
-        assert go.wait(60)
-        return run(network, feed)
-
-    async def scenario():
-        first, gone = asyncio.create_task(call(application, "/", {"x": [[1]]})), asyncio.Event()
-        await asyncio.to_thread(wait_for, lambda: ran)
-        gone.set()
-        try:
-            await asyncio.wait_for(call(application, "/", {"x": [[2]]}, gone), 30)
-        finally:
-            go.set()
-        return await first, await call(application, "/", {"x": [[3]]})
-
-    monkeypatch.setattr(lite.Network, "run", held)
-    application = lite.serving.application(dumps.affine())
-    assert asyncio.run(scenario()) == ((200, {"y": [[3]]}), (200, {"y": [[7]]}))
-    assert ran == [1, 3]
 
 
 def test_a_model_that_mixes_rows_is_refused_at_the_start():
@@ -238,6 +180,9 @@ def test_the_options_of_network_and_a_tuning(tmp_path):
         ([], {}, "no model"),
         ([DIGITS, DIGITS], {}, 'two models have the name "digits"'),
         ({"a/b": DIGITS}, {}, "cannot name a model"),
+        (DIGITS, {"timeout": 0}, "timeout must be seconds above 0"),
+        (DIGITS, {"max_rows": 0}, "max_rows must be a number from 1 up"),
+        (DIGITS, {"shape_ranges": ["x:1x1:2x2"]}, 'no input "x"; there are "pixels"'),
         (DIGITS, {"token": ""}, "cannot be empty"),
         (DIGITS, {"labels": []}, "no labels"),
         (DIGITS, {"labels": ["a", "b"]}, '"digits": there are 2 labels'),
@@ -262,9 +207,7 @@ def test_without_the_extra(monkeypatch):
 
 def test_only_sizes_that_were_just_quick_go_without_a_thread(monkeypatch):
     runner = Runner(lite.Network(DIGITS))
-    alone, joining = (
-        Batcher(r, 1, 0, lambda *_: None) for r in (runner, Runner(runner.network, 2))
-    )
+    alone, joining = (Batcher(r, 1, 0, 2**30) for r in (runner, Runner(runner.network, 2)))
     one, two = ({"pixels": np.zeros((n, 1, 8, 8), np.float32)} for n in (1, 2))
     monkeypatch.setattr("lite.serving.batcher._QUICK", np.inf)
     assert not alone.is_quick(one)

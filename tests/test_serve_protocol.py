@@ -48,7 +48,7 @@ def server(tmp_path_factory):
     flags = ["--labels", f"digits:{folder / 'words.txt'}", "--max-request-bytes", "100kB"]
     with serving(DIGITS, *sorted(folder.glob("*.mge")), *flags, "--threads", 1) as server:
         yield server
-        assert server.log() == ""
+        assert " ERROR " not in server.log()
 
 
 @pytest.fixture
@@ -64,8 +64,9 @@ def test_health_and_metadata(client):
     about = client.get_server_metadata()
     assert (about["name"], about["version"]) == ("lite", lite.__version__)
     assert "binary_tensor_data" in about["extensions"]
-    names = [entry["name"] for entry in client.get_model_repository_index()]
-    assert names == ["digits", "mirror", "picker", "twice v1.2"]
+    index = client.get_model_repository_index()
+    assert [entry["name"] for entry in index] == ["digits", "mirror", "picker", "twice v1.2"]
+    assert index[0] == {"name": "digits", "version": "1", "state": "READY", "reason": ""}
     model = client.get_model_metadata("digits")
     assert model["inputs"] == [{"name": "pixels", "datatype": "FP32", "shape": [1, 1, 8, 8]}]
     assert model["outputs"] == [
@@ -167,6 +168,7 @@ BAD = [
     (request(data=[1, 2, 3, 4, 5, None]), {}, 400, "holds null"),
     (request(data=[1, 2, 3, 4, 5, "6"]), {}, 400, 'holds "6"'),
     (request(data=[1, 2, 3, 4, 5, 1e300]), {}, 400, "float32"),
+    (json.dumps({"inputs": [tensor()], "parameters": {"timeout": -1}}), {}, 400, "microseconds"),
     (request(data=None), {}, 400, 'has no "data"'),
     (request(parameters={"shared_memory_region": "a"}), {}, 400, "shared memory"),
     (BINARY + bytes(23), SPLIT, 400, "claims 24 bytes"),
@@ -228,7 +230,10 @@ def test_top_classes_by_name(client, binary):
     expected = infer(client, "digits", PIXELS)["probabilities"][0]
     wanted = [triton.InferRequestedOutput("probabilities", binary, class_count=2)]
     result = client.infer("digits", triton_inputs(PIXELS), outputs=wanted)
-    (row,) = result.as_numpy("probabilities")
+    row = result.as_numpy("probabilities")
+    assert row.shape == (2,)  # the model declares no batch
+    twice = triton_inputs({"pixels": np.concatenate([PIXELS["pixels"]] * 2)})
+    assert client.infer("digits", twice, outputs=wanted).as_numpy("probabilities").shape == (2, 2)
     got = [(text.decode() if binary else text).split(":") for text in row]
     assert got[0][2] == "siebén"
     assert [(np.float32(value), int(index), name) for value, index, name in got] == [

@@ -33,6 +33,11 @@ _RAY = option(
     flag_value="local",
 )
 
+
+def _limit(flag: str, help: str, default: str) -> click.Option:
+    return option(flag, "SIZE", help, type=byte_count, default=default, show_default=True)
+
+
 RUN = command(
     "run",
     """Run the MegEngine dump MODEL, and print timings and a summary of each output.
@@ -259,14 +264,21 @@ SUBCOMMANDS = {
                 show_default=True,
             ),
             count("--max-queue", "Requests that may wait for each model.", 64, least=0),
+            _limit("--max-request-bytes", "Of a body, and of what it unpacks to.", "16MiB"),
+            count("--max-pixels", "Of a picture.", 2**26),
+            count("--max-rows", "On axis 0 of a request's inputs.", 2**14),
+            _limit("--max-input-bytes", "Of a request's inputs, in the model's types.", "64MiB"),
+            _limit("--max-tensor-bytes", "Of any tensor that a request's run makes.", "2GiB"),
+            _limit("--max-response-bytes", "Of an answer.", "256MiB"),
             option(
-                "--max-request-bytes",
-                "SIZE",
-                "Larger requests are refused.",
-                type=byte_count,
-                default="16MiB",
+                "--timeout",
+                "SECONDS",
+                "From the last byte of a request to its answer.",
+                type=magnitude,
+                default=120,
                 show_default=True,
             ),
+            switch("--access-log", "Log every request, and not only those that fail."),
             option(
                 "--labels", "[NAME:]FILE", "Class names: one to a line, or JSON.", multiple=True
             ),

@@ -138,13 +138,14 @@ READING = [
 def with_flags(message: str) -> str:
     """A message of lite, with the running command's flags for the keywords in backticks,
     and those of a conversion that it advises."""
+    from lite.errors import with_keywords_as
+
     options = (p for p in click.get_current_context().command.params if isinstance(p, click.Option))
-    flags = {f"`{option.name}`": option.opts[-1] for option in options}
+    flags = {option.name: option.opts[-1] for option in options}
     code = " --code net.py:Net" * ("its code with `" in message)
     whole = f"lite-run convert FILE{code} --input 'x:{{1,3,224,224}}' --python PYTHON -o net.mge"
     message = message.replace("`lite-run convert`", f"`{whole}`")
-    # What stands in quotes is a name or a path.
-    return re.sub(r'"[^"]*"|`\w+`', lambda found: flags.get(found[0], found[0]), message)
+    return with_keywords_as(message, flags.get)
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:

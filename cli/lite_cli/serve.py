@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import sys
+import threading
 import time
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -14,10 +15,13 @@ import click
 import lite
 from lite.errors import listed, quoted
 from lite.inputs.texts import read_text
+from lite.serving.limits import Limits
 from lite_cli.loading import network_options, read_model
 from lite_cli.old_flags import note
 from lite_cli.options import Options
 from lite_cli.pictures import picture_options
+
+_EXIT_WAIT = 4  # seconds
 
 
 def _paths(given: Sequence[str]) -> dict[str, str]:
@@ -44,6 +48,13 @@ def _files(flag: str, items: Sequence[str], names: Collection[str]) -> dict[str,
     return {n: files[n if n in files else None] for n in names if n in files or None in files}
 
 
+def _exit_soon(status: int) -> None:
+    """Python would wait for a thread that is inside one long kernel, or that compiles."""
+    timer = threading.Timer(_EXIT_WAIT, os._exit, [status])
+    timer.daemon = True
+    timer.start()
+
+
 def main(options: Options) -> None:
     if options.replicas and not options.ray:
         raise click.UsageError("--replicas counts the processes on Ray, and needs --ray")
@@ -58,7 +69,7 @@ def main(options: Options) -> None:
         "pictures": picture_options(options),
         "token": token and token.strip(),
     }
-    for name in ("batch_size", "batch_wait", "workers", "max_request_bytes", "max_queue"):
+    for name in ("batch_size", "batch_wait", "workers", "access_log", *Limits._fields):
         keywords[name] = getattr(options, name)
     models = {n: read_model(Options(**vars(options) | {"model": p})) for n, p in paths.items()}
 
@@ -69,7 +80,13 @@ def main(options: Options) -> None:
 
     place = {"host": options.host, "port": options.port}
     if not options.ray:
-        lite.serving.run(lite.serving.application(models, **keywords), **place, on_ready=ready)
+        application = lite.serving.application(models, **keywords)
+        try:
+            lite.serving.run(application, **place, on_ready=ready)
+        except KeyboardInterrupt:
+            _exit_soon(128 + signal.SIGINT)
+            raise
+        _exit_soon(0)
         return
     deployment = lite.serving.deployment(models, replicas=options.replicas or 1, **keywords)
     with contextlib.ExitStack() as stack:

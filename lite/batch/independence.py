@@ -11,13 +11,19 @@ _ODD_SIZE = 7  # unlikely to be the size of another axis
 _MOST_VERDICTS = 1024
 
 
+def batched_inputs(model: Model) -> dict[str, Shape]:
+    """Gives the dumped shape of each input that a batch joins: those that have no default."""
+    inputs = loaded(model).graph.inputs
+    needed = [item for item in inputs if item.default is None] or inputs
+    return {item.name: item.shape for item in needed}
+
+
 class Independence:
     """Making one refuses a model that may mix the rows of axis 0 at its dumped sizes."""
 
     def __init__(self, model: Model) -> None:
         self._model, inputs = model, loaded(model).graph.inputs
-        needed = [item for item in inputs if item.default is None] or inputs
-        form: Form = tuple((item.name, item.shape[1:]) for item in needed)
+        form: Form = tuple((name, shape[1:]) for name, shape in batched_inputs(model).items())
         if reason := self._objection(form) if inputs else "the model has no inputs":
             _ = model.outputs  # if it fails at its own shapes too, that is the error to show
             raise UnsupportedModel(f"axis 0 is no batch: {reason}. Run it without a batch size")

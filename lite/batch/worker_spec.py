@@ -2,13 +2,14 @@
 
 import hashlib
 import inspect
+import itertools
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from lite.arguments import name_list, require_type
 from lite.batch.batching import Runner
-from lite.batch.independence import Independence
+from lite.batch.independence import Independence, batched_inputs
 from lite.dump import ciphers
 from lite.dump.container import PACKED
 from lite.dump.flatbuffer import Buffer
@@ -17,14 +18,24 @@ from lite.execution.choices import KEYWORDS, settings_for
 from lite.inputs.feeds import Feed, Item, feed_from
 from lite.inputs.pictures import effects
 from lite.inputs.preprocessing import Preprocessing, pictures_for
+from lite.inputs.room import Room
+from lite.ir.program import Shape
 from lite.model import Model, Source, as_model, loaded
-from lite.network import Network
+from lite.network import Network, open_rows
+from lite.settings import ShapeRange
 from lite.tuning.record import as_tuning, tuning_text
 
 
 def require_count(name: str, number: object) -> None:
     if number is not None and (not isinstance(number, int) or number < 1):
         raise InvalidInput(f"{name} must be a number from 1 up, not {number!r}")
+
+
+def model_for(source: Model | Source, options: Mapping[str, Any]) -> Model:
+    """Reads a model as a `Network` with these options would."""
+    if isinstance(source, Model):
+        return source
+    return as_model(source, options.get("low_memory", False), options.get("outputs"))
 
 
 class WorkerSpec:
@@ -38,8 +49,7 @@ class WorkerSpec:
         options: Mapping[str, Any],
     ) -> None:
         require_count("batch_size", batch_size)
-        if not isinstance(model, Model):
-            model = as_model(model, options.get("low_memory", False), options.get("outputs"))
+        model = model_for(model, options)
         self._ciphers = _Ciphers(model)  # before the model, which needs them to unpickle
         self.model, self.inputs = model, model.inputs
         self.batch_size, self.pictures = batch_size, pictures_for(model, pictures)
@@ -51,11 +61,27 @@ class WorkerSpec:
         require_type("cache_dir", given["cache_dir"], str | os.PathLike | None, "a path")
         keywords = {name: given[name] for name in KEYWORDS}
         place = (given["tuning"], given["device"], given["threads"])
-        self.device = settings_for(model, *place, **keywords).device
+        settings = settings_for(model, *place, **keywords)
+        self.device, self.shape_ranges = settings.device, settings.shape_ranges
         self._independence = None if batch_size is None else Independence(model)
 
     def open(self) -> Runner:
         return Runner(Network(self.model, **self.options), self.batch_size, self._independence)
+
+    def open_compiled(self) -> Runner:
+        """Opens it, and does now the compiling and the proofs that batches would wait for."""
+        runner = self.open()
+        if self._independence is None:
+            return runner
+        open_rows(runner.network, needed := batched_inputs(self.model))
+        ranges = [r for r in self.shape_ranges if r.name in needed]
+        axes = {a for r in ranges for a, n in enumerate(r.min) if a and n != r.max[a]}
+        # A proof holds for one choice of the axes that differ from the dumped ones.
+        for count in range(len(axes) + 1) if ranges else ():
+            for changed in itertools.combinations(axes, count):
+                form = [(r.name, _opened(r, needed[r.name], changed)[1:]) for r in ranges]
+                self._independence.holds(tuple(form))
+        return runner
 
     def for_worker(self) -> tuple[int, int]:
         """Fits the options to one worker of Ray, and gives the CPUs and GPUs that it takes."""
@@ -67,8 +93,8 @@ class WorkerSpec:
         threads = self.options["threads"] = self.options["threads"] or 1
         return threads, int(on_gpu)
 
-    def feed(self, item: Item, limit: int | None = None) -> Feed:
-        return feed_from(item, self.inputs, self.pictures, limit)
+    def feed(self, item: Item, room: Room | None = None) -> Feed:
+        return feed_from(item, self.inputs, self.pictures, room)
 
     def identity(self) -> dict[str, Any]:
         """All that the results depend on, as JSON."""
@@ -87,6 +113,14 @@ class WorkerSpec:
             "batch_size": self.batch_size,
             **effects(self.pictures, self.inputs),
         }
+
+
+def _opened(sizes: ShapeRange, dumped: Shape, changed: Collection[int]) -> Shape:
+    """Gives the shapes in the range that leave their dumped sizes on the `changed` axes only."""
+    return tuple(
+        least if least == most else None if axis in changed else own
+        for axis, (least, own, most) in enumerate(zip(sizes.min, dumped, sizes.max, strict=True))
+    )
 
 
 class _Ciphers:

@@ -2,12 +2,13 @@
 
 The first program has fixed sizes. When an axis changes, one program with that axis unknown joins
 it. A model that cannot do without its sizes keeps a few fixed programs instead. With
-`shape_ranges` there is one program from the start.
+`shape_ranges`, or after `open_rows`, there is one program from the start.
 """
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from lite.errors import InvalidInput, RunFailed, ShapeError, UnsupportedModel, quoted
 from lite.execution.hardware import target_for
@@ -32,6 +33,13 @@ _MOST_SESSIONS = 4  # each holds its own threads and repacked weights
 _PATIENCE = 32  # changes of size, none of them to the first, after which its own session goes
 
 
+class Footprint(NamedTuple):
+    """What a run will make. A size that depends on values counts as 1."""
+
+    outputs: list[tuple[int, ...]]
+    largest: int  # the bytes of the largest tensor that it computes
+
+
 class Engine:
     def __init__(self, graph: Graph, settings: Settings, cache: "Cache | None" = None) -> None:
         self.graph, self.settings, self._cache = graph, settings, cache
@@ -41,6 +49,7 @@ class Engine:
         self._most_sessions = _MOST_SESSIONS if settings.memory_limit is None else 1
         self._latest: tuple[Shapes | None, Session | None] = (None, None)
         self._first: Shapes | None = None  # of the fixed program that a dynamic one has joined
+        self._kept: Shapes | None = None  # of the program that odd shapes must not push out
         self._changes = 0
         self._needs_sizes = settings.cuda_graph
 
@@ -52,6 +61,31 @@ class Engine:
         self._sessions[shapes] = self._open(shapes)
         self.provider = self._sessions[shapes].provider
         return self._sessions[shapes]
+
+    def open_rows(self, names: Collection[str]) -> None:
+        """Replace the first session with one that takes any size on axis 0 of these inputs."""
+        if self.settings.shape_ranges or self._needs_sizes:
+            return
+        inputs = self.graph.inputs
+        shapes = tuple((None, *i.shape[1:]) if i.name in names else i.shape for i in inputs)
+        with self._lock:
+            self._sessions.clear()  # first, so that the weights are never held twice
+            self._sessions[shapes] = session = self._open(shapes)
+            self._latest = (shapes, session)
+            self._kept = shapes if self._most_sessions > 1 else None
+
+    def footprint(self, shapes: Shapes) -> Footprint:
+        """This lowers the graph for the shapes, and neither opens nor runs anything."""
+        if self.settings.shape_ranges:
+            self._require_in_range(shapes)
+        built = self.compile_checked(shapes).built
+
+        def known(shape: Sequence[object]) -> tuple[int, ...]:
+            return tuple(size if isinstance(size, int) else 1 for size in shape)
+
+        computed = (value for value in built.variables.values() if value.const is None)
+        sizes = (math.prod(known(value.shape)) * value.dtype.itemsize for value in computed)
+        return Footprint([known(value.shape) for value in built.outputs], max(sizes, default=0))
 
     def compile(self, shapes: Shapes | None = None) -> "Compiled":
         if self._compiler is None:
@@ -92,7 +126,7 @@ class Engine:
             key, session = self._new(shapes) if key is None else (key, self._sessions.pop(key))
             self._sessions[key] = session
             if len(self._sessions) > self._most_sessions:
-                del self._sessions[next(iter(self._sessions))]
+                del self._sessions[next(key for key in self._sessions if key != self._kept)]
             self._latest = (shapes, session)
         return session
 

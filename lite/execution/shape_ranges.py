@@ -38,13 +38,18 @@ def _range(info: TensorInfo, given: Any) -> ShapeRange:
     return ShapeRange(info.name, least, usual, most)
 
 
+def named_ranges(given: ShapeRanges | Collection[str] | None) -> list[tuple[str, Any]]:
+    """Gives each range with its input's name, from a mapping or from texts."""
+    if isinstance(given, Mapping):
+        return list(given.items())
+    return list(map(_parsed, name_list("shape_ranges", () if given is None else given)))
+
+
 def checked_ranges(
     inputs: Sequence[TensorInfo], given: ShapeRanges | Collection[str] | None
 ) -> tuple[ShapeRange, ...]:
     """One for each input, or none. An input that is not named keeps its dumped shape."""
-    if not isinstance(given, Mapping):
-        given = dict(map(_parsed, name_list("shape_ranges", () if given is None else given)))
-    names = [info.name for info in inputs]
+    given, names = dict(named_ranges(given)), [info.name for info in inputs]
     for name in given:
         if name not in names:
             raise no_such("input", name, names)

@@ -12,16 +12,8 @@ from numpy.typing import DTypeLike
 
 from lite.errors import InvalidInput, quoted, quoted_path
 from lite.inputs import NUMPY_START
+from lite.inputs.room import Room, TooLarge
 from lite.ir.dtypes import Array
-
-
-class TooLarge(InvalidInput):
-    """A file holds more than its reader was allowed to unpack."""
-
-
-def require_room(size: int, limit: int | None, what: str) -> None:
-    if limit is not None and size > limit:
-        raise TooLarge(f"{what} unpacks to {size:,} bytes, and the limit is {limit:,}")
 
 
 def converted(values: Array, dtype: DTypeLike, what: str) -> Array:
@@ -49,7 +41,7 @@ def read_numpy(path: str) -> Array | dict[str, Array]:
 
 
 def parse_numpy(
-    file: IO[bytes], start: bytes, what: str, limit: int | None = None
+    file: IO[bytes], start: bytes, what: str, room: Room | None = None
 ) -> Array | dict[str, Array]:
     """`start` is how the file begins: a pipe cannot be read twice."""
     if not any(mark.startswith(start[: len(mark)]) for mark in NUMPY_START) or not start:
@@ -60,7 +52,8 @@ def parse_numpy(
             return np.lib.format.read_array(file, allow_pickle=False)
         with zipfile.ZipFile(file) as archive:
             names = archive.namelist()
-            require_room(sum(member.file_size for member in archive.infolist()), limit, what)
+            if room is not None:
+                room.require_archive(archive.infolist(), what)
             return {name.removesuffix(".npy"): _member(archive, name) for name in names}
     except TooLarge:
         raise
@@ -79,7 +72,7 @@ def _member(archive: zipfile.ZipFile, name: str) -> Array:
     return np.lib.format.read_array(archive.open(name), allow_pickle=False)
 
 
-def numpy_from(data: bytes, what: str, limit: int | None = None) -> Array | dict[str, Array]:
+def numpy_from(data: bytes, what: str, room: Room | None = None) -> Array | dict[str, Array]:
     """As `parse_numpy`, but an ordinary .npy file becomes a read-only view of `data`."""
     start = 10 + int.from_bytes(data[8:10], "little")
     if data.startswith(b"\x93NUMPY\1\0"):
@@ -87,7 +80,7 @@ def numpy_from(data: bytes, what: str, limit: int | None = None) -> Array | dict
             shape, is_fortran, dtype = _header(data[8:start])
             if dtype.kind in "biuf" and start % 16 == 0 and min(shape, default=0) >= 0:
                 return np.ndarray(shape, dtype, data, start, order="F" if is_fortran else "C")
-    return parse_numpy(io.BytesIO(data), data[:6], what, limit)
+    return parse_numpy(io.BytesIO(data), data[:6], what, room)
 
 
 @functools.lru_cache(64)

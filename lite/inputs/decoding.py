@@ -1,7 +1,6 @@
 """The pixels of a picture file: upright, and with the values that it stores."""
 
 import contextlib
-import math
 import sys
 import threading
 import warnings
@@ -14,7 +13,7 @@ from PIL.ExifTags import Base as Tag
 
 from lite.errors import InvalidInput, quoted
 from lite.inputs import PICTURE_KINDS, PICTURE_START, netpbm
-from lite.inputs.arrays import TooLarge, require_room
+from lite.inputs.room import Room, TooLarge
 from lite.ir.dtypes import Array
 
 MOST_PIXELS = 89_478_485  # Pillow's own: 256 MiB of RGB
@@ -62,19 +61,21 @@ def as_image(values: Array) -> Image.Image:
     return Image.fromarray(values[..., 0] if values.shape[2] == 1 else values)
 
 
-def decode(file: IO[bytes], what: str, limit: int | None) -> Decoded:
-    """`limit` bounds the bytes of its pixels."""
+def decode(file: IO[bytes], what: str, room: Room | None) -> Decoded:
+    """A picture that does not fit the `room` is refused by its header."""
     try:
         if not (header := netpbm.read_header(file)):
-            return _with_pillow(file, what, limit)
-        _require_size(header.shape, np.dtype(header.dtype).itemsize, what, limit)
+            return _with_pillow(file, what, room)
+        _require_size(*header.shape[:2], np.dtype(header.dtype).itemsize > 1, what, room)
         values = netpbm.read_values(file, header)
         if values.itemsize == 1:
             return Decoded(as_image(values), is_netpbm=True)
         return Decoded(values, header.white, is_netpbm=bool(header.white))
     except InvalidInput:
         raise
-    except Image.DecompressionBombError:
+    except Image.DecompressionBombError:  # Pillow does not tell the size
+        if room is not None and room.pixels < MOST_PIXELS:
+            raise TooLarge(f"{what} has more than {room.pixels:,} pixels (`max_pixels`)") from None
         raise TooLarge(f"{what} has more than {MOST_PIXELS:,} pixels, which is the limit") from None
     except UnidentifiedImageError:
         file.seek(0)
@@ -86,11 +87,11 @@ def decode(file: IO[bytes], what: str, limit: int | None) -> Decoded:
     raise InvalidInput(f"{what} is no readable picture: {reason}")
 
 
-def _require_size(shape: tuple[int, int, int], depth: int, what: str, limit: int | None) -> None:
-    height, width, _ = shape
+def _require_size(height: int, width: int, is_deep: bool, what: str, room: Room | None) -> None:
+    if room is not None:
+        room.require_picture(height, width, is_deep, what)
     if height * width > MOST_PIXELS:
         raise TooLarge(f"{what} has {width} x {height} pixels, and the limit is {MOST_PIXELS:,}")
-    require_room(math.prod(shape) * depth, limit, what)
 
 
 @contextlib.contextmanager
@@ -159,14 +160,14 @@ def _keep_extra_band(picture: Any) -> str | None:
     return _AS_STORED[bands] + mark + layout
 
 
-def _with_pillow(file: IO[bytes], what: str, limit: int | None) -> Decoded:
+def _with_pillow(file: IO[bytes], what: str, room: Room | None) -> Decoded:
     picture = _opened(file)
     raw_mode, bands = _keep_extra_band(picture), len(picture.getbands())
     tags = picture.tag_v2 if picture.format == "TIFF" else {}
     is_png16 = picture.format == "PNG" and ";16" in _raw_mode(picture)
     bits = max(tags.get(Tag.BitsPerSample, [16 if is_png16 else 8]))
     is_signed = 2 in tags.get(Tag.SampleFormat, ())
-    _require_size((picture.height, picture.width, bands), -(-bits // 8), what, limit)
+    _require_size(picture.height, picture.width, bits > 8 or is_signed, what, room)
     if _has_several_frames(file, picture):
         raise InvalidInput(f"{what} has several frames: save the one that you mean on its own")
     has_unread_bands = tags.get(Tag.SamplesPerPixel, bands) > bands

@@ -7,6 +7,7 @@ from lite.errors import InvalidInput, listed, no_such, quoted
 from lite.inputs import NUMPY_START, PICTURE_START
 from lite.inputs.arrays import converted, numpy_from
 from lite.inputs.pictures import Pictures, read_picture
+from lite.inputs.room import Room, weight
 from lite.ir.dtypes import Array
 from lite.model import TensorInfo
 
@@ -16,9 +17,9 @@ Item = bytes | Mapping[str, bytes | Array]
 
 
 def feed_from(
-    item: Item, inputs: Sequence[TensorInfo], pictures: Pictures, limit: int | None = None
+    item: Item, inputs: Sequence[TensorInfo], pictures: Pictures, room: Room | None = None
 ) -> Feed:
-    """Files are known by their content. `limit` bounds what each may unpack to.
+    """Files are known by their content. `room` bounds what they may become.
 
     An array that has one axis fewer than its input gets a first axis of 1.
     """
@@ -26,10 +27,10 @@ def feed_from(
 
     def unpacked(data: bytes, info: TensorInfo | None, what: str) -> Array | Feed:
         if data.startswith(NUMPY_START):
-            return numpy_from(data, what, limit)
+            return numpy_from(data, what, room)
         if not PICTURE_START.match(data):
             raise InvalidInput(f"{what} is {'no numpy file or picture' if data else 'empty'}")
-        return read_picture(io.BytesIO(data), what, info or _only(inputs), pictures, limit)
+        return read_picture(io.BytesIO(data), what, info or _only(inputs), pictures, room)
 
     if isinstance(item, bytes):
         found = unpacked(item, None, "it")
@@ -39,12 +40,14 @@ def feed_from(
     # Other arrays, such as labels, may come along unless one could be a misspelt input.
     if (others := item.keys() - infos.keys()) and infos.keys() - item.keys():
         raise no_such("input", min(others), infos)
-    feed = {}
+    feed, size = {}, 0
     for name in filter(item.__contains__, infos):
         info, what, given = infos[name], f"input {quoted(name)}", item[name]
         values = unpacked(given, info, what) if isinstance(given, bytes) else given
         if isinstance(values, dict):
             raise InvalidInput(f"{what} is a .npz file, not one array")
+        if room is not None:
+            room.require_inputs(size := size + weight(values.shape, info.dtype))
         values = converted(values, info.dtype, what)
         feed[name] = values[None] if values.ndim == len(info.shape) - 1 else values
     return feed

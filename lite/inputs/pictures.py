@@ -10,6 +10,7 @@ from PIL import Image, ImageOps
 
 from lite.errors import InvalidInput
 from lite.inputs.decoding import MOST_PIXELS, Decoded, as_image, decode
+from lite.inputs.room import Room, weight
 from lite.ir.dtypes import Array
 from lite.model import TensorInfo
 
@@ -180,7 +181,9 @@ def _fitted(picture: Image.Image, channels: int, size: Sequence[int], crop: bool
     picture.info.pop("transparency", None)  # Pillow warns when it drops that of a palette
     if picture.mode not in (*_GREY_MODES, "RGB"):  # it cannot make grey of every mode at once
         picture = picture.convert("RGB")
-    return _resized(picture.convert(_MODES[channels]), size, crop)
+    if picture.mode != _MODES[channels]:  # else `convert` would copy it
+        picture = picture.convert(_MODES[channels])
+    return _resized(picture, size, crop)
 
 
 def _deep_fitted(values: Array, channels: int, size: Sequence[int], crop: bool) -> Array:
@@ -199,13 +202,13 @@ def _deep_fitted(values: Array, channels: int, size: Sequence[int], crop: bool) 
 
 
 def read_picture(
-    file: IO[bytes], what: str, info: TensorInfo, options: Pictures, limit: int | None = None
+    file: IO[bytes], what: str, info: TensorInfo, options: Pictures, room: Room | None = None
 ) -> Array:
     """Every command reads its pictures here.
 
-    `what` names the picture in messages, and `limit` bounds the bytes of its pixels.
+    `what` names the picture in messages, and `room` bounds its pixels and the array.
     """
-    picture = decode(file, what, limit)
+    picture = decode(file, what, room)
     require_suitable(info, options)
     channels, height, width = _sizes(info, options.layout)
     _require_channels(picture, what, channels, options.channels)
@@ -213,6 +216,9 @@ def read_picture(
     # As in load_and_run, a PPM or PGM file keeps its size unless asked.
     default = () if picture.is_netpbm and not options.crop else (width, height)
     size = default if options.size is None else options.size
+    if room is not None:
+        own = pixels.size if isinstance(pixels, Image.Image) else pixels.shape[:2]
+        room.require_inputs(weight((channels, *(size or own)), info.dtype))
     if isinstance(pixels, Image.Image):
         values = _fitted(pixels, channels, size, options.crop)
     else:

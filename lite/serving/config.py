@@ -8,11 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from lite.arguments import require_type
-from lite.batch.worker_spec import WorkerSpec, require_count
+from lite.batch.independence import batched_inputs
+from lite.batch.worker_spec import WorkerSpec, model_for, require_count
 from lite.errors import InvalidInput, no_such, quoted
+from lite.execution.shape_ranges import ShapeRanges, checked_ranges, named_ranges
 from lite.inputs.labels import Labels, labels_for
 from lite.inputs.preprocessing import Preprocessing
 from lite.model import Model, Source
+from lite.serving.limits import Limits
 
 Models = Model | Source | Sequence[Model | Source] | Mapping[str, Model | Source]
 
@@ -27,37 +30,52 @@ class Config:
         batch_size: int | None,
         batch_wait: float,
         workers: int,
-        max_request_bytes: int,
-        max_queue: int | None,
+        access_log: bool,
         token: str | None,
         pictures: Preprocessing | None,
         labels: Labels | Mapping[str, Labels] | None,
         options: Mapping[str, Any],
+        **limits: Any,
     ) -> None:
-        for name, count in (("workers", workers), ("max_request_bytes", max_request_bytes)):
-            require_type(name, count, int, "a number")
-            require_count(name, count)
-        if max_queue is not None and (not isinstance(max_queue, int) or max_queue < 0):
-            raise InvalidInput(f"max_queue must be a number from 0 up, not {max_queue!r}")
+        self.limits = Limits(**limits)
+        self.limits.check()
+        require_type("workers", workers, int, "a number")
+        require_count("workers", workers)
+        require_count("batch_size", batch_size)
         if not isinstance(batch_wait, int | float) or not 0 <= batch_wait < math.inf:
             raise InvalidInput(f"batch_wait must be seconds from 0 up, not {batch_wait!r}")
+        require_type("access_log", access_log, bool, "True or False")
         require_type("token", token, str | None, "a string")
         if token is not None and not re.fullmatch(r"[!-~]+", token):
             raise InvalidInput("a token is one word of printable ASCII, and cannot be empty")
-        self.batch_wait, self.workers, self.token = batch_wait, workers, token
-        self.max_request_bytes = max_request_bytes
+        self.batch_wait, self.workers = batch_wait, workers
+        self.access_log, self.token = access_log, token
         self.running = workers * (batch_size or 1)  # requests at once, for each model
-        self.capacity = None if max_queue is None else self.running + max_queue
 
-        named = _by_name(models)
+        named = {name: model_for(source, options) for name, source in _by_name(models).items()}
         tunings, labelings = _for_each(named, options.get("tuning")), _for_each(named, labels)
-        self.specs = {
-            name: WorkerSpec(model, batch_size, pictures, {**options, "tuning": tunings[name]})
-            for name, model in named.items()
-        }
-        self.labels = {
-            name: labels_for(spec.model, labelings[name]) for name, spec in self.specs.items()
-        }
+        ranges = dict(named_ranges(options.get("shape_ranges")))
+        inputs = dict.fromkeys(info.name for model in named.values() for info in model.inputs)
+        for name in ranges:
+            if name not in inputs:
+                raise no_such("input", name, inputs)
+        self.specs, self.labels = dict[str, WorkerSpec](), dict[str, list[str] | None]()
+        for name, model in named.items():
+            own = {"tuning": tunings[name], "shape_ranges": _ranges_for(model, ranges, batch_size)}
+            self.specs[name] = WorkerSpec(model, batch_size, pictures, {**options, **own})
+            self.labels[name] = labels_for(model, labelings[name])
+
+
+def _ranges_for(model: Model, ranges: ShapeRanges, batch_size: int | None) -> ShapeRanges:
+    """Picks the ranges of the model's own inputs, and gives axis 0 room for a batch."""
+    own = {info.name: ranges[info.name] for info in model.inputs if info.name in ranges}
+    if batch_size is None:
+        return own
+    batched, widened = batched_inputs(model), {}
+    for name, least, usual, most in checked_ranges(model.inputs, own):
+        rows = max(most[0], batch_size * usual[0]) if name in batched else most[0]
+        widened[name] = [least, usual, (rows, *most[1:])]
+    return widened
 
 
 def _by_name(models: Models) -> dict[str, Any]:

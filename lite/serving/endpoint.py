@@ -1,151 +1,147 @@
-"""An inference request's way through one model: admission, decoding, the queue and the answer."""
+"""An inference request's way through one model.
 
-import asyncio
-import json
-import logging
+Its body arrives first, and holds no place meanwhile. Then it enters the backlog, is decoded,
+has its cost checked, runs, and has its answer written. A step that is short takes place on the
+event loop, and any other on a thread, which a `Waiter` abandons if nobody wants the answer.
+"""
+
+import functools
 import time
-from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from lite.batch.batching import Outcome, stated
-from lite.errors import Error, InvalidInput, OutOfMemory, RunFailed, quoted
-from lite.inputs.arrays import TooLarge
+from lite.batch.batching import stated
+from lite.errors import InvalidInput, quoted
 from lite.inputs.feeds import Feed
-from lite.inputs.labels import TOP, class_outputs
-from lite.serving import plain, protocol
+from lite.inputs.labels import class_outputs
+from lite.serving import bodies, plain, protocol
+from lite.serving.backlog import Backlog
 from lite.serving.batcher import Batcher
-from lite.serving.bodies import read_body, require_size
 from lite.serving.config import Config
+from lite.serving.costs import Cost, Costs
 from lite.serving.metrics import Metrics, ModelMetrics
+from lite.serving.questions import Extent, Question
+from lite.serving.refusals import refusal
+from lite.serving.transfers import Transfers
+from lite.serving.waiting import Waiter
 
-Result = TypeVar("Result")
-
-_GONE = 499  # nginx's status for a client that left
-_WORTH_A_THREAD = 4096  # values to read or write as text
-
-
-def json_response(
-    document: object, status: int = 200, headers: Mapping[str, str] | None = None
-) -> Response:
-    return Response(json.dumps(document), status, headers, plain.JSON)
-
-
-def error_response(error: Exception) -> Response:
-    if isinstance(error, HTTPException):
-        return json_response({"error": error.detail}, error.status_code, error.headers)
-    if isinstance(error, InvalidInput | RunFailed | MemoryError):
-        status = 422 if isinstance(error, RunFailed) else 400
-        status = 413 if isinstance(error, TooLarge | OutOfMemory | MemoryError) else status
-        return json_response({"error": str(stated(error))}, status)
-    if isinstance(error, ClientDisconnect):
-        return Response(status_code=_GONE)
-    logging.getLogger("lite.serving").error("A request failed", exc_info=error)
-    reason = str(error) if isinstance(error, Error) else "the server failed; its log has the cause"
-    return json_response({"error": reason}, 500)
-
-
-async def _computed(values: int, function: Callable[..., Result], *arguments: Any) -> Result:
-    """Short work stays on the event loop, since a change of threads would take longer."""
-    if values < _WORTH_A_THREAD:
-        return function(*arguments)
-    return await asyncio.to_thread(function, *arguments)
+_SHORT_TEXT = 2**15  # bytes of a request's JSON that are not worth a thread
+_SHORT_ANSWER = 2**16  # likewise
 
 
 class Endpoint:
-    def __init__(self, name: str, config: Config, metrics: Metrics) -> None:
-        self.name, self._spec, self._config = name, config.specs[name], config
-        self._metrics = ModelMetrics(metrics, name)
-        runner = self._spec.open()
-        self.batcher = Batcher(runner, config.workers, config.batch_wait, self._metrics.ran)
-        self.network = runner.network
+    def __init__(self, name: str, config: Config, metrics: Metrics, transfers: Transfers) -> None:
+        self.name, self.spec, self._limits = name, config.specs[name], config.limits
+        self._metrics, self._transfers = ModelMetrics(metrics, name), transfers
+        runner = self.spec.open_compiled()
+        self.network, runner.on_run = runner.network, self._metrics.ran
         shapes = {info.name: [n or 0 for n in info.shape] for info in self.network.outputs}
-        self._outputs = list(shapes)
         self._labels: dict[str, list[str]] = {}
         if (labels := config.labels[name]) is not None:
             try:
                 self._labels = dict.fromkeys(class_outputs(shapes, labels), labels)
             except InvalidInput as error:
                 raise InvalidInput(f"model {quoted(name)}: {error}") from None
-        self._pending = 0
+        is_batched = bool(self.spec.batch_size)
+        self._served = protocol.Served(name, self.spec.inputs, [*shapes], self._labels, is_batched)
+
+        self._costs = costs = Costs(self.spec, self.network, config.limits)
+        workers, queue = config.workers, config.limits.max_queue
+        self._capacity = None if queue is None else config.running + queue
+        # There is room for what the workers run, and for what they will run next.
+        room = max(workers * costs.room.inputs, 2 * config.running * costs.usual_bytes)
+        self._backlog = Backlog(room)
+        self._batcher = Batcher(runner, workers, config.batch_wait, costs.most_tensor_bytes)
+        self._readers = ThreadPoolExecutor(workers + 1, "lite-read")
+        self._writers = ThreadPoolExecutor(workers + 1, "lite-write")
+        self._pending = 0  # unlike the backlog, this counts those that are still arriving
         self._metrics.pending.set_function(lambda: self._pending)
 
-    async def infer(self, request: Request) -> Response:
-        return await self._counted(request, self._infer)
-
-    async def plain(self, request: Request) -> Response:
-        return await self._counted(request, self._plain)
-
-    async def _counted(
-        self, request: Request, answer: Callable[[Request, bytes], Awaitable[Response]]
-    ) -> Response:
-        """A request has its place before its body is read, so the queue bounds memory too."""
-        start, limit = time.perf_counter(), self._config.max_request_bytes
+    async def answer(self, request: Request, is_plain: bool) -> Response:
+        start = time.perf_counter()
+        self._pending += 1
         try:
-            require_size(int(request.headers.get("content-length", 0)), limit)
-            if self._pending == self._config.capacity:
-                reason = f"the queue of {quoted(self.name)} is full; try again later"
-                raise HTTPException(503, reason, {"Retry-After": "1"})
-            self._pending += 1
-            try:
-                response = await answer(request, await read_body(request, limit))
-            finally:
-                self._pending -= 1
+            response = await self._answer(request, is_plain)
         except Exception as error:
-            response = error_response(error)
+            response = refusal(request.scope, error)
+        finally:
+            self._pending -= 1
         self._metrics.answered(response.status_code, time.perf_counter() - start)
         return response
 
-    async def _infer(self, request: Request, body: bytes) -> Response:
-        length = protocol.json_length(request.headers.get(protocol.JSON_LENGTH), body)
-        ports = (self.network.inputs, self._outputs)
-        asked = await _computed(length // 8, protocol.read_request, body, length, *ports)
-        outputs = await self._run(request, asked.feed)
-        as_text = sum(outputs[o.name].size for o in asked.outputs if o.classes or not o.binary)
-        content, split = await _computed(
-            as_text, protocol.write_response, self.name, asked, outputs, self._labels
-        )
-        if split is None:
-            return Response(content, media_type=plain.JSON)
-        headers = {protocol.JSON_LENGTH: str(split)}
-        return Response(content, headers=headers, media_type="application/octet-stream")
+    def _require_place(self) -> None:
+        if len(self._backlog) == self._capacity:
+            reason = f"the queue of {quoted(self.name)} is full (`max_queue`); try again later"
+            raise HTTPException(503, reason, {"Retry-After": "1"})
 
-    async def _plain(self, request: Request, body: bytes) -> Response:
-        top = request.query_params.get("top", str(TOP)) if self._labels else str(TOP)
-        if not (top.isdecimal() and len(top) < 10 and int(top)):
-            raise InvalidInput(f"top must be a number from 1 up, not {quoted(top)}")
-        limit = self._config.max_request_bytes
-        feed = await asyncio.to_thread(plain.read_request, body, self._spec, limit)
-        outputs = await self._run(request, feed)
-        kind = plain.NPZ if plain.NPZ in request.headers.get("accept", "") else plain.JSON
-        size = sum(values.size for values in outputs.values())
-        content = await _computed(size, plain.write_response, outputs, kind, self._labels, int(top))
-        return Response(content, media_type=kind)
+    async def _answer(self, request: Request, is_plain: bool) -> Response:
+        is_packed = bodies.is_packed(request)
+        self._require_place()  # now too, to spare the client its upload
+        body = await bodies.received(request, self._limits.max_request_bytes, self._transfers)
+        self._require_place()
+        header = request.headers.get(protocol.JSON_LENGTH)
+        is_short = not (is_plain or is_packed) and protocol.json_length(header, body) < _SHORT_TEXT
 
-    async def _run(self, request: Request, feed: Feed) -> Feed:
-        if self._pending == 1 and self.batcher.is_quick(feed):
-            (outcome,) = self.batcher.run([feed])
+        def read() -> Question:
+            data = bodies.unpacked(body, self._limits.max_request_bytes) if is_packed else body
+            if is_plain:
+                return plain.read_request(request, data, self.spec, self._labels, self._costs.room)
+            length = protocol.json_length(header, data)
+            return protocol.read_request(data, length, self._served, self._costs.room)
+
+        with self._backlog.place() as place, Waiter(request.receive, self._limits.timeout) as wait:
+            question, cost = await self._decoded(read, is_short, place, wait)
+            outputs = await self._run(question.feed, cost, wait)
+            extents = {name: Extent.of(y.shape, y.itemsize) for name, y in outputs.items()}
+            write = functools.partial(self._response, question, outputs, place)
+            if self._costs.answer_bytes(question, extents) < _SHORT_ANSWER:
+                return write()
+            return await wait.result(self._writers.submit(write))
+
+    async def _decoded(
+        self, read: Callable[[], Question], is_short: bool, place: object, wait: Waiter
+    ) -> tuple[Question, Cost]:
+        early = read() if is_short else None  # its tensors are little more than views of the body
+        if early is not None:
+            wait.shorten(early.timeout)
+            if (cost := self._costs.estimated(early)) is not None and self._backlog.has_room:
+                self._backlog.charge(place, cost.held)
+                return early, cost
+
+        def in_turn() -> tuple[Question, Cost]:
+            if not self._backlog.await_room(place):
+                raise ClientDisconnect
+            question = early or read()
+            self._backlog.charge(place, (cost := self._costs.exact(question)).held)
+            return question, cost
+
+        decoded = await wait.result(self._readers.submit(in_turn))
+        wait.shorten(decoded[0].timeout)
+        return decoded
+
+    async def _run(self, feed: Feed, cost: Cost, wait: Waiter) -> Feed:
+        if len(self._backlog) == 1 and self._batcher.is_quick(feed):
+            (outcome,) = self._batcher.run([feed])
         else:
-            outcome = await self._queued(request, feed)
+            outcome = await wait.result(self._batcher.submit(feed, cost))
         if not isinstance(outcome, dict):
             raise stated(outcome)
         return outcome
 
-    async def _queued(self, request: Request, feed: Feed) -> Outcome:
-        queued = self.batcher.submit(feed)
-        watcher = None
-        if self._pending > self._config.running:  # it may wait, and its client may give up
-            watcher = asyncio.ensure_future(request.receive())
-            watcher.add_done_callback(lambda done: done.cancelled() or queued.cancel())
-        try:
-            return await asyncio.wrap_future(queued)
-        except asyncio.CancelledError:
-            if watcher is not None and watcher.done():
-                raise ClientDisconnect from None
-            raise
-        finally:
-            if watcher is not None:
-                watcher.cancel()
+    def _response(self, question: Question, outputs: Feed, place: object) -> Response:
+        reply, parts = question.reply(outputs), []
+        for piece in reply.text:
+            if place not in self._backlog:
+                raise ClientDisconnect
+            parts.append(piece.encode())
+        headers = {"Content-Type": reply.media_type}
+        if parts and reply.binary:
+            headers[protocol.JSON_LENGTH] = str(sum(map(len, parts)))
+        parts += reply.binary
+        if sum(map(len, parts)) > bodies.PIECE:
+            return bodies.LongResponse(parts, headers, self._transfers)
+        return Response(b"".join(parts), headers=headers)

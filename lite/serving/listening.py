@@ -1,10 +1,27 @@
 """The socket that a server listens on."""
 
 import socket
+import sys
 from numbers import Integral
 
 from lite.arguments import require_type
 from lite.errors import InvalidInput, quoted
+
+BACKLOG = 2048  # connections that wait to be accepted
+_MOST_CONNECTIONS, _OTHER_FILES = 2**13, 128
+
+
+def most_connections() -> int:
+    """Raises the process's limit on open files as far as that is allowed and needed."""
+    if sys.platform == "win32":
+        return _MOST_CONNECTIONS
+    import resource
+
+    wanted, limits = _MOST_CONNECTIONS + _OTHER_FILES, resource.getrlimit(resource.RLIMIT_NOFILE)
+    soft, hard = (wanted if n == resource.RLIM_INFINITY else min(n, wanted) for n in limits)
+    if soft < hard:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, limits[1]))
+    return max(hard - _OTHER_FILES, hard // 2)
 
 
 def require_address(host: object, port: object) -> None:
@@ -17,7 +34,7 @@ def listener(host: str, port: int) -> socket.socket:
     try:
         if not 0 <= port < 2**16:
             raise ValueError("a port is from 0 to 65535")
-        return socket.create_server((host, port), family=family)
+        return socket.create_server((host, port), family=family, backlog=BACKLOG)
     except (OSError, TypeError, ValueError) as error:
         raise InvalidInput(f"cannot listen on {quoted(host)}, port {port}: {error}") from None
 

@@ -1,11 +1,12 @@
-"""What the server says of itself and of a model, in the protocol's forms and in Triton's."""
+"""What the server says of itself and of a model: in the protocol's forms, Triton's and its own."""
 
 from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
+from lite.batch.independence import batched_inputs
 from lite.model import TensorInfo
-from lite.network import Network
+from lite.serving.endpoint import Endpoint
 from lite.serving.protocol import VERSION
 from lite.serving.tensors import datatype
 
@@ -17,29 +18,56 @@ def server() -> dict[str, Any]:
     return {"name": "lite", "version": import_module("lite").__version__, "extensions": extensions}
 
 
-def model(name: str, network: Network, batch_size: int | None) -> dict[str, Any]:
-    def tensors(infos: Sequence[TensorInfo]) -> list[dict[str, Any]]:
-        first = [-1] if batch_size else []
-        return [
-            {"name": i.name, "datatype": datatype(i.dtype), "shape": first + _dims(i, batch_size)}
-            for i in infos
+def _ports(endpoint: Endpoint) -> tuple[list[TensorInfo], list[TensorInfo]]:
+    """Gives the inputs and the outputs, with -1 on each axis that was compiled to vary."""
+    spec = endpoint.spec
+    ranges = {sizes.name: zip(sizes.min, sizes.max, strict=True) for sizes in spec.shape_ranges}
+    batched = batched_inputs(spec.model) if spec.batch_size else {}
+
+    def opened(info: TensorInfo, sizes: Sequence[int | None], has_rows: bool) -> TensorInfo:
+        shape = [-1 if size is None else size for size in sizes]
+        return info._replace(shape=(-1, *shape[1:]) if has_rows else tuple(shape))
+
+    inputs = []
+    for info in spec.inputs:
+        sizes = [least if least == most else None for least, most in ranges.get(info.name, ())]
+        inputs.append(opened(info, sizes or info.shape, info.name in batched))
+    return inputs, [opened(info, info.shape, bool(batched)) for info in endpoint.network.outputs]
+
+
+def model(endpoint: Endpoint) -> dict[str, Any]:
+    inputs, outputs = (
+        [{"name": i.name, "datatype": datatype(i.dtype), "shape": i.shape} for i in infos]
+        for infos in _ports(endpoint)
+    )
+    about = {"name": endpoint.name, "versions": [VERSION], "platform": _PLATFORM}
+    return about | {"inputs": inputs, "outputs": outputs}
+
+
+def configuration(endpoint: Endpoint) -> dict[str, Any]:
+    """Triton leaves the axis of a batch out of `dims`."""
+    batch_size = endpoint.spec.batch_size or 0
+    inputs, outputs = (
+        [
+            {"name": name, "data_type": f"TYPE_{datatype(dtype)}", "dims": shape[batch_size > 0 :]}
+            for name, shape, dtype in infos
         ]
-
-    ports = {"inputs": tensors(network.inputs), "outputs": tensors(network.outputs)}
-    return {"name": name, "versions": [VERSION], "platform": _PLATFORM, **ports}
-
-
-def configuration(name: str, network: Network, batch_size: int | None) -> dict[str, Any]:
-    def tensors(infos: Sequence[TensorInfo]) -> list[dict[str, Any]]:
-        return [
-            {"name": i.name, "data_type": f"TYPE_{datatype(i.dtype)}", "dims": _dims(i, batch_size)}
-            for i in infos
-        ]
-
-    ports = {"input": tensors(network.inputs), "output": tensors(network.outputs)}
-    return {"name": name, "platform": _PLATFORM, "max_batch_size": batch_size or 0, **ports}
+        for infos in _ports(endpoint)
+    )
+    about = {"name": endpoint.name, "platform": _PLATFORM, "max_batch_size": batch_size}
+    return about | {"input": inputs, "output": outputs}
 
 
-def _dims(info: TensorInfo, batch_size: int | None) -> list[int]:
-    """The dumped sizes, without the axis of a batch."""
-    return [-1 if size is None else size for size in info.shape[bool(batch_size) :]]
+def description(endpoint: Endpoint) -> dict[str, Any]:
+    """This is for plain requests. An input's shape is the dumped one, and its open axes follow."""
+
+    def entry(info: TensorInfo, opened: TensorInfo) -> dict[str, Any]:
+        axes = [axis for axis, size in enumerate(opened.shape) if size == -1]
+        about = {"name": info.name, "shape": info.shape, "dtype": info.dtype.name}
+        return about | ({"open_axes": axes} if axes else {})
+
+    inputs, outputs = _ports(endpoint)
+    return {
+        "inputs": list(map(entry, endpoint.network.inputs, inputs)),
+        "outputs": list(map(entry, endpoint.network.outputs, outputs)),
+    }

@@ -13,10 +13,12 @@ from lite.errors import DeviceUnavailable, Error
 from lite.inputs.labels import Labels
 from lite.inputs.preprocessing import Preprocessing
 from lite.serving.config import Config, Models
+from lite.serving.limits import DEFAULT
 from lite.serving.listening import listener, require_address, url_of
 
 _NAME = "lite"
 _NO_LIMIT = 2**16  # requests
+_GRACE = 15  # seconds for the requests in flight; Ray's own processes need some more to end
 
 
 def deployment(
@@ -25,8 +27,15 @@ def deployment(
     batch_size: int | None = None,
     batch_wait: float = 0.005,
     workers: int = 1,
-    max_request_bytes: int = 2**24,
     max_queue: int | None = None,
+    max_request_bytes: int = DEFAULT.max_request_bytes,
+    max_pixels: int = DEFAULT.max_pixels,
+    max_rows: int = DEFAULT.max_rows,
+    max_input_bytes: int = DEFAULT.max_input_bytes,
+    max_tensor_bytes: int = DEFAULT.max_tensor_bytes,
+    max_response_bytes: int = DEFAULT.max_response_bytes,
+    timeout: float = DEFAULT.timeout,
+    access_log: bool = False,
     token: str | None = None,
     replicas: int = 1,
     pictures: Preprocessing | None = None,
@@ -35,31 +44,22 @@ def deployment(
 ) -> Any:
     """What `application` makes, in each of `replicas` processes: for `start` or `ray.serve.run`.
 
-    Without a `max_queue`, requests wait in Ray Serve's own queue.
+    Without a `max_queue`, any number of requests may wait.
     """
+    keywords = {
+        name: value for name, value in locals().items() if name not in ("model", "replicas")
+    }
     require_ray()
     from ray import serve
 
     require_count("replicas", replicas)
-    config = Config(
-        model,
-        batch_size=batch_size,
-        batch_wait=batch_wait,
-        workers=workers,
-        max_request_bytes=max_request_bytes,
-        max_queue=max_queue,
-        token=token,
-        pictures=pictures,
-        labels=labels,
-        options=options,
-    )
+    config = Config(model, **keywords)
     cpus, gpus = map(max, zip(*(spec.for_worker() for spec in config.specs.values()), strict=True))
-    # One batch fills while another runs. A replica with a queue of its own must see every request.
-    ongoing = max(2 * config.running, 8) * len(config.specs) if max_queue is None else _NO_LIMIT
     declare = serve.deployment(
         name=_NAME,
         num_replicas=replicas,
-        max_ongoing_requests=ongoing,
+        max_ongoing_requests=_NO_LIMIT,  # or slow uploads would hold Ray's places
+        graceful_shutdown_timeout_s=_GRACE,
         ray_actor_options={"num_cpus": cpus * workers, "num_gpus": gpus},
     )
     return declare(serve.ingress()(_Replica)).bind(config)

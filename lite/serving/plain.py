@@ -1,36 +1,51 @@
-"""Plain requests: the body is a file of arrays, a picture, or JSON by input name."""
+"""Plain requests: the body is a file of arrays, a picture, a form, or JSON by input name."""
 
+import functools
 import io
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from starlette.requests import Request
 
 from lite.batch.worker_spec import WorkerSpec
-from lite.errors import InvalidInput
+from lite.errors import InvalidInput, quoted
 from lite.inputs.arrays import write_arrays
-from lite.inputs.feeds import Feed
-from lite.inputs.labels import top_classes
-from lite.network import Network
-from lite.serving.tensors import to_json
+from lite.inputs.feeds import Feed, Item
+from lite.inputs.labels import TOP, top_classes
+from lite.inputs.room import Room
+from lite.serving import forms, json_text
+from lite.serving.questions import JSON, TEXT_BYTES, Extent, Question, Reply
 
-NPZ, JSON = "application/x-npz", "application/json"
-
-
-def description(network: Network) -> dict[str, Any]:
-    return {
-        role: [{"name": i.name, "shape": i.shape, "dtype": i.dtype.name} for i in infos]
-        for role, infos in (("inputs", network.inputs), ("outputs", network.outputs))
-    }
+NPZ = "application/x-npz"
+Labels = Mapping[str, Sequence[str]]  # by output
 
 
-def read_request(body: bytes, spec: WorkerSpec, limit: int) -> Feed:
-    is_json = body[:64].removeprefix(b"\xef\xbb\xbf").lstrip().startswith((b"{", b"["))
-    return spec.feed(_from_json(body) if is_json else body, limit)
+def read_request(
+    request: Request, body: bytes, spec: WorkerSpec, labels: Labels, room: Room
+) -> Question:
+    top = request.query_params.get("top", str(TOP)) if labels else str(TOP)
+    if not (top.isdecimal() and len(top) < 10 and int(top)):
+        raise InvalidInput(f"top must be a number from 1 up, not {quoted(top)}")
+    item: Item = body
+    if forms.is_form(request.headers):
+        item = forms.read_form(request.headers, body, [info.name for info in spec.inputs])
+    if isinstance(item, bytes) and _is_json(item):
+        item = _from_json(item, room)
+    feed = spec.feed(item, room)
+    if NPZ in request.headers.get("accept", ""):
+        return Question(feed, lambda outputs: sum(o.nbytes for o in outputs.values()), _as_npz)
+    size = functools.partial(_json_bytes, labels, int(top))
+    return Question(feed, size, functools.partial(_as_json, labels, int(top)))
 
 
-def _from_json(body: bytes) -> Feed:
+def _is_json(body: bytes) -> bool:
+    return body[:64].removeprefix(b"\xef\xbb\xbf").lstrip().startswith((b"{", b"["))
+
+
+def _from_json(body: bytes, room: Room) -> Feed:
+    json_text.require_few_lists(body, room)
     try:
         # As objects first: numpy would make null a NaN, and every item as wide as the longest text.
         arrays = {name: np.array(values, object) for name, values in json.loads(body).items()}
@@ -44,22 +59,26 @@ def _from_json(body: bytes) -> Feed:
         ) from None
 
 
-def write_response(
-    outputs: Feed, kind: str, labels: Mapping[str, Sequence[str]], top: int
-) -> bytes:
-    """In JSON, an output that has `labels` is followed by its `top` classes, as NAME_top."""
-    if kind == NPZ:
-        file = io.BytesIO()
-        write_arrays(file, outputs)
-        return file.getvalue()
-    document = {name: to_json(values) for name, values in outputs.items()}
+def _as_npz(outputs: Feed) -> Reply:
+    write_arrays(file := io.BytesIO(), outputs)
+    return Reply(NPZ, binary=[file.getvalue()])
+
+
+def _json_bytes(labels: Labels, top: int, outputs: Mapping[str, Extent]) -> int:
+    classes = sum(outputs[name].top_bytes(top, names) for name, names in labels.items())
+    return classes + TEXT_BYTES * sum(output.values for output in outputs.values())
+
+
+def _as_json(labels: Labels, top: int, outputs: Feed) -> Reply:
+    """An output that has `labels` is followed by its `top` classes, as NAME_top."""
+    document: dict[str, Any] = dict(outputs)
     for name, names in labels.items():
         key = f"{name}_top"
         while key in document:
             key += "_"
         if outputs[name].size == len(names) * (len(outputs[name]) if outputs[name].ndim > 1 else 1):
             document[key] = [
-                entry | {"value": to_json(np.array(entry["value"]))}
+                entry | {"value": json_text.to_json(np.array(entry["value"]))}
                 for entry in top_classes(outputs[name], top, names)
             ]
-    return json.dumps(document).encode()
+    return Reply(JSON, json_text.pieces(document))

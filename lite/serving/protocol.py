@@ -3,6 +3,7 @@
 Triton's extensions for binary tensors and for classification are part of it here.
 """
 
+import functools
 import json
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -11,9 +12,11 @@ from typing import Any, NamedTuple
 from lite.errors import InvalidInput, no_such, quoted
 from lite.inputs.feeds import Feed
 from lite.inputs.labels import has_classes, top_classes
+from lite.inputs.room import Room
 from lite.ir.dtypes import Array
 from lite.model import TensorInfo
-from lite.serving import tensors
+from lite.serving import json_text, tensors
+from lite.serving.questions import BINARY, JSON, TEXT_BYTES, Extent, Question, Reply
 from lite.serving.tensors import datatype, shown
 
 JSON_LENGTH = "Inference-Header-Content-Length"  # the header that says where binary data starts
@@ -29,10 +32,14 @@ class RequestedOutput(NamedTuple):
     classes: int = 0  # how many top classes stand for its values
 
 
-class InferRequest(NamedTuple):
-    feed: Feed
-    outputs: list[RequestedOutput]
-    id: str | None = None
+class Served(NamedTuple):
+    """What the protocol needs to know of a model."""
+
+    name: str
+    inputs: Sequence[TensorInfo]
+    outputs: Sequence[str]
+    labels: Mapping[str, Sequence[str]]  # by output
+    is_batched: bool
 
 
 def json_length(header: str | None, body: bytes) -> int:
@@ -45,27 +52,47 @@ def json_length(header: str | None, body: bytes) -> int:
     return int(header)
 
 
-def read_request(
-    body: bytes, length: int, inputs: Sequence[TensorInfo], outputs: Collection[str]
-) -> InferRequest:
+def read_request(body: bytes, length: int, model: Served, room: Room) -> Question:
     """The first `length` bytes are JSON, and the rest are the binary inputs, in its order."""
     if not body:
         raise InvalidInput("the request is empty")
     if not length:
-        return InferRequest(_raw(body, inputs), [RequestedOutput(name, True) for name in outputs])
+        all_binary = [RequestedOutput(name, True) for name in model.outputs]
+        return _question(_raw(body, model.inputs), model, all_binary, None)
+    json_text.require_few_lists(text := body[:length], room)
     try:
-        document = json.loads(body[:length], parse_constant=str)
+        document = json.loads(text, parse_constant=str)
     except (ValueError, RecursionError) as error:
-        raise InvalidInput(f"the request is no JSON: {error}") from None
+        raise InvalidInput(
+            f"the request is no JSON: {error}. Files and forms go to /models/NAME"
+        ) from None
     what = "the request"
-    binary = _field(_parameters(document, what), "binary_data_output", bool, what, False)
+    parameters = _parameters(document, what)
+    binary = _field(parameters, "binary_data_output", bool, what, False)
+    if not 0 <= (microseconds := _field(parameters, "timeout", int, what, 0)) < 2**64:
+        raise InvalidInput(f'the "timeout" of {what} must be microseconds from 0 up')
     wanted = [_output(item, binary) for item in _field(document, "outputs", list, what, [])]
-    _require_known("output", [output.name for output in wanted], outputs)
-    return InferRequest(
-        _feed(_field(document, "inputs", list, what), memoryview(body)[length:], inputs),
-        wanted or [RequestedOutput(name, binary) for name in outputs],
+    _require_known("output", [output.name for output in wanted], model.outputs)
+    question = _question(
+        _feed(_field(document, "inputs", list, what), memoryview(body)[length:], model.inputs),
+        model,
+        wanted or [RequestedOutput(name, binary) for name in model.outputs],
         _field(document, "id", str, what, None),
     )
+    return question._replace(timeout=microseconds / 1e6) if microseconds else question
+
+
+def _question(feed: Feed, model: Served, wanted: list[RequestedOutput], id: str | None) -> Question:
+    def answer_bytes(outputs: Mapping[str, Extent]) -> int:
+        size = 0
+        for name, binary, classes in wanted:
+            if classes:
+                size += outputs[name].top_bytes(classes, model.labels.get(name))
+            else:
+                size += outputs[name].nbytes if binary else outputs[name].values * TEXT_BYTES
+        return size
+
+    return Question(feed, answer_bytes, functools.partial(_reply, model, wanted, id))
 
 
 def _field(owner: object, key: str, kind: type, what: str, default: Any = ...) -> Any:
@@ -142,28 +169,30 @@ def _raw(body: bytes, inputs: Sequence[TensorInfo]) -> Feed:
     return {name: tensors.from_bytes(memoryview(body), dtype, [rows or 1, *row], what)}
 
 
-def write_response(
-    model: str, request: InferRequest, outputs: Feed, labels: Mapping[str, Sequence[str]]
-) -> tuple[bytes, int | None]:
-    """The body, and the length of its JSON if binary data follows. `labels` are by output."""
+def _reply(model: Served, wanted: list[RequestedOutput], id: str | None, outputs: Feed) -> Reply:
     entries, parts = [], []
-    for name, binary, classes in request.outputs:
+    for name, binary, classes in wanted:
         values = outputs[name]
         entry: dict[str, Any] = {"name": name}
+        data: object
         if classes:
-            shape, texts = _classification(values, classes, labels.get(name))
-            entry |= {"datatype": "BYTES", "shape": shape}
+            shape, texts = _classification(values, classes, model.labels.get(name))
+            # Triton has an axis of items only where it declares a batch.
+            is_bare = not model.is_batched and shape[:-1] == [1]
+            entry |= {"datatype": "BYTES", "shape": shape[-1:] if is_bare else shape}
             data = tensors.texts_to_bytes(texts) if binary else texts
         else:
             entry |= {"datatype": datatype(values.dtype), "shape": values.shape}
-            data = tensors.to_bytes(values) if binary else tensors.to_json(values.ravel())
+            data = tensors.to_bytes(values) if binary else values.ravel()
         if isinstance(data, bytes):
             parts.append(data)
-        entry |= {"parameters": {"binary_data_size": len(data)}} if binary else {"data": data}
+            entry["parameters"] = {"binary_data_size": len(data)}
+        else:
+            entry["data"] = data
         entries.append(entry)
-    document = {"model_name": model, "model_version": VERSION, "outputs": entries}
-    text = json.dumps(document if request.id is None else {"id": request.id} | document).encode()
-    return b"".join([text, *parts]), len(text) if parts else None
+    document = {"model_name": model.name, "model_version": VERSION, "outputs": entries}
+    text = json_text.pieces(document if id is None else {"id": id} | document)
+    return Reply(BINARY if parts else JSON, text, parts)
 
 
 def _classification(

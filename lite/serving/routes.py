@@ -6,21 +6,26 @@ from typing import Any
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
 from lite.errors import listed, no_such, quoted
-from lite.serving import metadata, metrics, plain
+from lite.serving import log, metadata, metrics
 from lite.serving.config import Config
-from lite.serving.endpoint import Endpoint, error_response, json_response
+from lite.serving.endpoint import Endpoint
+from lite.serving.limits import DEFAULT
 from lite.serving.protocol import VERSION
+from lite.serving.refusals import json_response, refusal
+from lite.serving.transfers import Transfers
 
 Handler = Callable[[Request], Awaitable[Any]]
 
 
 def make_application(config: Config) -> Starlette:
-    """Opens the models."""
+    """Opens the models, and does all the compiling that the flags foresee."""
+    log.start(config.access_log)
     service, model = _Service(config), "/v2/models/{name}"
     routes = [
         service.route(method, start + end, handler)
@@ -49,7 +54,11 @@ def make_application(config: Config) -> Starlette:
             return await root.endpoint(request)
         return _no_route(request, error)
 
-    application = Starlette(routes=routes, exception_handlers={HTTPException: unrouted})
+    application = Starlette(
+        routes=routes,
+        middleware=[Middleware(log.with_access_log)] * config.access_log,
+        exception_handlers={HTTPException: unrouted},
+    )
     application.router.redirect_slashes = False  # few clients repeat a POST
     return application
 
@@ -67,13 +76,17 @@ def _no_route(request: Request, error: Any) -> Response:
         reason = f"{path} takes {error.headers['Allow']}, not {request.method}"
     else:
         reason = f"there is no path {path}; inference is at /v2/models/NAME/infer"
-    return json_response({"error": reason}, error.status_code, error.headers)
+    return refusal(request.scope, HTTPException(error.status_code, reason, error.headers))
 
 
 class _Service:
     def __init__(self, config: Config) -> None:
         self._token, self._metrics = config.token, metrics.Metrics()
-        self._endpoints = {name: Endpoint(name, config, self._metrics) for name in config.specs}
+        # Transfers may hold what a full queue of the largest bodies would, and one answer more.
+        limits = config.limits
+        places = config.running + max(limits.max_queue or 0, DEFAULT.max_queue or 0)
+        transfers = Transfers(places * limits.max_request_bytes + limits.max_response_bytes)
+        self._endpoints = {n: Endpoint(n, config, self._metrics, transfers) for n in config.specs}
 
     def route(self, methods: str, path: str, handler: Handler) -> Route:
         """`handler` gives a response, or a document for one."""
@@ -83,7 +96,7 @@ class _Service:
                 self._require_token(request)
                 result = await handler(request)
             except HTTPException as error:
-                return error_response(error)
+                return refusal(request.scope, error)
             return result if isinstance(result, Response) else json_response(result)
 
         return Route(path, answer, methods=methods.split())
@@ -112,21 +125,19 @@ class _Service:
         return self._endpoints[name]
 
     async def infer(self, request: Request) -> Response:
-        return await self._endpoint(request).infer(request)
+        return await self._endpoint(request).answer(request, is_plain=False)
 
     async def plain(self, request: Request) -> object:
         endpoint = self._endpoint(request)
         if request.method == "POST":
-            return await endpoint.plain(request)
-        return plain.description(endpoint.network)
+            return await endpoint.answer(request, is_plain=True)
+        return metadata.description(endpoint)
 
     async def model_metadata(self, request: Request) -> object:
-        found = self._endpoint(request)
-        return metadata.model(found.name, found.network, found.batcher.batch_size)
+        return metadata.model(self._endpoint(request))
 
     async def model_configuration(self, request: Request) -> object:
-        found = self._endpoint(request)
-        return metadata.configuration(found.name, found.network, found.batcher.batch_size)
+        return metadata.configuration(self._endpoint(request))
 
     async def model_ready(self, request: Request) -> object:
         return {"name": self._endpoint(request).name, "ready": True}
@@ -135,7 +146,8 @@ class _Service:
         return metadata.server()
 
     async def index(self, request: Request) -> object:
-        return [{"name": name, "version": VERSION, "state": "READY"} for name in self._endpoints]
+        about = {"version": VERSION, "state": "READY", "reason": ""}
+        return [{"name": name, **about} for name in self._endpoints]
 
     async def metrics(self, request: Request) -> Response:
         return Response(self._metrics.text(), media_type=metrics.MEDIA_TYPE)

@@ -82,15 +82,6 @@ def to_bytes(values: Array) -> bytes:
     return values.astype(values.dtype.newbyteorder("<"), copy=False).tobytes()
 
 
-def to_json(values: Array) -> Any:
-    """JSON has no NaN or infinity. They become the words that `float` and JavaScript read."""
-    if np.isfinite(values).all():
-        return values.tolist()
-    mixed = values.astype(object)
-    mixed[~np.isfinite(values)] = list(map(json.dumps, values[~np.isfinite(values)].tolist()))
-    return mixed.tolist()
-
-
 def texts_to_bytes(texts: Sequence[str]) -> bytes:
     """A tensor of the type BYTES: each element follows its length."""
     elements = (text.encode(errors="backslashreplace") for text in texts)

@@ -1,4 +1,4 @@
-"""Gets threads out of ONNX Runtime: on Ctrl-C, for a fork, and when the interpreter exits.
+"""Gets threads out of ONNX Runtime: on request, on Ctrl-C, for a fork, and at exit.
 
 Python handles a signal only once ONNX Runtime has returned. So during a run that may be long, a
 thread listens for it, and tells ONNX Runtime to stop before its next kernel.
@@ -32,6 +32,28 @@ _watchdogs: "weakref.WeakValueDictionary[int, RunWatchdog]" = weakref.WeakValueD
 _running: dict[int, Any] = {}  # the RunOptions of watched runs, by thread
 _listening = _has_run = False
 _blockers: set[int] = set()  # threads that keep all others out of ONNX Runtime
+stoppable: dict[int, Any] = {}  # the RunOptions of the threads that are inside a `Stop`
+
+
+class Stopped(BaseException):
+    """A `Stop` has ended the run. This is no `Exception`, so that nothing tries the run again."""
+
+
+class Stop:
+    """Lets any thread end the runs of the thread that is in this `with` block."""
+
+    def __init__(self) -> None:
+        self._options = onnxruntime.RunOptions()
+
+    def set(self) -> None:
+        """Makes the current run, and each later one, raise `Stopped` before its next kernel."""
+        self._options.terminate = True
+
+    def __enter__(self) -> None:
+        stoppable[threading.get_ident()] = self._options
+
+    def __exit__(self, *_: object) -> None:
+        del stoppable[threading.get_ident()]
 
 
 class RunWatchdog:
@@ -45,7 +67,8 @@ class RunWatchdog:
 
     def watch(self, size: float, run: Callable[[Any], _Result]) -> _Result:
         """Call `run` with the RunOptions for inputs of `size` bytes."""
-        _running[threading.get_ident()] = options = onnxruntime.RunOptions()
+        thread = threading.get_ident()
+        _running[thread] = options = stoppable.get(thread) or onnxruntime.RunOptions()
         try:
             _give_way()
             with _stopped_by_ctrl_c(options):
@@ -58,8 +81,12 @@ class RunWatchdog:
             return result
         except KeyboardInterrupt as interrupt:
             raise interrupt from None  # ONNX Runtime's word that it has stopped is no news
+        except Exception:
+            if thread in stoppable and options.terminate:
+                raise Stopped from None
+            raise
         finally:
-            _running.pop(threading.get_ident(), None)
+            _running.pop(thread, None)
             _give_way()
 
 

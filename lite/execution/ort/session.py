@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from lite.errors import Error, OutOfMemory, RunFailed, UnsupportedModel
 from lite.execution.ort import bound, cuda, forks
 from lite.execution.ort.arena import Arena
-from lite.execution.ort.interrupts import RunWatchdog
+from lite.execution.ort.interrupts import RunWatchdog, stoppable
 from lite.execution.ort.opening import open_session
 from lite.execution.ort.providers import PROVIDERS
 from lite.execution.ort.recording import gate
@@ -134,7 +134,8 @@ class Session:
         place = f"{origin}: " if origin else ""
         if isinstance(error, MemoryError | OutOfMemory) or _NO_MEMORY.search(text):
             limit = self.settings.memory_limit
-            room = f"its limit of {limit:,} bytes" if limit else f"{self.settings.device} has"
+            room = f"{self.settings.device} has"
+            room = f"its limit of {limit:,} bytes (`memory_limit`)" if limit else room
             return OutOfMemory(f"{place}it needs more memory than {room}")
         text = text.rpartition("Status Message: ")[2].rpartition(" was false. ")[2]
         text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : |\S+\.(cc|h|cpp):\d+ \S+ ", "", text)
@@ -170,7 +171,7 @@ class Session:
                 run()
                 return outputs
         size = sum([array.nbytes for array in inputs])
-        if size > self._watchdog.quick_up_to:
+        if size > self._watchdog.quick_up_to or stoppable:
             return self._watchdog.watch(size, functools.partial(self._run, inputs))
         if self._direct is not None:
             names, unwatched = self._output_names, self._watchdog.unwatched
@@ -238,9 +239,10 @@ class Session:
 
         def run() -> None:
             try:
-                watchdog.watch(size, start) if size > watchdog.quick_up_to else start(
-                    watchdog.unwatched
-                )
+                if size > watchdog.quick_up_to or stoppable:
+                    watchdog.watch(size, start)
+                else:
+                    start(watchdog.unwatched)
             except Exception as error:
                 self._recovered(error, functools.partial(watchdog.watch, size, start))
 
