@@ -1,9 +1,11 @@
 #!/usr/bin/env python3
 """Loads `lite-run serve` with 32 clients, and checks every answer and that nothing grows.
 
-The clients mix good requests at many shapes with bad ones and with dropped connections. At the
-end, SIGTERM must let the requests in flight finish. Other flags, such as --batch-size 8, go to the
-server. It needs the `test` extra, and Linux.
+The clients mix good requests at many shapes with bad ones and with dropped connections. Beside
+them are slow uploads, idle connections, costly requests and Java's client, and a probe whose
+health checks must each be answered within a second. At the end, SIGTERM must let the requests in
+flight finish. The limits are the default ones; other flags, such as --batch-size 8, go to the
+server. It needs the `test` extra, Java, and Linux.
 """
 
 import argparse
@@ -20,6 +22,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import hard_clients
 import numpy as np
 from tritonclient.utils import InferenceServerException
 
@@ -33,7 +36,7 @@ from servers import answer, assert_right, encoded, infer, picker, picker_case, s
 CLIENTS, ROUNDS = 32, 12  # the first third of the rounds is for arenas and caches to fill
 # How far the least value of the last third may lie above the largest of the middle third.
 SLACK = {"MiB": 4, "threads": 0, "files": 0}
-LIMIT, INFER = 2**20, "/v2/models/picker/infer"
+INFER = "/v2/models/picker/infer"
 
 
 class Client:
@@ -81,7 +84,7 @@ class Client:
                 ("picker", {"x": x.astype(np.float64)}, 400, "must be FP32"),
                 ("picker", {"x": x[:, :2]}, 400, "shape"),
                 ("picker", {"index": index + 16}, 422, ""),
-                ("picker", {"x": np.zeros((1, 3, 300, 300), np.float32)}, 413, "more than"),
+                ("picker", {"x": np.zeros((20_000, 3, 1, 1), np.float32)}, 413, "--max-rows"),
             ]
         )
         try:
@@ -147,17 +150,20 @@ def stop_in_flight(server):
         for opened, body, (_, expected) in zip(sockets, bodies, cases, strict=True):
             opened.sendall(body)
             assert_right({k: np.float32(v) for k, v in answer(opened)[1].items()}, expected)
-    assert (server.process.wait(60), server.log()) == (0, ""), server.log()
+    assert server.process.wait(30) == 0
+    others = [line for line in server.log().splitlines() if line.split()[2:3] != ["WARNING"]]
+    assert not others, others[:10]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=600)
     options, flags = parser.parse_known_args()
-    digits, counts, rounds = digit_cases(), collections.Counter(), []
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(CLIENTS) as pool:
-        (model := Path(folder, "picker.mge")).write_bytes(picker())
-        with serving(model, DIGITS, "--max-request-bytes", LIMIT, *flags) as server:
+    digits, counts, rounds, checks = digit_cases(), collections.Counter(), [], []
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(2 * CLIENTS) as pool:
+        for name, dump in {"picker": picker(), **hard_clients.models()}.items():
+            Path(folder, f"{name}.mge").write_bytes(dump)
+        with serving(DIGITS, *Path(folder).iterdir(), "--channels", "rgb", *flags) as server:
 
             def work(seed, deadline):
                 return Client(server, digits, seed).work(deadline)
@@ -165,7 +171,11 @@ def main():
             for number in range(ROUNDS):
                 seeds = range(number * CLIENTS, (number + 1) * CLIENTS)
                 deadline = time.monotonic() + options.seconds / ROUNDS
+                hard = [pool.submit(client, server, deadline) for client in hard_clients.ALL]
+                probe = pool.submit(hard_clients.probe, server, deadline)
                 counts = sum(pool.map(work, seeds, [deadline] * CLIENTS), counts)
+                counts = sum((client.result() for client in hard), counts)
+                checks += probe.result()
                 rounds.append(usage(server))
                 shown = ", ".join(f"{value:,} {name}" for name, value in rounds[-1].items())
                 print(f"after {counts.total():,} requests: {shown}", flush=True)
@@ -173,6 +183,10 @@ def main():
             stop_in_flight(server)
     print(", ".join(f"{n:,} {name}" for name, n in counts.most_common()), end="; ")
     print(f"{joined:.1f} requests in a run. Every answer was right.")
+    median, longest = np.percentile(checks, [50, 100]) * 1000
+    print(f"{len(checks):,} health checks took {median:.1f} ms, and {longest:.0f} ms at most.")
+    if longest > 1000:
+        sys.exit("A health check took more than a second.")
     middle, last = rounds[ROUNDS // 3 : -ROUNDS // 3], rounds[-ROUNDS // 3 :]
     grown = [
         name

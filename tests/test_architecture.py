@@ -46,7 +46,7 @@ MAY_IMPORT = {
     ),
     "lite.batch": f"{RUNTIME} lite.inputs psutil pyarrow ray xxhash",
     "lite.serving": (
-        f"{RUNTIME} lite.inputs lite.batch granian prometheus_client ray starlette uvloop"
+        f"{RUNTIME} lite.inputs lite.batch aiohttp prometheus_client ray starlette uvloop"
     ),
     "lite.tools.bundle": f"{BASICS} lite.bundled packaging",
     "lite.compat": RUNTIME,

@@ -17,7 +17,7 @@ import lite
 from command_line import DIGITS, SEVEN
 from lite.ir import params as p
 from lite.serving import transfers
-from lite.serving.bodies import LongResponse
+from lite.serving.bodies import Answer
 from servers import (
     POST_JAVA,
     answer,
@@ -157,6 +157,11 @@ def test_silent_connections_are_closed(folder):
         with server.begin("/", 100) as opened:
             assert answer(opened) == (408, {"error": "the request made no progress for 1 seconds"})
             assert opened.recv(100) == b""
+        with socket.create_connection(server.address, timeout=60) as opened:
+            opened.sendall(b"POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n")
+            wait_for(lambda: server.metric("lite_pending_requests") == 1)
+            opened.sendall(b"no size\r\n")
+            assert answer(opened)[0] in (400, 408)
 
 
 def test_a_client_that_does_not_read_its_answer_is_dropped(folder):
@@ -166,7 +171,7 @@ def test_a_client_that_does_not_read_its_answer_is_dropped(folder):
         server.begin("/", len(body), {"Accept": "application/x-npz"}) as opened,
     ):
         opened.sendall(body)
-        wait_for(lambda: server.metric("lite_requests_total", status="200") == 1)
+        wait_for(lambda: server.metric("lite_requests_total", model="affine") == 1)
         wait_for(lambda: not server.is_connected_to(opened))
         assert server.request("/", ONE)[0] == 200
 
@@ -192,7 +197,7 @@ def test_an_answer_that_stalls_gives_its_memory_back(monkeypatch, caplog):
                 await asyncio.Event().wait()
 
         budget = transfers.Transfers(2**30)
-        await LongResponse([bytes(2**20)], {}, budget)({"method": "POST", "path": "/"}, None, send)
+        await Answer([bytes(2**20)], [], budget)({"method": "POST", "path": "/"}, None, send)
         assert len(budget) == 0
 
     monkeypatch.setattr(transfers, "STALL", 0.01)

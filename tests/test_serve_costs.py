@@ -303,7 +303,7 @@ def test_requests_that_are_too_large_together_run_apart(runs):
 
 
 def test_sigterm_ends_uploads_and_runs_that_outlast_its_grace(model):
-    prelude = ANNOUNCING + "import lite.serving.on_granian as g; g.GRACE = 0.5"
+    prelude = ANNOUNCING + "import lite.serving.on_aiohttp as g; g.GRACE = 0.5"
     with (
         serving(model, "--threads", 1, prelude=prelude) as server,
         server.begin("/", 1000) as upload,
@@ -315,7 +315,7 @@ def test_sigterm_ends_uploads_and_runs_that_outlast_its_grace(model):
 
 
 def test_sigterm_ends_a_run_that_cannot_be_stopped(model):
-    prelude = ANNOUNCING + "import lite.serving.on_granian as g, time; g.GRACE = 0.5\n"
+    prelude = ANNOUNCING + "import lite.serving.on_aiohttp as g, time; g.GRACE = 0.5\n"
     prelude += "run = lambda *_: time.sleep(600)"
     with serving(model, prelude=prelude) as server, grinding(server):
         server.process.terminate()

@@ -78,10 +78,23 @@ def test_an_oversized_request_is_refused_before_its_body(guarded):
         assert answer(opened) == (413, {"error": reason})
 
 
-def test_oversized_headers(guarded):
+@pytest.mark.parametrize(
+    "text",
+    [
+        b"GET /v2 HTTP/1.1\r\nCookie: ".ljust(2**14, b"a"),
+        b"GET /v2 HTTP/1.1\r\nHost: a\r\n" + b"A: b\r\n" * 200 + b"\r\n",
+        b"GET /v2 HTTP/1.1\r\nAuthorization: Bearer s3cret\x1b\r\n\r\n",
+        b"\x16\x03\x01\x02\x00\x01\x00",
+    ],
+    ids=["a long header", "many headers", "a control character", "TLS"],
+)
+def test_what_is_no_http_gets_one_line_in_the_log(guarded, text):
+    before = len(guarded.log())
     with socket.create_connection(guarded.address, timeout=60) as opened:
-        opened.sendall(b"GET /v2 HTTP/1.1\r\nCookie: ".ljust(2**16 + 1, b"a"))
-        assert answer(opened) == (431, b"")
+        opened.sendall(text)
+        assert answer(opened)[0] == 400
+    (line,) = guarded.log()[before:].splitlines()
+    assert "400: the request is no valid HTTP/1.1" in line and "s3cret" not in line
 
 
 def is_closed(server):

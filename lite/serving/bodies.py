@@ -1,19 +1,21 @@
 """Receives a request's body within its limit, unpacks it, and sends an answer's."""
 
+import asyncio
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from lite.errors import InvalidInput, quoted
 from lite.inputs.room import TooLarge
-from lite.serving import log
+from lite.serving.refusals import refusal
 from lite.serving.transfers import Transfers
 
-PIECE = 2**18  # bytes; a longer answer is sent no faster than its client reads
+_PIECE = 2**18  # bytes; a longer answer is sent no faster than its client reads
+HAS_ARRIVED = "lite.has_arrived"  # in a scope, it says that the body needs no waiting for
 
 
 def _require_size(size: int, limit: int, verb: str = "has") -> None:
@@ -21,24 +23,31 @@ def _require_size(size: int, limit: int, verb: str = "has") -> None:
         raise TooLarge(f"the request {verb} more than {limit:,} bytes (`max_request_bytes`)")
 
 
-def is_packed(request: Request) -> bool:
-    encoding = request.headers.get("content-encoding", "identity").lower()
+def check_headers(headers: Mapping[bytes, bytes], limit: int) -> bool:
+    """Refuses what it can before the body comes, and tells whether that is compressed."""
+    encoding = headers.get(b"content-encoding", b"identity").decode("latin-1").lower()
     if encoding not in ("identity", "gzip", "deflate"):
         raise HTTPException(415, f"the encoding must be gzip or deflate, not {quoted(encoding)}")
+    _require_size(int(headers.get(b"content-length", 0)), limit)
     return encoding != "identity"
 
 
-async def received(request: Request, limit: int, transfers: Transfers) -> bytes:
-    _require_size(int(request.headers.get("content-length", 0)), limit)
-    body = bytearray()  # a list of pieces would cost a hundred bytes for each one-byte piece
+async def received(scope: Scope, receive: Receive, limit: int, transfers: Transfers) -> bytes:
+    if scope.get(HAS_ARRIVED):
+        return await _collected(receive, limit, lambda size: None)
     async with transfers.transfer("the request") as transfer:
-        while (message := await request.receive())["type"] != "http.disconnect":
-            piece: bytes = message.get("body", b"")
-            _require_size(len(body) + len(piece), limit)
-            if not message.get("more_body"):
-                return b"".join([body, piece]) if body else piece
-            body += piece
-            transfer.progress(len(body))
+        return await _collected(receive, limit, transfer.progress)
+
+
+async def _collected(receive: Receive, limit: int, on_piece: Callable[[int], None]) -> bytes:
+    body = bytearray()  # a list of pieces would cost a hundred bytes for each one-byte piece
+    while (message := await receive())["type"] != "http.disconnect":
+        piece: bytes = message.get("body", b"")
+        _require_size(len(body) + len(piece), limit)
+        if not message.get("more_body"):
+            return b"".join([body, piece]) if body else piece
+        body += piece
+        on_piece(len(body))
     raise ClientDisconnect
 
 
@@ -54,24 +63,29 @@ def unpacked(body: bytes, limit: int) -> bytes:
     return data
 
 
-class LongResponse(Response):
-    """An answer of many parts. One whose client is cut off ends short of its stated length."""
+class Answer(Response):
+    """A body of several parts. If its client is cut off, it ends short of its stated length."""
 
     def __init__(
-        self, parts: Sequence[bytes], headers: Mapping[str, str], transfers: Transfers
+        self, parts: Sequence[bytes], headers: list[tuple[bytes, bytes]], transfers: Transfers
     ) -> None:
         self._parts, self._size, self._transfers = parts, sum(map(len, parts)), transfers
-        super().__init__(headers={**headers, "Content-Length": str(self._size)})
+        self.status_code = 200
+        self.raw_headers = [*headers, (b"content-length", b"%d" % self._size)]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
         try:
+            await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+            if self._size <= _PIECE:
+                return await send({"type": "http.response.body", "body": b"".join(self._parts)})
             async with self._transfers.transfer("the answer") as transfer:
                 for part in self._parts:
-                    for start in range(0, len(part), PIECE):
+                    for start in range(0, len(part), _PIECE):
                         transfer.progress(self._size)
-                        piece = part[start : start + PIECE]
+                        piece = part[start : start + _PIECE]
                         await send({"type": "http.response.body", "body": piece, "more_body": True})
+                        await asyncio.sleep(0)  # a fast reader would never let others have a turn
                 await send({"type": "http.response.body"})
-        except HTTPException as error:
-            log.failure(scope, error.status_code, error.detail)
+        except (HTTPException, OSError) as error:
+            cause = error if isinstance(error, HTTPException) else ClientDisconnect()
+            self.status_code = refusal(scope, cause).status_code

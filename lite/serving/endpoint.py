@@ -5,7 +5,6 @@ has its cost checked, runs, and has its answer written. A step that is short tak
 event loop, and any other on a thread, which a `Waiter` abandons if nobody wants the answer.
 """
 
-import functools
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -13,24 +12,26 @@ from concurrent.futures import ThreadPoolExecutor
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
 
 from lite.batch.batching import stated
 from lite.errors import InvalidInput, quoted
 from lite.inputs.feeds import Feed
 from lite.inputs.labels import class_outputs
-from lite.serving import bodies, plain, protocol
+from lite.serving import bodies, json_text, plain, protocol
 from lite.serving.backlog import Backlog
 from lite.serving.batcher import Batcher
 from lite.serving.config import Config
 from lite.serving.costs import Cost, Costs
 from lite.serving.metrics import Metrics, ModelMetrics
-from lite.serving.questions import Extent, Question
+from lite.serving.questions import Extent, Question, Reply
 from lite.serving.refusals import refusal
 from lite.serving.transfers import Transfers
 from lite.serving.waiting import Waiter
 
 _SHORT_TEXT = 2**15  # bytes of a request's JSON that are not worth a thread
 _SHORT_ANSWER = 2**16  # likewise
+_JSON_LENGTH = protocol.JSON_LENGTH.lower().encode()
 
 
 class Endpoint:
@@ -46,10 +47,10 @@ class Endpoint:
                 self._labels = dict.fromkeys(class_outputs(shapes, labels), labels)
             except InvalidInput as error:
                 raise InvalidInput(f"model {quoted(name)}: {error}") from None
-        is_batched = bool(self.spec.batch_size)
-        self._served = protocol.Served(name, self.spec.inputs, [*shapes], self._labels, is_batched)
-
         self._costs = costs = Costs(self.spec, self.network, config.limits)
+        ports, is_batched = (self.spec.inputs, [*shapes]), bool(self.spec.batch_size)
+        self._served = protocol.Served(name, *ports, self._labels, is_batched, costs.room)
+
         workers, queue = config.workers, config.limits.max_queue
         self._capacity = None if queue is None else config.running + queue
         # There is room for what the workers run, and for what they will run next.
@@ -61,62 +62,76 @@ class Endpoint:
         self._pending = 0  # unlike the backlog, this counts those that are still arriving
         self._metrics.pending.set_function(lambda: self._pending)
 
-    async def answer(self, request: Request, is_plain: bool) -> Response:
+    async def infer(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._serve(scope, receive, send, is_plain=False)
+
+    async def plain(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._serve(scope, receive, send, is_plain=True)
+
+    async def _serve(self, scope: Scope, receive: Receive, send: Send, is_plain: bool) -> None:
         start = time.perf_counter()
         self._pending += 1
         try:
-            response = await self._answer(request, is_plain)
+            response = await self._answer(scope, receive, is_plain)
         except Exception as error:
-            response = refusal(request.scope, error)
+            response = refusal(scope, error)
         finally:
             self._pending -= 1
-        self._metrics.answered(response.status_code, time.perf_counter() - start)
-        return response
+        try:
+            await response(scope, receive, send)
+        finally:
+            self._metrics.answered(response.status_code, time.perf_counter() - start)
 
     def _require_place(self) -> None:
         if len(self._backlog) == self._capacity:
             reason = f"the queue of {quoted(self.name)} is full (`max_queue`); try again later"
             raise HTTPException(503, reason, {"Retry-After": "1"})
 
-    async def _answer(self, request: Request, is_plain: bool) -> Response:
-        is_packed = bodies.is_packed(request)
+    async def _answer(self, scope: Scope, receive: Receive, is_plain: bool) -> Response:
+        headers, limit = dict(scope["headers"]), self._limits.max_request_bytes
+        is_packed = bodies.check_headers(headers, limit)
         self._require_place()  # now too, to spare the client its upload
-        body = await bodies.received(request, self._limits.max_request_bytes, self._transfers)
+        body = await bodies.received(scope, receive, limit, self._transfers)
         self._require_place()
-        header = request.headers.get(protocol.JSON_LENGTH)
+        room = self._costs.room
+        header = headers.get(_JSON_LENGTH)
         is_short = not (is_plain or is_packed) and protocol.json_length(header, body) < _SHORT_TEXT
 
         def read() -> Question:
-            data = bodies.unpacked(body, self._limits.max_request_bytes) if is_packed else body
+            data = bodies.unpacked(body, limit) if is_packed else body
             if is_plain:
-                return plain.read_request(request, data, self.spec, self._labels, self._costs.room)
-            length = protocol.json_length(header, data)
-            return protocol.read_request(data, length, self._served, self._costs.room)
+                return plain.read_request(Request(scope), data, self.spec, self._labels, room)
+            return protocol.read_request(data, protocol.json_length(header, data), self._served)
 
-        with self._backlog.place() as place, Waiter(request.receive, self._limits.timeout) as wait:
-            question, cost = await self._decoded(read, is_short, place, wait)
+        self._backlog.enter(wait := Waiter(receive, self._limits.timeout))
+        try:
+            question, cost = await self._decoded(read, is_short, wait)
             outputs = await self._run(question.feed, cost, wait)
             extents = {name: Extent.of(y.shape, y.itemsize) for name, y in outputs.items()}
-            write = functools.partial(self._response, question, outputs, place)
-            if self._costs.answer_bytes(question, extents) < _SHORT_ANSWER:
-                return write()
-            return await wait.result(self._writers.submit(write))
+            if self._costs.answer_bytes(question, extents) >= _SHORT_ANSWER:
+                return await wait.result(self._writers.submit(self._long, question, outputs, wait))
+            reply = question.reply(outputs)
+            text = [] if reply.document is None else [json_text.dumps(reply.document).encode()]
+            return self._response(reply, text)
+        finally:
+            self._backlog.leave(wait)
+            wait.close()
 
     async def _decoded(
-        self, read: Callable[[], Question], is_short: bool, place: object, wait: Waiter
+        self, read: Callable[[], Question], is_short: bool, wait: Waiter
     ) -> tuple[Question, Cost]:
         early = read() if is_short else None  # its tensors are little more than views of the body
         if early is not None:
             wait.shorten(early.timeout)
             if (cost := self._costs.estimated(early)) is not None and self._backlog.has_room:
-                self._backlog.charge(place, cost.held)
+                self._backlog.charge(wait, cost.held)
                 return early, cost
 
         def in_turn() -> tuple[Question, Cost]:
-            if not self._backlog.await_room(place):
+            if not self._backlog.await_room(wait):
                 raise ClientDisconnect
             question = early or read()
-            self._backlog.charge(place, (cost := self._costs.exact(question)).held)
+            self._backlog.charge(wait, (cost := self._costs.exact(question)).held)
             return question, cost
 
         decoded = await wait.result(self._readers.submit(in_turn))
@@ -132,16 +147,16 @@ class Endpoint:
             raise stated(outcome)
         return outcome
 
-    def _response(self, question: Question, outputs: Feed, place: object) -> Response:
-        reply, parts = question.reply(outputs), []
-        for piece in reply.text:
-            if place not in self._backlog:
+    def _long(self, question: Question, outputs: Feed, wait: Waiter) -> Response:
+        reply, text = question.reply(outputs), []
+        for piece in () if reply.document is None else json_text.pieces(reply.document):
+            if wait not in self._backlog:
                 raise ClientDisconnect
-            parts.append(piece.encode())
-        headers = {"Content-Type": reply.media_type}
-        if parts and reply.binary:
-            headers[protocol.JSON_LENGTH] = str(sum(map(len, parts)))
-        parts += reply.binary
-        if sum(map(len, parts)) > bodies.PIECE:
-            return bodies.LongResponse(parts, headers, self._transfers)
-        return Response(b"".join(parts), headers=headers)
+            text.append(piece.encode())
+        return self._response(reply, text)
+
+    def _response(self, reply: Reply, text: list[bytes]) -> Response:
+        headers = [(b"content-type", reply.media_type.encode())]
+        if text and reply.binary:
+            headers.append((_JSON_LENGTH, b"%d" % sum(map(len, text))))
+        return bodies.Answer([*text, *reply.binary], headers, self._transfers)

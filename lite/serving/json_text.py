@@ -33,7 +33,7 @@ def to_json(values: Array) -> Any:
     return mixed.tolist()
 
 
-_dumps = json.JSONEncoder(default=to_json).encode
+dumps = json.JSONEncoder(default=to_json).encode
 
 
 def _count(value: object) -> int:
@@ -48,10 +48,10 @@ def _count(value: object) -> int:
 def pieces(value: Any) -> Iterator[str]:
     """Writes dicts, lists and arrays as `json.dumps` would."""
     if (count := _count(value)) <= _VALUES or not len(value):
-        yield _dumps(value)
+        yield dumps(value)
     elif isinstance(value, dict):
         for at, (key, item) in enumerate(value.items()):
-            yield f"{', ' if at else '{'}{_dumps(key)}: "
+            yield f"{', ' if at else '{'}{dumps(key)}: "
             yield from pieces(item)
         yield "}"
     else:
@@ -59,5 +59,5 @@ def pieces(value: Any) -> Iterator[str]:
         has_arrays = isinstance(value, list) and len(value) <= _VALUES  # which may be uneven
         for at in range(0, len(value), step := 1 if has_arrays else step):
             yield ", " if at else "["
-            yield from pieces(value[at]) if step == 1 else [_dumps(value[at : at + step])[1:-1]]
+            yield from pieces(value[at]) if step == 1 else [dumps(value[at : at + step])[1:-1]]
         yield "]"

@@ -8,20 +8,18 @@ from lite.arguments import require_type
 from lite.errors import InvalidInput, quoted
 
 BACKLOG = 2048  # connections that wait to be accepted
-_MOST_CONNECTIONS, _OTHER_FILES = 2**13, 128
+_FILES = 2**13
 
 
-def most_connections() -> int:
-    """Raises the process's limit on open files as far as that is allowed and needed."""
-    if sys.platform == "win32":
-        return _MOST_CONNECTIONS
-    import resource
+def allow_connections() -> None:
+    """Raises the usual limit of 1,024 open files, which a few careless clients would reach."""
+    if sys.platform != "win32":
+        import resource
 
-    wanted, limits = _MOST_CONNECTIONS + _OTHER_FILES, resource.getrlimit(resource.RLIMIT_NOFILE)
-    soft, hard = (wanted if n == resource.RLIM_INFINITY else min(n, wanted) for n in limits)
-    if soft < hard:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, limits[1]))
-    return max(hard - _OTHER_FILES, hard // 2)
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = _FILES if hard == resource.RLIM_INFINITY else min(hard, _FILES)
+        if 0 <= soft < wanted:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def require_address(host: object, port: object) -> None:

@@ -81,4 +81,4 @@ def _as_json(labels: Labels, top: int, outputs: Feed) -> Reply:
                 entry | {"value": json_text.to_json(np.array(entry["value"]))}
                 for entry in top_classes(outputs[name], top, names)
             ]
-    return Reply(JSON, json_text.pieces(document))
+    return Reply(JSON, document)

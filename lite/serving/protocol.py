@@ -7,7 +7,10 @@ import functools
 import json
 import math
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from lite.errors import InvalidInput, no_such, quoted
 from lite.inputs.feeds import Feed
@@ -22,6 +25,7 @@ from lite.serving.tensors import datatype, shown
 JSON_LENGTH = "Inference-Header-Content-Length"  # the header that says where binary data starts
 VERSION = "1"  # of every model
 
+_SHORT_HEADER = 2048  # bytes
 _WORDS = {str: "a string", list: "a list", dict: "an object", bool: "true or false"}
 _WORDS |= {int: "a whole number"}
 
@@ -32,7 +36,8 @@ class RequestedOutput(NamedTuple):
     classes: int = 0  # how many top classes stand for its values
 
 
-class Served(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Served:
     """What the protocol needs to know of a model."""
 
     name: str
@@ -40,26 +45,43 @@ class Served(NamedTuple):
     outputs: Sequence[str]
     labels: Mapping[str, Sequence[str]]  # by output
     is_batched: bool
+    room: Room
 
 
-def json_length(header: str | None, body: bytes) -> int:
+class _Input(NamedTuple):
+    name: str
+    what: str  # for messages
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    data: list[Any] | int  # its values, or the number of their bytes after the JSON
+
+
+def json_length(header: bytes | None, body: bytes) -> int:
     if header is None:
         return len(body)
-    if not (header.isdecimal() and len(header) < 20 and int(header) <= len(body)):
+    if not (header.isdigit() and len(header) < 20 and int(header) <= len(body)):
         raise InvalidInput(
-            f"{JSON_LENGTH} must be from 0 to the body's {len(body)} bytes, not {quoted(header)}"
+            f"{JSON_LENGTH} must be from 0 to the body's {len(body)} bytes, "
+            f"not {quoted(header.decode('latin-1'))}"
         )
     return int(header)
 
 
-def read_request(body: bytes, length: int, model: Served, room: Room) -> Question:
+def read_request(body: bytes, length: int, model: Served) -> Question:
     """The first `length` bytes are JSON, and the rest are the binary inputs, in its order."""
     if not body:
         raise InvalidInput("the request is empty")
     if not length:
         all_binary = [RequestedOutput(name, True) for name in model.outputs]
-        return _question(_raw(body, model.inputs), model, all_binary, None)
-    json_text.require_few_lists(text := body[:length], room)
+        return _question(model, all_binary, None)._replace(feed=_raw(body, model.inputs))
+    is_header = length < min(len(body), _SHORT_HEADER)
+    inputs, question = (_parsed_header if is_header else _parsed)(body[:length], model)
+    return Question(_feed(inputs, memoryview(body)[length:], model), *question[1:])
+
+
+def _parsed(text: bytes, model: Served) -> tuple[list[_Input], Question]:
+    """Reads a request's JSON. The question has no feed yet."""
+    json_text.require_few_lists(text, model.room)
     try:
         document = json.loads(text, parse_constant=str)
     except (ValueError, RecursionError) as error:
@@ -73,16 +95,20 @@ def read_request(body: bytes, length: int, model: Served, room: Room) -> Questio
         raise InvalidInput(f'the "timeout" of {what} must be microseconds from 0 up')
     wanted = [_output(item, binary) for item in _field(document, "outputs", list, what, [])]
     _require_known("output", [output.name for output in wanted], model.outputs)
+    inputs = _inputs(_field(document, "inputs", list, what), model.inputs)
     question = _question(
-        _feed(_field(document, "inputs", list, what), memoryview(body)[length:], model.inputs),
         model,
         wanted or [RequestedOutput(name, binary) for name in model.outputs],
         _field(document, "id", str, what, None),
     )
-    return question._replace(timeout=microseconds / 1e6) if microseconds else question
+    return inputs, question._replace(timeout=microseconds / 1e6 or math.inf)
 
 
-def _question(feed: Feed, model: Served, wanted: list[RequestedOutput], id: str | None) -> Question:
+# A client of binary tensors sends the same JSON each time, and it takes longer than a small model.
+_parsed_header = functools.lru_cache(256)(_parsed)
+
+
+def _question(model: Served, wanted: list[RequestedOutput], id: str | None) -> Question:
     def answer_bytes(outputs: Mapping[str, Extent]) -> int:
         size = 0
         for name, binary, classes in wanted:
@@ -92,7 +118,7 @@ def _question(feed: Feed, model: Served, wanted: list[RequestedOutput], id: str 
                 size += outputs[name].nbytes if binary else outputs[name].values * TEXT_BYTES
         return size
 
-    return Question(feed, answer_bytes, functools.partial(_reply, model, wanted, id))
+    return Question({}, answer_bytes, functools.partial(_reply, model, wanted, id))
 
 
 def _field(owner: object, key: str, kind: type, what: str, default: Any = ...) -> Any:
@@ -131,8 +157,8 @@ def _output(item: object, binary: bool) -> RequestedOutput:
     return RequestedOutput(name, _field(parameters, "binary_data", bool, what, binary), classes)
 
 
-def _feed(items: list[Any], binary: memoryview, inputs: Sequence[TensorInfo]) -> Feed:
-    dtypes, feed = {info.name: info.dtype for info in inputs}, {}
+def _inputs(items: list[Any], infos: Sequence[TensorInfo]) -> list[_Input]:
+    dtypes, inputs = {info.name: info.dtype for info in infos}, []
     names = [_field(item, "name", str, "an input") for item in items]
     _require_known("input", names, dtypes)
     for name, item in zip(names, items, strict=True):
@@ -141,21 +167,29 @@ def _feed(items: list[Any], binary: memoryview, inputs: Sequence[TensorInfo]) ->
             raise InvalidInput(f"{what} must be {datatype(dtype)}, not {quoted(given)}")
         shape = tensors.checked_shape(_field(item, "shape", list, what), what)
         size = _field(_parameters(item, what), "binary_data_size", int, what, None)
-        if size is None:
-            feed[name] = tensors.from_json(_field(item, "data", list, what), dtype, shape, what)
-        elif item.get("data") is not None:
+        if size is not None and item.get("data") is not None:
             raise InvalidInput(f'{what} has both "data" and binary data')
-        elif not 0 <= size <= len(binary):
+        data = _field(item, "data", list, what) if size is None else size
+        inputs.append(_Input(name, what, dtype, shape, data))
+    return inputs
+
+
+def _feed(inputs: Sequence[_Input], binary: memoryview, model: Served) -> Feed:
+    feed = {}
+    for name, what, dtype, shape, data in inputs:
+        if isinstance(data, list):
+            feed[name] = tensors.from_json(data, dtype, shape, what)
+        elif not 0 <= data <= len(binary):
             raise InvalidInput(
-                f"{what} claims {shown(size)} bytes of binary data, and {len(binary)} are left "
+                f"{what} claims {shown(data)} bytes of binary data, and {len(binary)} are left "
                 f"after the JSON, whose length is the header {JSON_LENGTH}"
             )
         else:
-            feed[name] = tensors.from_bytes(binary[:size], dtype, shape, what)
-            binary = binary[size:]
+            feed[name] = tensors.from_bytes(binary[:data], dtype, shape, what)
+            binary = binary[data:]
     if binary:
         raise InvalidInput(f"{len(binary):,} bytes of binary data belong to no input")
-    return {name: feed[name] for name in dtypes if name in feed}  # one order, to join requests
+    return {i.name: feed[i.name] for i in model.inputs if i.name in feed}  # one order, for joining
 
 
 def _raw(body: bytes, inputs: Sequence[TensorInfo]) -> Feed:
@@ -191,8 +225,9 @@ def _reply(model: Served, wanted: list[RequestedOutput], id: str | None, outputs
             entry["data"] = data
         entries.append(entry)
     document = {"model_name": model.name, "model_version": VERSION, "outputs": entries}
-    text = json_text.pieces(document if id is None else {"id": id} | document)
-    return Reply(BINARY if parts else JSON, text, parts)
+    return Reply(
+        BINARY if parts else JSON, document if id is None else {"id": id} | document, parts
+    )
 
 
 def _classification(

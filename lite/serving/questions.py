@@ -1,7 +1,7 @@
 """A decoded request, in the one form that both the protocol's and the plain ones take."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from lite.inputs.feeds import Feed
@@ -30,10 +30,10 @@ class Extent(NamedTuple):
 
 
 class Reply(NamedTuple):
-    """The body of an answer is its text and then its binary parts."""
+    """The body of an answer is its document as JSON, if it has one, and then its binary parts."""
 
     media_type: str
-    text: Iterable[str] = ()  # made piece by piece as it is read
+    document: object = None  # it may hold arrays
     binary: Sequence[bytes] = ()
 
 

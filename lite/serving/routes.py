@@ -1,15 +1,14 @@
 """The ASGI application: its paths, and its token."""
 
 import hmac
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
-from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
-from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
+from starlette.routing import Route, Router
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from lite.errors import listed, no_such, quoted
 from lite.serving import log, metadata, metrics
@@ -20,86 +19,68 @@ from lite.serving.protocol import VERSION
 from lite.serving.refusals import json_response, refusal
 from lite.serving.transfers import Transfers
 
-Handler = Callable[[Request], Awaitable[Any]]
+Handler = Callable[[Request], Any]  # gives a document, or an ASGI application that answers
+_GET, _POST = ["GET", "HEAD"], ["POST"]
 
 
-def make_application(config: Config) -> Starlette:
+def make_application(config: Config) -> ASGIApp:
     """Opens the models, and does all the compiling that the flags foresee."""
     log.start(config.access_log)
     service, model = _Service(config), "/v2/models/{name}"
+
+    def route(methods: list[str], path: str, handler: Handler) -> Route:
+        return Route(path, _Path(methods, handler, config.token))
+
     routes = [
-        service.route(method, start + end, handler)
-        for method, end, handler in (
-            ("POST", "/infer", service.infer),
-            ("GET", "", service.model_metadata),
-            ("GET", "/ready", service.model_ready),
-            ("GET", "/config", service.model_configuration),
+        route(methods, start + end, handler)
+        for methods, end, handler in (
+            (_POST, "/infer", lambda request: service.endpoint(request).infer),
+            (_GET, "", lambda request: metadata.model(service.endpoint(request))),
+            (_GET, "/ready", service.model_ready),
+            (_GET, "/config", lambda request: metadata.configuration(service.endpoint(request))),
         )
         for start in (model, model + "/versions/{version}")
     ]
     routes += [
-        service.route("GET POST", "/models/{name}", service.plain),
-        root := service.route("GET POST", "/", service.plain),
-        service.route("GET", "/v2", service.server_metadata),
-        service.route("POST", "/v2/repository/index", service.index),
-        service.route("GET", "/metrics", service.metrics),
+        route(_GET + _POST, "/models/{name}", service.plain),
+        root := route(_GET + _POST, "/", service.plain),
+        route(_GET, "/v2", lambda _: metadata.server()),
+        route(_POST, "/v2/repository/index", service.index),
+        route(_GET, "/metrics", service.metrics),
         # Probes carry no token.
-        Route("/v2/health/live", _constant({"live": True})),
-        Route("/v2/health/ready", _constant({"ready": True})),
+        Route("/v2/health/live", _Path(_GET, lambda _: {"live": True}, None)),
+        Route("/v2/health/ready", _Path(_GET, lambda _: {"ready": True}, None)),
     ]
 
-    async def unrouted(request: Request, error: Any) -> Any:
-        # Under Ray Serve's route prefix, /PREFIX is the root too.
-        if request.scope["path"] == request.scope.get("root_path"):
-            return await root.endpoint(request)
-        return _no_route(request, error)
+    def unrouted(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+        if scope["type"] != "http":
+            return router.not_found(scope, receive, send)
+        if scope["path"] == scope.get("root_path"):  # under a prefix, /PREFIX is the root too
+            return root.app(scope, receive, send)
+        reason = f"there is no path {quoted(scope['path'])}; inference is at /v2/models/NAME/infer"
+        return refusal(scope, HTTPException(404, reason))(scope, receive, send)
 
-    application = Starlette(
-        routes=routes,
-        middleware=[Middleware(log.with_access_log)] * config.access_log,
-        exception_handlers={HTTPException: unrouted},
-    )
-    application.router.redirect_slashes = False  # few clients repeat a POST
-    return application
+    router = Router(routes, redirect_slashes=False, default=unrouted)  # few clients repeat a POST
+    return log.with_access_log(router) if config.access_log else router
 
 
-def _constant(document: object) -> Handler:
-    async def answer(request: Request) -> Response:
-        return json_response(document)
+class _Path:
+    """Checks a request's method and token, and sends what its handler gives or raises."""
 
-    return answer
+    def __init__(self, methods: Sequence[str], handler: Handler, token: str | None) -> None:
+        self._methods, self._handler, self._token = methods, handler, token
 
-
-def _no_route(request: Request, error: Any) -> Response:
-    path = quoted(request.scope["path"])
-    if error.status_code == 405:
-        reason = f"{path} takes {error.headers['Allow']}, not {request.method}"
-    else:
-        reason = f"there is no path {path}; inference is at /v2/models/NAME/infer"
-    return refusal(request.scope, HTTPException(error.status_code, reason, error.headers))
-
-
-class _Service:
-    def __init__(self, config: Config) -> None:
-        self._token, self._metrics = config.token, metrics.Metrics()
-        # Transfers may hold what a full queue of the largest bodies would, and one answer more.
-        limits = config.limits
-        places = config.running + max(limits.max_queue or 0, DEFAULT.max_queue or 0)
-        transfers = Transfers(places * limits.max_request_bytes + limits.max_response_bytes)
-        self._endpoints = {n: Endpoint(n, config, self._metrics, transfers) for n in config.specs}
-
-    def route(self, methods: str, path: str, handler: Handler) -> Route:
-        """`handler` gives a response, or a document for one."""
-
-        async def answer(request: Request) -> Response:
-            try:
-                self._require_token(request)
-                result = await handler(request)
-            except HTTPException as error:
-                return refusal(request.scope, error)
-            return result if isinstance(result, Response) else json_response(result)
-
-        return Route(path, answer, methods=methods.split())
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            if (method := scope["method"]) not in self._methods:
+                allowed = ", ".join(self._methods)
+                reason = f"{quoted(scope['path'])} takes {allowed}, not {method}"
+                raise HTTPException(405, reason, {"Allow": allowed})
+            self._require_token(request := Request(scope))
+            result = self._handler(request)
+        except Exception as error:
+            result = refusal(scope, error)
+        await (result if callable(result) else json_response(result))(scope, receive, send)
 
     def _require_token(self, request: Request) -> None:
         if self._token is None:
@@ -113,7 +94,16 @@ class _Service:
             return
         raise HTTPException(401, reason, {"WWW-Authenticate": "Bearer"})
 
-    def _endpoint(self, request: Request) -> Endpoint:
+
+class _Service:
+    def __init__(self, config: Config) -> None:
+        self._metrics, limits = metrics.Metrics(), config.limits
+        # Transfers may hold what a full queue of the largest bodies would, and one answer more.
+        places = config.running + max(limits.max_queue or 0, DEFAULT.max_queue or 0)
+        transfers = Transfers(places * limits.max_request_bytes + limits.max_response_bytes)
+        self._endpoints = {n: Endpoint(n, config, self._metrics, transfers) for n in config.specs}
+
+    def endpoint(self, request: Request) -> Endpoint:
         name, version = map(request.path_params.get, ("name", "version"))
         if name is None and len(self._endpoints) > 1:
             raise HTTPException(404, f"use /models/NAME, with one of {listed(self._endpoints)}")
@@ -124,30 +114,16 @@ class _Service:
             raise HTTPException(404, str(no_such("version", str(version), [VERSION])))
         return self._endpoints[name]
 
-    async def infer(self, request: Request) -> Response:
-        return await self._endpoint(request).answer(request, is_plain=False)
+    def plain(self, request: Request) -> object:
+        endpoint = self.endpoint(request)
+        return endpoint.plain if request.method == "POST" else metadata.description(endpoint)
 
-    async def plain(self, request: Request) -> object:
-        endpoint = self._endpoint(request)
-        if request.method == "POST":
-            return await endpoint.answer(request, is_plain=True)
-        return metadata.description(endpoint)
+    def model_ready(self, request: Request) -> object:
+        return {"name": self.endpoint(request).name, "ready": True}
 
-    async def model_metadata(self, request: Request) -> object:
-        return metadata.model(self._endpoint(request))
-
-    async def model_configuration(self, request: Request) -> object:
-        return metadata.configuration(self._endpoint(request))
-
-    async def model_ready(self, request: Request) -> object:
-        return {"name": self._endpoint(request).name, "ready": True}
-
-    async def server_metadata(self, request: Request) -> object:
-        return metadata.server()
-
-    async def index(self, request: Request) -> object:
+    def index(self, request: Request) -> object:
         about = {"version": VERSION, "state": "READY", "reason": ""}
         return [{"name": name, **about} for name in self._endpoints]
 
-    async def metrics(self, request: Request) -> Response:
+    def metrics(self, request: Request) -> Response:
         return Response(self._metrics.text(), media_type=metrics.MEDIA_TYPE)

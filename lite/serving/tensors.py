@@ -45,7 +45,8 @@ def from_bytes(data: memoryview, dtype: np.dtype[Any], shape: Sequence[int], wha
         )
     if dtype.kind == "b":  # kernels rely on bytes of 0 and 1
         return np.frombuffer(data, np.uint8).astype(bool).reshape(shape or 1)
-    return np.require(np.frombuffer(data, dtype.newbyteorder("<")), dtype, "A").reshape(shape or 1)
+    values = np.frombuffer(data, dtype.newbyteorder("<"))
+    return values.astype(dtype, copy=not values.flags.aligned).reshape(shape or 1)
 
 
 def from_json(data: object, dtype: np.dtype[Any], shape: Sequence[int], what: str) -> Array:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from concurrent.futures import Future
-from typing import Self, TypeVar
+from typing import TypeVar
 
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -20,10 +20,7 @@ class Waiter:
         self._timeout, self._setter = timeout, "`timeout`"
         self._departure: asyncio.Task[None] | None = None
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         if self._departure is not None:
             self._departure.cancel()
 
@@ -38,9 +35,9 @@ class Waiter:
 
     async def result(self, work: Future[Result]) -> Result:
         """Gives the work's result, or cancels the work and raises the reason."""
+        self._departure = self._departure or asyncio.create_task(self._depart())
+        waited = asyncio.wrap_future(work)
         try:
-            self._departure = self._departure or asyncio.create_task(self._depart())
-            waited = asyncio.wrap_future(work)
             if (left := self._start + self._timeout - time.monotonic()) > 0:
                 await asyncio.wait(
                     (waited, self._departure), timeout=left, return_when=asyncio.FIRST_COMPLETED
