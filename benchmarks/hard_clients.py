@@ -23,7 +23,7 @@ from PIL import Image
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import dumps
 from command_line import SEVEN
-from servers import POST_JAVA, answer, assert_right, grinder, grinder_case, infer, npy
+from servers import POST_JAVA, Server, answer, assert_right, grinder, grinder_case, infer, npy
 
 SLOW, IDLE = 100, 200  # connections at once
 STEPS = 100  # of the grinder, which then takes many seconds for a long input
@@ -125,9 +125,9 @@ def java(server, deadline):
 ALL = [slow, idle, costly, abandoning, java]
 
 
-def probe(server, deadline):
+def probe(url, deadline):
     """Gives the seconds of each health check, on a new connection as a load balancer makes it."""
-    times = []
+    server, times = Server(url), []
     while (start := time.monotonic()) < deadline:
         assert server.request("/v2/health/ready") == (200, {"ready": True})
         times.append(time.monotonic() - start)

@@ -13,13 +13,14 @@ import collections
 import contextlib
 import io
 import json
+import multiprocessing
 import os
 import socket
 import struct
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
 import hard_clients
@@ -160,7 +161,12 @@ def main():
     parser.add_argument("--seconds", type=float, default=600)
     options, flags = parser.parse_known_args()
     digits, counts, rounds, checks = digit_cases(), collections.Counter(), [], []
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(2 * CLIENTS) as pool:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        ThreadPoolExecutor(2 * CLIENTS) as pool,
+        # Here the probe would also time its own waits for the other clients' threads.
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as apart,
+    ):
         for name, dump in {"picker": picker(), **hard_clients.models()}.items():
             Path(folder, f"{name}.mge").write_bytes(dump)
         with serving(DIGITS, *Path(folder).iterdir(), "--channels", "rgb", *flags) as server:
@@ -172,7 +178,7 @@ def main():
                 seeds = range(number * CLIENTS, (number + 1) * CLIENTS)
                 deadline = time.monotonic() + options.seconds / ROUNDS
                 hard = [pool.submit(client, server, deadline) for client in hard_clients.ALL]
-                probe = pool.submit(hard_clients.probe, server, deadline)
+                probe = apart.submit(hard_clients.probe, server.url, deadline)
                 counts = sum(pool.map(work, seeds, [deadline] * CLIENTS), counts)
                 counts = sum((client.result() for client in hard), counts)
                 checks += probe.result()

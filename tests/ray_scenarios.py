@@ -239,13 +239,16 @@ def serving(count=160):
                 got = servers.infer(triton, "digits", feed, expected, binary)
                 servers.assert_right(got, expected)
         assert server.metric("lite_requests_total", status="200") == count + 4
-        with server.begin("/", len(seven)) as opened:
-            wait_for(lambda: server.metric("lite_pending_requests") == 1)
+        with server.begin("/", len(seven)) as opened, server.begin("/", 10) as endless:
+            endless.sendall(b" ")
+            wait_for(lambda: server.metric("lite_pending_requests") == 2)
+            start = time.monotonic()
             server.process.terminate()
             time.sleep(3)
             opened.sendall(seven)
             assert servers.answer(opened)[1]["digit"] == [7]
-        assert (server.process.wait(180), server.log()) == (0, ""), server.log()
+            assert (server.process.wait(180), server.log()) == (0, ""), server.log()
+        print(f"it ended {time.monotonic() - start:.1f} s after SIGTERM")
 
 
 def manual():

@@ -20,7 +20,7 @@ MAY_IMPORT = {
     "lite.errors": "",
     "lite.arguments": "lite.errors",
     "lite.files": "lite.arguments",
-    "lite.extras": "",
+    "lite.extras": "lite.errors",
     "lite.variants": "",
     "lite.settings": "lite.errors",
     "lite.ir": BASICS,

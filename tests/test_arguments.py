@@ -121,7 +121,6 @@ lite.serving.application(DUMP, workers=_): workers
 lite.serving.application(DUMP, max_queue=_): max_queue
 lite.serving.application(DUMP, max_request_bytes=_): max_request_bytes
 lite.serving.application(DUMP, max_pixels=_): max_pixels
-lite.serving.application(DUMP, timeout=_): timeout
 lite.serving.application(DUMP, access_log=_): access_log
 lite.serving.application(DUMP, token=_): token
 lite.serving.application(DUMP, labels=_): labels
@@ -179,7 +178,8 @@ def test_inspect_takes_what_export_takes():
 
 def test_no_text_of_the_library_names_a_flag():
     with_others_flags = (ROOT / "lite/tools/bundle").glob("*.py")  # of patchelf, strip and dpkg
-    for path in {*(ROOT / "lite").rglob("*.py")} - {*with_others_flags}:
+    to_clients = ROOT / "lite/serving/refusals.py"  # no front end stands between it and them
+    for path in {*(ROOT / "lite").rglob("*.py")} - {*with_others_flags, to_clients}:
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.Constant) and isinstance(node.value, str):
                 assert not re.search(r"(?<![\w-])--[a-z]", node.value), (path, node.value)

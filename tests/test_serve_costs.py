@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
+import gc
 import gzip
 import io
 import json
 import sys
 import threading
+import weakref
 import zipfile
 
 import numpy as np
@@ -128,6 +130,26 @@ def test_an_answer_whose_size_follows_from_values_is_bounded_too():
     assert "--max-response-bytes" in post(application, npy(np.ones((1, 1000))))[1]["error"]
 
 
+def test_a_refused_request_is_freed_at_once(monkeypatch):
+    arrays, feed = [], WorkerSpec.feed
+
+    def noted(*given):
+        arrays.append(weakref.ref((found := feed(*given))["x"]))
+        return found
+
+    monkeypatch.setattr(WorkerSpec, "feed", noted)
+    application = lite.serving.application(outer())
+    gc.disable()
+    try:
+        assert [post(application, zeros(*shape))[0] for shape in ((5000, 1), (1, 2, 3))] == [
+            413,
+            400,
+        ]
+        wait_for(lambda: not any(array() is not None for array in arrays))
+    finally:
+        gc.enable()
+
+
 def test_an_archive_that_python_would_unpack_without_bound():
     with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_BZIP2) as archive:
         archive.writestr("x.npy", zeros(1, 1))
@@ -149,6 +171,27 @@ def test_json_in_pieces_is_the_same_text(shape):
         {"a": [{"data": values.tolist()}, "x"], "b": tops, "c": {}}
     )
     assert max(map(len, pieces)) < 200_000
+
+
+@pytest.mark.parametrize("is_plain", [True, False])
+def test_a_long_json_request_keeps_its_values(is_plain):
+    x = np.random.default_rng(0).standard_normal((3, 100_000), np.float32)
+    rows = x.tolist()
+    x[2, -2:], rows[2][-2:] = (7, -np.inf), (7, "-Infinity")
+    body = {"inputs": [{"name": "x", "datatype": "FP32", "shape": x.shape, "data": rows}]}
+    body, path = ({"x": rows}, "/") if is_plain else (body, "/v2/models/model/infer")
+    status, document = post(lite.serving.application(dumps.affine()), body, (), path)
+    got = np.float32(document["y"] if is_plain else document["outputs"][0]["data"])
+    assert status == 200
+    np.testing.assert_array_equal(got.reshape(x.shape), 2 * x + 1)
+
+
+@pytest.mark.parametrize(
+    "values", [[[1], [2, 3]], [[1], 2], [1, [2]], [[None]], [["a"]], [[{}]], [[10**400]], {"a": 1}]
+)
+def test_plain_json_that_is_no_array(values):
+    status, document = post(lite.serving.application(dumps.affine()), {"x": values})
+    assert status == 400 and "lists of numbers with equal rows" in document["error"]
 
 
 @pytest.fixture

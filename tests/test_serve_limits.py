@@ -194,6 +194,7 @@ def test_the_options_of_network_and_a_tuning(tmp_path):
         ([DIGITS, DIGITS], {}, 'two models have the name "digits"'),
         ({"a/b": DIGITS}, {}, "cannot name a model"),
         (DIGITS, {"timeout": 0}, "timeout must be seconds above 0"),
+        (DIGITS, {"timeout": "1"}, "timeout must be seconds above 0"),
         (DIGITS, {"max_rows": 0}, "max_rows must be a number from 1 up"),
         (DIGITS, {"shape_ranges": ["x:1x1:2x2"]}, 'no input "x"; there are "pixels"'),
         (DIGITS, {"token": ""}, "cannot be empty"),

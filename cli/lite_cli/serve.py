@@ -15,7 +15,6 @@ import click
 import lite
 from lite.errors import listed, quoted
 from lite.inputs.texts import read_text
-from lite.serving.limits import Limits
 from lite_cli.loading import network_options, read_model
 from lite_cli.old_flags import note
 from lite_cli.options import Options
@@ -69,7 +68,8 @@ def main(options: Options) -> None:
         "pictures": picture_options(options),
         "token": token and token.strip(),
     }
-    for name in ("batch_size", "batch_wait", "workers", "access_log", *Limits._fields):
+    limits = [name for name in vars(options) if name.startswith("max_")]
+    for name in ("batch_size", "batch_wait", "workers", "timeout", "access_log", *limits):
         keywords[name] = getattr(options, name)
     models = {n: read_model(Options(**vars(options) | {"model": p})) for n, p in paths.items()}
 

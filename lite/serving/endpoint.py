@@ -29,6 +29,7 @@ from lite.serving.refusals import refusal
 from lite.serving.transfers import Transfers
 from lite.serving.waiting import Waiter
 
+_MOST_HELPERS = 8  # threads that decode, beyond one for each worker
 _SHORT_TEXT = 2**15  # bytes of a request's JSON that are not worth a thread
 _SHORT_ANSWER = 2**16  # likewise
 _JSON_LENGTH = protocol.JSON_LENGTH.lower().encode()
@@ -57,8 +58,9 @@ class Endpoint:
         room = max(workers * costs.room.inputs, 2 * config.running * costs.usual_bytes)
         self._backlog = Backlog(room)
         self._batcher = Batcher(runner, workers, config.batch_wait, costs.most_tensor_bytes)
-        self._readers = ThreadPoolExecutor(workers + 1, "lite-read")
-        self._writers = ThreadPoolExecutor(workers + 1, "lite-write")
+        helpers = workers + min(-(-self.network.threads // 2), _MOST_HELPERS)
+        self._readers = ThreadPoolExecutor(helpers, "lite-read")
+        self._writers = ThreadPoolExecutor(helpers, "lite-write")
         self._pending = 0  # unlike the backlog, this counts those that are still arriving
         self._metrics.pending.set_function(lambda: self._pending)
 
@@ -75,6 +77,8 @@ class Endpoint:
             response = await self._answer(scope, receive, is_plain)
         except Exception as error:
             response = refusal(scope, error)
+            # Its frames hold the request's arrays, in a cycle that only a collection would free.
+            error.__traceback__ = error.__context__ = None
         finally:
             self._pending -= 1
         try:
@@ -107,6 +111,7 @@ class Endpoint:
         try:
             question, cost = await self._decoded(read, is_short, wait)
             outputs = await self._run(question.feed, cost, wait)
+            question = question._replace(feed={})  # which frees the inputs
             extents = {name: Extent.of(y.shape, y.itemsize) for name, y in outputs.items()}
             if self._costs.answer_bytes(question, extents) >= _SHORT_ANSWER:
                 return await wait.result(self._writers.submit(self._long, question, outputs, wait))

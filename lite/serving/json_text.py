@@ -1,12 +1,13 @@
 """Reads and writes the JSON of tensors without holding up the server.
 
-No other thread runs while Python's `json` works. So a long text is written in short pieces, and
-one that would take long to read is refused by a count of its brackets.
+No other thread runs while Python's `json` works. So a long text is converted and written in
+short pieces. While it is read, a call into Python for each number lets the other threads in, and
+a count of its brackets refuses one that is mostly lists.
 """
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,35 @@ from lite.ir.dtypes import Array
 
 _VALUES = 2**13  # in one piece, which then takes a few milliseconds
 _LIST_BYTES = 64  # of an empty list in Python
+_LONG = 2**22  # bytes of text that take a tenth of a second to read
+_YIELDING: dict[str, Any] = {"parse_int": lambda t: int(t), "parse_float": lambda t: float(t)}
 
 
-def require_few_lists(text: bytes, room: Room) -> None:
+def loads(text: bytes, room: Room) -> Any:
+    """NaN and the infinities come as strings, whether or not they stand in quotes."""
     size = (text.count(b"[") + text.count(b"{")) * _LIST_BYTES
     statement = "send flat or binary data: the JSON's lists count as {} bytes"
     require_within(size, room.inputs, "max_input_bytes", statement)
+    return json.loads(text, parse_constant=str, **_YIELDING if len(text) + size > _LONG else {})
+
+
+def flattened(nested: list[Any], shape: Sequence[int]) -> list[Any] | None:
+    """Gives the values of nested lists, or None if the lists do not have this shape."""
+    rows = [nested]
+    for size in shape:
+        if not all(isinstance(row, list) and len(row) == size for row in rows):
+            return None
+        rows = rows[0] if len(rows) == 1 else [item for row in rows for item in row]
+    return rows
+
+
+def as_floats(values: list[Any], check: Callable[[list[Any]], object]) -> Array:
+    """Converts a flat list piece by piece. `check` sees each piece first, and may raise."""
+    array = np.empty(len(values))
+    for start in range(0, len(values), _VALUES):
+        check(piece := values[start : start + _VALUES])
+        array[start : start + _VALUES] = piece
+    return array
 
 
 def to_json(values: Array) -> Any:

@@ -10,11 +10,12 @@ import numpy as np
 from starlette.requests import Request
 
 from lite.batch.worker_spec import WorkerSpec
-from lite.errors import InvalidInput, quoted
+from lite.errors import InvalidInput, no_such, quoted
 from lite.inputs.arrays import write_arrays
 from lite.inputs.feeds import Feed, Item
 from lite.inputs.labels import TOP, top_classes
-from lite.inputs.room import Room
+from lite.inputs.room import Room, TooLarge
+from lite.ir.dtypes import Array
 from lite.serving import forms, json_text
 from lite.serving.questions import JSON, TEXT_BYTES, Extent, Question, Reply
 
@@ -29,10 +30,11 @@ def read_request(
     if not (top.isdecimal() and len(top) < 10 and int(top)):
         raise InvalidInput(f"top must be a number from 1 up, not {quoted(top)}")
     item: Item = body
+    names = [info.name for info in spec.inputs]
     if forms.is_form(request.headers):
-        item = forms.read_form(request.headers, body, [info.name for info in spec.inputs])
+        item = forms.read_form(request.headers, body, names)
     if isinstance(item, bytes) and _is_json(item):
-        item = _from_json(item, room)
+        item = _from_json(item, names, room)
     feed = spec.feed(item, room)
     if NPZ in request.headers.get("accept", ""):
         return Question(feed, lambda outputs: sum(o.nbytes for o in outputs.values()), _as_npz)
@@ -44,19 +46,36 @@ def _is_json(body: bytes) -> bool:
     return body[:64].removeprefix(b"\xef\xbb\xbf").lstrip().startswith((b"{", b"["))
 
 
-def _from_json(body: bytes, room: Room) -> Feed:
-    json_text.require_few_lists(body, room)
+def _from_json(body: bytes, names: Sequence[str], room: Room) -> Feed:
     try:
-        # As objects first: numpy would make null a NaN, and every item as wide as the longest text.
-        arrays = {name: np.array(values, object) for name, values in json.loads(body).items()}
-        if any(None in values.ravel().tolist() for values in arrays.values()):
+        if not isinstance(document := json_text.loads(body, room), dict):
             raise ValueError
-        return {name: values.astype(np.float64) for name, values in arrays.items()}
-    except (ValueError, TypeError, OverflowError, AttributeError, RecursionError) as error:
+        feed = {name: _array(document[name]) for name in names if name in document}
+    except TooLarge:
+        raise
+    except (ValueError, TypeError, OverflowError, RecursionError) as error:
         reason = f": {error}" if isinstance(error, json.JSONDecodeError) else ""
         raise InvalidInput(
             f"the JSON must map each input's name to lists of numbers with equal rows{reason}"
         ) from None
+    other = next((name for name in document if name not in feed), None)
+    if other is not None and len(feed) < len(names):  # it could be a misspelt input
+        raise no_such("input", other, names)
+    return feed
+
+
+def _array(nested: Any) -> Array:
+    def require_numbers(piece: list[Any]) -> None:
+        if not {int, float, bool, str}.issuperset(map(type, piece)):  # numpy would make null a NaN
+            raise ValueError
+
+    shape, first = [], nested
+    while isinstance(first, list):
+        shape.append(len(first))
+        first = first[0] if first else None
+    if (values := json_text.flattened(nested, shape)) is None:
+        raise ValueError
+    return json_text.as_floats(values, require_numbers).reshape(shape)
 
 
 def _as_npz(outputs: Feed) -> Reply:

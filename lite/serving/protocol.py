@@ -4,7 +4,6 @@ Triton's extensions for binary tensors and for classification are part of it her
 """
 
 import functools
-import json
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ import numpy as np
 from lite.errors import InvalidInput, no_such, quoted
 from lite.inputs.feeds import Feed
 from lite.inputs.labels import has_classes, top_classes
-from lite.inputs.room import Room
+from lite.inputs.room import Room, TooLarge
 from lite.ir.dtypes import Array
 from lite.model import TensorInfo
 from lite.serving import json_text, tensors
@@ -81,9 +80,10 @@ def read_request(body: bytes, length: int, model: Served) -> Question:
 
 def _parsed(text: bytes, model: Served) -> tuple[list[_Input], Question]:
     """Reads a request's JSON. The question has no feed yet."""
-    json_text.require_few_lists(text, model.room)
     try:
-        document = json.loads(text, parse_constant=str)
+        document = json_text.loads(text, model.room)
+    except TooLarge:
+        raise
     except (ValueError, RecursionError) as error:
         raise InvalidInput(
             f"the request is no JSON: {error}. Files and forms go to /models/NAME"

@@ -12,6 +12,7 @@ from lite.errors import InvalidInput, printable
 from lite.inputs.arrays import converted
 from lite.ir.dtypes import Array
 from lite.ir.graph import MAX_RANK
+from lite.serving import json_text
 
 _KINDS = {"f": "FP", "i": "INT", "u": "UINT"}
 _INFINITIES = ("Infinity", "-Infinity")
@@ -49,29 +50,28 @@ def from_bytes(data: memoryview, dtype: np.dtype[Any], shape: Sequence[int], wha
     return values.astype(dtype, copy=not values.flags.aligned).reshape(shape or 1)
 
 
-def from_json(data: object, dtype: np.dtype[Any], shape: Sequence[int], what: str) -> Array:
+def from_json(data: list[Any], dtype: np.dtype[Any], shape: Sequence[int], what: str) -> Array:
     """`data` is flat, or nested as the shape says. NaN and the infinities are strings in it."""
-    if not isinstance(data, list):
-        raise InvalidInput(f'the "data" of {what} must be a list, not {shown(data)}')
     if data and isinstance(data[0], list):
-        rows = [data]
-        for size in shape:
-            if not all(isinstance(row, list) and len(row) == size for row in rows):
-                raise InvalidInput(f"the lists of {what} do not have its shape {list(shape)}")
-            rows = [item for row in rows for item in row]
-        data = rows
+        if (flat := json_text.flattened(data, shape)) is None:
+            raise InvalidInput(f"the lists of {what} do not have its shape {list(shape)}")
+        data = flat
     if len(data) != (size := math.prod(shape)):
         raise InvalidInput(
             f"{what} has {len(data):,} values, and its shape {list(shape)} needs {size:,}"
         )
     kinds, infinite = {int, bool if dtype.kind == "b" else float}, 0
-    if not kinds.issuperset(map(type, data)):
-        for odd in (value for value in data if type(value) not in kinds):
-            if odd not in ("NaN", *_INFINITIES):
-                raise InvalidInput(f"{what} must be {datatype(dtype)}, and holds {shown(odd)}")
-            infinite += odd in _INFINITIES
+
+    def check(piece: list[Any]) -> None:
+        nonlocal infinite
+        if not kinds.issuperset(map(type, piece)):
+            for odd in (value for value in piece if type(value) not in kinds):
+                if odd not in ("NaN", *_INFINITIES):
+                    raise InvalidInput(f"{what} must be {datatype(dtype)}, and holds {shown(odd)}")
+                infinite += odd in _INFINITIES
+
     try:
-        values = np.array(data, np.float64)
+        values = json_text.as_floats(data, check)
         if np.count_nonzero(np.isinf(values)) != infinite:  # as from 1e999
             raise OverflowError
     except OverflowError:
