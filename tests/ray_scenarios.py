@@ -222,7 +222,7 @@ def serving(count=160):
 
     Path("labels.txt").write_text("\n".join("abcdefghij"))
     flags = ["--ray", "--batch-size", 8, "--max-request-bytes", LIMIT, "--labels", "labels.txt"]
-    flags += ["--max-pixels", 100_000]
+    flags += ["--max-pixels", 100_000, "--access-log"]
     with servers.serving(DIGITS, *flags) as server, ThreadPoolExecutor(16) as pool:
         start, seven = time.monotonic(), SEVEN.read_bytes()
         list(pool.map(client, range(16)))
@@ -231,6 +231,8 @@ def serving(count=160):
         assert server.request("/", json.dumps({"pixels": [[["NaN"] * 8] * 8]}))[0] == 200
         assert server.request("/", seven)[1]["probabilities_top"][0]["label"] == "h"
         assert server.request("/predict", seven)[0] == 404
+        offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": ""}
+        assert "Send HTTP/1.1" in server.request("/", seven, offer)[1]["error"]
         with server.client() as triton:
             assert triton.is_model_ready("digits")
             feed = {"pixels": pixels[0].astype(np.float32)}

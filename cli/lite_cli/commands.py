@@ -245,7 +245,7 @@ SUBCOMMANDS = {
     "serve": command(
         "serve",
         "Serve each MODEL under its file's stem, in the Open Inference Protocol (KServe V2) over "
-        "HTTP. SIGTERM and Ctrl-C finish the requests in flight.",
+        "HTTP. SIGTERM and Ctrl-C give the requests in flight 20 seconds.",
         [
             click.Argument(["models"], nargs=-1, metavar="[MODEL]..."),
             option("--host", "ADDRESS", "Where to listen.", default="127.0.0.1", show_default=True),

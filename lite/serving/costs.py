@@ -38,7 +38,7 @@ class Costs:
 
     def __init__(self, spec: WorkerSpec, network: Network, limits: Limits) -> None:
         self._network, self._limits = network, limits
-        self._shapes = {info.name: tuple(n or 1 for n in info.shape) for info in spec.inputs}
+        self._shapes = {info.name: tuple(n or 0 for n in info.shape) for info in spec.inputs}
         self._shapes |= {sizes.name: sizes.opt for sizes in spec.shape_ranges}
         self._input_bytes = sum(weight(self._shapes[i.name], i.dtype) for i in spec.inputs)
         most = max(limits.max_input_bytes, self._input_bytes)
@@ -79,7 +79,7 @@ class Costs:
             size += weight(values.shape, values.dtype)
             if values.shape != (usual := self._shapes[name]):
                 growth = max(growth, _growth(values.shape, usual))
-                if values.ndim and values.shape[0] > usual[0]:
+                if values.shape[:1] > usual[:1]:
                     rows = f"input {quoted(name)} has {{}} rows"
                     require_within(values.shape[0], self._limits.max_rows, "max_rows", rows)
         self.room.require_inputs(size)
@@ -118,7 +118,7 @@ def _growth(shape: Sequence[int], usual: Sequence[int]) -> float:
     """An axis that shrinks does not make up for one that grows."""
     if len(shape) != len(usual):
         return math.inf
-    return math.prod(max(size / own, 1) for size, own in zip(shape, usual, strict=True))
+    return math.prod(max(size / (own or 1), 1) for size, own in zip(shape, usual, strict=True))
 
 
 def _total(outputs: Mapping[str, Extent]) -> int:

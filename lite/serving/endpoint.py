@@ -96,6 +96,11 @@ class Endpoint:
         is_packed = bodies.check_headers(headers, limit)
         self._require_place()  # now too, to spare the client its upload
         body = await bodies.received(scope, receive, limit, self._transfers)
+        if not body and b"upgrade" in headers and headers.get(b"content-length") != b"0":
+            raise InvalidInput(
+                "the request offers HTTP/2, and the server in front of lite has dropped its body. "
+                "Send HTTP/1.1: in Java, set the client's version to HTTP_1_1"
+            )
         self._require_place()
         room = self._costs.room
         header = headers.get(_JSON_LENGTH)
