@@ -45,9 +45,7 @@ MAY_IMPORT = {
         "megengine .calling .dumping .eager .failures .loading .quantized .weights"
     ),
     "lite.batch": f"{RUNTIME} lite.inputs psutil pyarrow ray xxhash",
-    "lite.serving": (
-        f"{RUNTIME} lite.inputs lite.batch aiohttp prometheus_client ray starlette uvloop"
-    ),
+    "lite.serving": (f"{RUNTIME} lite.inputs lite.batch aiohttp prometheus_client ray starlette"),
     "lite.tools.bundle": f"{BASICS} lite.bundled packaging",
     "lite.compat": RUNTIME,
     "megenginelite": "lite.compat lite_capi.shadowing",

@@ -67,7 +67,10 @@ class Answer(Response):
     """A body of several parts. If its client is cut off, it ends short of its stated length."""
 
     def __init__(
-        self, parts: Sequence[bytes], headers: list[tuple[bytes, bytes]], transfers: Transfers
+        self,
+        parts: Sequence[bytes | bytearray],
+        headers: list[tuple[bytes, bytes]],
+        transfers: Transfers,
     ) -> None:
         self._parts, self._size, self._transfers = parts, sum(map(len, parts)), transfers
         self.status_code = 200
@@ -82,7 +85,7 @@ class Answer(Response):
                 for part in self._parts:
                     for start in range(0, len(part), _PIECE):
                         transfer.progress(self._size)
-                        piece = part[start : start + _PIECE]
+                        piece = bytes(part[start : start + _PIECE])
                         await send({"type": "http.response.body", "body": piece, "more_body": True})
                         await asyncio.sleep(0)  # a fast reader would never let others have a turn
                 await send({"type": "http.response.body"})

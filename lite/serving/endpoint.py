@@ -96,7 +96,7 @@ class Endpoint:
         is_packed = bodies.check_headers(headers, limit)
         self._require_place()  # now too, to spare the client its upload
         body = await bodies.received(scope, receive, limit, self._transfers)
-        if not body and b"upgrade" in headers and headers.get(b"content-length") != b"0":
+        if not body and b"upgrade" in headers and int(headers.get(b"content-length", 0)):
             raise InvalidInput(
                 "the request offers HTTP/2, and the server in front of lite has dropped its body. "
                 "Send HTTP/1.1: in Java, set the client's version to HTTP_1_1"
@@ -121,7 +121,7 @@ class Endpoint:
             if self._costs.answer_bytes(question, extents) >= _SHORT_ANSWER:
                 return await wait.result(self._writers.submit(self._long, question, outputs, wait))
             reply = question.reply(outputs)
-            text = [] if reply.document is None else [json_text.dumps(reply.document).encode()]
+            text = b"" if reply.document is None else json_text.dumps(reply.document).encode()
             return self._response(reply, text)
         finally:
             self._backlog.leave(wait)
@@ -158,15 +158,15 @@ class Endpoint:
         return outcome
 
     def _long(self, question: Question, outputs: Feed, wait: Waiter) -> Response:
-        reply, text = question.reply(outputs), []
+        reply, text = question.reply(outputs), bytearray()
         for piece in () if reply.document is None else json_text.pieces(reply.document):
             if wait not in self._backlog:
                 raise ClientDisconnect
-            text.append(piece.encode())
+            text += piece.encode()
         return self._response(reply, text)
 
-    def _response(self, reply: Reply, text: list[bytes]) -> Response:
+    def _response(self, reply: Reply, text: bytes | bytearray) -> Response:
         headers = [(b"content-type", reply.media_type.encode())]
         if text and reply.binary:
-            headers.append((_JSON_LENGTH, b"%d" % sum(map(len, text))))
-        return bodies.Answer([*text, *reply.binary], headers, self._transfers)
+            headers.append((_JSON_LENGTH, b"%d" % len(text)))
+        return bodies.Answer([text, *reply.binary], headers, self._transfers)

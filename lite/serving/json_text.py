@@ -15,7 +15,7 @@ import numpy as np
 from lite.inputs.room import Room, require_within
 from lite.ir.dtypes import Array
 
-_VALUES = 2**13  # in one piece, which then takes a few milliseconds
+_VALUES = 2**9  # in one piece. The event loop may wait for one after each of its system calls
 _LIST_BYTES = 64  # of an empty list in Python
 _LONG = 2**22  # bytes of text that take a tenth of a second to read
 _YIELDING: dict[str, Any] = {"parse_int": lambda t: int(t), "parse_float": lambda t: float(t)}

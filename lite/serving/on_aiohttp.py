@@ -15,6 +15,9 @@ from lite.serving.listening import BACKLOG, allow_connections, listener, require
 
 GRACE = 20  # seconds for the requests in flight after a signal; a second one cuts that short
 _LAST_WORDS = 2  # seconds after that, for the refusals to be sent
+# After each system call, the event loop waits this many seconds for a thread that reads or writes
+# JSON. With Python's own 5 ms, a busy server takes a second over a health check.
+_SWITCH_INTERVAL = 0.0002
 
 
 def run(
@@ -49,24 +52,21 @@ def run(
 
     with (
         listener(host, port) as door,
-        asyncio.Runner(loop_factory=_new_loop) as runner,
+        asyncio.Runner() as runner,  # uvloop accepts one connection in a turn, so probes would wait
         _signals_to(runner.get_loop(), signals) as caught,
     ):
         if hasattr(socket, "TCP_USER_TIMEOUT"):  # connections inherit it, for answers left unread
             door.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, STALL * 1000)
         if on_ready is not None:
             on_ready(url_of(host, door.getsockname()[1]))
-        runner.run(serve())
+        interval = sys.getswitchinterval()
+        sys.setswitchinterval(min(interval, _SWITCH_INTERVAL))
+        try:
+            runner.run(serve())
+        finally:
+            sys.setswitchinterval(interval)
     if signal.SIGINT in caught:
         signal.raise_signal(signal.SIGINT)
-
-
-def _new_loop() -> asyncio.AbstractEventLoop:
-    if sys.platform == "win32":
-        return asyncio.new_event_loop()
-    import uvloop
-
-    return uvloop.new_event_loop()
 
 
 @contextlib.contextmanager
@@ -76,7 +76,7 @@ def _signals_to(
     """Puts SIGTERM and SIGINT into the queue while the block lasts, and gives those that came."""
     caught: list[int] = []
 
-    def handle(number: int, _: object) -> None:
+    def handle(number: int, _: object = None) -> None:
         caught.append(number)
         loop.call_soon_threadsafe(signals.put_nowait, number)
 
@@ -84,4 +84,7 @@ def _signals_to(
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGTERM, signal.SIGINT):
                 undo.callback(signal.signal, number, signal.signal(number, handle))
+                if sys.platform != "win32":  # this wakes the loop whichever thread gets the signal
+                    loop.add_signal_handler(number, handle, number)
+                    undo.callback(loop.remove_signal_handler, number)
         yield caught
