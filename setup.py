@@ -17,8 +17,8 @@ HEADERS = sorted(str(path) for path in (*SOURCES.glob("*.h"), *INCLUDE.rglob("*.
 
 # Without it, RC4 models decrypt in Python.
 RC4 = Extension(
-    "lite.dump._rc4",
-    ["lite/dump/_rc4.c"],
+    "lite.frontends.megengine.dump._rc4",
+    ["lite/frontends/megengine/dump/_rc4.c"],
     # It calls nothing in the C library, and auditwheel fails on a file that names none.
     extra_link_args=["-Wl,--no-as-needed", "-lc"] if sys.platform == "linux" else [],
     optional=True,

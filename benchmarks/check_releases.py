@@ -15,10 +15,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
-from lite.dump.parameters import TABLES, fields
-from lite.dump.releases import RELEASES, Release
-from lite.dump.type_ids import type_name, xxh64
-from lite.ir import DType, enums, params
+from lite.frontends.megengine import enums, params
+from lite.frontends.megengine.dump.parameters import TABLES, fields
+from lite.frontends.megengine.dump.releases import RELEASES, Release
+from lite.frontends.megengine.dump.type_ids import type_name, xxh64
+from lite.ir.dtypes import DType
 
 CODES = {"bool": "?", "int": "i", "uint": "I", "ulong": "Q", "float": "f", "double": "d"}
 DEFINITIONS = ("dnn/scripts/opr_param_defs.py", "tools/param_defs/mgb_opr_param_defs.py")

@@ -21,7 +21,7 @@ import numpy as np
 
 import lite
 import megenginelite
-from lite.ir import params as p
+from lite.frontends.megengine import params as p
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from dumps import Writer

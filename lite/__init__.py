@@ -4,7 +4,6 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from lite import kernel_cache
-from lite.dump.ciphers import encrypt, register_cipher, update_cipher
 from lite.errors import (
     DeviceUnavailable,
     Error,
@@ -16,6 +15,7 @@ from lite.errors import (
 )
 from lite.execution.hardware import devices
 from lite.execution.ort.providers import device_count
+from lite.frontends.megengine.dump.ciphers import encrypt, register_cipher, update_cipher
 from lite.model import Model, TensorInfo
 from lite.network import Network
 from lite.tensor import Tensor
@@ -26,36 +26,36 @@ __version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from lite import batch, serving
-    from lite.dump.packing import pack
+    from lite.frontends.megengine.dump.packing import pack
+    from lite.observing.profiling import OperatorProfile, Profile
+    from lite.observing.timeline import Timeline, scope
+    from lite.observing.tracing import Assertion, Trace
+    from lite.observing.value_dumps import read_dumps
     from lite.tools.agreement import Agreement
     from lite.tools.autotune.search import tune
     from lite.tools.conversion.converting import Conversion, convert
     from lite.tools.exporting import export
     from lite.tools.inspection import Inspection, inspect
-    from lite.tools.profiling import OperatorProfile, Profile
-    from lite.tools.timeline import Timeline, scope
-    from lite.tools.tracing import Assertion, Trace
-    from lite.tools.value_dumps import read_dumps
 else:
     # These take time to import, and a program that only runs a model needs none of them.
     _LATER = {
         "batch": "batch",
         "serving": "serving",
-        "pack": "dump.packing",
+        "pack": "frontends.megengine.dump.packing",
         "Conversion": "tools.conversion.converting",
         "convert": "tools.conversion.converting",
         "Agreement": "tools.agreement",
         "export": "tools.exporting",
         "Inspection": "tools.inspection",
         "inspect": "tools.inspection",
-        "OperatorProfile": "tools.profiling",
-        "Profile": "tools.profiling",
-        "Timeline": "tools.timeline",
-        "scope": "tools.timeline",
-        "Assertion": "tools.tracing",
-        "Trace": "tools.tracing",
+        "OperatorProfile": "observing.profiling",
+        "Profile": "observing.profiling",
+        "Timeline": "observing.timeline",
+        "scope": "observing.timeline",
+        "Assertion": "observing.tracing",
+        "Trace": "observing.tracing",
         "tune": "tools.autotune.search",
-        "read_dumps": "tools.value_dumps",
+        "read_dumps": "observing.value_dumps",
     }
 
     def __getattr__(name: str) -> Any:

@@ -9,7 +9,7 @@ from lite.kernels.libraries import path_of
 
 _MODULES = {
     ".execution.ort._threads": "the flushing of denormals (they are slow, and not zero)",
-    ".dump._rc4": "fast RC4 decryption",
+    ".frontends.megengine.dump._rc4": "fast RC4 decryption",
 }
 
 

@@ -11,11 +11,6 @@ from typing import IO, TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from lite.arguments import name_list, require_type
-from lite.dump import read_model
-from lite.dump.clips import clip_warnings
-from lite.dump.loaded import LoadedModel, Reading, named_errors
-from lite.dump.releases import releases_named
-from lite.dump.writers import Hints
 from lite.errors import (
     InvalidInput,
     InvalidModel,
@@ -27,13 +22,18 @@ from lite.errors import (
 )
 from lite.execution.storage import checked_shape
 from lite.files import whole_file
-from lite.ir import Graph
+from lite.frontends.megengine.dump import read_model
+from lite.frontends.megengine.dump.clips import clip_warnings
+from lite.frontends.megengine.dump.loaded import LoadedModel, Reading, named_errors
+from lite.frontends.megengine.dump.releases import releases_named
+from lite.frontends.megengine.dump.writers import Hints
+from lite.frontends.megengine.graph import Graph
+from lite.frontends.megengine.pruning import with_only
 from lite.ir.dtypes import Array
-from lite.ir.program import Shape
-from lite.ir.pruning import with_only
+from lite.program import Shape, described
 
 if TYPE_CHECKING:
-    from lite import lower
+    from lite.ir.built import Built
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes]
 
@@ -47,10 +47,6 @@ class TensorInfo(NamedTuple):
 
     def __str__(self) -> str:
         return f"{quoted(self.name)} {described(self.dtype, self.shape)}"
-
-
-def described(dtype: np.dtype[Any], shape: Shape) -> str:
-    return f"{dtype}[{','.join('?' if size is None else str(size) for size in shape)}]"
 
 
 def _read(source: Source, mapped: bool) -> tuple[bytes | mmap.mmap, str]:
@@ -146,7 +142,7 @@ class Model:
     @property
     def outputs(self) -> tuple[TensorInfo, ...]:
         if self._outputs is None:
-            from lite.backend.compiler import Compiler
+            from lite.compilation import Compiler
 
             refuse_unknown(self)
             with self._loaded.named_errors():
@@ -253,18 +249,18 @@ def with_outputs(model: Model, names: Collection[str]) -> Model:
     return Model._of(replace(loaded(model), graph=graph))  # noqa: SLF001
 
 
-def output_infos(graph: Graph, built: "lower.Built") -> tuple[TensorInfo, ...]:
-    from lite import lower
+def output_infos(graph: Graph, built: "Built") -> tuple[TensorInfo, ...]:
+    from lite.compiler.emit import plain_shape
 
     return tuple(
-        TensorInfo(output.name, lower.plain_shape(value), value.dtype)
+        TensorInfo(output.name, plain_shape(value), value.dtype)
         for output, value in zip(graph.outputs, built.outputs, strict=True)
     )
 
 
 def _shapes_fit(graph: Graph) -> bool:
     """Whether the dumped shapes suit every operator, as far as lite can follow them."""
-    from lite.backend.compiler import Compiler
+    from lite.compilation import Compiler
 
     try:
         with contextlib.suppress(UnsupportedModel):

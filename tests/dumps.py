@@ -8,11 +8,12 @@ import flatbuffers
 import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from lite.dump import rc4
-from lite.dump.parameters import TABLES, fields
-from lite.dump.type_ids import xxh64
-from lite.ir import DType, enums
-from lite.ir import params as p
+from lite.frontends.megengine import enums
+from lite.frontends.megengine import params as p
+from lite.frontends.megengine.dump import rc4
+from lite.frontends.megengine.dump.parameters import TABLES, fields
+from lite.frontends.megengine.dump.type_ids import xxh64
+from lite.ir.dtypes import DType
 
 RC4_KEYS = (0x686B66676A65696C, 0x7A7B7D78797E7F7C)
 _SCALARS = {"?": "Bool", "b": "Int8", "B": "Uint8", "i": "Int32", "I": "Uint32", "Q": "Uint64"}

@@ -10,8 +10,8 @@ import sys
 import numpy as np
 
 import lite
-from lite.backend.pipeline import OPTIONAL
-from lite.ir.passes.int8 import Plan
+from lite.compilation import OPTIONAL
+from lite.frontends.megengine.passes.int8 import Plan
 from lite.model import loaded
 from lite.settings import Int8
 from lite.variants import VARIANTS

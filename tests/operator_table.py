@@ -3,8 +3,8 @@
 import collections
 from pathlib import Path
 
-from lite.ir.catalogue import OPERATORS, REFUSED
-from lite.lower.registry import LOWERINGS
+from lite.frontends.megengine.catalogue import OPERATORS, REFUSED
+from lite.frontends.megengine.lowering.registry import LOWERINGS
 
 PAGE = Path(__file__).parents[1] / "docs" / "operators.md"
 MARK = "<!-- The rest is written by tests/operator_table.py. -->\n"
@@ -24,7 +24,13 @@ def generated():
     for name, (_, reason) in sorted(REFUSED.items()):
         refused[reason.replace(" {loader}", "")].append(name)
     count = sum(map(len, supported.values()))
-    lines = ["", "## Supported", "", f"{count} types, by their file in `lite/lower/ops`.", ""]
+    lines = [
+        "",
+        "## Supported",
+        "",
+        f"{count} types, by their file in `lite/frontends/megengine/lowering/ops`.",
+        "",
+    ]
     lines += ["| Family | Types | Note |", "|---|---|---|"]
     lines += [f"| {kind} | {names} | {note} |" for (kind, note), names in sorted(rows(supported))]
     lines += ["", "## Refused", "", "| Types | Reason |", "|---|---|"]

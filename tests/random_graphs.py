@@ -12,8 +12,8 @@ import numpy as np
 
 import lite
 from dumps import Writer
-from lite.ir import DType
-from lite.ir import params as p
+from lite.frontends.megengine import params as p
+from lite.ir.dtypes import DType
 from sketches import Sketch
 
 CHANNELS = (1, 3, 4, 7, 8, 12, 16, 16, 24, 29, 32, 32, 40, 48, 64, 64, 72, 96, 128)

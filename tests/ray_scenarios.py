@@ -27,7 +27,7 @@ import lite
 import servers
 from batches import assert_same, digits, failures, results, saved
 from command_line import DIGITS, LITE_RUN, SEVEN, fails, succeeds
-from lite.batch.cluster import private_environment
+from lite.workers.cluster import private_environment
 from recorded import MODELS, ROOT
 from servers import wait_for
 

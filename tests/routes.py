@@ -2,11 +2,11 @@
 
 import os
 
-from lite.backend.compiler import Compiler
+from lite.compilation import Compiler
 from lite.execution.hardware import target_for
 from lite.execution.ort.providers import PROVIDERS, device_named
 from lite.execution.ort.session import Session
-from lite.lower import SizesNeeded
+from lite.ir.faults import SizesNeeded
 from lite.model import loaded
 from lite.settings import Settings
 

@@ -21,7 +21,7 @@ from tritonclient.utils import np_to_triton_dtype
 
 from command_line import LITE_RUN
 from dumps import Writer
-from lite.ir import params as p
+from lite.frontends.megengine import params as p
 
 JSON_LENGTH = "Inference-Header-Content-Length"
 POST_JAVA = Path(__file__).parent / "clients/Post.java"

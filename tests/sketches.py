@@ -8,7 +8,7 @@ import onnx
 
 import lite
 from dumps import Writer
-from lite.ir import params as p
+from lite.frontends.megengine import params as p
 from routes import compiled, run_compiled
 
 

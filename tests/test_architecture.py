@@ -8,50 +8,61 @@ import pytest
 import lite
 from recorded import ROOT
 
-BASICS = "lite.errors lite.extras lite.arguments lite.files lite.settings lite.variants lite.ir"
-PUBLIC = "lite.model lite.network lite.tensor lite.kernel_cache lite.tuning"
-COMPILER = f"{BASICS} lite.lower lite.kernels lite.backend"
-RUNTIME = f"{COMPILER} {PUBLIC} lite.bundled lite.compiled lite.dump lite.execution"
-FOR_FRONT_ENDS = "lite.errors lite.extras lite.files lite.ir.dtypes lite.inputs lite.tools"
+# The layers of the library, from the lowest. A module imports only from its own place and from
+# the layers below it. So no two places import each other, and none imports one beside it.
+LAYERS = [
+    "errors variants program",
+    "arguments extras settings",
+    "files bundled",
+    "ir kernel_cache tuning",
+    "kernels",
+    "frontends.megengine compiler compiled freezing",
+    "compilation",
+    "execution",
+    "model tensor",
+    "observing inputs",
+    "network",
+    "tools workers",
+    "batch serving compat",
+]
+LEVELS = {f"lite.{name}": level for level, names in enumerate(LAYERS) for name in names.split()}
+LEVELS["lite.frontends"] = 0
 
-# What a module or package may import besides itself, numpy and the standard library. The longest
-# name that holds a module counts.
-MAY_IMPORT = {
-    "lite.errors": "",
-    "lite.arguments": "lite.errors",
-    "lite.files": "lite.arguments",
-    "lite.extras": "lite.errors",
-    "lite.variants": "",
-    "lite.settings": "lite.errors",
-    "lite.ir": BASICS,
-    "lite.dump": f"{BASICS} cryptography flatbuffers xxhash",
-    "lite.lower": f"{BASICS} onnx ml_dtypes",
-    "lite.kernels": BASICS,
-    "lite.bundled": BASICS,
-    "lite.compiled": "lite.kernels",
-    "lite.freezing": "lite.kernels",
-    "lite.backend": COMPILER,
-    "lite.execution": f"{RUNTIME} onnx onnxruntime",
-    "lite.execution.ort": f"{BASICS} lite.kernels onnx onnxruntime",
-    "lite.tuning": BASICS,
-    "lite.kernel_cache": BASICS,
-    "lite.tensor": f"{BASICS} lite.execution.ort lite.execution.storage",
-    "lite.model": f"{COMPILER} lite.dump lite.execution.storage",
-    "lite.network": f"{RUNTIME} lite.tools.tracing lite.tools.profiling",  # these when called
-    "lite.inputs": f"{BASICS} lite.model PIL",
-    "lite.tools": f"{RUNTIME} lite.inputs",
-    # It runs in another interpreter, which has MegEngine and no lite.
+# These use less than the layers below them would allow.
+BASICS = "lite.errors lite.extras lite.arguments lite.files lite.settings lite.program lite.ir"
+ONLY = {
+    "lite.frontends.megengine": BASICS,
+    "lite.execution.ort": f"{BASICS} lite.kernels",
+    "lite.tools.bundle": f"{BASICS} lite.bundled",
+    "lite.tools.conversion.worker": "",  # its interpreter has MegEngine and no lite
+}
+
+# What each may import besides numpy and the standard library. The programs around the library get
+# its public names from `import lite`, and no more of its insides than is listed here.
+PACKAGES = {
+    "lite.ir": "onnx",
+    "lite.compiler": "onnx",
+    "lite.frontends.megengine.dump": "cryptography flatbuffers xxhash",
+    "lite.frontends.megengine.lowering": "ml_dtypes",
+    "lite.execution": "onnx onnxruntime",
+    "lite.inputs": "PIL",
+    "lite.tools.bundle": "packaging",
     "lite.tools.conversion.worker": (
         "megengine .calling .dumping .eager .failures .loading .quantized .weights"
     ),
-    "lite.batch": f"{RUNTIME} lite.inputs psutil pyarrow ray xxhash",
-    "lite.serving": (f"{RUNTIME} lite.inputs lite.batch aiohttp prometheus_client ray starlette"),
-    "lite.tools.bundle": f"{BASICS} lite.bundled packaging",
-    "lite.compat": RUNTIME,
-    "megenginelite": "lite.compat lite_capi.shadowing",
-    "lite_capi": "lite.compat",
-    "lite_cli": f"click lite.bundled lite_capi.locations {FOR_FRONT_ENDS}",
+    "lite.workers": "psutil ray",
+    "lite.batch": "pyarrow ray xxhash",
+    "lite.serving": "aiohttp prometheus_client ray starlette",
+    "megenginelite": "megenginelite lite.compat lite_capi.shadowing",
+    "lite_capi": "lite_capi lite.compat",
+    "lite_cli": "lite_cli click lite_capi.locations",
 }
+FOR_CLI = """
+    lite.bundled lite.errors lite.files lite.inputs lite.inputs.arrays lite.inputs.labels
+    lite.inputs.metadata lite.inputs.samples lite.inputs.seeded lite.inputs.texts lite.ir.dtypes
+    lite.tools lite.tools.conversion.samples lite.tools.doctor lite.tools.packaging
+    lite.tools.process lite.tools.verifying
+""".split()
 FOLDERS = {"lite": ".", "megenginelite": "capi", "lite_capi": "capi", "lite_cli": "cli"}
 MODULES = {
     ".".join(path.relative_to(ROOT / folder).with_suffix("").parts): path
@@ -74,13 +85,52 @@ def imported(node):
     return [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
 
 
+def place_of(name):
+    return max((place for place in LEVELS if within(name, place)), key=len)
+
+
+def may_import(module, name):
+    granted = [
+        p for root, packages in PACKAGES.items() if within(module, root) for p in packages.split()
+    ]
+    if any(within(name, root) for root in ("numpy", *sys.stdlib_module_names, *granted)):
+        return True
+    if not within(module, "lite"):
+        return name == "lite" or (within(module, "lite_cli") and name.rpartition(".")[0] in FOR_CLI)
+    if not name.startswith("lite."):
+        return False
+    for root, allowed in ONLY.items():
+        if within(module, root):
+            return any(within(name, other) for other in (root, *allowed.split()))
+    return place_of(name) == place_of(module) or LEVELS[place_of(name)] < LEVELS[place_of(module)]
+
+
 @pytest.mark.parametrize("module", [name for name in MODULES if name != "lite.__init__"])
 def test_imports(module):
-    place = max((root for root in MAY_IMPORT if within(module, root)), key=len)
-    allowed = {place, "numpy", *MAY_IMPORT[place].split(), *sys.stdlib_module_names}
-    for name in (name for node in nodes(module) for name in imported(node)):
-        public = name == "lite" and not within(module, "lite")
-        assert public or any(within(name, root) for root in allowed), name
+    names = [name for node in nodes(module) for name in imported(node)]
+    assert [name for name in names if not may_import(module, name)] == []
+
+
+@pytest.mark.parametrize(
+    ("module", "name"),
+    [
+        ("lite.execution.engine", "lite.model.Model"),
+        ("lite.compiler.pipeline", "lite.frontends.megengine.graph.Graph"),
+        ("lite.frontends.megengine.graph", "lite.compiler.emit"),
+        ("lite.frontends.megengine.graph", "lite.kernels.builds"),
+        ("lite.serving.config", "lite.batch.job"),
+        ("lite.ir.value", "onnxruntime"),
+        ("lite_cli.run", "lite.execution.engine.Engine"),
+    ],
+)
+def test_what_may_not_be_imported(module, name):
+    assert not may_import(module, name)
+
+
+def test_the_commands_use_each_inner_module_that_is_granted_to_them():
+    commands = (name for name in MODULES if within(name, "lite_cli"))
+    names = (name for module in commands for node in nodes(module) for name in imported(node))
+    assert {name.rpartition(".")[0] for name in names} >= set(FOR_CLI)
 
 
 def test_the_package_gathers_only_its_own_modules():
@@ -97,6 +147,6 @@ def test_front_ends_use_only_public_names():
 
 def test_only_the_compiler_lowers_a_graph():
     def lowers(node):
-        return isinstance(node, ast.Call) and ast.unparse(node.func) in ("lower.build", "build")
+        return isinstance(node, ast.Call) and ast.unparse(node.func) == "build"
 
-    assert [name for name in MODULES if any(map(lowers, nodes(name)))] == ["lite.backend.compiler"]
+    assert [name for name in MODULES if any(map(lowers, nodes(name)))] == ["lite.compilation"]

@@ -20,7 +20,10 @@ FEED = {"x": np.ones((2, 3), np.float32)}
 @pytest.fixture(autouse=True)
 def in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("lite.dump.ciphers._ciphers", dict(lite.dump.ciphers._ciphers))
+    monkeypatch.setattr(
+        "lite.frontends.megengine.dump.ciphers._ciphers",
+        dict(lite.frontends.megengine.dump.ciphers._ciphers),
+    )
 
 
 @pytest.fixture(scope="module")

@@ -12,8 +12,8 @@ import dumps
 import lite
 from dumps import Table, Writer
 from fuzz_readers import read, samples
-from lite.ir import DType
-from lite.ir import params as p
+from lite.frontends.megengine import params as p
+from lite.ir.dtypes import DType
 from recorded import CASES
 
 V1, V2 = ((CASES / f"containers/bare_{form}.mge").read_bytes() for form in ("v1", "v2"))
@@ -121,7 +121,7 @@ def test_limits_and_contradictions(message):
 
 
 def test_the_operator_limit(monkeypatch):
-    monkeypatch.setattr("lite.dump.limits.OPERATORS", 3)
+    monkeypatch.setattr("lite.frontends.megengine.dump.limits.OPERATORS", 3)
     with pytest.raises(lite.InvalidModel, match="4 operators, and the limit is 3"):
         lite.Model(dumps.affine())
 

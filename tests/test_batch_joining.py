@@ -9,7 +9,7 @@ import lite
 from batches import assert_same, digits, failures, results, saved
 from command_line import DIGITS
 from dumps import Writer, affine
-from lite.ir import params as p
+from lite.frontends.megengine import params as p
 from sketches import sketched
 
 ROWS = {f"{n:02}.npy": np.float32([[n, 1, -n]]) / 8 for n in range(20)}

@@ -15,7 +15,7 @@ import lite
 from batches import assert_same, failures, results, saved
 from command_line import LITE_RUN, fails, lite_run, report
 from dumps import Writer, affine
-from lite.ir import params as p
+from lite.frontends.megengine import params as p
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 SAMPLE = Path(__file__).with_name("batch_v1")
@@ -164,7 +164,7 @@ def test_an_interrupted_job_keeps_its_results():
 
 # Each child is killed one step later than the last. A step opens, renames or removes a file.
 KILLS = """
-import itertools, os, sys, lite, lite.batch.job, lite.lower
+import itertools, os, sys, lite, lite.batch.job, lite.frontends.megengine.lowering
 
 lite.batch.parts._GROUP_ROWS = lite.batch.parts._PART_BYTES = lite.batch.reading._CHUNK_INPUTS = 1
 for step in itertools.count():

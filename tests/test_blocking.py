@@ -8,8 +8,8 @@ import pytest
 
 import lite
 from lite.execution.hardware import channel_block, signed_weights_are_exact
-from lite.ir import DType
-from lite.ir import params as p
+from lite.frontends.megengine import params as p
+from lite.ir.dtypes import DType
 from lite.kernels import libraries
 from routes import compiled
 from sketches import same_results, sketched

@@ -12,8 +12,8 @@ import pytest
 import c
 import lite
 from dumps import Writer, affine, branches, double_rc4, slow
-from lite.dump import ciphers
-from lite.ir import params
+from lite.frontends.megengine import params
+from lite.frontends.megengine.dump import ciphers
 from recorded import Case
 
 ffi = cffi.FFI()

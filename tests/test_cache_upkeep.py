@@ -52,7 +52,7 @@ sys.path.insert(0, {str(archive)!r})
 import lite
 assert not os.path.exists(lite.__file__)
 lite.Network("m.mge", threads=1, cache_dir="cache")
-print("compiled" if "lite.lower" in sys.modules else "cached")
+print("compiled" if "lite.frontends.megengine.lowering" in sys.modules else "cached")
 """
     (tmp_path / "m.mge").write_bytes(dumps.affine())
     assert [python(script).stdout for _ in range(2)] == ["compiled\n", "cached\n"]

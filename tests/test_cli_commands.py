@@ -11,7 +11,7 @@ import pytest
 import lite
 from command_line import DIGITS, SEVEN, fails, lite_run, report, succeeds
 from dumps import Writer
-from lite.ir import params as p
+from lite.frontends.megengine import params as p
 from recorded import CASES, MODELS, Case
 
 HOSTILE = '<script>&"\x1b[2J'

@@ -10,8 +10,8 @@ import pytest
 import dumps
 import lite
 from dumps import Writer
-from lite.dump import rc4
-from lite.dump.input_order import listed_order
+from lite.frontends.megengine.dump import rc4
+from lite.frontends.megengine.dump.input_order import listed_order
 from recorded import Case
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
@@ -23,7 +23,10 @@ def assert_affine(model):
 
 @pytest.fixture(autouse=True)
 def own_ciphers(monkeypatch):
-    monkeypatch.setattr("lite.dump.ciphers._ciphers", dict(lite.dump.ciphers._ciphers))
+    monkeypatch.setattr(
+        "lite.frontends.megengine.dump.ciphers._ciphers",
+        dict(lite.frontends.megengine.dump.ciphers._ciphers),
+    )
 
 
 def test_the_compiled_rc4_equals_the_python_one():

@@ -18,9 +18,9 @@ from command_line import DIGITS, fails, report
 from lite.execution.ort import cuda, providers
 from lite.execution.ort.probe import ZEROS
 from lite.execution.ort.session import Session
-from lite.ir import DType
-from lite.ir import params as p
-from lite.ir.program import OnnxStage
+from lite.frontends.megengine import params as p
+from lite.ir.dtypes import DType
+from lite.program import OnnxStage
 from lite.settings import Settings
 from recorded import MODELS, Case
 from routes import GPU, compiled

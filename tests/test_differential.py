@@ -5,12 +5,12 @@ import re
 import pytest
 
 import fuzz_passes
-from lite.backend.cpu import exactness, stems
-from lite.backend.cpu.channels_last import ChannelsLast
-from lite.backend.long_sums import LongSums
+from lite.compiler.cpu import exactness, stems
+from lite.compiler.cpu.channels_last import ChannelsLast
+from lite.compiler.passes.long_sums import LongSums
 from lite.execution.ort import opening
+from lite.frontends.megengine.lowering.ops import elementwise
 from lite.kernels import operands
-from lite.lower.ops import elementwise
 
 
 @pytest.mark.parametrize("first", range(0, 200, 25))

@@ -9,8 +9,8 @@ import exact_int8
 import lite
 from dumps import Writer
 from lite.execution.ort.session import Session
-from lite.ir import DType
-from lite.ir.params import ConvBias
+from lite.frontends.megengine.params import ConvBias
+from lite.ir.dtypes import DType
 from lite.kernels import libraries
 from lite.settings import CPU, Settings
 from recorded import Case

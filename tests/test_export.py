@@ -9,7 +9,7 @@ import dumps
 import lite
 import recorded
 from dumps import Writer
-from lite.ir import params as p
+from lite.frontends.megengine import params as p
 from recorded import Case
 
 

@@ -7,8 +7,8 @@ import sys
 import pytest
 
 import lite
-from lite.batch.cluster import require_ray
 from lite.extras import install_command
+from lite.workers.cluster import require_ray
 from recorded import ROOT
 
 NAME = r"""(?<![\w./=-])lite(?![\w/:-]|\.\w|'s| @)"""

@@ -8,8 +8,8 @@ import pytest
 
 import lite
 from dumps import Writer
-from lite import lower
-from lite.ir import params as p
+from lite.compiler.emit import needed_nodes
+from lite.frontends.megengine import params as p
 from recorded import Case
 from routes import compiled
 
@@ -79,9 +79,7 @@ def test_packed_layouts_leave_no_transpose(name, dynamic):
     model = Case(f"layouts/{name}").model()
     shapes = [(None, *info.shape[1:]) if dynamic else info.shape for info in model.inputs]
     built = compiled(model, shapes, UNBLOCKED).built
-    found = collections.Counter(
-        n.op for n in lower.needed_nodes(built.builder.nodes, built.outputs)
-    )
+    found = collections.Counter(n.op for n in needed_nodes(built.builder.nodes, built.outputs))
     # An int8 convolution that no kernel fuses is a product with the channels last, in any dump.
     assert found["Transpose"] == 2 * found["MatMulInteger"]
 

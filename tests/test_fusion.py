@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import lite
-from lite.ir import params as p
+from lite.frontends.megengine import params as p
 from sketches import same_results, sketched
 
 SHAPE = (2, 4, 6, 8)

@@ -12,15 +12,15 @@ import numpy as np
 import pytest
 
 import lite
-from lite import lower
+from lite.compiler.emit import needed_nodes
 from lite.execution.engine import Engine
 from lite.execution.ort.session import Session
-from lite.ir import params as p
-from lite.ir.passes.int8 import Plan
-from lite.lower.int8_nodes import CONV
+from lite.frontends.megengine import params as p
+from lite.frontends.megengine.passes.int8 import Plan
+from lite.ir.int8_nodes import CONV
 from lite.model import loaded
+from lite.observing.tracing import exposed
 from lite.settings import Settings
-from lite.tools.tracing import exposed
 from recorded import ROOT, Case
 from routes import compiled, run_compiled
 from tunings import Layers, error, in_int8, noise
@@ -38,7 +38,7 @@ def between(step, channels=16, side=12):
 
 def kernels(model, tuning, **settings):
     program = compiled(model, int8=tuning.int8, **settings).built
-    nodes = lower.needed_nodes(program.builder.nodes, program.outputs)
+    nodes = needed_nodes(program.builder.nodes, program.outputs)
     return collections.Counter(node.op.rpartition(":")[2] for node in nodes)
 
 

@@ -10,7 +10,7 @@ import dumps
 import lite
 import recorded
 from command_line import DIGITS, fails, succeeds
-from lite.ir import params as p
+from lite.frontends.megengine import params as p
 from recorded import Case
 
 MIB = 2**20

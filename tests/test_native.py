@@ -33,7 +33,7 @@ def inverted_residual(x, size=3, stride=1, activation="H_SWISH"):
 def shifted_in_time(x):
     early = x.cut(1, 0, 4)
     variables = (early.cut(0, 1).variable, early.cut(0, -1).variable)
-    early.variable = x.w.op("Concat", lite.ir.params.Axis(0), *variables)
+    early.variable = x.w.op("Concat", lite.frontends.megengine.params.Axis(0), *variables)
     return early.join(x.cut(1, 4))
 
 

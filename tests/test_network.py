@@ -15,7 +15,7 @@ import dumps
 import lite
 from dumps import Writer
 from lite.execution.ort.cpus import usable_cpus
-from lite.ir import params as p
+from lite.frontends.megengine import params as p
 from recorded import MODELS, Case
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)

@@ -8,8 +8,8 @@ import pytest
 
 import lite
 from dumps import Writer
-from lite.ir import DType
-from lite.ir import params as p
+from lite.frontends.megengine import params as p
+from lite.ir.dtypes import DType
 from routes import run_dynamic
 
 

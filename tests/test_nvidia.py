@@ -13,11 +13,11 @@ import dumps
 import lite
 from command_line import lite_run, report
 from lite.execution import hardware
-from lite.execution.binding import Binding
 from lite.execution.ort import arena, cuda, nvidia, opening, providers
 from lite.execution.ort.nvidia import Kernels
 from lite.execution.ort.providers import PROVIDERS, device_named
-from lite.ir import params as p
+from lite.frontends.megengine import params as p
+from lite.network.binding import Binding
 from lite.settings import Settings, ShapeRange
 from lite.tools import doctor
 from recorded import Case

@@ -10,9 +10,9 @@ import pytest
 
 import lite
 import recorded
-from lite.dump.parameters import fields
-from lite.ir import DType
-from lite.ir.catalogue import OPERATORS
+from lite.frontends.megengine.catalogue import OPERATORS
+from lite.frontends.megengine.dump.parameters import fields
+from lite.ir.dtypes import DType
 from lite.model import loaded
 
 DTYPES = [DType(name) for name in ["float32", "float16", "int32", "int16", "int8", "uint8", "bool"]]

@@ -9,11 +9,11 @@ import pytest
 
 import dumps
 import lite
-from lite.backend import pipeline
-from lite.backend.extra_ops import ExtraOps
+from lite.compiler import pipeline
+from lite.compiler.ort.extra_ops import ExtraOps
 from lite.execution.ort.session import Session
-from lite.ir import params as p
-from lite.ir.passes.runner import Pass
+from lite.frontends.megengine import params as p
+from lite.ir.runner import Pass
 from recorded import MODELS
 from sketches import Sketch, sketched
 from test_blocking import encoder, int8_stem
@@ -101,7 +101,7 @@ def test_the_verifier_names_a_pass_that_changes_a_type(monkeypatch):
 
 def test_the_verifier_names_a_pass_that_loses_an_operator(monkeypatch):
     broken = Pass("broken", lambda graph, _: graph._replace(operators=graph.operators[1:]))
-    monkeypatch.setattr("lite.backend.compiler.GRAPH_PASSES", (broken,))
+    monkeypatch.setattr("lite.compilation.GRAPH_PASSES", (broken,))
     with pytest.raises(lite.Error, match="the pass broken left a malformed graph"):
         lite.Network(sketched(lambda x: x * 2 + 1, IMAGE), verify_passes=True)
 

@@ -5,7 +5,7 @@ import pytest
 
 import lite
 from dumps import Writer
-from lite.ir import params as p
+from lite.frontends.megengine import params as p
 
 SHAPE = (200, 300)
 

@@ -7,8 +7,8 @@ from unittest.mock import Mock
 import pytest
 
 import lite
-from lite.batch import cluster
 from lite.serving import on_ray
+from lite.workers import cluster
 
 CONSTANTS, REPLICA = "ray._private.ray_constants", "ray.serve._private.replica"
 

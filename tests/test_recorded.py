@@ -8,8 +8,8 @@ import pytest
 
 import lite
 import recorded
-from lite.ir.catalogue import OPERATORS
-from lite.lower.registry import LOWERINGS
+from lite.frontends.megengine.catalogue import OPERATORS
+from lite.frontends.megengine.lowering.registry import LOWERINGS
 from recorded import MODELS, Case
 from routes import run_dynamic
 

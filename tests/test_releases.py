@@ -10,10 +10,10 @@ import pytest
 import lite
 from command_line import fails, report, succeeds
 from dumps import Table, Writer, _params
-from lite.batch.worker_spec import WorkerSpec
-from lite.ir import DType
-from lite.ir import params as p
+from lite.frontends.megengine import params as p
+from lite.ir.dtypes import DType
 from lite.model import loaded
+from lite.workers.worker_spec import WorkerSpec
 from recorded import Case, assert_close
 
 P = 1799900  # the version field of 1.0.0-rc1, 1.0.0, 1.3.1, 1.5.0, 1.6.0 and untagged builds

@@ -8,7 +8,7 @@ import pytest
 
 import dumps
 import lite
-from lite.ir import params as p
+from lite.frontends.megengine import params as p
 from sketches import sketched
 
 LINUX = pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux's limits")

@@ -8,9 +8,9 @@ import pytest
 import lite
 import recorded
 from dumps import Writer
-from lite.batch.independence import Independence
-from lite.ir import DType
-from lite.ir import params as p
+from lite.frontends.megengine import params as p
+from lite.ir.dtypes import DType
+from lite.workers.independence import Independence
 from sketches import Sketch, sketched
 
 SHAPE = (1, 4, 6, 6)

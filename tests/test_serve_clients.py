@@ -15,7 +15,7 @@ import c
 import dumps
 import lite
 from command_line import DIGITS, SEVEN
-from lite.ir import params as p
+from lite.frontends.megengine import params as p
 from lite.serving import transfers
 from lite.serving.bodies import Answer
 from servers import (

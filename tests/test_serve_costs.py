@@ -19,10 +19,10 @@ from tritonclient.utils import InferenceServerException
 import dumps
 import lite
 from command_line import DIGITS
-from lite.batch.worker_spec import WorkerSpec
-from lite.ir import params as p
+from lite.frontends.megengine import params as p
 from lite.serving import json_text
 from lite.serving.limits import DEFAULT
+from lite.workers.worker_spec import WorkerSpec
 from lite_cli.commands import SUBCOMMANDS
 from servers import answer, assert_right, call, grinder, grinder_case, infer, npy, serving, wait_for
 

@@ -19,10 +19,10 @@ from tritonclient.utils import InferenceServerException
 import dumps
 import lite
 from command_line import DIGITS, SEVEN, fails
-from lite.batch.batching import Runner
+from lite.frontends.megengine import params as p
 from lite.inputs.arrays import numpy_from
-from lite.ir import params as p
 from lite.serving.batcher import Batcher
+from lite.workers.batching import Runner
 from servers import (
     answer,
     assert_right,

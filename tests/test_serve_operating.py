@@ -11,7 +11,7 @@ import pytest
 import dumps
 import lite
 from command_line import DIGITS, SEVEN
-from lite.backend.compiler import Compiler
+from lite.compilation import Compiler
 from servers import assert_right, call, npy, picker, picker_case, serving, wait_for
 
 RANGES = ["x:1x3x8x8:1x3x12x8", "index:1x6x6:1x10x6"]

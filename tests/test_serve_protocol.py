@@ -14,7 +14,7 @@ from tritonclient.utils import InferenceServerException
 import dumps
 import lite
 from command_line import DIGITS, SEVEN
-from lite.ir import params as p
+from lite.frontends.megengine import params as p
 from servers import (
     JSON_LENGTH,
     assert_right,

@@ -14,7 +14,7 @@ from command_line import DIGITS, SEVEN, fails, report, succeeds
 from dumps import affine
 from lite import variants
 from lite.execution.ort.session import Session
-from lite.ir import params as p
+from lite.frontends.megengine import params as p
 from lite.model import loaded
 from lite.tools.autotune import accuracy, autotuner, benchmark, search
 from lite.tuning.record import tuning_text

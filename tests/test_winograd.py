@@ -6,8 +6,8 @@ import pytest
 import lite
 from c import missing
 from kernels import plain
-from lite.ir import DType
-from lite.ir import params as p
+from lite.frontends.megengine import params as p
+from lite.ir.dtypes import DType
 from lite.kernels import libraries, operands
 from random_graphs import norm, softmax
 from routes import compiled

@@ -4,7 +4,7 @@ import numpy as np
 
 import lite
 from dumps import Writer
-from lite.ir import params as p
+from lite.frontends.megengine import params as p
 from lite.model import loaded
 from lite.tools.autotune import accuracy
 from lite.tools.autotune.calibration import Calibration

@@ -3,8 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from lite.batch.cluster import ray_cluster
 from lite.inputs.pictures import Pictures
+from lite.workers.cluster import ray_cluster
 
 if TYPE_CHECKING:
     from lite.batch.job import Summary, run

@@ -5,11 +5,11 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from lite.batch.worker_spec import require_count
 from lite.errors import InvalidInput
 from lite.inputs.labels import TOP, Labels, class_outputs, has_classes, labels_for, top_classes
 from lite.ir.dtypes import Array
 from lite.model import Model
+from lite.workers.worker_spec import require_count
 
 
 class Classes(NamedTuple):

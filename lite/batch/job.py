@@ -11,9 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from lite.arguments import as_path, require_function, require_type
-from lite.batch.batching import Outcome, Runner
 from lite.batch.classes import classes_for
-from lite.batch.cluster import require_ray
 from lite.batch.fingerprints import Ledger
 from lite.batch.folder import Folder
 from lite.batch.listing import Inputs
@@ -21,12 +19,14 @@ from lite.batch.parts import PartWriter, column_names
 from lite.batch.plan import Plan
 from lite.batch.reading import Chunk, Key, Reader, Results, chunk_size, decoded, results_of
 from lite.batch.resuming import resume
-from lite.batch.worker_spec import WorkerSpec, require_count
 from lite.errors import Error, InvalidInput
 from lite.execution.ort.cpus import usable_cpus
 from lite.inputs.labels import Labels
 from lite.inputs.preprocessing import Preprocessing
 from lite.model import Model, Source
+from lite.workers.batching import Outcome, Runner
+from lite.workers.cluster import require_ray
+from lite.workers.worker_spec import WorkerSpec, require_count
 
 _CHUNK_SECONDS = 0.25  # or a slow model would hold up progress, saving and Ctrl-C
 

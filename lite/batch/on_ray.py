@@ -22,12 +22,12 @@ import ray.data
 from ray.data.block import BlockMetadata
 from ray.data.exceptions import ExecutionTimeoutError
 
-from lite.batch.batching import Runner
-from lite.batch.cluster import last_line, ray_cluster
 from lite.batch.plan import Plan
 from lite.batch.reading import Chunk, Piece, Reader, Results, decoded, results_of
-from lite.batch.worker_spec import WorkerSpec
 from lite.errors import DeviceUnavailable, Error, RunFailed, quoted
+from lite.workers.batching import Runner
+from lite.workers.cluster import last_line, ray_cluster
+from lite.workers.worker_spec import WorkerSpec
 
 _CHUNKS_IN_A_PIECE = 16
 _STORE_BYTES = 2**26  # of Ray's object store, for each worker

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from lite.arguments import require_type
-from lite.batch.worker_spec import WorkerSpec
 from lite.errors import InvalidInput, listed, no_such, quoted
 from lite.inputs.feeds import Feed
 from lite.inputs.preprocessing import Preprocessing
 from lite.ir.dtypes import Array
 from lite.model import Model, Source
+from lite.workers.worker_spec import WorkerSpec
 
 
 class Predictor:

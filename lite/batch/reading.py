@@ -7,13 +7,13 @@ import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from lite.batch.batching import Outcome, stated
 from lite.batch.fingerprints import Fingerprint, digest_of, stamp_of
 from lite.batch.tables import UNREADABLE, Table
-from lite.batch.worker_spec import WorkerSpec
 from lite.errors import InvalidInput, quoted
 from lite.inputs.feeds import Item
 from lite.model import TensorInfo
+from lite.workers.batching import Outcome, stated
+from lite.workers.worker_spec import WorkerSpec
 
 Key = str | int
 Read = tuple[Key, Item | InvalidInput, Fingerprint | None]  # None if the file cannot be read

@@ -7,16 +7,8 @@ import numpy as np
 
 from lite.compat import devices
 from lite.compat.process import alert, warn
-from lite.model import (
-    Model,
-    Source,
-    TensorInfo,
-    as_dumped,
-    described,
-    known_fault,
-    loaded,
-    unchecked,
-)
+from lite.model import Model, Source, TensorInfo, as_dumped, known_fault, loaded, unchecked
+from lite.program import described
 
 
 class Port(NamedTuple):

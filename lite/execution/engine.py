@@ -14,16 +14,14 @@ from lite.errors import InvalidInput, RunFailed, ShapeError, UnsupportedModel, q
 from lite.execution.hardware import target_for
 from lite.execution.ort.locks import Lock
 from lite.execution.ort.session import Session
-from lite.ir import Graph
+from lite.frontends.megengine.graph import Graph
 from lite.ir.dtypes import Array
-from lite.ir.graph import MAX_RANK
-from lite.ir.program import Program, Shape
-from lite.model import described
+from lite.program import MAX_RANK, Program, Shape, described
 from lite.settings import Settings
 
 # The passes, the lowering and `onnx` are imported on first use: a cached program needs none.
 if TYPE_CHECKING:
-    from lite.backend.compiler import Compiled, Compiler
+    from lite.compilation import Compiled, Compiler
     from lite.execution.caching.folder import Cache
 
 Shapes = tuple[Shape, ...]
@@ -89,7 +87,7 @@ class Engine:
 
     def compile(self, shapes: Shapes | None = None) -> "Compiled":
         if self._compiler is None:
-            from lite.backend.compiler import Compiler
+            from lite.compilation import Compiler
 
             target = target_for(self.graph, self.settings)
             self._compiler = Compiler(self.graph, self.settings, target)
@@ -140,7 +138,7 @@ class Engine:
                 )
 
     def _new(self, shapes: Shapes) -> tuple[Shapes, Session]:
-        from lite.lower import SizesNeeded
+        from lite.ir.faults import SizesNeeded
 
         key, compiled = shapes, self.compile_checked(shapes)
         ranks = list(map(len, shapes))

@@ -13,10 +13,12 @@ from lite.errors import DeviceUnavailable, Error, printable
 from lite.execution.ort.opening import require
 from lite.execution.ort.providers import PROVIDERS, device_count, may_work
 from lite.execution.ort.session import Session
-from lite.ir import Constant, DType, Graph, Input, Operator, Output, params
-from lite.ir.dtypes import Array
-from lite.ir.program import Target
+from lite.frontends.megengine import params
+from lite.frontends.megengine.graph import Constant, Graph, Input, Output
+from lite.ir.dtypes import Array, DType
+from lite.ir.operator import Operator
 from lite.kernels import libraries
+from lite.program import Target
 from lite.settings import CPU, Device, Settings
 
 _SIZE = 64
@@ -24,7 +26,7 @@ _SIZE = 64
 
 def _square(dtype: str, settings: Settings) -> Array:
     """The product of two matrices that are full of 127."""
-    from lite.backend.compiler import Compiler
+    from lite.compilation import Compiler
 
     matrix = np.full((_SIZE, _SIZE), 127, dtype)
     graph = Graph(
@@ -47,12 +49,12 @@ def signed_weights_are_exact() -> bool:
 @functools.cache
 def channel_block() -> int:
     """How many channels ONNX Runtime's blocked kernels take at a time; 0 if it has none here."""
-    from lite import lower
-    from lite.backend.cpu.nchwc import probe
+    from lite.compiler.cpu.nchwc import probe
+    from lite.compiler.emit import emit
 
     built = probe()
     try:
-        session = Session(lower.emit(built, built.builder.nodes, built.outputs), Settings())
+        session = Session(emit(built, built.builder.nodes, built.outputs), Settings())
         return int(session.run([np.zeros((1, 4, 1, 1), np.float32)])[0].shape[1])
     except Error:
         return 0

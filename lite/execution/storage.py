@@ -10,7 +10,7 @@ import numpy as np
 from lite.errors import InvalidInput, OutOfMemory
 from lite.execution.ort import cuda
 from lite.ir.dtypes import Array
-from lite.ir.graph import MAX_RANK
+from lite.program import MAX_RANK
 from lite.settings import Device
 
 

@@ -1,6 +1,4 @@
-"""A model as a small typed graph, free of any file format."""
+"""The intermediate representation: nodes and values, and the means to build and rewrite them.
 
-from lite.ir.dtypes import DType
-from lite.ir.graph import Constant, Graph, Input, Operator, Output
-
-__all__ = ["Constant", "DType", "Graph", "Input", "Operator", "Output"]
+This file imports nothing, since most of the package needs `onnx`, and a cached start does not.
+"""

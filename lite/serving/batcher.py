@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
 from typing import NamedTuple
 
-from lite.batch.batching import Outcome, Runner
 from lite.errors import RunFailed
 from lite.execution.ort.interrupts import Stop, Stopped
 from lite.inputs.feeds import Feed
 from lite.serving.costs import Cost
+from lite.workers.batching import Outcome, Runner
 
 _QUICK = 0.0005  # seconds; about what it takes to hand a request to a thread and back
 

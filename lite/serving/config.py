@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from lite.arguments import require_type
-from lite.batch.independence import batched_inputs
-from lite.batch.worker_spec import WorkerSpec, model_for, require_count
 from lite.errors import InvalidInput, no_such, quoted
-from lite.execution.shape_ranges import ShapeRanges, checked_ranges, named_ranges
 from lite.inputs.labels import Labels, labels_for
 from lite.inputs.preprocessing import Preprocessing
 from lite.model import Model, Source
+from lite.network.shape_ranges import ShapeRanges, checked_ranges, named_ranges
 from lite.serving.limits import Limits
+from lite.workers.independence import batched_inputs
+from lite.workers.worker_spec import WorkerSpec, model_for, require_count
 
 Models = Model | Source | Sequence[Model | Source] | Mapping[str, Model | Source]
 

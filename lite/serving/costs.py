@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lite.batch.worker_spec import WorkerSpec
 from lite.errors import quoted
 from lite.inputs.feeds import Feed
 from lite.inputs.room import Room, require_within, weight
 from lite.network import Network, footprint
 from lite.serving.limits import Limits
 from lite.serving.questions import Extent, Question
+from lite.workers.worker_spec import WorkerSpec
 
 _REMEMBERED = 256  # sets of shapes
 

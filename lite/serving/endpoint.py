@@ -14,7 +14,6 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from lite.batch.batching import stated
 from lite.errors import InvalidInput, quoted
 from lite.inputs.feeds import Feed
 from lite.inputs.labels import class_outputs
@@ -28,6 +27,7 @@ from lite.serving.questions import Extent, Question, Reply
 from lite.serving.refusals import refusal
 from lite.serving.transfers import Transfers
 from lite.serving.waiting import Waiter
+from lite.workers.batching import stated
 
 _MOST_HELPERS = 8  # threads that decode, beyond one for each worker
 _SHORT_TEXT = 2**15  # bytes of a request's JSON that are not worth a thread

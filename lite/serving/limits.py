@@ -4,8 +4,8 @@ import math
 from typing import NamedTuple
 
 from lite.arguments import require_type
-from lite.batch.worker_spec import require_count
 from lite.errors import InvalidInput
+from lite.workers.worker_spec import require_count
 
 
 class Limits(NamedTuple):

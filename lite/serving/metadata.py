@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
-from lite.batch.independence import batched_inputs
 from lite.model import TensorInfo
 from lite.serving.endpoint import Endpoint
 from lite.serving.protocol import VERSION
 from lite.serving.tensors import datatype
+from lite.workers.independence import batched_inputs
 
 _PLATFORM = "lite_mge"  # PROJECT_FORMAT, as the protocol advises
 

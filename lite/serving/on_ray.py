@@ -6,15 +6,15 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from lite.arguments import require_type
-from lite.batch import loopback
-from lite.batch.cluster import last_line, ray_cluster, require_ray
-from lite.batch.worker_spec import require_count
 from lite.errors import DeviceUnavailable, Error
 from lite.inputs.labels import Labels
 from lite.inputs.preprocessing import Preprocessing
 from lite.serving.config import Config, Models
 from lite.serving.limits import DEFAULT
 from lite.serving.listening import listener, require_address, url_of
+from lite.workers import loopback
+from lite.workers.cluster import last_line, ray_cluster, require_ray
+from lite.workers.worker_spec import require_count
 
 _NAME = "lite"
 _NO_LIMIT = 2**16  # requests

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from starlette.requests import Request
 
-from lite.batch.worker_spec import WorkerSpec
 from lite.errors import InvalidInput, no_such, quoted
 from lite.inputs.arrays import write_arrays
 from lite.inputs.feeds import Feed, Item
@@ -18,6 +17,7 @@ from lite.inputs.room import Room, TooLarge
 from lite.ir.dtypes import Array
 from lite.serving import forms, json_text
 from lite.serving.questions import JSON, TEXT_BYTES, Extent, Question, Reply
+from lite.workers.worker_spec import WorkerSpec
 
 NPZ = "application/x-npz"
 Labels = Mapping[str, Sequence[str]]  # by output

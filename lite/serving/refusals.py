@@ -9,13 +9,13 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import Scope
 
-from lite.batch.batching import stated
 from lite.errors import Error, InvalidInput, OutOfMemory, RunFailed, with_keywords_as
 from lite.inputs.pictures import Pictures
 from lite.inputs.room import TooLarge
 from lite.serving import log
 from lite.serving.limits import Limits
 from lite.serving.questions import JSON
+from lite.workers.batching import stated
 
 _GONE = 499  # nginx's status for a client that left
 _KEYWORDS = [*Limits._fields, *(field.name for field in dataclasses.fields(Pictures))]

@@ -11,7 +11,7 @@ import numpy as np
 from lite.errors import InvalidInput, printable
 from lite.inputs.arrays import converted
 from lite.ir.dtypes import Array
-from lite.ir.graph import MAX_RANK
+from lite.program import MAX_RANK
 from lite.serving import json_text
 
 _KINDS = {"f": "FP", "i": "INT", "u": "UINT"}

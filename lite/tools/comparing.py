@@ -9,7 +9,7 @@ import numpy as np
 from lite.arguments import require_type
 from lite.errors import InvalidInput, no_such
 from lite.ir.dtypes import Array
-from lite.model import described
+from lite.program import described
 
 
 class Difference(NamedTuple):

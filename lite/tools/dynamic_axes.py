@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from lite import lower
-from lite.backend.compiler import Compiler
+from lite.compilation import Compiler
+from lite.compiler.emit import plain_shape
 from lite.errors import InvalidInput, ShapeError, UnsupportedModel, no_such, quoted
-from lite.ir import Graph
-from lite.ir.program import Shape
+from lite.frontends.megengine.graph import Graph
+from lite.ir.built import Built
+from lite.program import Shape
 
 Sizes = Mapping[str, int]  # by symbol
 Named = tuple[int | str | None, ...]  # None: open, and no symbol's size
@@ -69,7 +70,7 @@ class DynamicAxes:
             for other in sorted({1, size // 2, size + 1, 3 * size or 2, large} - {0, size}):
                 yield {**self._dumped, symbol: other}
 
-    def outputs(self, compiler: Compiler, built: lower.Built) -> list[Named]:
+    def outputs(self, compiler: Compiler, built: Built) -> list[Named]:
         """The outputs' shapes, where `built` has the axes open.
 
         The lowering loses track of a size that a model computes with, so the shapes are those that
@@ -77,7 +78,7 @@ class DynamicAxes:
         """
 
         def output_shapes(sizes: Sizes) -> list[Shape]:
-            return list(map(lower.plain_shape, compiler.compile(self.shapes(sizes)).built.outputs))
+            return list(map(plain_shape, compiler.compile(self.shapes(sizes)).built.outputs))
 
         found, faults = [(self._dumped, output_shapes(self._dumped))], dict[str, Exception]()
         for sizes in map(dict, self._trials()):
@@ -100,5 +101,5 @@ class DynamicAxes:
 
         return [
             tuple(named(output, axis) if n is None else n for axis, n in enumerate(shape))
-            for output, shape in enumerate(map(lower.plain_shape, built.outputs))
+            for output, shape in enumerate(map(plain_shape, built.outputs))
         ]

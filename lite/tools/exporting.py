@@ -8,18 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from lite import lower
 from lite.arguments import as_path, name_list, wrong_type
-from lite.backend.compiler import Compiler
+from lite.compilation import Compiler
+from lite.compiler.emit import model_proto, needed_nodes, own_results
 from lite.errors import Error, InvalidInput, UnsupportedModel, quoted, quoted_path
-from lite.execution.choices import require_made_for
 from lite.files import whole_file
-from lite.ir import Graph
+from lite.frontends.megengine.graph import Graph
+from lite.ir.built import Built
 from lite.ir.dtypes import Array
-from lite.ir.graph import UnsupportedOps
-from lite.ir.program import Shape, Target
+from lite.ir.faults import SizesNeeded, UnsupportedOps
 from lite.model import Model, Source, as_model, loaded
 from lite.network import Feed, Network
+from lite.network.choices import require_made_for
+from lite.program import Shape, Target
 from lite.settings import Settings
 from lite.tools.agreement import Agreement
 from lite.tools.dynamic_axes import DynamicAxes, Named
@@ -86,8 +87,8 @@ def _write(
         compiler = Compiler(graph, settings, Target(qdq=settings.qdq))
         built = compiler.compile(axes.shapes({})).built if axes else _build(compiler, fixed)
         shapes = [*axes.inputs, *axes.outputs(compiler, built)] if axes else []
-        nodes, outputs = lower.own_results(built.builder.nodes, built.outputs)
-        nodes = lower.needed_nodes(nodes, outputs)
+        nodes, outputs = own_results(built.builder.nodes, built.outputs)
+        nodes = needed_nodes(nodes, outputs)
         if stages := [built.operators[node.position] for node in nodes if node.host]:
             raise UnsupportedOps([(operator, "ONNX has no such operator") for operator in stages])
         names = _port_names(graph, [value.name for value in (*built.inputs, *outputs)])
@@ -99,7 +100,7 @@ def _write(
     # An output that is the input of its name is that same ONNX value.
     passed = {item.name: value for item, value in zip(graph.inputs, built.inputs, strict=True)}
     outputs = [passed.get(names[value.name], value) for value in outputs]
-    nodes = lower.needed_nodes(nodes, outputs)
+    nodes = needed_nodes(nodes, outputs)
     prefix = "_"
     while any(name.startswith(prefix) for name in names.values()):
         prefix += "_"
@@ -120,7 +121,7 @@ def _write(
             data.write(np.ascontiguousarray(array).data)
             return place
 
-        proto = lower.model_proto(
+        proto = model_proto(
             nodes, built.inputs, outputs, store, lambda name: names.get(name, prefix + name)
         )
         for port, shape in zip((*proto.graph.input, *proto.graph.output), shapes, strict=False):
@@ -137,11 +138,11 @@ def _name_axes(port: Any, shape: Named) -> None:
             dim.dim_value = size
 
 
-def _build(compiler: Compiler, fixed: bool) -> lower.Built:
+def _build(compiler: Compiler, fixed: bool) -> Built:
     graph = compiler.graph
 
-    def attempt(shapes: Sequence[Shape]) -> lower.Built | None:
-        with contextlib.suppress(lower.SizesNeeded):
+    def attempt(shapes: Sequence[Shape]) -> Built | None:
+        with contextlib.suppress(SizesNeeded):
             return compiler.compile(shapes).built
         return None
 

@@ -5,12 +5,12 @@ import copy
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from lite.backend.compiler import Compiler
-from lite.dump.clips import clip_warnings
+from lite.compilation import Compiler
 from lite.errors import ShapeError, UnsupportedModel
-from lite.ir.graph import UnsupportedOps
+from lite.frontends.megengine.dump.clips import clip_warnings
+from lite.ir.faults import UnsupportedOps
 from lite.model import Model, Source, TensorInfo, as_dumped, as_model, loaded, output_infos
-from lite.tools.costs import flops_by_operator
+from lite.observing.costs import flops_by_operator
 
 
 class Inspection(NamedTuple):

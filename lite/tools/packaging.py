@@ -4,12 +4,12 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from lite.dump import ciphers
-from lite.dump.container import PACKED
-from lite.dump.packing import pack
-from lite.dump.settings_schema import require_sound
 from lite.errors import InvalidInput, UnsupportedModel, quoted_path
 from lite.execution.hardware import devices
+from lite.frontends.megengine.dump import ciphers
+from lite.frontends.megengine.dump.container import PACKED
+from lite.frontends.megengine.dump.packing import pack
+from lite.frontends.megengine.dump.settings_schema import require_sound
 from lite.inputs.labels import Labels, class_outputs, labels_for
 from lite.inputs.metadata import KEY, metadata, stored
 from lite.inputs.texts import read_json

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lite.execution.feeds import Feed
 from lite.network import Network
+from lite.network.feeds import Feed
 
 
 class Timing(NamedTuple):

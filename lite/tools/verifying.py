@@ -17,7 +17,7 @@ from lite.tools.agreement import Arrays, Comparison, Key, compare_runs
 from lite.tools.comparing import Difference, compare
 
 if TYPE_CHECKING:
-    from lite.tools.tracing import Trace
+    from lite.observing.tracing import Trace
 
 
 class Divergence(NamedTuple):

@@ -18,7 +18,7 @@ import numpy as np
 
 from lite.files import whole_file
 from lite.ir.dtypes import Array
-from lite.ir.program import Check, OnnxStage, Port, Program
+from lite.program import Check, OnnxStage, Port, Program
 
 _MAGIC, _VERSION = b"litecach", 1
 _HEAD = struct.Struct("<8sII")

@@ -18,14 +18,14 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from lite.dump.loaded import LoadedModel
 from lite.errors import Error, InvalidInput, quoted_path
 from lite.execution.caching import entries
 from lite.execution.caching.leftovers import remove_leftovers
 from lite.execution.caching.stamp import code_digest
 from lite.execution.ort.providers import PROVIDERS
 from lite.execution.ort.session import Session
-from lite.ir.program import OnnxStage, Program, Shape
+from lite.frontends.megengine.dump.loaded import LoadedModel
+from lite.program import OnnxStage, Program, Shape
 from lite.settings import Settings
 
 _SUFFIX = ".litecache"

@@ -8,7 +8,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from lite.ir.program import OnnxStage
+from lite.program import OnnxStage
 
 MARK = "@cpu"  # in the name of such a node
 

@@ -11,7 +11,7 @@ from lite.execution.ort import cuda
 from lite.execution.ort.cuda import DeviceArray
 from lite.execution.ort.recording import gate
 from lite.execution.ort.threads import flushing
-from lite.ir.program import Port
+from lite.program import Port
 from lite.settings import CPU, Settings
 
 Array = NDArray[Any]

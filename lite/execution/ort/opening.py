@@ -9,8 +9,8 @@ import onnxruntime
 from lite.execution.ort import allowlist, providers, threads
 from lite.execution.ort.probe import ZEROS
 from lite.execution.ort.serialized import SerializedSession
-from lite.ir.program import OnnxStage
 from lite.kernels import libraries
+from lite.program import OnnxStage
 from lite.settings import CPU, Device, Settings
 
 

@@ -1,6 +1,6 @@
 """The smallest useful graph: y = ConstantOfShape(x). It tests a device, or an arena."""
 
-from lite.ir.program import OnnxStage
+from lite.program import OnnxStage
 
 
 def _field(number: int, *parts: bytes) -> bytes:

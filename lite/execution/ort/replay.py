@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from lite.execution.ort import bound, cuda
 from lite.execution.ort.recording import gate
-from lite.ir.program import Port, Program
+from lite.program import Port, Program
 from lite.settings import Settings
 
 Array = NDArray[Any]

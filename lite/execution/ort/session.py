@@ -23,7 +23,7 @@ from lite.execution.ort.providers import PROVIDERS
 from lite.execution.ort.recording import gate
 from lite.execution.ort.replay import Replay
 from lite.execution.ort.threads import flushing
-from lite.ir.program import HostStage, OnnxStage, Program
+from lite.program import HostStage, OnnxStage, Program
 from lite.settings import CPU, Settings
 
 Array = NDArray[Any]

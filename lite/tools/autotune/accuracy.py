@@ -4,10 +4,10 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from lite.backend.compiler import Compiler
-from lite.ir import Graph
+from lite.compilation import Compiler
+from lite.frontends.megengine.graph import Graph
 from lite.ir.dtypes import Array
-from lite.ir.program import Shape, Target
+from lite.program import Shape, Target
 from lite.settings import ALL, Settings
 from lite.tools.comparing import difference
 

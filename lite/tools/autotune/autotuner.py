@@ -8,18 +8,18 @@ from dataclasses import replace
 import numpy as np
 
 from lite.errors import Error
-from lite.execution.choices import tuned
 from lite.execution.engine import Engine
 from lite.execution.ort.providers import device_named
-from lite.ir import Graph
+from lite.frontends.megengine.graph import Graph
 from lite.ir.dtypes import Array
-from lite.ir.program import OnnxStage
 from lite.kernels.libraries import requested
 from lite.model import Model, loaded
+from lite.network.choices import tuned
+from lite.observing.tracing import exposed
+from lite.program import OnnxStage
 from lite.settings import Settings
 from lite.tools.autotune import accuracy
 from lite.tools.autotune.benchmark import Result, compare_speed, time_round
-from lite.tools.tracing import exposed
 from lite.tuning.record import Trial, Tuning
 
 Check = Callable[[Tuning], bool]

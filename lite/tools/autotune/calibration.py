@@ -7,17 +7,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from lite.backend.compiler import Compiler
+from lite.compilation import Compiler
+from lite.frontends.megengine.passes.int8 import Plan
+from lite.frontends.megengine.passes.layers import Range
 from lite.ir.dtypes import Array
-from lite.ir.passes.int8 import Plan
-from lite.ir.passes.layers import Range
-from lite.ir.program import Target
 from lite.model import Model, loaded
+from lite.observing.costs import flops_by_operator
+from lite.observing.tracing import exposed
+from lite.program import Target
 from lite.tools.autotune import accuracy
 from lite.tools.autotune.autotuner import engine_for
 from lite.tools.autotune.samples import Samples
-from lite.tools.costs import flops_by_operator
-from lite.tools.tracing import exposed
 from lite.tuning.record import Int8, Tuning
 
 _PERCENTILES = (99.99, 99.9)

@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 
 from lite.errors import InvalidInput, listed
-from lite.execution.feeds import input_arrays
 from lite.ir.dtypes import Array
 from lite.model import Model, loaded
 from lite.network import Feed, Network
+from lite.network.feeds import input_arrays
 from lite.tensor import as_array
 
 Samples = list[list[Array]]

@@ -8,13 +8,13 @@ import numpy as np
 from lite.arguments import name_list, require_function
 from lite.errors import Error, InvalidInput, RunFailed
 from lite.execution import hardware
-from lite.execution.feeds import input_arrays
 from lite.execution.ort.cpus import usable_cpus
 from lite.execution.ort.providers import PROVIDERS, device_named
 from lite.inputs.seeded import completed
 from lite.kernels import libraries
 from lite.model import Model, Source, as_model, loaded
 from lite.network import Feed, Network
+from lite.network.feeds import input_arrays
 from lite.tools.autotune.autotuner import Autotuner, settings_for
 from lite.tools.autotune.calibration import Calibration
 from lite.tools.autotune.samples import named, split

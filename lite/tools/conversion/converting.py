@@ -12,9 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from lite.arguments import as_path, name_list, require_type
-from lite.dump.container import PACKED
-from lite.dump.diagnosis import failed_download
-from lite.dump.formats import is_dump
 from lite.errors import (
     InvalidInput,
     InvalidModel,
@@ -26,10 +23,13 @@ from lite.errors import (
     quoted_path,
 )
 from lite.files import whole_file
+from lite.frontends.megengine.dump.container import PACKED
+from lite.frontends.megengine.dump.diagnosis import failed_download
+from lite.frontends.megengine.dump.formats import is_dump
 from lite.ir.dtypes import Array
-from lite.ir.graph import MAX_RANK
 from lite.model import TensorInfo
 from lite.network import Network
+from lite.program import MAX_RANK
 from lite.tools.conversion.checking import Check, Disagreement, check, shapes_text
 from lite.tools.conversion.process import Results, no_interpreter, run_worker
 from lite.tools.conversion.samples import other_values, resizings, sample_of

@@ -1,1 +1,0 @@
-"""Compiles a graph to a program: graph passes, lowering, node passes."""

@@ -1,0 +1,1 @@
+"""Rewrites nodes for a target, and writes them out as a `Program`."""

@@ -1,0 +1,113 @@
+"""Keeps 8-bit images with their channels last, as the integer kernels compute them.
+
+Each image that can be had so gets that second form. Of an 8-bit one the planar form is a transpose
+of it. A wider one keeps its own nodes, so that it is always bytes that are transposed.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from lite.ir import arrays as a
+from lite.ir.protos import CONTRIB, Node
+from lite.ir.rewriter import Draft, Later, Rewriter, operands
+from lite.ir.runner import Context
+from lite.ir.value import UINT8, Value
+
+_TO_LAST, _TO_PLANAR = (0, 2, 3, 1), (0, 3, 1, 2)
+_ELEMENTWISE = {
+    *"Abs Add Cast Clip DequantizeLinear Div Exp Floor Gelu HardSigmoid HardSwish LeakyRelu Max "
+    "Min Mul Neg QuantizeLinear Reciprocal Relu Sigmoid Sign Sub Tanh".split(),
+    *(f"{CONTRIB}:QLinear{name}" for name in ("Add", "Mul", "Sigmoid")),
+}
+
+
+class ChannelsLast(Rewriter):
+    needs = ("QLinearConv", "MatMulInteger")
+
+    @classmethod
+    def apply(cls, draft: Draft, _: Context) -> Draft:
+        own = f"{draft.b.target.int8_kernels}:Int8"
+        if any(node.op in cls.needs or node.op.startswith(own) for node in draft.nodes):
+            cls(draft).run()
+        return draft
+
+    def __init__(self, draft: Draft) -> None:
+        super().__init__(draft)
+        self._forms: dict[str, Callable[[], Value]] = {}
+
+    def visit(self, node: Node) -> None:
+        y, inputs = node.outputs[0], operands(node)
+        if y.rank != 4 or any(map(self.is_measured, node.outputs)):
+            return
+        x, *rest = inputs
+        if node.op == "QLinearConv":
+            self._kernel(node, f"{CONTRIB}:QLinearConv", channels_last=1)
+        elif node.op == "Transpose":
+            self._transpose(y, x, tuple(node.attributes["perm"]))
+        elif not any(value.name in self._forms for value in inputs):
+            return
+        elif node.op in _ELEMENTWISE and all(map(self._is_cheap, inputs)):
+            self._define(y, lambda: self._node(node, node.op, list(map(self._last, inputs))))
+        elif node.op == "Concat":
+            self._define(y, lambda: self._along(node, list(map(self._last, inputs))))
+        elif x.name not in self._forms or x.dtype != UINT8:
+            return
+        elif node.op == "MaxPool":
+            self._kernel(node, f"{CONTRIB}:NhwcMaxPool")
+        elif node.op == f"{CONTRIB}:QLinearGlobalAveragePool":
+            self._kernel(node, node.op, channels_last=1)
+        elif node.op == "Resize":
+            sizes = [y.shape[axis] for axis in _TO_LAST]
+            self._define(y, lambda: self._node(node, node.op, [self._last(x), None, None, sizes]))
+        elif node.op == "Pad" and rest[0].const is not None and len(rest) == 2:
+            pads = rest[0].const.reshape(2, 4)[:, _TO_LAST].ravel()
+            self._define(y, lambda: self._node(node, node.op, [self._last(x), pads, rest[1]]))
+        elif node.op == "Slice" and rest[2].const is not None:
+            bounds = [*rest[:2], [_TO_PLANAR[axis] for axis in rest[2].const], *rest[3:]]
+            self._define(y, lambda: self._node(node, node.op, [self._last(x), *bounds]))
+        elif node.op == "Split":
+            self._split(node, x, rest)
+
+    def _define(self, y: Value, make: Callable[[], Value]) -> None:
+        form = self._forms[y.name] = Later(self.b, make)
+        if y.dtype.itemsize == 1:
+            self.replace(y, lambda: a.transpose(form(), *_TO_PLANAR))
+
+    def _is_cheap(self, x: Value) -> bool:
+        return x.name in self._forms or x.const is not None or x.shape[-2:] == (1, 1)
+
+    def _last(self, x: Value) -> Value:
+        if x.name in self._forms:
+            return self._forms[x.name]()
+        if x.scalar is not None:
+            return x
+        return a.transpose(a.reshape(x, (1,) * (4 - x.rank) + x.shape), *_TO_LAST)
+
+    def _node(self, node: Node, op: str, inputs: list[Any], **changes: Any) -> Value:
+        y = node.outputs[0]
+        shape, attributes = [y.shape[axis] for axis in _TO_LAST], {**node.attributes, **changes}
+        if op == "Cast":
+            return self.b.op(op, *inputs, shape=shape, dtype=y.dtype)
+        return self.b.op(op, *inputs, shape=shape, dtype=y.dtype, **attributes)
+
+    def _along(self, node: Node, inputs: list[Value]) -> Value:
+        return self._node(node, node.op, inputs, axis=_TO_PLANAR[node.attributes["axis"]])
+
+    def _kernel(self, node: Node, op: str, **changes: Any) -> None:
+        x, *rest = operands(node)
+        self._define(
+            node.outputs[0], lambda: self._node(node, op, [self._last(x), *rest], **changes)
+        )
+
+    def _transpose(self, y: Value, x: Value, order: tuple[int, ...]) -> None:
+        if x.name in self._forms and (order == _TO_LAST or x.dtype.itemsize == 1):
+            self.replace(y, lambda: a.transpose(self._last(x), *(_TO_PLANAR[i] for i in order)))
+        elif order == _TO_PLANAR:
+            self._forms[y.name] = lambda: x
+
+    def _split(self, node: Node, x: Value, rest: list[Value]) -> None:
+        types = [(y.dtype, [y.shape[axis] for axis in _TO_LAST]) for y in node.outputs]
+        axis = _TO_PLANAR[node.attributes["axis"]]
+        parts = self.b.ops("Split", types, self._last(x), *rest, axis=axis)
+        for y, part in zip(node.outputs, parts, strict=True):
+            self._define(y, lambda part=part: part)  # type: ignore[misc]

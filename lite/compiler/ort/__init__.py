@@ -1,0 +1,1 @@
+"""The passes that are particular to ONNX Runtime."""

@@ -1,0 +1,44 @@
+"""How a value can depend on the batch of N rows that a run is given."""
+
+import enum
+from typing import NamedTuple
+
+from lite.compiler.rows.counts import ONE, ROWS, Count
+from lite.ir.operator import Operator
+
+
+class Rows(NamedTuple):
+    """One axis holds the rows, and each row's part comes from that row alone.
+
+    The axis has `outer * N * inner` entries, in that order.
+    """
+
+    axis: int
+    outer: Count = ONE
+    inner: Count = ONE
+
+    @property
+    def length(self) -> Count:
+        return self.outer * ROWS * self.inner
+
+
+class Numbering(NamedTuple):
+    """Each element is its own row's number, as in `arange(N)`. It only serves as an index."""
+
+    rows: Rows
+
+
+class Rowless(enum.Enum):
+    SHARED = enum.auto()  # It is the same in every batch, as weights are.
+    COUNTED = enum.auto()  # It depends on N, as `x.shape[0]` does. It may give shapes, but no data.
+
+
+class Mixed(NamedTuple):
+    """Nothing is known of the value, since this operator."""
+
+    operator: Operator
+    reason: str
+
+
+SHARED, COUNTED = Rowless
+State = Rows | Numbering | Rowless | Mixed

@@ -1,0 +1,5 @@
+"""Untrusted bytes to a graph: containers, ciphers and both dump formats."""
+
+from lite.frontends.megengine.dump.container import ModelFile, read_model
+
+__all__ = ["ModelFile", "read_model"]

@@ -1,0 +1,48 @@
+"""What holds in every graph that MegEngine dumps, and fails in one read as another release's."""
+
+from lite.frontends.megengine.graph import Graph
+from lite.ir.operator import Operator
+
+_CONVOLUTIONS = ("Convolution", "ConvBiasForward")
+_CONVOLUTION_FORMATS = ("NCHW4_NCHW32", "NCHW32_NCHW4", "NCHW4_NCHW", "NCHW4_NHWC")
+_FILTER_BLOCKS = {"CHWN4": 4, "NCHW64": 64, "NCHW4_NHWC": 4}
+
+
+def is_consistent(graph: Graph) -> bool:
+    used = {output.variable for output in graph.outputs}
+    for operator in graph.operators:
+        used.update(operator.inputs)
+    return not _reads_a_reserve(graph) and all(
+        _is_needed(o, used) and _suits_its_format(o, graph) for o in graph.operators
+    )
+
+
+def _reads_a_reserve(graph: Graph) -> bool:
+    """A BatchNorm of 4 or 6 outputs has a buffer of cuDNN's, which only its gradient can use."""
+    norms = (o for o in graph.operators if o.type == "BatchNorm")
+    reserves = {norm.outputs[-2] for norm in norms if len(norm.outputs) in (4, 6)}
+    read = [v for o in graph.operators if o.type != "BatchNormBackward" for v in o.inputs]
+    return not reserves.isdisjoint([*read, *(output.variable for output in graph.outputs)])
+
+
+def _is_needed(operator: Operator, used: set[int]) -> bool:
+    """A dump holds only what its outputs need. A wrong count of outputs shifts what is read."""
+    *others, last = operator.outputs
+    if operator.type == "BatchNorm" and operator.params.phase == "INFERENCE":
+        return last in used and used.isdisjoint(others)  # those are never computed
+    return not used.isdisjoint(operator.outputs)
+
+
+def _suits_its_format(operator: Operator, graph: Graph) -> bool:
+    layout = getattr(operator.params, "format", "NCHW")
+    if layout == "NHWC_NCHW" or layout.endswith("IC_SMALL"):
+        to_int8 = operator.output_dtype is not None and operator.output_dtype.name == "qint8"
+        return operator.type == "WarpPerspective" and to_int8 == layout.endswith("IC_SMALL")
+    if "WINOGRAD" in layout:
+        return operator.type == "ConvBiasForward"
+    if operator.type in _CONVOLUTIONS:
+        weights, block = graph.constants.get(operator.inputs[1]), _FILTER_BLOCKS.get(layout)
+        return not (weights and block) or weights.value.shape[-1] == block
+    if layout == "CHWN4":
+        return operator.type != "WarpPerspective"
+    return layout not in _CONVOLUTION_FORMATS

@@ -1,0 +1,186 @@
+"""Reads an image between its pixels, and spreads gradients back onto them.
+
+Images are (N, H, W, C). A sample is a weighted sum of taps, whose axes come first.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from lite.ir import arrays as a
+from lite.ir import maths as m
+from lite.ir.faults import Unsupported
+from lite.ir.value import DOUBLE, FLOAT, INT32, INT64, Size, Sizes, Value
+
+TAPS = {"NEAREST": 1, "LINEAR": 2, "CUBIC": 4, "LANCZOS4": 8}
+_BORDERS = ("REPLICATE", "CONSTANT", "WRAP", "REFLECT", "REFLECT_101")  # as remap.c lists them
+_FEW = 4  # channels
+
+
+class Taps(NamedTuple):
+    """Along one axis: both have the shape (taps, *samples)."""
+
+    place: Value
+    weight: Value
+
+
+def each(taps: Taps) -> list[tuple[Value, Value]]:
+    return list(zip(a.unstack(taps.place, 0), a.unstack(taps.weight, 0), strict=True))
+
+
+def _leading(values: list[float], like: Value, dtype: object) -> Value:
+    return a.along(like.b.const(values, dtype), 0, like.rank + 1)
+
+
+def weights(interpolation: str, part: Value) -> Value:
+    """The taps' weights for a sample that lies `part` of a pixel past a pixel."""
+    if interpolation == "NEAREST":
+        return a.full(part.b, (1, *part.shape), 1, FLOAT)
+    if interpolation == "LINEAR":
+        return a.stack([1 - part, part], 0)
+    if interpolation == "CUBIC":  # Keys's kernel with a = -0.75
+        far = ((-0.75 * (part + 1) + 3.75) * (part + 1) - 6) * (part + 1) + 3
+        near, other = ((1.25 * t - 2.25) * t * t + 1 for t in (part, 1 - part))
+        return a.stack([far, near, other, 1 - far - near - other], 0)
+    angle = (part.cast(DOUBLE) + _leading([3, 2, 1, 0, -1, -2, -3, -4], part, DOUBLE)) * math.pi / 4
+    # sinc(t) * sinc(t / 4), less the factors that all taps share
+    raw = (angle.apply("Sin") / (angle * angle)).cast(FLOAT) * _leading([1, -1] * 4, part, FLOAT)
+    centre = _leading([0, 0, 0, 1, 0, 0, 0, 0], part, FLOAT)
+    return a.where(part < 2**-23, centre, raw / m.total(raw, 0, keep=True))
+
+
+def neighbours(interpolation: str, whole: Value) -> Value:
+    """The taps' indices for samples that lie past the pixels `whole`."""
+    count = TAPS[interpolation]
+    first = -max(count // 2 - 1, 0)
+    if whole.is_float:
+        whole = m.clip(whole, -(2**31), 2**31).cast(INT64)
+    return whole + _leading(list(range(first, first + count)), whole, whole.dtype)
+
+
+def taps(interpolation: str, coordinate: Value) -> Taps:
+    whole = coordinate.apply("Round") if interpolation == "NEAREST" else m.floor(coordinate)
+    return Taps(neighbours(interpolation, whole), weights(interpolation, coordinate - whole))
+
+
+def _folded(index: Value, size: Size, border: str) -> Value:
+    """The pixel that stands in for each index."""
+    match border:
+        case "REPLICATE" | "CONSTANT":
+            return m.clip(index, 0, size - 1)
+        case "WRAP":
+            return index % size
+        case "REFLECT":
+            return m.minimum(index % (size * 2), (-1 - index) % (size * 2))
+        case "REFLECT_101":
+            period = a.greatest(index.b, size * 2 - 2, 1)
+            return m.minimum(index % period, -index % period)
+    raise Unsupported(f"MegEngine defines no result for the border {border}")
+
+
+class Sampler:
+    """Samples of images of one shape: from the image `item`, with taps `y` and `x`."""
+
+    def __init__(self, shape: Sizes, item: Value, y: Taps, x: Taps, border: str) -> None:
+        self.shape, self.y, self.x, self._item = shape, y, x, item
+        self._count = a.product(shape[:3])
+        self._has_outside = border == "CONSTANT"
+        self._rows, self._columns = (
+            _folded(y.place, shape[1], border),
+            _folded(x.place, shape[2], border),
+        )
+        row, column = a.unsqueeze(self._rows, 1), a.unsqueeze(self._columns, 0)
+        self._places = a.flat_index((item, row, column), shape[:3])
+        if self._has_outside:  # one more pixel, after the last, stands for all of them
+            inside = row.eq(a.unsqueeze(y.place, 1)) & column.eq(a.unsqueeze(x.place, 0))
+            self._places = a.where(inside, self._places, self._count)
+        self.weight = self._weight(y.weight, x.weight)
+
+    @staticmethod
+    def _weight(y: Value, x: Value) -> Value:
+        return a.unsqueeze(a.unsqueeze(y, 1) * a.unsqueeze(x, 0), -1)
+
+    def pixels(self, image: Value, fill: float = 0) -> Value:
+        """(y taps, x taps, *samples, C), as float."""
+        rows = a.reshape(image, (self._count, self.shape[3]))
+        if self._has_outside:
+            rows = a.pad(rows.cast(FLOAT), (0, 0), (1, 0), fill)
+        return a.take(rows, 0, self._places).cast(FLOAT)
+
+    def read(self, image: Value, fill: float = 0) -> Value:
+        """(*samples, C)"""
+        return m.total(self.pixels(image, fill) * self.weight, 0, 1)
+
+    def planes(self, image: Value, fill: float = 0) -> Value:
+        """(C, *samples). A uint8 image takes only a `fill` of its own type."""
+        channels, count = self.shape[3], self.y.place.shape[0]
+        if isinstance(channels, int) and channels <= _FEW and count in (1, 2, 4):
+            return self._read_planes(image, channels, fill)
+        return a.move_axis(self.read(image, fill), -1, 0)
+
+    def _read_planes(self, image: Value, channels: int, fill: float) -> Value:
+        """Element by element and tap by tap. Kernels are slow on a last axis of a few channels."""
+        b, total = image.b, self._count * channels
+        planes = a.transpose(image, 3, 0, 1, 2)
+        is_planar = planes.view is None or planes.view.in_order
+        flat = a.flatten(planes if is_planar else image)
+        step, stride = (1, self._count) if is_planar else (channels, 1)
+        index = INT32 if isinstance(total, int) and total < 2**29 else INT64
+        lines = self._rows.cast(index) + (self._item * self.shape[1]).cast(index)
+        rows, columns = lines * (self.shape[2] * step), self._columns.cast(index) * step
+        if self._has_outside:  # one more element, after the last
+            flat = a.pad(flat, (0,), (1,), fill)
+            rows = m.maximum(rows, (~self._rows.eq(self.y.place)).cast(index) * total)
+            columns = columns + (~self._columns.eq(self.x.place)).cast(index) * total
+        offsets = (a.arange(b, channels, 0, rows.rank) * stride).cast(index)
+        terms = []
+        for row, down in each(Taps(rows, self.y.weight)):
+            for column, across in each(Taps(columns, self.x.weight)):
+                at = offsets + row + column
+                wanted = a.flatten(m.clip(at, 0, total) if self._has_outside else at)
+                pixels = b.op("GatherElements", flat, wanted, shape=wanted.shape)
+                terms.append(a.reshape(pixels.cast(FLOAT), at.shape) * (down * across))
+        return m.added(terms)
+
+    def slopes(self, image: Value, fill: float = 0) -> tuple[Value, Value]:
+        """How a linear sample changes along y and along x."""
+        step = a.along(image.b.const([-1, 1], FLOAT), 0, self.y.weight.rank)
+        pairs = ((step, self.x.weight), (self.y.weight, step))
+        by_y, by_x = (m.total(self.pixels(image, fill) * self._weight(*p), 0, 1) for p in pairs)
+        return by_y, by_x
+
+    def spread(self, dy: Value) -> Value:
+        """The image's gradient, from the samples'."""
+        b, channels = dy.b, self.shape[3]
+        places = a.unsqueeze(self._places, -1) * channels + a.arange(b, channels)
+        places, shares = a.broadcast(places, dy * self.weight)
+        sums = a.scatter(a.full(b, (self._count + 1, channels), 0, FLOAT), places, shares, add=True)
+        return a.reshape(a.window(sums, 0, 0, self._count), self.shape)
+
+
+def is_native(x: Value, interpolation: str, format: str, border: str) -> bool:
+    """Whether lite's own kernel can sample these images."""
+    fits = x.dtype == FLOAT and (interpolation, format) == ("LINEAR", "NCHW")
+    return bool(x.b.target.kernels) and fits and border in _BORDERS and 0 not in x.shape
+
+
+def natively(x: Value, coordinates: Sequence[Value], border: str, fill: float) -> Value:
+    """Samples (N, C, h, w) at the x and y in one tensor (N, h, w, 2), or in two (N, h, w)."""
+    op, shape = f"{x.b.target.kernels}:Remap", (*x.shape[:2], *coordinates[0].shape[1:3])
+    numbers = {"border": [_BORDERS.index(border)], "fill": [float(fill)]}
+    return x.b.op(op, x, *(c.cast(FLOAT) for c in coordinates), shape=shape, dtype=FLOAT, **numbers)
+
+
+def channels_last(x: Value) -> Value:
+    return a.transpose(x, 0, 2, 3, 1)
+
+
+def channels_first(x: Value) -> Value:
+    return a.transpose(x, 0, 3, 1, 2)
+
+
+def checked_items(items: Value, count: Size) -> Value:
+    """Indices into a batch as int64. One that is out of range fails the run."""
+    items = items.cast(INT64)
+    items.b.require(~m.any_of((items < 0) | (items >= count)), "a batch index is out of range")
+    return m.clip(items, 0, count - 1)

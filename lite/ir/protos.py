@@ -1,0 +1,79 @@
+"""Nodes and values as ONNX messages, and ONNX's own inference of result types."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from lite.ir.faults import Mismatch
+from lite.ir.value import Value
+
+# Pinned: a runtime refuses the newest versions, which onnx would choose.
+OPSET, IR_VERSION = 21, 10
+CONTRIB = "com.microsoft"
+
+
+class UnknownRank(Mismatch):
+    """ONNX cannot tell the rank of a result."""
+
+
+class Node(NamedTuple):
+    op: str  # `domain:Name` outside the standard
+    inputs: tuple[Value | None, ...]
+    outputs: tuple[Value, ...]
+    attributes: Mapping[str, Any]
+    position: int  # of the operator that it was made for
+    host: Callable[..., Any] | None = None  # a numpy function in place of `op`
+
+
+def element_type(dtype: np.dtype[Any]) -> int:
+    return int(helper.np_dtype_to_tensor_dtype(dtype))
+
+
+def type_proto(dtype: np.dtype[Any], shape: Sequence[int | str | None]) -> onnx.TypeProto:
+    return helper.make_tensor_type_proto(element_type(dtype), shape)
+
+
+def node_proto(
+    op: str, inputs: Sequence[str], outputs: Sequence[str], attributes: Mapping[str, Any], name: str
+) -> onnx.NodeProto:
+    domain, _, op = op.rpartition(":")
+    return helper.make_node(op, inputs, outputs, name, domain=domain or None, **attributes)
+
+
+def infer(
+    op: str, inputs: Sequence[Value | None], outputs: int, attributes: Mapping[str, Any]
+) -> list[tuple[np.dtype[Any], list[int | Value | None]]]:
+    """The type and sizes of each result. A size that no operand has and no number gives is None."""
+    given = [value for value in inputs if value is not None]
+    sizes = {size.name: size for value in given for size in value.shape if isinstance(size, Value)}
+    types = {
+        value.name: type_proto(value.dtype, [getattr(s, "name", s) for s in value.shape])
+        for value in given
+    }
+    data = {
+        value.name: numpy_helper.from_array(value.const)
+        for value in given
+        if value.const is not None and value.const.size <= 16
+    }
+    names = [f"result{index}" for index in range(outputs)]
+    op = op.removesuffix("OrEqual")  # older releases of onnx infer nothing for those two
+    node = node_proto(op, ["" if v is None else v.name for v in inputs], names, attributes, "")
+    try:
+        schema = onnx.defs.get_schema(op, OPSET)
+        results = onnx.shape_inference.infer_node_outputs(schema, node, types, data)
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
+        raise Mismatch(str(error).rpartition("] ")[2].splitlines()[0]) from None
+    found = []
+    for name in names:
+        tensor = results[name].tensor_type
+        if not tensor.HasField("shape"):
+            raise UnknownRank("its operands have the wrong ranks")
+        shape = [
+            dim.dim_value if dim.HasField("dim_value") else sizes.get(dim.dim_param)
+            for dim in tensor.shape.dim
+        ]
+        found.append((helper.tensor_dtype_to_np_dtype(tensor.elem_type), shape))
+    return found

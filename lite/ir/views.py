@@ -1,0 +1,68 @@
+"""Follows chains of reshapes and transposes, to find those that end where they began.
+
+Dumps for other machines enter and leave their packed layouts by such chains, in many spellings.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from lite.ir.value import Size, Sizes, Value
+
+# A factor of the base's axes: its place in memory order, and its size.
+Factor = tuple[tuple[int, ...], Size]
+
+
+class View(NamedTuple):
+    base: Value
+    axes: tuple[tuple[Factor, ...], ...] | None  # None: only reshaped, in ways not followed
+
+    @property
+    def in_order(self) -> bool:
+        """Whether the elements lie as in the base."""
+        places = [place for axis in self.axes or () for place, _ in axis]
+        return places == sorted(places)
+
+
+def _own(x: Value) -> View:
+    return View(
+        x.standing_for(None), tuple(() if n == 1 else (((i,), n),) for i, n in enumerate(x.shape))
+    )
+
+
+def transposed(x: Value, order: tuple[int, ...]) -> View:
+    base, axes = x.view if x.view and x.view.axes is not None else _own(x)
+    assert axes is not None
+    return View(base, tuple(axes[axis] for axis in order))
+
+
+def reshaped(x: Value, shape: Sizes) -> View:
+    for view in filter(None, (x.view, _own(x))):
+        axes = view.axes and _regroup([factor for axis in view.axes for factor in axis], shape)
+        if axes or view.in_order:
+            return View(view.base, axes or None)
+    raise AssertionError("a value is in its own order")
+
+
+def _regroup(factors: list[Factor], shape: Sizes) -> tuple[tuple[Factor, ...], ...] | None:
+    factors, axes = factors[::-1], []
+    for wanted in shape:
+        axis = []
+        while wanted != 1:
+            if not factors:
+                return None
+            place, size = factors.pop()
+            if size == wanted:
+                wanted = 1
+            elif not (isinstance(size, int) and isinstance(wanted, int) and size and wanted):
+                return None
+            elif wanted % size == 0:
+                wanted //= size
+            elif size % wanted == 0:
+                factors.append(((*place, 1), size // wanted))
+                place, size, wanted = (*place, 0), wanted, 1
+            else:
+                return None
+            axis.append((place, size))
+        axes.append(tuple(axis))
+    return None if factors else tuple(axes)

@@ -1,0 +1,147 @@
+"""A network's bound input and output tensors, and how they are tied to a session."""
+
+import functools
+from collections.abc import Callable, Collection, Sequence
+
+from lite.arguments import require_type
+from lite.errors import InvalidInput, no_such, quoted
+from lite.execution.engine import Engine, Shapes
+from lite.execution.ort import cuda
+from lite.execution.ort.providers import memory_of
+from lite.execution.ort.session import Session
+from lite.execution.storage import Gate, Storage
+from lite.ir.dtypes import Array
+from lite.model import TensorInfo
+from lite.network.feeds import wrong_dtype
+from lite.program import Shape, described
+from lite.tensor import Tensor, storage_of
+
+
+def lookup(role: str, tensors: dict[str, Tensor], name: str) -> Tensor:
+    require_type("name", name, str, "a string")
+    if name not in tensors:
+        raise no_such(role, name, tensors)
+    return tensors[name]
+
+
+class Binding:
+    def __init__(
+        self,
+        engine: Engine,
+        inputs: Sequence[TensorInfo],
+        outputs: Sequence[TensorInfo],
+        on_device: Collection[str],
+    ) -> None:
+        self._engine, self._infos = engine, inputs
+        self.input_gate, self.output_gate = Gate(), Gate()
+        self.input_gate.stream = self.output_gate.stream = engine.settings.stream
+        self.inputs = {i.name: self._tensor("input", i, i.name in on_device) for i in inputs}
+        self.outputs = {o.name: self._tensor("output", o, o.name in on_device) for o in outputs}
+        self.items: dict[str, list[Tensor]] = {}  # of the inputs that are given item by item
+        for item in engine.graph.inputs:
+            if item.default is not None and item.default.shape == item.shape:
+                self.inputs[item.name].copy_from(item.default)
+        self._inputs = list(map(storage_of, self.inputs.values()))
+        self._outputs = list(map(storage_of, self.outputs.values()))
+        # Unless the outputs' sizes depend on values, one pass tells them for the passes after it.
+        self._follows_shapes = all(None not in info.shape for info in outputs)
+        self._learned: dict[Shapes, list[Shape]] = {}
+        self.use(engine)
+
+    def __del__(self) -> None:
+        self.input_gate.stream = self.output_gate.stream = None  # the tensors may outlive it
+
+    def use(self, engine: Engine) -> None:
+        """From the next pass on."""
+        self._engine = engine
+        self._bound: list[tuple[Storage, Array | None]] = [
+            (storage, None) for storage in (*self._inputs, *self._outputs)
+        ]
+        self._indirect = functools.partial(_compute_and_copy, engine, self._inputs, self._outputs)
+        self.compute: Callable[[], None] = self._indirect
+
+    def _tensor(self, role: str, info: TensorInfo, on_device: bool) -> Tensor:
+        device = memory_of(self._engine.settings.device)
+        shape = () if None in info.shape else [size or 0 for size in info.shape]
+        pinned = device.kind != "cpu" and not on_device
+        tensor = Tensor(shape, info.dtype, device=str(device), pinned=pinned)
+        storage = storage_of(tensor)
+        storage.label, storage.required_dtype = f"{role} {quoted(info.name)}", info.dtype.name
+        storage.gate = self.input_gate if role == "input" else self.output_gate
+        return tensor
+
+    def split(self, name: str) -> list[Tensor]:
+        whole = lookup("input", self.inputs, name)
+        if name not in self.items:
+            info = TensorInfo(name, (1, *whole.shape[1:]), whole.dtype)
+            count = whole.shape[0] if whole.shape else 0
+            on_gpu = storage_of(whole).on_gpu
+            self.items[name] = [self._tensor("input", info, on_gpu) for _ in range(count)]
+        return self.items[name]
+
+    def gather(self) -> None:
+        for name, items in self.items.items():
+            if len({(item.shape, item.dtype) for item in items}) != 1:
+                shown = ", ".join(described(item.dtype, item.shape) for item in items)
+                raise InvalidInput(f"the items of input {quoted(name)} must be alike: {shown}")
+            storage_of(self.inputs[name]).store(Tensor.concat(items, device="cpu").numpy())
+
+    def is_current(self) -> bool:
+        for storage, data in self._bound:  # noqa: SIM110  (a generator costs a microsecond)
+            if storage.data is not data:
+                return False
+        return True
+
+    def renew(self) -> bool:
+        """Tie the tensors' present memory to the session for their shapes.
+
+        Returns whether the shapes are known to suit the model, with no run.
+        """
+        arrays = [storage.data for storage in self._inputs]
+        for info, storage in zip(self._infos, self._inputs, strict=True):
+            if storage.data.dtype != info.dtype:
+                raise wrong_dtype(info, storage.data)
+            if not storage.shape:
+                raise InvalidInput(f"input {quoted(info.name)} has no shape")
+        given = tuple(array.shape for array in arrays)
+        session = self._engine.session(given)
+        ports, direct = session.program.outputs, None
+        shapes = self._learned.get(given) or [port.shape for port in ports]
+        if all(None not in shape for shape in shapes):
+            for port, shape, storage in zip(ports, shapes, self._outputs, strict=True):
+                storage.resize(tuple(size or 0 for size in shape), port.dtype)
+            direct = session.bind(arrays, [storage.owned() for storage in self._outputs])
+        elif self._follows_shapes:
+            direct = functools.partial(
+                _learn, self._indirect, given, self._outputs, self._learned, self._bound
+            )
+        self.compute = direct or self._indirect
+        self._bound[:] = [(storage, storage.data) for storage in (*self._inputs, *self._outputs)]
+        return all(None not in port.shape for port in session.program.inputs)
+
+
+def _learn(
+    compute: Callable[[], None],
+    given: Shapes,
+    outputs: list[Storage],
+    learned: dict[Shapes, list[Shape]],
+    bound: list[tuple[Storage, Array | None]],
+) -> None:
+    """Compute, and have the next pass bind outputs of the shapes that came out."""
+    compute()
+    learned.clear()
+    learned[given] = [storage.shape for storage in outputs]
+    bound[0] = (bound[0][0], None)
+
+
+def _compute_and_copy(engine: Engine, inputs: list[Storage], outputs: list[Storage]) -> None:
+    results = None
+    if any(storage.on_gpu for storage in (*inputs, *outputs)):
+        results = engine.run_by([storage.data for storage in inputs], Session.run_on_gpu)
+    if results is None:
+        results = engine.run([storage.on_host() for storage in inputs])
+    for storage, result in zip(outputs, results, strict=True):
+        stays = storage.on_gpu and storage.data.flags.c_contiguous
+        if isinstance(result, cuda.DeviceArray) and not stays:
+            result = cuda.download(engine.settings.device.number, result)
+        storage.store(result)

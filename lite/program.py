@@ -1,0 +1,80 @@
+"""What the compiler hands to the runtime. It is plain data, which needs neither to be read."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Shape = tuple[int | None, ...]  # None: known only after a run
+MAX_RANK = 7
+
+
+def described(dtype: np.dtype[Any], shape: Shape) -> str:
+    return f"{dtype}[{','.join('?' if size is None else str(size) for size in shape)}]"
+
+
+class Target(NamedTuple):
+    """What the machine that will run a program offers."""
+
+    own_runtime: bool = False  # lite's, which has ONNX Runtime's extra operators and numpy stages
+    signed_weights: bool = False  # its uint8 x int8 products do not saturate
+    on_gpu: bool = False  # it has few integer kernels, and no blocked layouts
+    converts_precision: bool = False  # it turns a graph into float16 by itself
+    channel_block: int = 0  # channels in a block of its convolution kernels; 0: it has none
+    extra_ops: frozenset[str] = frozenset()  # those of ONNX Runtime's own that it has kernels for
+    run: "Callable[[Program], Sequence[NDArray[Any]]] | None" = None  # a program with no inputs
+    runtime_block: int = 0  # likewise, of ONNX Runtime's blocked kernels
+    kernels: str = ""  # the domain of lite's own kernels, where they run
+    int8_kernels: str = ""  # likewise, of those for int8
+    dot_products: bool = False  # those have VNNI, or NEON's dot products
+    qdq: bool = False  # it takes int8 as QuantizeLinear and DequantizeLinear pairs
+
+    @property
+    def exact_int8(self) -> bool:
+        """Whether quantized convolutions give MegEngine's very integers, whatever that costs."""
+        return self.own_runtime
+
+
+PORTABLE = Target()  # any runtime of standard ONNX
+
+
+class Port(NamedTuple):
+    name: str  # inside the program
+    dtype: np.dtype[Any]
+    shape: Shape
+
+
+class OnnxStage(NamedTuple):
+    model: bytes
+    weights: Mapping[str, NDArray[Any]]  # the "external files" that the model refers to
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+
+
+class HostStage(NamedTuple):
+    """A step that ONNX cannot express."""
+
+    function: Callable[..., Sequence[NDArray[Any]]]
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    origin: str
+
+
+class Check(NamedTuple):
+    """A run fails unless the scalar `figure` lies between 0 and `limit`."""
+
+    figure: str
+    limit: float
+    message: str  # `{}` stands for the figure
+    origin: str
+    is_assertion: bool  # the model's own, not a guard against a wrong result
+
+
+class Program(NamedTuple):
+    stages: tuple[OnnxStage | HostStage, ...]
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    checks: tuple[Check, ...]
+    origins: Mapping[int, str]  # a node or value named `op12_3` was made for `origins[12]`
+    is_random: bool = False  # each run draws new numbers
