@@ -8,11 +8,14 @@ import pytest
 from c import missing
 from kernels import cases, hosts, int8_cases, plain, planar_cases
 from kernels.hosts import Call, Refused
+from lite.ir.kernel_choices import (
+    ConvAlgorithm,
+)
 from lite.kernels import libraries, operands
 from lite.kernels.builds import BUILDS
 
 SEEDS = range(int(os.environ.get("LITE_KERNEL_SEEDS", "12")))
-FLOAT_LISTS = ("activation_numbers", "fill", "divisor", "numbers", "gains")
+FLOAT_LISTS = "activation_numbers bounds divisor factor fill gains residual_scale scales".split()
 SANITIZERS = ["-O1", "-Wno-psabi", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 # With no switches, the compiler spells wide vectors out in those that any processor has.
 DRIVERS = {
@@ -72,7 +75,7 @@ def test_results_are_right_and_alike_for_any_threads(host, kind):
         assert np.array_equal(threaded, got), seed
 
 
-@pytest.mark.parametrize("algorithm", [operands.WINOGRAD, operands.TRANSFORMED])
+@pytest.mark.parametrize("algorithm", [ConvAlgorithm.WINOGRAD, ConvAlgorithm.TRANSFORMED])
 def test_winograd_keeps_outliers_and_zeros_to_their_windows(host, algorithm):
     for seed in range(2 * len(SEEDS)):
         m = cases.Maker(seed, host.lanes)

@@ -8,7 +8,10 @@ from c import missing
 from kernels import plain
 from lite.frontends.megengine import params as p
 from lite.ir.dtypes import DType
-from lite.kernels import libraries, operands
+from lite.ir.kernel_choices import (
+    ConvAlgorithm,
+)
+from lite.kernels import libraries
 from random_graphs import norm, softmax
 from routes import compiled
 from sketches import sketched
@@ -29,7 +32,7 @@ def takes_winograd(function):
     """For each 3x3 convolution, in order."""
     nodes = compiled(sketched(function, SHAPE)).optimised().nodes
     layers = [n.attributes for n in nodes if n.op.endswith(":Conv")]
-    return [a["algorithm"] != [operands.DIRECT] for a in layers if a["window"][:2] == [3, 3]]
+    return [a["algorithm"] != [ConvAlgorithm.DIRECT] for a in layers if a["window"][:2] == [3, 3]]
 
 
 def run(weight, x, then=lambda y: y):

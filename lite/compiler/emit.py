@@ -52,7 +52,7 @@ def model_proto(
     store: Store,
     rename: Callable[[str], str] = str,
 ) -> onnx.ModelProto:
-    domains = {node.op.rpartition(":")[0] for node in nodes} - {""}
+    domains = {node.as_onnx[0].rpartition(":")[0] for node in nodes} - {""}
     opsets = [helper.make_opsetid("", protos.OPSET), *(helper.make_opsetid(d, 1) for d in domains)]
     model = onnx.ModelProto(ir_version=protos.IR_VERSION, producer_name="lite", opset_import=opsets)
     graph = model.graph
@@ -64,8 +64,8 @@ def model_proto(
         )
         reads = ["" if value is None else rename(value.name) for value in node.inputs]
         makes = [rename(value.name) for value in node.outputs]
-        name = node.outputs[0].name
-        graph.node.append(protos.node_proto(node.op, reads, makes, node.attributes, name))
+        op, attributes = node.as_onnx
+        graph.node.append(protos.node_proto(op, reads, makes, attributes, node.outputs[0].name))
     for name, array in constants.items():
         place = store(name, array) if array.nbytes > INLINE_BYTES else None
         if place is None:
@@ -95,7 +95,7 @@ def emit(built: Built, nodes: Sequence[Node], results: Sequence[Value]) -> Progr
     ]
     ports = [[Port(v.name, v.dtype, plain_shape(v)) for v in vs] for vs in (built.inputs, outputs)]
     stages = _stages(nodes, results, origins)
-    is_random = any(node.op.startswith("Random") for node in nodes)
+    is_random = any(node.may_be_random for node in nodes)
     return Program(
         tuple(stages), tuple(ports[0]), tuple(ports[1]), tuple(checks), origins, is_random
     )

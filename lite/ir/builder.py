@@ -124,6 +124,31 @@ class Builder:
             return self._node(op, inputs, attributes, None, results)
         return self._node(op, inputs, attributes, results, len(results))
 
+    def foreign(
+        self, op: str, results: int | Sequence[Type], *arguments: Argument, **attributes: Any
+    ) -> tuple[Value, ...]:
+        """Add any valid ONNX node, as `ops` does. Unless it is in the schema, it becomes opaque.
+
+        Whoever calls the other methods promises a canonical node.
+        """
+        from lite.ir import schema  # a front end whose nodes are all canonical never needs it
+
+        inputs = self._operands(arguments)
+        types = (
+            protos.infer(op, inputs, results, attributes) if isinstance(results, int) else results
+        )
+        trial = tuple(Value(self._weakly, "", dtype) for dtype, _ in types)
+        for value, (_, shape) in zip(trial, types, strict=True):
+            value.shape = tuple(value if size is None else size for size in shape)
+        if schema.objection(Node(op, inputs, trial, attributes, 0)) is None:
+            return self._node(op, inputs, {} if op == "Cast" else attributes, types, len(types))
+        hidden = {"op": op, "attributes": attributes}
+        made = self._append(protos.OPAQUE, self._guarded(op, inputs), hidden, types)
+        for value, (_, shape) in zip(made, types, strict=True):
+            pairs = zip(shape, value.shape, strict=True)
+            self._may_be_zero.update(size for stated, size in pairs if stated is None)
+        return made
+
     def elementwise(self, op: str, *operands: Operand, **attributes: Any) -> Value:
         """A broadcasting operator. For Where, the condition comes first."""
         skip = int(op == "Where")
@@ -193,11 +218,7 @@ class Builder:
         if made is None:
             if op == "Cast":
                 attributes = {"to": protos.element_type(types[0][0])}
-            if op in _FRAGILE:
-                inputs = tuple(
-                    None if v is None else self._not_empty(v, _FRAGILE[op]) for v in inputs
-                )
-            made = self._append(op, inputs, attributes, types)
+            made = self._append(op, self._guarded(op, inputs), attributes, types)
             if op in ("Slice", "NonZero"):
                 pairs = zip(types[0][1], made[0].shape, strict=True)
                 self._may_be_zero.update(size for stated, size in pairs if stated is None)
@@ -237,6 +258,11 @@ class Builder:
     def guards(self, sizes: Sizes) -> bool:
         """Whether a fragile node gets an operand of these sizes by way of a test for emptiness."""
         return not self._may_be_zero.isdisjoint(sizes)
+
+    def _guarded(self, op: str, inputs: tuple[Value | None, ...]) -> tuple[Value | None, ...]:
+        if op not in _FRAGILE:
+            return inputs
+        return tuple(None if x is None else self._not_empty(x, _FRAGILE[op]) for x in inputs)
 
     def _not_empty(self, x: Value, first_axis: int) -> Value:
         """`x`, by way of a node that fails the run if it is empty."""

@@ -13,6 +13,7 @@ from lite.ir.value import Value
 # Pinned: a runtime refuses the newest versions, which onnx would choose.
 OPSET, IR_VERSION = 21, 10
 CONTRIB = "com.microsoft"
+OPAQUE = "Opaque"  # the `op` of a node outside the schema
 
 
 class UnknownRank(Mismatch):
@@ -26,6 +27,17 @@ class Node(NamedTuple):
     attributes: Mapping[str, Any]
     position: int  # of the operator that it was made for
     host: Callable[..., Any] | None = None  # a numpy function in place of `op`
+
+    @property
+    def as_onnx(self) -> tuple[str, Mapping[str, Any]]:
+        """Gives the `op` and the attributes to write. An opaque node keeps its own out of sight."""
+        if self.op == OPAQUE:
+            return self.attributes["op"], self.attributes["attributes"]
+        return self.op, self.attributes
+
+    @property
+    def may_be_random(self) -> bool:
+        return self.op == OPAQUE or self.op.startswith("Random")
 
 
 def element_type(dtype: np.dtype[Any]) -> int:

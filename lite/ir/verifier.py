@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from lite.errors import InvalidModel
-from lite.ir import protos
+from lite.ir import protos, schema
 from lite.ir.faults import Mismatch
 from lite.ir.protos import Node
 from lite.ir.value import Value, shown
@@ -39,7 +39,10 @@ def _same_type(value: Value, dtype: object, shape: Sequence[object]) -> bool:
 
 
 def check(inputs: Iterable[Value], nodes: Iterable[Node], results: Iterable[Value]) -> None:
-    """Each value is made once, before it is read, and has the type that ONNX infers for it."""
+    """Each value is made once, before it is read, and has the type that ONNX infers for it.
+
+    Each node is canonical or opaque.
+    """
     made = {value.name: value for value in inputs}
 
     def read(value: Value | None) -> None:
@@ -56,7 +59,11 @@ def check(inputs: Iterable[Value], nodes: Iterable[Node], results: Iterable[Valu
         for value in node.outputs:
             if made.setdefault(value.name, value) is not value:
                 raise InvalidModel(f"{value.name} is made twice")
-        if not node.host and ":" not in node.op:
+        if node.host or node.op == protos.OPAQUE:
+            continue
+        if objection := schema.objection(node):
+            raise InvalidModel(f"{_line(node)} is not canonical: {objection}")
+        if ":" not in node.op:
             _check_types(node)
     for value in results:
         read(value)

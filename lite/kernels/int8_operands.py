@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from lite.ir.dtypes import Array
+from lite.ir.kernel_choices import (
+    Int8Algorithm,
+    Operands,
+)
 from lite.kernels.operands import aligned
-
-# src/int8_conv.c and src/int8_gemm.h have the same lists.
-DIRECT, WINOGRAD, DEPTHWISE = range(3)
-WORDS, SAFE_BYTES, ANY_BYTES = range(3)
 
 _LARGEST_WINOGRAD_WEIGHT, _WINOGRAD_SUMS = 227, 2**25
 _NO_STEPS = np.zeros(1, np.int32)
@@ -38,8 +38,8 @@ class Inputs(NamedTuple):
 
 
 class Packed(NamedTuple):
-    algorithm: int
-    operands: int
+    algorithm: Int8Algorithm
+    operands: Operands
     shift: int  # the kernel takes it from each byte
     weights: Array
     steps: Array = _NO_STEPS
@@ -71,7 +71,7 @@ def depthwise(weight: Array, machine: Machine) -> Packed:
     packed = aligned(taps.size // machine.panel, machine.panel)
     panels = taps.reshape(-1, machine.panel, taps.shape[1]).transpose(0, 2, 1)
     packed.reshape(panels.shape)[...] = panels
-    return Packed(DEPTHWISE, WORDS, 0, packed)
+    return Packed(Int8Algorithm.DEPTHWISE, Operands.WORDS, 0, packed)
 
 
 def suits_winograd(weight: Array, x: Inputs, machine: Machine) -> bool:
@@ -100,7 +100,7 @@ def winograd(weight: Array, x: Inputs, machine: Machine) -> Packed:
     for own, tile in zip(filters, tiles, strict=True):
         _spread(own.transpose(3, 4, 1, 0, 2).astype(np.int16, "C").reshape(3, 3, -1), rows)
         _spread(rows.swapaxes(0, 1), tile.swapaxes(0, 1))
-    return Packed(WINOGRAD, WORDS, x.zero, packed)
+    return Packed(Int8Algorithm.WINOGRAD, Operands.WORDS, x.zero, packed)
 
 
 def direct(
@@ -112,12 +112,12 @@ def direct(
         shift = (low + high + 1) // 2 if machine.signed_inputs else low
         quads, places = _steps(weight, groups, dilations, machine)
         if machine.dot_products:
-            return Packed(DIRECT, ANY_BYTES, shift, *_listed(quads, places))
+            return Packed(Int8Algorithm.DIRECT, Operands.ANY_BYTES, shift, *_listed(quads, places))
         largest = max(high - shift, shift - low, 1)
         if lists := _without_saturation(quads, places, largest, machine.signed_inputs):
-            return Packed(DIRECT, SAFE_BYTES, shift, *lists)
+            return Packed(Int8Algorithm.DIRECT, Operands.SAFE_BYTES, shift, *lists)
     pairs, places = _steps(weight.astype(np.int16), groups, dilations, machine)
-    return Packed(DIRECT, WORDS, x.zero, *_listed(pairs, places))
+    return Packed(Int8Algorithm.DIRECT, Operands.WORDS, x.zero, *_listed(pairs, places))
 
 
 def _steps(

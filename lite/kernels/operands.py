@@ -7,20 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lite.ir.dtypes import Array
+from lite.ir.kernel_choices import (
+    ActivationKind,
+    in_capitals,
+)
 
 CACHE_LINE = 64  # a kernel is slower when each load of weights straddles two
 
-# The C source has the same lists.
-ACTIVATIONS = (
-    "Identity Clip LeakyRelu HardSigmoid HardSwish Sigmoid Silu Tanh Gelu GeluTanh".split()
-)
-NO_RESIDUAL, BEFORE_ACTIVATION, AFTER_ACTIVATION = range(3)
-FASTEST, DIRECT, WINOGRAD, TRANSFORMED = range(4)
-FILTER, MAXIMUM, GATE = range(3)
 _POINTS = (0, 0.75, -0.75, 1.5, -1.5)  # of src/winograd_transforms.h
 _LEAST_GAIN = 1e-20  # a NaN must be seen even in a channel whose weights are all 0
 
-Activation = tuple[str, Sequence[float]]  # a name of ONNX's or from above, and its numbers
+Activation = tuple[str, Sequence[float]]  # a name such as LeakyRelu, and its numbers
 
 
 class Span(NamedTuple):
@@ -60,7 +57,7 @@ def activations(*stages: Activation | None) -> dict[str, Any]:
             name, numbers = "Clip", (0, np.inf)
         elif name == "HardSwish":
             numbers = (1 / 6, 0.5)
-        kinds.append(ACTIVATIONS.index(name))
+        kinds.append(ActivationKind[in_capitals(name)])
         pairs += map(float, (*numbers, 0, 0)[:2])
     return {"activations": kinds, "activation_numbers": pairs}
 

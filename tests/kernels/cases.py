@@ -6,6 +6,11 @@ import numpy as np
 
 from kernels import plain
 from kernels.hosts import Call
+from lite.ir.kernel_choices import (
+    ConvAlgorithm,
+    DepthwiseMode,
+    ResidualPlace,
+)
 from lite.kernels import operands
 
 
@@ -96,8 +101,10 @@ class Maker:
     def epilogue(self, sums, slots, activation):
         """The residual's place, its input if any, and the result."""
         place, residual = self.pick(0, 1, 2), self.normal(*sums.shape)
-        y = plain.ACTIVATIONS[activation](sums + residual * (place == operands.BEFORE_ACTIVATION))
-        y = y + residual * (place == operands.AFTER_ACTIVATION)
+        y = plain.ACTIVATIONS[activation](
+            sums + residual * (place == ResidualPlace.BEFORE_ACTIVATION)
+        )
+        y = y + residual * (place == ResidualPlace.AFTER_ACTIVATION)
         return place, [self.blocked(residual, slots)] * bool(place), y
 
 
@@ -105,11 +112,11 @@ def flat(spans):
     return [number for span in spans for number in span]
 
 
-def conv(m, x, outputs, window, geometry, algorithm=operands.DIRECT, planar=False):
+def conv(m, x, outputs, window, geometry, algorithm=ConvAlgorithm.DIRECT, planar=False):
     parts, spans = ([x], []) if planar else m.scattered(x)
     counts = [span.channels for span in spans] or [1] * x.shape[1]
     weights, sums = m.dense(
-        x, counts, outputs, window, algorithm == operands.TRANSFORMED, **geometry
+        x, counts, outputs, window, algorithm == ConvAlgorithm.TRANSFORMED, **geometry
     )
     activation, slots = m.activation(), np.arange(outputs)
     place, residual, want = m.epilogue(sums, slots, activation)
@@ -120,7 +127,7 @@ def conv(m, x, outputs, window, geometry, algorithm=operands.DIRECT, planar=Fals
         "algorithm": [algorithm],
         **operands.activations(activation),
     }
-    if algorithm != operands.DIRECT and outputs % 2:
+    if algorithm != ConvAlgorithm.DIRECT and outputs % 2:
         attributes["gains"] = np.linspace(0.5, 2, x.shape[1]).tolist()
     inputs = [*weights[:2], *residual, *weights[2:], *parts]
     return Case(Call("Conv", inputs, attributes), want, slots)
@@ -129,9 +136,9 @@ def conv(m, x, outputs, window, geometry, algorithm=operands.DIRECT, planar=Fals
 def directly(call):
     """The same call of Conv, by the direct sum."""
     inputs = list(call.inputs)
-    if call.attributes["algorithm"] == [operands.TRANSFORMED]:
+    if call.attributes["algorithm"] == [ConvAlgorithm.TRANSFORMED]:
         del inputs[2 + bool(call.attributes["residual"][0])]
-    return Call(call.op, inputs, call.attributes | {"algorithm": [operands.DIRECT]})
+    return Call(call.op, inputs, call.attributes | {"algorithm": [ConvAlgorithm.DIRECT]})
 
 
 def direct(m):
@@ -161,7 +168,7 @@ def stem(m):
 
 def few_tiles(m):
     x = m.normal(m.number(2), m.number(100), m.number(8), m.number(8))
-    return conv(m, x, m.number(70), (3, 3), {"pads": [1] * 4}, operands.WINOGRAD)
+    return conv(m, x, m.number(70), (3, 3), {"pads": [1] * 4}, ConvAlgorithm.WINOGRAD)
 
 
 def winograd(m):
@@ -173,7 +180,7 @@ def winograd(m):
         m.number(20, 90),
         (3, 3),
         geometry,
-        m.pick(operands.WINOGRAD, operands.TRANSFORMED, operands.FASTEST),
+        m.pick(ConvAlgorithm.WINOGRAD, ConvAlgorithm.TRANSFORMED, ConvAlgorithm.FASTEST),
     )
 
 
@@ -223,12 +230,12 @@ def depthwise(m, expands=False, projects=False):
         m.pick(False, False, True)
         and np.isfinite(plain.windows(y, window, **geometry, fill=np.inf)).any((4, 5)).all()
     ):
-        y, attributes["mode"] = plain.pool(y, window, **geometry), [operands.MAXIMUM]
+        y, attributes["mode"] = plain.pool(y, window, **geometry), [DepthwiseMode.MAXIMUM]
     elif window == (1, 1):
         gate, bias = m.normal(*y.shape[:2], 1, 1), m.normal(len(slots))
         inputs += [m.blocked(gate, slots), spread(bias, 0, slots, m.width(slots))]
         y = plain.windows(y, window, **geometry)[..., 0, 0] * gate + bias[:, None, None]
-        attributes["mode"] = [operands.GATE]
+        attributes["mode"] = [DepthwiseMode.GATE]
     else:
         weight, bias = m.normal(len(slots), 1, *window) / max(window), m.normal(len(slots))
         wide = [spread(array, 0, slots, m.width(slots)) for array in (weight, bias)]

@@ -111,8 +111,17 @@ def convolution(m, x, zero, weight, window, groups, packed, op=None, only_rounds
         factor = m.pick(factor, factor, factor, 2.0**32)
     attributes = {
         "window": window,
-        "layer": [*packed[:2], x.shape[3], outputs, zero, packed.shift, 100, swishes],
-        "numbers": [factor, 0.015, *bounds],
+        "algorithm": [packed.algorithm],
+        "operands": [packed.operands],
+        "input_channels": [x.shape[3]],
+        "output_channels": [outputs],
+        "padding": [zero],
+        "shift": [packed.shift],
+        "residual_zero": [100],
+        "residual_scale": [0.015],
+        "bounds": list(bounds),
+        "hard_swish": [swishes],
+        "factor": [factor],
         "grid": grid,
         **operands.activations(leaky),
     }
@@ -189,7 +198,7 @@ def int8_add(m, dot_products=False):
     a, b = random_bytes(m, (2, m.number(3), 1, 1, m.number(70, 9000)))
     scales, zeros, grid = (0.03, m.pick(0.015, -0.047)), [128, m.pick(0, 128)], random_grid(m)
     y = (a.astype(F) - zeros[0]) * F(scales[0]) + (b.astype(F) - zeros[1]) * F(scales[1])
-    attributes = {"grid": grid, "numbers": [1 / 0.06, *scales], "zeros": zeros}
+    attributes = {"grid": grid, "factor": [1 / 0.06], "scales": list(scales), "zeros": zeros}
     return Case(Call("Int8Add", [a, b], attributes), rounded(y, 1 / 0.06, grid))
 
 
@@ -198,7 +207,7 @@ def int8_quantize(m, dot_products=False):
     x.ravel()[m.rng.integers(x.size, size=5)] = [np.nan, np.inf, -np.inf, 1e20, -1e20]
     grid, planar = random_grid(m), m.pick(0, 1, 1)
     want = rounded(x.transpose(0, 2, 3, 1) if planar else x, 1 / 0.03, grid)
-    attributes = {"grid": grid, "numbers": [1 / 0.03], "planar": [planar]}
+    attributes = {"grid": grid, "factor": [1 / 0.03], "planar": [planar]}
     return Case(Call("Int8Quantize", [x], attributes), want)
 
 
@@ -212,9 +221,8 @@ def int8_pool(m, dot_products=False):
         fill = held.zero - centre if mode == 1 else 0
         sums = windows(x.astype(int) - centre, window, fill).sum((4, 5))
         want = rounded(sums.astype(F) / counts.astype(F), 1, (centre, 0, 255, 1))
-    return Case(
-        Call("Int8Pool", [x], {"window": window, "pooling": [mode, held.zero, centre]}), want
-    )
+    attributes = {"window": window, "mode": [mode], "padding": [held.zero], "centre": [centre]}
+    return Case(Call("Int8Pool", [x], attributes), want)
 
 
 KINDS = (

@@ -12,6 +12,9 @@ from lite.ir import int8_nodes
 from lite.ir.builder import Argument, Shape
 from lite.ir.dtypes import Array
 from lite.ir.int8_nodes import Epilogue, Grid, Rounding
+from lite.ir.kernel_choices import (
+    PoolMode,
+)
 from lite.ir.protos import Node
 from lite.ir.rewriter import Draft, Rewriter, constants, operands
 from lite.ir.value import FLOAT, INT32, UINT8, Value
@@ -22,7 +25,11 @@ from lite.kernels.operands import activations
 
 _TO_LAST, _TO_PLANAR = (0, 2, 3, 1), (0, 3, 1, 2)
 _CONVOLUTIONS = {UINT8: "Int8Conv", FLOAT: "Int8ConvToFloat", INT32: "Int8ConvToSums"}
-_POOLS = ("MAX", "AVERAGE", "AVERAGE_COUNT_EXCLUDE_PADDING")
+_POOLS = {
+    "MAX": PoolMode.MAXIMUM,
+    "AVERAGE": PoolMode.MEAN,
+    "AVERAGE_COUNT_EXCLUDE_PADDING": PoolMode.MEAN_WITHOUT_PADDING,
+}
 _KEEP_RANGE = ("Concat", "MaxPool", "Reshape", "Resize", "Slice", "Split", "Transpose")
 _ANY_BYTE = (0, 255)
 
@@ -87,7 +94,7 @@ class Int8Kernels(Rewriter):
 
     def _quantize(self, node: Node, x: Value) -> Value:
         (y,), rounding = node.outputs, node.attributes["rounding"]
-        settings: dict[str, Any] = {"grid": _grid(rounding), "numbers": [float(rounding.factor)]}
+        settings: dict[str, Any] = {"grid": _grid(rounding), "factor": [float(rounding.factor)]}
         if x.rank == 4 and x.name in self._images:
             return self._on_images("Int8Quantize", y, _last(x), **settings)
         if x.rank == 4 and y.name in self._convolved:
@@ -98,7 +105,8 @@ class Int8Kernels(Rewriter):
         (y,), rounding, grids = node.outputs, node.attributes["rounding"], node.attributes["grids"]
         settings: dict[str, Any] = {
             "grid": _grid(rounding),
-            "numbers": [float(rounding.factor), *(float(grid.scale) for grid in grids)],
+            "factor": [float(rounding.factor)],
+            "scales": [float(grid.scale) for grid in grids],
             "zeros": [grid.zero for grid in grids],
         }
         if y.name in self._images:
@@ -107,9 +115,13 @@ class Int8Kernels(Rewriter):
 
     def _pool(self, node: Node, x: Value) -> Value:
         settings = node.attributes
-        pooling = [_POOLS.index(settings["mode"]), settings["zero"], settings["centre"]]
-        window = _window(settings["kernel_shape"], node)
-        return self._on_images("Int8Pool", *node.outputs, _last(x), window=window, pooling=pooling)
+        named: dict[str, Any] = {
+            "window": _window(settings["kernel_shape"], node),
+            "mode": [_POOLS[settings["mode"]]],
+            "padding": [settings["zero"]],
+            "centre": [settings["centre"]],
+        }
+        return self._on_images("Int8Pool", node.outputs[0], _last(x), **named)
 
     def _convolution(self, node: Node, x: Value, *rest: Value) -> Value:
         (y,), zero, machine = node.outputs, node.attributes["zero"], self._machine
@@ -122,12 +134,19 @@ class Int8Kernels(Rewriter):
         epilogue: Epilogue = node.attributes["epilogue"]
         residual, rounding = epilogue.residual or Grid(0, 0), epilogue.rounding
         swishes = epilogue.activation == int8_nodes.MEGENGINE_HARD_SWISH
-        channels = weight.shape[1] * node.attributes["group"], len(weight)
-        numbers = (rounding.factor if rounding else 1, residual.scale, *epilogue.bounds)
         settings = {
             "window": _window(weight.shape[2:], node),
-            "layer": [*packed[:2], *channels, zero, packed.shift, residual.zero, int(swishes)],
-            "numbers": list(map(float, numbers)),
+            "algorithm": [packed.algorithm],
+            "operands": [packed.operands],
+            "input_channels": [weight.shape[1] * node.attributes["group"]],
+            "output_channels": [len(weight)],
+            "padding": [zero],
+            "shift": [packed.shift],
+            "residual_zero": [residual.zero],
+            "residual_scale": [float(residual.scale)],
+            "bounds": list(map(float, epilogue.bounds)),
+            "hard_swish": [int(swishes)],
+            "factor": [float(rounding.factor if rounding else 1)],
             **({"grid": _grid(rounding)} if rounding else {}),
             **activations(None if swishes else epilogue.activation),
         }

@@ -10,10 +10,16 @@ from lite.compiler.cpu.blocks import Convolution, Image, rounded, spread_outputs
 from lite.ir import arrays as a
 from lite.ir.builder import Argument, Shape
 from lite.ir.dtypes import Array
+from lite.ir.kernel_choices import (
+    ActivationKind,
+    ConvAlgorithm,
+    DepthwiseMode,
+    ResidualPlace,
+)
 from lite.ir.value import FLOAT, Size, Value
 from lite.kernels import operands
 
-ACTIVATIONS = {"Relu", *operands.ACTIVATIONS}
+ACTIVATIONS = {"Relu", *(kind.name.title().replace("_", "") for kind in ActivationKind)}
 MOST_PARTS = 24  # an operator takes 32 inputs in all
 _POINT = operands.window((1, 1), {})
 _MOST_TRANSFORMED = 256 * 256  # inputs times outputs: such a filter grows by 7 MB
@@ -98,8 +104,8 @@ def _window(c: Convolution) -> list[int]:
 
 def _residual(c: Convolution) -> tuple[list[Value], list[int]]:
     if c.residual is None:
-        return [], [operands.NO_RESIDUAL]
-    place = operands.AFTER_ACTIVATION if c.adds_last else operands.BEFORE_ACTIVATION
+        return [], [ResidualPlace.NONE]
+    place = ResidualPlace.AFTER_ACTIVATION if c.adds_last else ResidualPlace.BEFORE_ACTIVATION
     return [c.residual.whole()], [place]
 
 
@@ -141,7 +147,7 @@ def _depthwise(c: Convolution, projection: Convolution | None = None) -> Image:
         [stage.activation for stage in stages],
         window=_window(c),
         residual=place,
-        mode=[operands.FILTER if c.gate is None else operands.GATE],
+        mode=[DepthwiseMode.FILTER if c.gate is None else DepthwiseMode.GATE],
         projection=[len(stages) - 1],
     )
     return Image((y,), last.slots)
@@ -151,17 +157,17 @@ def _algorithm(c: Convolution) -> int:
     """Where Winograd's algorithm is allowed, the kernel chooses for itself, unless the filter is
     better transformed ahead of time."""
     if c.transposed or not isinstance(c.x, Image) or _window(c)[:4] != [3, 3, 1, 1]:
-        return operands.DIRECT
+        return ConvAlgorithm.DIRECT
     is_asked_for = "direct_convolutions" in c.first.b.settings.variants
     if is_asked_for or c.is_exposed or exactness.is_designed(c.weight):
-        return operands.DIRECT
+        return ConvAlgorithm.DIRECT
     outputs, inputs = c.weight.shape[:2]
     sides = zip(c.sizes, _window(c)[4:6], strict=True)
     has_tiles = all(n > 8 * gap if isinstance(n, int) else gap <= 2 for n, gap in sides)
     blocks_out = c.width // c.x.block
     pays = inputs * blocks_out >= 4 * (len(c.x.spans()) + blocks_out)
     fits = outputs * inputs <= _MOST_TRANSFORMED
-    return operands.TRANSFORMED if has_tiles and pays and fits else operands.FASTEST
+    return ConvAlgorithm.TRANSFORMED if has_tiles and pays and fits else ConvAlgorithm.FASTEST
 
 
 def convolve(c: Convolution) -> Image:
@@ -176,9 +182,9 @@ def convolve(c: Convolution) -> Image:
     if c.transposed:
         attributes["interleaving"] = [*c.geometry["strides"], *c.geometry["pads"]]
     attributes["algorithm"] = [algorithm := _algorithm(c)]
-    if algorithm != operands.DIRECT:
+    if algorithm != ConvAlgorithm.DIRECT:
         attributes["gains"] = operands.channel_gains(c.weight)
-    transformed = [_filter(c, transformed=True)] if algorithm == operands.TRANSFORMED else []
+    transformed = [_filter(c, transformed=True)] if algorithm == ConvAlgorithm.TRANSFORMED else []
     shape = (c.first.shape[0], c.width, *c.sizes)
     y = _kernel("Conv", [*_weights(plain), *residual, *transformed], c.x, shape, **attributes)
     return Image((y,), c.slots)
@@ -222,6 +228,8 @@ def max_pool(
     for window, sizes in steps:
         slots, width = _by_span(x)
         shape = (x.parts[0].shape[0], width, *sizes)
-        y = _sliding(x, expansion_of(source), [], shape, window=window, mode=[operands.MAXIMUM])
+        y = _sliding(
+            x, expansion_of(source), [], shape, window=window, mode=[DepthwiseMode.MAXIMUM]
+        )
         x, source = Image((y,), slots), None
     return x

@@ -28,7 +28,7 @@ def _bytes(value: Value) -> float:
 def _constant_nodes(draft: Draft, room: float) -> list[Node]:
     known, found = set[str](), []
     for node in draft.nodes:
-        if node.host or node.op.startswith("Random") or is_long(node):
+        if node.host or node.may_be_random or is_long(node):
             continue
         if node.op == "DequantizeLinear" and draft.b.target.qdq:  # the weights stay bytes
             continue

@@ -43,7 +43,7 @@ def is_long(node: Node) -> bool:
 
 
 def _largest_divisor(count: Size) -> Size:
-    """Up to _FEW."""
+    """Gives the largest number up to `_FEW` that divides `count`."""
     if isinstance(count, int):
         return max(n for n in range(1, _FEW + 1) if count % n == 0)
     candidates = count.b.const(np.arange(1, _FEW + 1), INT64)
@@ -68,15 +68,18 @@ def _mean(x: Value, axes: Sequence[int]) -> Value:
     return _total(x, axes) / x.b.real(a.product(x.shape[axis] for axis in axes), DOUBLE)
 
 
-def _normalised(x: Value, axes: Sequence[int], epsilon: float) -> Value:
-    """The second mean mends the first one's error, which a small deviation would magnify."""
+def _normalised(x: Value, axes: Sequence[int], epsilon: float, affine: Sequence[Value]) -> Value:
+    """Normalises `x` over its last axes. `affine` has a scale and a bias for each row, or nothing.
+
+    The second mean mends the first one's error, which a small deviation would magnify.
+    """
     rows = a.reshape(x, (1, a.product(x.shape[: axes[0]]), a.product(x.shape[axes[0] :])))
     centred = rows - _mean(rows, [2]).cast(FLOAT)
     offset = _mean(centred, [2])
     variance = m.maximum(_mean(centred * centred, [2]) - offset * offset, 0)
-    one, zero = (a.full(x.b, rows.shape[1:2], fill, FLOAT) for fill in (1, 0))
+    affine = affine or [a.full(x.b, rows.shape[1:2], fill, FLOAT) for fill in (1, 0)]
     moments = (a.flatten(moment.cast(FLOAT)) for moment in (offset, variance))
-    operands = (centred, one, zero, *moments)
+    operands = (centred, *affine, *moments)
     return a.reshape(
         x.b.op("BatchNormalization", *operands, epsilon=epsilon, shape=rows.shape), x.shape
     )
@@ -103,10 +106,11 @@ class LongSums(Rewriter):
         if node.op == "Softmax":  # its shares are right, but for the sum that they were divided by
             shares = x.apply("Softmax", **node.attributes)
             return shares * (1 / _total(shares, axes)).cast(FLOAT)
-        if node.op.endswith("Normalization"):
-            y = _normalised(x, axes, node.attributes["epsilon"])
-            if node.op == "InstanceNormalization":  # lite gives it ones and zeros
-                return y
+        if node.op == "InstanceNormalization":
+            by_row = [a.flatten(a.expand(vector, x.shape[:2])) for vector in rest]
+            return _normalised(x, axes, node.attributes["epsilon"], by_row)
+        if node.op == "LayerNormalization":
+            y = _normalised(x, axes, node.attributes["epsilon"], [])
             return m.added([y * rest[0], *rest[1:]])
         if node.op == _BLOCKED_MEAN:
             block = self.b.target.channel_block

@@ -104,8 +104,8 @@ class _Proof:
 
     def _results(self, node: Node) -> Sequence[State]:
         """The state of each result, or one for all."""
-        if node.op.startswith("Random") or node.host:
-            raise _Unproved("is random" if node.op else _UNKNOWN)
+        if node.may_be_random or node.host:
+            raise _Unproved("is random" if node.op.startswith("Random") else _UNKNOWN)
         states = [SHARED if x is None else self.state(x) for x in node.inputs]
         if mixed := [state for state in states if isinstance(state, Mixed)]:
             return mixed[:1]

@@ -4,7 +4,6 @@
 #include "winograd_transforms.h"
 
 enum { SPANS, WINDOW, ACTIVATIONS, NUMBERS, RESIDUAL, ALGORITHM, INTERLEAVING, GAINS };
-enum { FASTEST, DIRECT, WINOGRAD, TRANSFORMED };
 
 Status read_weights(const Call *call, int64_t first, Convolution *c) {
     REQUIRE(first < call->input_count && call->inputs[first].rank == 3, "it has no filter");
@@ -31,15 +30,15 @@ static Status read_interleaving(Attribute numbers, const Convolution *c, Interle
 
 static Status run(Call *call) {
     const Attribute *attributes = call->attributes;
-    const int64_t place = int_attribute(call, RESIDUAL, NO_RESIDUAL);
-    const int64_t algorithm = int_attribute(call, ALGORITHM, FASTEST);
-    REQUIRE(place >= 0 && place < RESIDUAL_PLACES, "its residual has no such place");
+    const int64_t place = int_attribute(call, RESIDUAL, RESIDUAL_PLACE_NONE);
+    const int64_t algorithm = int_attribute(call, ALGORITHM, CONV_ALGORITHM_FASTEST);
+    REQUIRE(place >= 0 && place < RESIDUAL_PLACE_COUNT, "its residual has no such place");
     const int64_t after_residual = place ? 3 : 2;
     Convolution c = {0};
-    TRY(read_image(call, after_residual + (algorithm == TRANSFORMED), attributes[SPANS], &c.x));
+    TRY(read_image(call, after_residual + (algorithm == CONV_ALGORITHM_TRANSFORMED), attributes[SPANS], &c.x));
     TRY(read_window(attributes[WINDOW], &c.window));
     TRY(read_weights(call, 0, &c));
-    if (algorithm == TRANSFORMED) {
+    if (algorithm == CONV_ALGORITHM_TRANSFORMED) {
         const int64_t sizes[] = {c.blocks, times(c.x.channels, POSITIONS), LANES};
         TRY(read_floats(call, after_residual, 3, sizes, &c.transformed));
     }
@@ -58,13 +57,13 @@ static Status run(Call *call) {
         shape[2] = interleaving.height, shape[3] = interleaving.width;
     }
     if (place) TRY(read_floats(call, 2, 4, shape, &c.residual));
-    const bool must = algorithm == WINOGRAD || algorithm == TRANSFORMED;
+    const bool must = algorithm == CONV_ALGORITHM_WINOGRAD || algorithm == CONV_ALGORITHM_TRANSFORMED;
     REQUIRE(!must || suits_winograd(&c), "Winograd's algorithm cannot compute it");
     void *y;
     TRY(make_output(call, 4, shape, &y));
     c.y = y;
     if (!c.x.batch) return NULL;
-    const bool pays = algorithm == FASTEST && suits_winograd(&c) && winograd_pays(&c);
+    const bool pays = algorithm == CONV_ALGORITHM_FASTEST && suits_winograd(&c) && winograd_pays(&c);
     return pays || must ? convolve_by_winograd(call, &c) : convolve_directly(call, &c);
 }
 

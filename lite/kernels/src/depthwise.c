@@ -20,7 +20,6 @@ enum {
     EXPANSION_WINDOW,
     PROJECTION
 };
-enum { FILTER, MAXIMUM, GATE, MODES };
 enum { BAND_BYTES = 200 << 10, EXPANDED_PIXELS = 512, LEAST_PIXELS = 48, LEAST_ROWS = 8 };
 
 typedef struct {
@@ -186,12 +185,12 @@ static Status describe_slid(Call *call, Plan *plan, int64_t channels) {
 
 static Status read_plan(Call *call, Plan *plan, int64_t shape[4]) {
     const Attribute *a = call->attributes;
-    const int64_t place = int_attribute(call, RESIDUAL, NO_RESIDUAL),
+    const int64_t place = int_attribute(call, RESIDUAL, RESIDUAL_PLACE_NONE),
                   channels = int_attribute(call, EXPANSION, 0);
-    const int64_t mode = int_attribute(call, MODE, FILTER);
-    const bool has_filter = mode != MAXIMUM;
-    REQUIRE(mode >= 0 && mode < MODES, "its mode is unknown");
-    REQUIRE(place >= 0 && place < RESIDUAL_PLACES, "its residual has no such place");
+    const int64_t mode = int_attribute(call, MODE, DEPTHWISE_MODE_FILTER);
+    const bool has_filter = mode != DEPTHWISE_MODE_MAXIMUM;
+    REQUIRE(mode >= 0 && mode < DEPTHWISE_MODE_COUNT, "its mode is unknown");
+    REQUIRE(place >= 0 && place < RESIDUAL_PLACE_COUNT, "its residual has no such place");
     plan->expands = channels, plan->projects = int_attribute(call, PROJECTION, 0);
     const int64_t own = 2 * plan->expands, last = own + 2 * has_filter,
                   rest = last + 2 * plan->projects;
@@ -211,11 +210,11 @@ static Status read_plan(Call *call, Plan *plan, int64_t shape[4]) {
     TRY(read_window(a[WINDOW], &s->window));
     TRY(count_positions(&s->window, s->height, s->width, &s->rows, &s->columns));
     const int64_t slots = plan->blocks * LANES, size = taps(&s->window);
-    if (mode == GATE) {
+    if (mode == DEPTHWISE_MODE_GATE) {
         REQUIRE(size == 1, "a gate has one tap");
         TRY(read_floats(call, own, 4, (int64_t[]){e->x.batch, slots, 1, 1}, &s->filter));
         s->item_stride = plan->blocks;
-    } else if (mode == FILTER) {
+    } else if (mode == DEPTHWISE_MODE_FILTER) {
         TRY(read_floats(call, own, 3, (int64_t[]){plan->blocks, size, LANES}, &s->filter));
     }
     if (has_filter) TRY(read_floats(call, own + 1, 1, &slots, &s->bias));

@@ -124,7 +124,7 @@ static void multiply_group(const Convolution *c, Slab slab, int64_t first, int b
     const int64_t narrow = total / tiles, wide_tiles = total % tiles;
     const bool is_last = slab.first + slab.count == depth;
     const bool is_simple =
-        e->kind == IDENTITY || (e->kind == CLIP && e->residual != AFTER_ACTIVATION);
+        e->kind == ACTIVATION_KIND_IDENTITY || (e->kind == ACTIVATION_KIND_CLIP && e->residual != RESIDUAL_PLACE_AFTER_ACTIVATION);
     const bool is_fused = is_last && is_simple, follows = is_last && !is_simple;
     Gemm g = {
         .runs = slab.patches.runs,
@@ -135,7 +135,7 @@ static void multiply_group(const Convolution *c, Slab slab, int64_t first, int b
         .weight_stride = depth,
         .bias = slab.first ? NULL : c->bias + first,
         .residual = is_fused ? residual : NULL,
-        .clips = is_fused && e->kind == CLIP,
+        .clips = is_fused && e->kind == ACTIVATION_KIND_CLIP,
         .low = e->alpha,
         .high = e->beta,
         .ahead = (uintptr_t)next,

@@ -1,10 +1,10 @@
 #include "epilogue.h"
 
 Status read_activation(Attribute kinds, Attribute numbers, int64_t stage, Epilogue *epilogue) {
-    *epilogue = (Epilogue){IDENTITY};
+    *epilogue = (Epilogue){ACTIVATION_KIND_IDENTITY};
     if (stage >= kinds.count) return NULL;
     int64_t kind = kinds.ints[stage];
-    REQUIRE(kind >= 0 && kind < ACTIVATION_KINDS, "its activation is unknown");
+    REQUIRE(kind >= 0 && kind < ACTIVATION_KIND_COUNT, "its activation is unknown");
     REQUIRE(numbers.count == 2 * kinds.count, "each activation takes two numbers");
     *epilogue = (Epilogue){kind, numbers.floats[2 * stage], numbers.floats[2 * stage + 1]};
     return NULL;
@@ -14,15 +14,15 @@ INLINE void finish_some(const Epilogue *epilogue, vec *y, const vec *residual, i
                         const int count) {
     vec values[MOST_AT_ONCE];
     UNROLLED(i, count) values[i] = y[at + i];
-    if (epilogue->residual == BEFORE_ACTIVATION) UNROLLED(i, count) values[i] += residual[at + i];
+    if (epilogue->residual == RESIDUAL_PLACE_BEFORE_ACTIVATION) UNROLLED(i, count) values[i] += residual[at + i];
     activate(epilogue, values, count);
-    if (epilogue->residual == AFTER_ACTIVATION) UNROLLED(i, count) values[i] += residual[at + i];
+    if (epilogue->residual == RESIDUAL_PLACE_AFTER_ACTIVATION) UNROLLED(i, count) values[i] += residual[at + i];
     UNROLLED(i, count) y[at + i] = values[i];
 }
 
 void finish(const Epilogue *epilogue, vec *y, const vec *residual, int64_t count) {
     const Epilogue own = *epilogue;
-    if (own.kind == IDENTITY && own.residual == NO_RESIDUAL) return;
+    if (own.kind == ACTIVATION_KIND_IDENTITY && own.residual == RESIDUAL_PLACE_NONE) return;
     int64_t at = 0;
     for (; at + MOST_AT_ONCE <= count; at += MOST_AT_ONCE)
         finish_some(&own, y, residual, at, MOST_AT_ONCE);

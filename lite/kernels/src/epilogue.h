@@ -4,23 +4,6 @@
 #include "operator.h"
 #include "vector.h"
 
-/* lite/kernels/operands.py has the same lists. */
-typedef enum {
-    IDENTITY,
-    CLIP,         /* from alpha to beta */
-    LEAKY_RELU,   /* with the slope alpha */
-    HARD_SIGMOID, /* clip(alpha x + beta, 0, 1) */
-    HARD_SWISH,   /* x times that */
-    SIGMOID,
-    SILU, /* x sigmoid(alpha x) */
-    TANH,
-    GELU,
-    GELU_TANH,
-    ACTIVATION_KINDS
-} ActivationKind;
-
-typedef enum { NO_RESIDUAL, BEFORE_ACTIVATION, AFTER_ACTIVATION, RESIDUAL_PLACES } ResidualPlace;
-
 typedef struct {
     ActivationKind kind;
     float alpha, beta;
@@ -88,22 +71,22 @@ INLINE void activate(const Epilogue *epilogue, vec *values, const int count) {
         to[i] = (formula);       \
     }
     switch (epilogue->kind) {
-    case IDENTITY: return;
-    case CLIP: EACH(values, at_most(at_least(x, alpha), beta)) return;
-    case LEAKY_RELU: EACH(values, choose(x < 0, x * alpha, x)) return;
-    case HARD_SIGMOID: EACH(values, hard_sigmoid(x, alpha, beta)) return;
-    case HARD_SWISH: EACH(values, x * hard_sigmoid(x, alpha, beta)) return;
-    case SIGMOID: EACH(powers, -x) break;
-    case SILU: EACH(powers, x * -alpha) break;
-    case TANH: EACH(powers, x + x) break;
-    case GELU: EACH(powers, x * x * -0.5f) break;
+    case ACTIVATION_KIND_IDENTITY: return;
+    case ACTIVATION_KIND_CLIP: EACH(values, at_most(at_least(x, alpha), beta)) return;
+    case ACTIVATION_KIND_LEAKY_RELU: EACH(values, choose(x < 0, x * alpha, x)) return;
+    case ACTIVATION_KIND_HARD_SIGMOID: EACH(values, hard_sigmoid(x, alpha, beta)) return;
+    case ACTIVATION_KIND_HARD_SWISH: EACH(values, x * hard_sigmoid(x, alpha, beta)) return;
+    case ACTIVATION_KIND_SIGMOID: EACH(powers, -x) break;
+    case ACTIVATION_KIND_SILU: EACH(powers, x * -alpha) break;
+    case ACTIVATION_KIND_TANH: EACH(powers, x + x) break;
+    case ACTIVATION_KIND_GELU: EACH(powers, x * x * -0.5f) break;
     default: EACH(powers, x * scale_add(-0.0713548163f, x * x, splat(-1.59576912f)))
     }
     exponentials(powers, count);
     switch (epilogue->kind) {
-    case SIGMOID: UNROLLED(i, count) values[i] = 1 / (1 + powers[i]); return;
-    case TANH: EACH(values, hyperbolic_tangent(x, powers[i])) return;
-    case GELU: EACH(values, x * normal_distribution(x, powers[i])) return;
+    case ACTIVATION_KIND_SIGMOID: UNROLLED(i, count) values[i] = 1 / (1 + powers[i]); return;
+    case ACTIVATION_KIND_TANH: EACH(values, hyperbolic_tangent(x, powers[i])) return;
+    case ACTIVATION_KIND_GELU: EACH(values, x * normal_distribution(x, powers[i])) return;
     default: EACH(values, x / (1 + powers[i]))
     }
 #undef EACH

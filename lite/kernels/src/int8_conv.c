@@ -1,17 +1,15 @@
 /* Int8Conv(x, weights, steps, panel steps, starts, scales, terms[, residual]) gives uint8.
  * Int8ConvToFloat and Int8ConvToSums give float32 and int32. Images have their channels last.
  *
- * layer:   the algorithm, the kind of operands, the channels of the input and of the result, the
- *          padding's byte, the shift, the residual's zero, and whether hard swish follows
- * numbers: the factor, the residual's scale, and the two bounds
+ * `padding` is the byte outside the image, and `shift` is taken from each byte of `x` before it is
+ * multiplied. The sums are held within the two `bounds`, and `factor` and `grid` round them.
  *
  * int8_epilogue.h has the arithmetic, and lite/kernels/int8_operands.py packs the weights. */
 #include "int8_conv.h"
 
 enum { X, WEIGHTS, STEPS, PANEL_STEPS, STARTS, SCALES, TERMS, RESIDUAL };
-enum { WINDOW, LAYER, NUMBERS, GRID, ACTIVATIONS, ACTIVATION_NUMBERS };
-enum { ALGORITHM, OPERANDS, INPUTS, OUTPUTS, PADDING, SHIFT, RESIDUAL_ZERO, SWISH, LAYER_NUMBERS };
-enum { DIRECT, WINOGRAD, DEPTHWISE };
+enum { WINDOW, ALGORITHM, OPERANDS, INPUTS, OUTPUTS, PADDING, SHIFT, RESIDUAL_ZERO, RESIDUAL_SCALE,
+ BOUNDS, SWISH, FACTOR, GRID, ACTIVATIONS, ACTIVATION_NUMBERS };
 
 /* Whether every possible sum is well below 2**31 steps of the result. */
 static bool stays_in_int32(const Requantization *r, int64_t panels) {
@@ -28,18 +26,19 @@ static bool stays_in_int32(const Requantization *r, int64_t panels) {
 static Status read_epilogue(const Call *call, int64_t panels, Requantization *r) {
     const Tensor *in = call->inputs;
     const Attribute *attributes = call->attributes;
-    const int64_t *layer = attributes[LAYER].ints, width = panels * PANEL;
+    const int64_t width = panels * PANEL;
     REQUIRE(is_tensor(in + STARTS, INT32, 1, &width) && is_tensor(in + SCALES, FLOAT32, 1, &width) &&
                 is_tensor(in + TERMS, FLOAT32, 1, &width),
             "its vectors do not fit its channels");
-    REQUIRE(attributes[NUMBERS].count == 4, "its epilogue takes four numbers");
-    const float *numbers = attributes[NUMBERS].floats;
-    r->channels = layer[OUTPUTS], r->scales = in[SCALES].data, r->terms = in[TERMS].data;
-    r->residual_scale = numbers[1], r->bounds[0] = numbers[2], r->bounds[1] = numbers[3];
-    r->residual_zero = layer[RESIDUAL_ZERO], r->hard_swish = layer[SWISH];
+    REQUIRE(attributes[BOUNDS].count == 2, "it takes two bounds");
+    memcpy(r->bounds, attributes[BOUNDS].floats, 2 * sizeof(float));
+    r->channels = int_attribute(call, OUTPUTS, 0), r->scales = in[SCALES].data, r->terms = in[TERMS].data;
+    r->residual_scale = float_attribute(call, RESIDUAL_SCALE, 0);
+    r->residual_zero = int_attribute(call, RESIDUAL_ZERO, 0);
+    r->hard_swish = int_attribute(call, SWISH, 0);
     TRY(read_activation(attributes[ACTIVATIONS], attributes[ACTIVATION_NUMBERS], 0, &r->activation));
     if (r->type != UINT8) return NULL;
-    TRY(read_rounding(attributes[GRID], numbers[0], &r->rounding));
+    TRY(read_rounding(attributes[GRID], float_attribute(call, FACTOR, 1), &r->rounding));
     r->rounding.is_signed = r->rounding.low[0] != r->rounding.zero[0] || !stays_in_int32(r, panels);
     return NULL;
 }
@@ -47,34 +46,36 @@ static Status read_epilogue(const Call *call, int64_t panels, Requantization *r)
 static Status convolve(Call *call, ElementType type) {
     const Tensor *in = call->inputs;
     REQUIRE(call->input_count == RESIDUAL || call->input_count == RESIDUAL + 1, "it takes 7 or 8 inputs");
-    REQUIRE(call->attributes[LAYER].count == LAYER_NUMBERS, "its layer takes eight numbers");
-    const int64_t *layer = call->attributes[LAYER].ints;
-    REQUIRE(layer[OUTPUTS] > 0 && layer[OUTPUTS] < 1 << 24, "its channels are out of range");
-    REQUIRE(is_byte(layer[PADDING]) && is_byte(layer[SHIFT]) && is_byte(layer[RESIDUAL_ZERO]),
+    const int64_t algorithm = int_attribute(call, ALGORITHM, -1);
+    const int64_t operands = int_attribute(call, OPERANDS, -1);
+    const int64_t outputs = int_attribute(call, OUTPUTS, 0);
+    const int64_t padding = int_attribute(call, PADDING, 0), shift = int_attribute(call, SHIFT, 0);
+    REQUIRE(outputs > 0 && outputs < 1 << 24, "its channels are out of range");
+    REQUIRE(is_byte(padding) && is_byte(shift) && is_byte(int_attribute(call, RESIDUAL_ZERO, 0)),
             "a zero is no byte");
-    REQUIRE(layer[OPERANDS] >= WORDS && layer[OPERANDS] <= ANY_BYTES, "its operands are unknown");
-    REQUIRE(layer[OPERANDS] != ANY_BYTES || lite_kernels_have_dot_products(),
+    REQUIRE(operands >= 0 && operands < OPERANDS_COUNT, "its operands are unknown");
+    REQUIRE(operands != OPERANDS_ANY_BYTES || lite_kernels_have_dot_products(),
             "it was compiled for a processor with int8 dot products");
     Int8Convolution c = {
-        .zero = layer[PADDING], .shift = layer[SHIFT], .operands = layer[OPERANDS],
+        .zero = padding, .shift = shift, .operands = operands,
         .weights = in + WEIGHTS, .steps = in + STEPS, .panel_steps = in + PANEL_STEPS,
-        .panels = divide_up(layer[OUTPUTS], PANEL), .starts = in[STARTS].data, .result.type = type,
-        .result.sums_are_floats = layer[ALGORITHM] == DEPTHWISE,
+        .panels = divide_up(outputs, PANEL), .starts = in[STARTS].data, .result.type = type,
+        .result.sums_are_floats = algorithm == INT8_ALGORITHM_DEPTHWISE,
     };
     TRY(read_byte_image(in + X, call->attributes[WINDOW], &c.x));
-    REQUIRE(c.x.channels == layer[INPUTS], "its filter takes another number of channels");
+    REQUIRE(c.x.channels == int_attribute(call, INPUTS, 0), "its filter takes another number of channels");
     TRY(read_epilogue(call, c.panels, &c.result));
-    const int64_t shape[] = {c.x.batch, c.x.out[0], c.x.out[1], layer[OUTPUTS]};
+    const int64_t shape[] = {c.x.batch, c.x.out[0], c.x.out[1], outputs};
     if (call->input_count > RESIDUAL) {
         REQUIRE(is_tensor(in + RESIDUAL, UINT8, 4, shape), "its residual has another shape");
         c.result.residual = in[RESIDUAL].data;
     }
     TRY(make_output(call, 4, shape, &c.result.y));
     if (!c.x.batch) return NULL;
-    switch (layer[ALGORITHM]) {
-    case DIRECT: return int8_direct(call, &c);
-    case WINOGRAD: return int8_winograd(call, &c);
-    case DEPTHWISE: return int8_depthwise(call, &c);
+    switch (algorithm) {
+    case INT8_ALGORITHM_DIRECT: return int8_direct(call, &c);
+    case INT8_ALGORITHM_WINOGRAD: return int8_winograd(call, &c);
+    case INT8_ALGORITHM_DEPTHWISE: return int8_depthwise(call, &c);
     default: return "its algorithm is unknown";
     }
 }
@@ -83,10 +84,21 @@ static Status to_bytes(Call *call) { return convolve(call, UINT8); }
 static Status to_floats(Call *call) { return convolve(call, FLOAT32); }
 static Status to_sums(Call *call) { return convolve(call, INT32); }
 
-#define ATTRIBUTES                                                                                 \
-    {[WINDOW] = {"window", INT64}, [LAYER] = {"layer", INT64}, [NUMBERS] = {"numbers", FLOAT32},    \
-     [GRID] = {"grid", INT64}, [ACTIVATIONS] = {"activations", INT64},                             \
-     [ACTIVATION_NUMBERS] = {"activation_numbers", FLOAT32}}
+#define ATTRIBUTES {[WINDOW] = {"window", INT64}, \
+[ALGORITHM] = {"algorithm", INT64}, \
+[OPERANDS] = {"operands", INT64}, \
+[INPUTS] = {"input_channels", INT64}, \
+[OUTPUTS] = {"output_channels", INT64}, \
+[PADDING] = {"padding", INT64}, \
+[SHIFT] = {"shift", INT64}, \
+[RESIDUAL_ZERO] = {"residual_zero", INT64}, \
+[RESIDUAL_SCALE] = {"residual_scale", FLOAT32}, \
+[BOUNDS] = {"bounds", FLOAT32}, \
+[SWISH] = {"hard_swish", INT64}, \
+[FACTOR] = {"factor", FLOAT32}, \
+[GRID] = {"grid", INT64}, \
+[ACTIVATIONS] = {"activations", INT64}, \
+[ACTIVATION_NUMBERS] = {"activation_numbers", FLOAT32},}
 
 const Operator INT8_CONV = {"Int8Conv", to_bytes, UINT8, ATTRIBUTES};
 const Operator INT8_CONV_TO_FLOAT = {"Int8ConvToFloat", to_floats, FLOAT32, ATTRIBUTES};

@@ -19,7 +19,7 @@ typedef struct {
 static void shifted(const Int8Convolution *c, char *to, const uint8_t *from, int64_t count) {
     const uint8_t shift = c->shift;
     int64_t at = 0;
-    if (c->operands == WORDS) {
+    if (c->operands == OPERANDS_WORDS) {
         int16_t *words = (int16_t *)to;
         for (; at + 2 * LANES <= count; at += 2 * LANES)
             *(wvec *)(words + at) = bytes_as_words(from + at) - (int16_t)shift;
@@ -32,7 +32,7 @@ static void shifted(const Int8Convolution *c, char *to, const uint8_t *from, int
 
 static void pad(const Int8Convolution *c, char *to, int64_t count) {
     const int value = c->zero - c->shift;
-    if (c->operands != WORDS) memset(to, value, count);
+    if (c->operands != OPERANDS_WORDS) memset(to, value, count);
     else for (int64_t at = 0; at < count; at++) ((int16_t *)to)[at] = value;
 }
 
@@ -125,7 +125,7 @@ static bool is_pointwise(const ByteImage *x) {
 }
 
 Status int8_direct(Call *call, const Int8Convolution *c) {
-    Job job = {c, c->x, c->operands == WORDS ? 2 : 1};
+    Job job = {c, c->x, c->operands == OPERANDS_WORDS ? 2 : 1};
     ByteImage *x = &job.x;
     int64_t total;
     TRY(check_panels(c, &total));

@@ -3,7 +3,7 @@
 #include "int8_rounding.h"
 #include "parallel.h"
 
-enum { GRID, NUMBERS, ZEROS, PLANAR = ZEROS };
+enum { GRID, FACTOR, SCALES, ZEROS, PLANAR = SCALES };
 enum { STRETCH = 4096 }; /* the elements or pixels of an item of work */
 
 typedef struct {
@@ -43,14 +43,14 @@ static void add_stretch(const void *shared, int64_t index, void *scratch) {
 
 static Status add(Call *call) {
     const Tensor *a = call->inputs, *b = a + 1;
-    const Attribute numbers = call->attributes[NUMBERS], zeros = call->attributes[ZEROS];
+    const Attribute scales = call->attributes[SCALES], zeros = call->attributes[ZEROS];
     REQUIRE(call->input_count == 2 && a->type == UINT8 && b->type == UINT8, "it takes two uint8 tensors");
     REQUIRE(a->rank == b->rank && (!a->rank || !memcmp(a->shape, b->shape, 8 * a->rank)), "their shapes differ");
-    REQUIRE(numbers.count == 3 && zeros.count == 2 && is_byte(zeros.ints[0]) && is_byte(zeros.ints[1]),
-            "it takes a factor, two scales and two zeros");
+    REQUIRE(scales.count == 2 && zeros.count == 2 && is_byte(zeros.ints[0]) && is_byte(zeros.ints[1]),
+            "it takes two scales and two zeros");
     Job job = {.x = {a->data, b->data}, .count = elements_of(a),
-               .scales = {numbers.floats[1], numbers.floats[2]}, .zeros = {zeros.ints[0], zeros.ints[1]}};
-    TRY(read_rounding(call->attributes[GRID], numbers.floats[0], &job.rounding));
+               .scales = {scales.floats[0], scales.floats[1]}, .zeros = {zeros.ints[0], zeros.ints[1]}};
+    TRY(read_rounding(call->attributes[GRID], float_attribute(call, FACTOR, 1), &job.rounding));
     REQUIRE(!job.rounding.divides, "it only multiplies");
     void *y;
     TRY(make_output(call, a->rank, a->shape, &y));
@@ -113,9 +113,8 @@ static void quantize_planes(const void *shared, int64_t index, void *scratch) {
 static Status quantize(Call *call) {
     const Tensor *x = call->inputs;
     REQUIRE(call->input_count == 1 && x->type == FLOAT32, "it takes a float32 tensor");
-    REQUIRE(call->attributes[NUMBERS].count == 1, "it takes one factor");
     Job job = {.x = {x->data}, .count = elements_of(x)};
-    TRY(read_rounding(call->attributes[GRID], call->attributes[NUMBERS].floats[0], &job.rounding));
+    TRY(read_rounding(call->attributes[GRID], float_attribute(call, FACTOR, 1), &job.rounding));
     REQUIRE(!job.rounding.divides, "it only multiplies");
     const int64_t workers = workers_for(call, job.count / LANES * 8), *s = x->shape;
     const bool planar = int_attribute(call, PLANAR, 0);
@@ -129,7 +128,7 @@ static Status quantize(Call *call) {
 }
 
 const Operator INT8_ADD = {
-    "Int8Add", add, UINT8, {[GRID] = {"grid", INT64}, [NUMBERS] = {"numbers", FLOAT32}, [ZEROS] = {"zeros", INT64}}};
+    "Int8Add", add, UINT8, {[GRID] = {"grid", INT64}, [FACTOR] = {"factor", FLOAT32}, [SCALES] = {"scales", FLOAT32}, [ZEROS] = {"zeros", INT64}}};
 const Operator INT8_QUANTIZE = {
     "Int8Quantize", quantize, UINT8,
-    {[GRID] = {"grid", INT64}, [NUMBERS] = {"numbers", FLOAT32}, [PLANAR] = {"planar", INT64}}};
+    {[GRID] = {"grid", INT64}, [FACTOR] = {"factor", FLOAT32}, [PLANAR] = {"planar", INT64}}};

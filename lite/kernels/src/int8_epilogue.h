@@ -34,7 +34,7 @@ INLINE bool has_bounds(const Requantization *r) { return r->bounds[0] > -INFINIT
 
 /* Whether the result is just round((sum * scale + term) * factor). */
 INLINE bool only_rounds(const Requantization *r) {
-    const bool activates = r->hard_swish || r->activation.kind != IDENTITY;
+    const bool activates = r->hard_swish || r->activation.kind != ACTIVATION_KIND_IDENTITY;
     return r->type == UINT8 && !(has_bounds(r) || r->residual || activates || r->rounding.divides);
 }
 

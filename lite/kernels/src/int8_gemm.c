@@ -109,8 +109,8 @@ OUT_OF_LINE void by_dot_bytes(Products *p) { blocks(p, DOT_BYTES); }
 OUT_OF_LINE void by_dot_words(Products *p) { blocks(p, DOT_WORDS); }
 
 void multiply_panel(Products *p) {
-    if (p->operands == SAFE_BYTES) by_byte_pairs(p);
-    else if (p->operands == ANY_BYTES) by_dot_bytes(p);
+    if (p->operands == OPERANDS_SAFE_BYTES) by_byte_pairs(p);
+    else if (p->operands == OPERANDS_ANY_BYTES) by_dot_bytes(p);
     else if (lite_kernels_have_dot_products()) by_dot_words(p);
     else by_word_products(p);
 }

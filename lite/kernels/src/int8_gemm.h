@@ -6,12 +6,6 @@
 
 enum { BLOCK_ROWS = LANES == 16 ? 8 : LANES == 8 ? 4 : 6 }; /* the pixels in a register block */
 
-typedef enum {
-    WORDS,      /* 16 bits on both sides */
-    SAFE_BYTES, /* the weights are such that the sums of byte_pairs fit 16 bits */
-    ANY_BYTES,  /* only with dot products */
-} Operands;
-
 typedef struct {
     Operands operands;
     const char *x;
@@ -19,7 +13,7 @@ typedef struct {
     int64_t count;
     const int32_t *offsets; /* of each step's bytes from there */
     int64_t steps;
-    int64_t paired;       /* SAFE_BYTES: so many first steps fit 16 bits two at a time. It is even */
+    int64_t paired;       /* OPERANDS_SAFE_BYTES: so many first steps fit 16 bits two at a time. It is even */
     const ivec *weights;  /* PANEL_VECTORS for each step */
     const ivec *start;    /* the sums before the first step, or NULL for zeros */
     int vectors;          /* how many of the panel's hold channels */

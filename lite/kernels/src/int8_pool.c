@@ -1,13 +1,12 @@
 /* Int8Pool(x): the maximum or the mean of each window.
  *
- * pooling: the mode, the padding's byte, and the byte from which halves are rounded away.
+ * `padding` is the byte outside the image, and halves are rounded away from the byte `centre`.
  * A mean is MegEngine's: the sum as a float32, divided by the count. */
 #include "int8_image.h"
 #include "int8_rounding.h"
 #include "parallel.h"
 
-enum { WINDOW, POOLING };
-enum { MAXIMUM, MEAN, MEAN_WITHOUT_PADDING };
+enum { WINDOW, MODE, PADDING, CENTRE };
 enum { MOST_TERMS = 1 << 23 };
 
 typedef struct {
@@ -35,7 +34,7 @@ INLINE void maximum(Patch p, uint8_t *y) {
 
 INLINE void mean(const Job *job, Patch p, uint8_t *y) {
     const int64_t inside = p.rows * p.columns;
-    const int64_t count = job->mode == MEAN ? job->x.window[0] * job->x.window[1] : inside;
+    const int64_t count = job->mode == POOL_MODE_MEAN ? job->x.window[0] * job->x.window[1] : inside;
     const ivec start = splat_int((count - inside) * job->zero - count * job->centre);
     for (int64_t first = 0; first < p.channels; first += VECTOR_BYTES) {
         const int64_t left = p.channels - first;
@@ -63,7 +62,7 @@ static void pool_row(const void *shared, int64_t index, void *scratch) {
         uint8_t *y = job->y + (index * x->out[1] + column) * x->channels;
         p.columns = least(left + x->window[1], x->size[1]) - most(left, 0);
         p.corner = pixel_at(x, item, most(top, 0), most(left, 0));
-        if (job->mode == MAXIMUM) maximum(p, y);
+        if (job->mode == POOL_MODE_MAXIMUM) maximum(p, y);
         else mean(job, p, y);
     }
 }
@@ -71,12 +70,11 @@ static void pool_row(const void *shared, int64_t index, void *scratch) {
 static Status run(Call *call) {
     Job job;
     const ByteImage *x = &job.x;
-    const Attribute pooling = call->attributes[POOLING];
+    const int64_t mode = int_attribute(call, MODE, -1);
+    const int64_t padding = int_attribute(call, PADDING, 0), centre = int_attribute(call, CENTRE, 0);
     TRY(read_byte_image(call->inputs, call->attributes[WINDOW], &job.x));
-    REQUIRE(pooling.count == 3 && pooling.ints[0] >= MAXIMUM && pooling.ints[0] <= MEAN_WITHOUT_PADDING &&
-                is_byte(pooling.ints[1]) && is_byte(pooling.ints[2]),
-            "it takes a mode and two bytes");
-    job.mode = pooling.ints[0], job.zero = pooling.ints[1], job.centre = pooling.ints[2];
+    REQUIRE(mode >= 0 && mode < POOL_MODE_COUNT && is_byte(padding) && is_byte(centre), "it takes a mode and two bytes");
+    job.mode = mode, job.zero = padding, job.centre = centre;
     for (int axis = 0; axis < 2; axis++)
         REQUIRE(x->dilation[axis] == 1 && x->pad[axis] < x->window[axis] && x->size[axis],
                 "a window holds no pixel");
@@ -89,4 +87,4 @@ static Status run(Call *call) {
     return parallel_for(call, pool_row, &job, rows, workers_for(call, work), 0);
 }
 
-const Operator INT8_POOL = {"Int8Pool", run, UINT8, {[WINDOW] = {"window", INT64}, [POOLING] = {"pooling", INT64}}};
+const Operator INT8_POOL = {"Int8Pool", run, UINT8, {[WINDOW] = {"window", INT64}, [MODE] = {"mode", INT64}, [PADDING] = {"padding", INT64}, [CENTRE] = {"centre", INT64}}};

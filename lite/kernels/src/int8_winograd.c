@@ -104,7 +104,7 @@ static void run_group(const void *shared, int64_t index, void *scratch) {
     const int64_t stop = part_start(c->panels, job->parts, part + 1);
     for (int64_t panel = part_start(c->panels, job->parts, part); panel < stop; panel++) {
         Products p = {
-            .operands = WORDS, .pixels = job->pixels, .count = count, .offsets = job->offsets,
+            .operands = OPERANDS_WORDS, .pixels = job->pixels, .count = count, .offsets = job->offsets,
             .steps = steps, .vectors = vectors_in(&c->result, panel), .ahead_stride = prefetch_stride(count),
         };
         for (int64_t at = 0; at < POSITIONS; at++) {

@@ -8,6 +8,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "choices.h"
+
 #define EXPORTED __attribute__((visibility("default")))
 
 typedef const char *Status; /* NULL, or why the call failed */
@@ -25,7 +27,7 @@ typedef const char *Status; /* NULL, or why the call failed */
 /* ONNX's numbers. */
 typedef enum { FLOAT32 = 1, UINT8 = 2, INT8 = 3, INT32 = 6, INT64 = 7 } ElementType;
 
-enum { MOST_ATTRIBUTES = 12, MOST_INPUTS = 32, MOST_WORKERS = 64 };
+enum { MOST_ATTRIBUTES = 16, MOST_INPUTS = 32, MOST_WORKERS = 64 };
 
 typedef struct {
     const void *data;
@@ -90,4 +92,8 @@ static inline int64_t part_start(int64_t total, int64_t parts, int64_t index) {
 
 static inline int64_t int_attribute(const Call *call, int index, int64_t absent) {
     return call->attributes[index].count ? call->attributes[index].ints[0] : absent;
+}
+
+static inline float float_attribute(const Call *call, int index, float absent) {
+    return call->attributes[index].count ? call->attributes[index].floats[0] : absent;
 }

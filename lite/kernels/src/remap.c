@@ -7,7 +7,6 @@
 #include "parallel.h"
 
 enum { BORDER, FILL };
-enum { REPLICATE, CONSTANT, WRAP, REFLECT, REFLECT_101, BORDERS };
 enum { STRETCH = 256, OUTSIDE = -1 }; /* so many samples' taps serve all the channels */
 enum { EXACT = 1 << 24 };             /* a float holds every whole number up to here */
 
@@ -35,12 +34,12 @@ static int64_t modulo(int64_t a, int64_t b) { return (a % b + b) % b; }
 /* The pixel that an index stands for. */
 static inline int64_t folded(int64_t i, int64_t size, int64_t border) {
     if (i >= 0 && i < size) return i;
-    const int64_t period = border == REFLECT ? 2 * size : most(2 * size - 2, 1);
+    const int64_t period = border == BORDER_REFLECT ? 2 * size : most(2 * size - 2, 1);
     switch (border) {
-    case REPLICATE: return i < 0 ? 0 : size - 1;
-    case WRAP: return modulo(i, size);
-    case REFLECT: return least(modulo(i, period), modulo(-1 - i, period));
-    case REFLECT_101: return least(modulo(i, period), modulo(-i, period));
+    case BORDER_REPLICATE: return i < 0 ? 0 : size - 1;
+    case BORDER_WRAP: return modulo(i, size);
+    case BORDER_REFLECT: return least(modulo(i, period), modulo(-1 - i, period));
+    case BORDER_REFLECT_101: return least(modulo(i, period), modulo(-i, period));
     default: return OUTSIDE;
     }
 }
@@ -141,8 +140,8 @@ static Status run(Call *call) {
     Job job = {.image = image->data, .x = (const float *)x, .y = (const float *)y + (count == 2),
                .fill = fill.count ? fill.floats[0] : 0, .channels = n[1], .height = n[2],
                .width = n[3], .samples = times(shape[1], shape[2]), .step = count == 2 ? 2 : 1,
-               .border = int_attribute(call, BORDER, REPLICATE)};
-    REQUIRE(job.border >= 0 && job.border < BORDERS, "it has no such border");
+               .border = int_attribute(call, BORDER, BORDER_REPLICATE)};
+    REQUIRE(job.border >= 0 && job.border < BORDER_COUNT, "it has no such border");
     REQUIRE(job.height && job.width, "its image is empty");
     void *result;
     TRY(make_output(call, 4, (int64_t[]){n[0], n[1], shape[1], shape[2]}, &result));

@@ -109,7 +109,7 @@ void slide(const Sliding *s, int64_t item, int64_t block, int64_t top, int64_t r
            vec *y, const vec *residual) {
     const Extent down = s->window.down;
     const Epilogue *e = &s->epilogue;
-    const bool clips = e->kind == CLIP && !e->residual;
+    const bool clips = e->kind == ACTIVATION_KIND_CLIP && !e->residual;
     LineKernel *const kernel = line_kernel(s);
     Line line = {.x_stride = down.dilation * s->width,
                  .start = s->filter ? s->bias[block] : splat(-FLT_MAX),

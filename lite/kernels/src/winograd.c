@@ -108,10 +108,10 @@ OUT_OF_LINE void transform_output(const Convolution *c, int64_t block, const Til
             vec row[TILE];
             transform_sums(half[r], 1, row, 1);
             UNROLLED(s, TILE) row[s] += bias;
-            if (e.residual == BEFORE_ACTIVATION)
+            if (e.residual == RESIDUAL_PLACE_BEFORE_ACTIVATION)
                 UNROLLED(s, TILE) if (s * across < room) row[s] += c->residual[at + s * across];
             activate(&e, row, TILE);
-            if (e.residual == AFTER_ACTIVATION)
+            if (e.residual == RESIDUAL_PLACE_AFTER_ACTIVATION)
                 UNROLLED(s, TILE) if (s * across < room) row[s] += c->residual[at + s * across];
             vec *y = c->y + at;
             UNROLLED(s, TILE) if (s * across < room) y[s * across] = row[s];

@@ -123,7 +123,7 @@ void convolve_tile_directly(const Convolution *c, Tile tile, int64_t first, int6
     }
     const Patches patches = {runs, end, rows, TILE, SIDE * LANES};
     Convolution bare = *c;
-    bare.epilogue = (Epilogue){IDENTITY};
+    bare.epilogue = (Epilogue){ACTIVATION_KIND_IDENTITY};
     for (int64_t block = first, blocks; block < stop; block += blocks) {
         blocks = group_size(stop - block, TILE);
         multiply_patches(&bare, patches, block, blocks, sums, NULL, TILE_PIXELS);

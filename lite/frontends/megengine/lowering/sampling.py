@@ -10,10 +10,12 @@ from typing import NamedTuple
 from lite.ir import arrays as a
 from lite.ir import maths as m
 from lite.ir.faults import Unsupported
+from lite.ir.kernel_choices import (
+    Border,
+)
 from lite.ir.value import DOUBLE, FLOAT, INT32, INT64, Size, Sizes, Value
 
 TAPS = {"NEAREST": 1, "LINEAR": 2, "CUBIC": 4, "LANCZOS4": 8}
-_BORDERS = ("REPLICATE", "CONSTANT", "WRAP", "REFLECT", "REFLECT_101")  # as remap.c lists them
 _FEW = 4  # channels
 
 
@@ -161,13 +163,13 @@ class Sampler:
 def is_native(x: Value, interpolation: str, format: str, border: str) -> bool:
     """Whether lite's own kernel can sample these images."""
     fits = x.dtype == FLOAT and (interpolation, format) == ("LINEAR", "NCHW")
-    return bool(x.b.target.kernels) and fits and border in _BORDERS and 0 not in x.shape
+    return bool(x.b.target.kernels) and fits and border in Border.__members__ and 0 not in x.shape
 
 
 def natively(x: Value, coordinates: Sequence[Value], border: str, fill: float) -> Value:
     """Samples (N, C, h, w) at the x and y in one tensor (N, h, w, 2), or in two (N, h, w)."""
     op, shape = f"{x.b.target.kernels}:Remap", (*x.shape[:2], *coordinates[0].shape[1:3])
-    numbers = {"border": [_BORDERS.index(border)], "fill": [float(fill)]}
+    numbers = {"border": [Border[border]], "fill": [float(fill)]}
     return x.b.op(op, x, *(c.cast(FLOAT) for c in coordinates), shape=shape, dtype=FLOAT, **numbers)
 
 

@@ -102,7 +102,7 @@ def attention(
     scores = a.rearrange(m.matmul(query, m.swapped(key)), "n h q k -> nh q k") * p.sm_scaler
     if p.attn_mask_type != "NO_MASK":
         scores = scores + operands[4]
-    shares = _with_dropout(p, scores.apply("Softmax", axis=-1), p.attn_prob, 0)
+    shares = _with_dropout(p, scores.apply("Softmax", axis=scores.rank - 1), p.attn_prob, 0)
     mixed = m.matmul(a.reshape(shares, (*query.shape[:3], key.shape[2])), value)
     y = _with_dropout(p, final(_merged(mixed)), p.out_prob, 1)
     # The gradient computes again what MegEngine keeps in the last two.

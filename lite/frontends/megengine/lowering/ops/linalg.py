@@ -98,7 +98,9 @@ def inverse(b: Builder, p: None, x: Value) -> Value:
     rows = a.arange(b, size, 0, 2)
     for step in range(size):
         column = a.window(work, -1, step, 1)
-        pivot = rows.eq(b.op("ArgMax", a.where(rows >= step, abs(column), -1), axis=-2))
+        pivot = rows.eq(
+            b.op("ArgMax", a.where(rows >= step, abs(column), -1), axis=column.rank - 2)
+        )
         best = m.total(a.where(pivot, work, 0), -2, keep=True)
         work = a.where(pivot, a.window(work, -2, step, 1), work)
         best = best / a.window(best, -1, step, 1)

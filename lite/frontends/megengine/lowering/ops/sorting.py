@@ -24,7 +24,7 @@ def argsort(b: Builder, p: params.Argsort, x: Value) -> tuple[Value, ...]:
 
 @lowers("ArgsortBackward")
 def argsort_backward(b: Builder, p: None, dy: Value, places: Value, x: Value) -> Value:
-    return b.op("ScatterElements", a.full(b, x.shape, 0, dy.dtype), places, dy, axis=-1)
+    return b.op("ScatterElements", a.full(b, x.shape, 0, dy.dtype), places, dy, axis=x.rank - 1)
 
 
 @lowers("TopK", operands="stored", note="NOSORT gives sorted results")

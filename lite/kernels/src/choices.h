@@ -1,0 +1,68 @@
+/* lite/ir/kernel_choices.py writes and explains this file. */
+#pragma once
+
+typedef enum {
+    ACTIVATION_KIND_IDENTITY = 0,
+    ACTIVATION_KIND_CLIP = 1,
+    ACTIVATION_KIND_LEAKY_RELU = 2,
+    ACTIVATION_KIND_HARD_SIGMOID = 3,
+    ACTIVATION_KIND_HARD_SWISH = 4,
+    ACTIVATION_KIND_SIGMOID = 5,
+    ACTIVATION_KIND_SILU = 6,
+    ACTIVATION_KIND_TANH = 7,
+    ACTIVATION_KIND_GELU = 8,
+    ACTIVATION_KIND_GELU_TANH = 9,
+} ActivationKind;
+enum { ACTIVATION_KIND_COUNT = 10 };
+
+typedef enum {
+    RESIDUAL_PLACE_NONE = 0,
+    RESIDUAL_PLACE_BEFORE_ACTIVATION = 1,
+    RESIDUAL_PLACE_AFTER_ACTIVATION = 2,
+} ResidualPlace;
+enum { RESIDUAL_PLACE_COUNT = 3 };
+
+typedef enum {
+    CONV_ALGORITHM_FASTEST = 0,
+    CONV_ALGORITHM_DIRECT = 1,
+    CONV_ALGORITHM_WINOGRAD = 2,
+    CONV_ALGORITHM_TRANSFORMED = 3,
+} ConvAlgorithm;
+enum { CONV_ALGORITHM_COUNT = 4 };
+
+typedef enum {
+    DEPTHWISE_MODE_FILTER = 0,
+    DEPTHWISE_MODE_MAXIMUM = 1,
+    DEPTHWISE_MODE_GATE = 2,
+} DepthwiseMode;
+enum { DEPTHWISE_MODE_COUNT = 3 };
+
+typedef enum {
+    INT8_ALGORITHM_DIRECT = 0,
+    INT8_ALGORITHM_WINOGRAD = 1,
+    INT8_ALGORITHM_DEPTHWISE = 2,
+} Int8Algorithm;
+enum { INT8_ALGORITHM_COUNT = 3 };
+
+typedef enum {
+    OPERANDS_WORDS = 0,
+    OPERANDS_SAFE_BYTES = 1,
+    OPERANDS_ANY_BYTES = 2,
+} Operands;
+enum { OPERANDS_COUNT = 3 };
+
+typedef enum {
+    POOL_MODE_MAXIMUM = 0,
+    POOL_MODE_MEAN = 1,
+    POOL_MODE_MEAN_WITHOUT_PADDING = 2,
+} PoolMode;
+enum { POOL_MODE_COUNT = 3 };
+
+typedef enum {
+    BORDER_REPLICATE = 0,
+    BORDER_CONSTANT = 1,
+    BORDER_WRAP = 2,
+    BORDER_REFLECT = 3,
+    BORDER_REFLECT_101 = 4,
+} Border;
+enum { BORDER_COUNT = 5 };
