@@ -8,34 +8,34 @@
 
 #include "front.h"
 
-#define DEFAULT_CONFIG                                                                         \
-    {                                                                                          \
-        .device_id = -1,                                                                       \
+#define DEFAULT_CONFIG                                                                             \
+    {                                                                                              \
+        .device_id = -1,                                                                           \
         .options = {.var_sanity_check_first_run = 1, .graph_opt_level = 2, .async_exec_level = 1}, \
     }
 
 enum { OLD_CONFIG_SIZE = offsetof(LiteConfig, auto_optimize_inference) };
 
-int LITE_get_version(int* major, int* minor, int* patch) {
+int LITE_get_version(int *major, int *minor, int *patch) {
     if (!major || !minor || !patch)
         return fail(LITE_ERROR_INVALID_INPUT, "LITE_get_version: a pointer is NULL");
     *major = 1, *minor = 13, *patch = 0;
     return 0;
 }
 
-LiteConfig* default_config(void) {
+LiteConfig *default_config(void) {
     static LiteConfig config = DEFAULT_CONFIG;
     return &config;
 }
 
-LiteNetworkIO* default_network_io(void) {
+LiteNetworkIO *default_network_io(void) {
     static LiteNetworkIO io;
     return &io;
 }
 
 /* Copies a string from an address that may be garbage, or gives "". The kernel does the reading,
  * and answers a bad address with an error instead of a signal. */
-static int copy_if_readable(const char* source, char* target, size_t room) {
+static int copy_if_readable(const char *source, char *target, size_t room) {
     int ends[2];
     target[0] = 0;
     if (!source) return 0;
@@ -52,8 +52,8 @@ static int copy_if_readable(const char* source, char* target, size_t room) {
 }
 
 /* Not inlined, so that the copy is a real one: `given` may reach into an old caller's variables. */
-__attribute__((noinline)) static int make(LiteNetwork* network, const LiteConfig* given,
-                                          const char* discrete_name, LiteNetworkIO io) {
+__attribute__((noinline)) static int make(LiteNetwork *network, const LiteConfig *given,
+                                          const char *discrete_name, LiteNetworkIO io) {
     char name[MESSAGE_SIZE];
     if (copy_if_readable(discrete_name, name, sizeof name)) return -1;
     LiteConfig config = {.discrete_input_name = name};
@@ -63,28 +63,28 @@ __attribute__((noinline)) static int make(LiteNetwork* network, const LiteConfig
     return core_make_network(network, config, io);
 }
 
-int LITE_make_default_network(LiteNetwork* network) {
+int LITE_make_default_network(LiteNetwork *network) {
     return make(network, &(LiteConfig)DEFAULT_CONFIG, NULL, (LiteNetworkIO){0});
 }
 
-int LITE_make_network_config(LiteNetwork* network, const LiteConfig config) {
+int LITE_make_network_config(LiteNetwork *network, const LiteConfig config) {
     return make(network, &config, config.discrete_input_name, (LiteNetworkIO){0});
 }
 
 #ifdef __x86_64__
 /* Whether these may be a list and its length. No list is that long, and no address that small. */
-static bool is_list(const LiteIO* items, size_t count) {
+static bool is_list(const LiteIO *items, size_t count) {
     return count < 65536 && (!count || !items || (uintptr_t)items >= 65536);
 }
 #endif
 
-int LITE_make_network(LiteNetwork* network, const LiteConfig config, const LiteNetworkIO io) {
+int LITE_make_network(LiteNetwork *network, const LiteConfig config, const LiteNetworkIO io) {
 #ifdef __x86_64__
     /* An old caller's IO block starts where the new fields do. It shows by small counts in place of
      * the lists' addresses, after an address in place of a flag unless it lists only outputs. */
     LiteNetworkIO old;
-    memcpy(&old.inputs, (const char*)&config + OLD_CONFIG_SIZE, sizeof old.inputs);
-    old.outputs = (LiteIO*)config.discrete_input_name;
+    memcpy(&old.inputs, (const char *)&config + OLD_CONFIG_SIZE, sizeof old.inputs);
+    old.outputs = (LiteIO *)config.discrete_input_name;
     old.input_size = (size_t)io.inputs;
     old.output_size = (size_t)io.outputs;
     bool has_lists = (old.input_size || old.output_size) && is_list(old.inputs, old.input_size) &&

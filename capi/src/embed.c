@@ -35,7 +35,7 @@ static void after_fork_in_child(void) {
 /* ---- Start ---- */
 
 /* Isolated: it reads no PYTHON* variable, and leaves the locale, stdio and signals alone. */
-static PyStatus initialize(const char* executable) {
+static PyStatus initialize(const char *executable) {
     PyPreConfig early;
     PyPreConfig_InitIsolatedConfig(&early);
     early.utf8_mode = 1;
@@ -70,11 +70,11 @@ static const char CONNECT[] =
     "except BaseException as error:\n"
     "    problem = ascii(f'{type(error).__name__}: {error} (in {sys.executable})')[1:-1]\n";
 
-static int connect_core(LiteLink* link, const char* site, int is_own) {
-    PyObject* names = Py_BuildValue("{sNsNsi}", "folder", PyUnicode_DecodeFSDefault(site), "link",
+static int connect_core(LiteLink *link, const char *site, int is_own) {
+    PyObject *names = Py_BuildValue("{sNsNsi}", "folder", PyUnicode_DecodeFSDefault(site), "link",
                                     PyLong_FromVoidPtr(link), "is_own", is_own);
-    PyObject* done = names ? PyRun_String(CONNECT, Py_file_input, names, names) : NULL;
-    PyObject* problem = done ? PyDict_GetItemString(names, "problem") : NULL;
+    PyObject *done = names ? PyRun_String(CONNECT, Py_file_input, names, names) : NULL;
+    PyObject *problem = done ? PyDict_GetItemString(names, "problem") : NULL;
     int status = done ? 0 : link->fail(0, "Python cannot run any code");
     if (problem) status = link->fail(0, PyUnicode_AsUTF8(problem));
     PyErr_Clear();
@@ -85,7 +85,7 @@ static int connect_core(LiteLink* link, const char* site, int is_own) {
 
 __attribute__((visibility("default"))) LiteCoreStart lite_core_start;
 
-int lite_core_start(LiteLink* link, const char* executable, const char* site) {
+int lite_core_start(LiteLink *link, const char *executable, const char *site) {
     if (executable) {
         PyStatus status = initialize(executable);
         if (PyStatus_Exception(status))

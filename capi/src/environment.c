@@ -8,24 +8,24 @@
 #include "front.h"
 
 typedef struct Environment {
-    struct Environment* earlier; /* so that a leak checker sees them all */
-    char* variables[];
+    struct Environment *earlier; /* so that a leak checker sees them all */
+    char *variables[];
 } Environment;
 
-static Environment* latest;
+static Environment *latest;
 
 /* The callers are Python's threads, which cffi lets in side by side. */
-int set_variable(const char* name, const char* value) {
+int set_variable(const char *name, const char *value) {
     size_t length = strlen(name);
-    char* added = NULL;
+    char *added = NULL;
     if (value && asprintf(&added, "%s=%s", name, value) < 0) return -1;
-    char** present = __atomic_load_n(&environ, __ATOMIC_ACQUIRE);
-    Environment* next = NULL;
+    char **present = __atomic_load_n(&environ, __ATOMIC_ACQUIRE);
+    Environment *next = NULL;
     do {
         size_t count = 0, kept = 0;
         while (present && present[count]) count++;
         free(next);
-        if (!(next = calloc(1, sizeof *next + (count + 2) * sizeof(char*)))) {
+        if (!(next = calloc(1, sizeof *next + (count + 2) * sizeof(char *)))) {
             free(added);
             return -1;
         }

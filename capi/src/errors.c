@@ -24,7 +24,7 @@ __attribute__((constructor)) static void watch_forks(void) {
     pthread_atfork(NULL, NULL, renew_lock);
 }
 
-int fail(int kind, const char* message) {
+int fail(int kind, const char *message) {
     size_t size = strnlen(message, MESSAGE_SIZE - 1);
     while (size && (message[size] & 0xC0) == 0x80) size--; /* cut between UTF-8 characters */
     memmove(own, message, size);
@@ -38,7 +38,7 @@ int fail(int kind, const char* message) {
     return -1;
 }
 
-int failf(int kind, const char* format, ...) {
+int failf(int kind, const char *format, ...) {
     char message[MESSAGE_SIZE + 1];
     va_list arguments;
     va_start(arguments, format);
@@ -47,7 +47,7 @@ int failf(int kind, const char* format, ...) {
     return fail(kind, message);
 }
 
-const char* LITE_get_last_error(void) {
+const char *LITE_get_last_error(void) {
     if (!own_is_unread) {
         acquire();
         strcpy(own, shared);

@@ -23,7 +23,7 @@ static inline bool x87_is_untouched(void) {
 }
 #endif
 
-static inline void use_default_floats(FloatState* callers) {
+static inline void use_default_floats(FloatState *callers) {
 #ifdef __x86_64__
     if ((callers->only_sse = x87_is_untouched())) {
         callers->sse = __builtin_ia32_stmxcsr();
@@ -35,7 +35,7 @@ static inline void use_default_floats(FloatState* callers) {
     fesetenv(FE_DFL_ENV);
 }
 
-static inline void restore_floats(const FloatState* callers) {
+static inline void restore_floats(const FloatState *callers) {
 #ifdef __x86_64__
     if (callers->only_sse) {
         if (!x87_is_untouched()) fesetenv(FE_DFL_ENV);

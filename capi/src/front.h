@@ -12,27 +12,27 @@
 enum { MESSAGE_SIZE = 4096 };
 
 /* errors.c. Both record a LiteErrorKind and a message, and return -1. */
-int fail(int kind, const char* message);
-int failf(int kind, const char* format, ...) __attribute__((format(printf, 2, 3)));
+int fail(int kind, const char *message);
+int failf(int kind, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* environment.c. Returns 0, or -1 if there is no memory. */
-int set_variable(const char* name, const char* value);
+int set_variable(const char *name, const char *value);
 
 /* locate.c. Each returns 0, or records an error. Paths have room for PATH_MAX bytes. */
-int find_core(char* site, char* core);
-int find_python(const char* site, char* executable);
-int load_libpython(const char* executable);
+int find_core(char *site, char *core);
+int find_python(const char *site, char *executable);
+int load_libpython(const char *executable);
 
 /* lifecycle.c. Every call into the core lies between an `enter` that gave true and a `leave`. */
-bool enter(FloatState* callers);
-int leave(const FloatState* callers, size_t entry, int status);
+bool enter(FloatState *callers);
+int leave(const FloatState *callers, size_t entry, int status);
 
 /* passes.c. Any call on a network may give LITE_wait something to do. */
 void forget_pass(LiteNetwork network);
 
 /* Generated from the headers. */
 extern LiteEntry entries[ENTRY_COUNT];
-int core_make_network(LiteNetwork* network, const LiteConfig config, const LiteNetworkIO io);
+int core_make_network(LiteNetwork *network, const LiteConfig config, const LiteNetworkIO io);
 int core_forward(const LiteNetwork network); /* 1: a wait would do nothing */
 int core_wait(const LiteNetwork network);
 

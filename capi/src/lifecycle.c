@@ -49,9 +49,7 @@ static void drain(void) {
 
 /* ---- Fork. A Python host prepares its interpreter by itself. ---- */
 
-static bool in_callback(void) {
-    return own_calls || (own_python_runs() && core.in_python());
-}
+static bool in_callback(void) { return own_calls || (own_python_runs() && core.in_python()); }
 
 /* Any lock that another thread holds, in Python or in ONNX Runtime, stays locked in the child. */
 static void before_fork(void) {
@@ -98,20 +96,20 @@ __attribute__((constructor)) static void watch_forks(void) {
 static int start_core(void) {
     char site[PATH_MAX], file[PATH_MAX], executable[PATH_MAX];
     if (find_core(site, file)) return -1;
-    const char* (*version)(void) = dlsym(RTLD_DEFAULT, "Py_GetVersion");
+    const char *(*version)(void) = dlsym(RTLD_DEFAULT, "Py_GetVersion");
     if (version && strncmp(version(), PYTHON_VERSION ".", strlen(PYTHON_VERSION ".")))
         return failf(LITE_ERROR_NOT_RUNNING,
                      "it is built for Python " PYTHON_VERSION ", and this process holds %.*s",
                      (int)strcspn(version(), " "), version());
     if (!host_python_runs && find_python(site, executable)) return -1;
     if (!version && load_libpython(executable)) return -1;
-    void* library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
-    LiteCoreStart* start = library ? dlsym(library, "lite_core_start") : NULL;
+    void *library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
+    LiteCoreStart *start = library ? dlsym(library, "lite_core_start") : NULL;
     if (!start) return fail(LITE_ERROR_NOT_RUNNING, dlerror());
     return start(&core, host_python_runs ? NULL : executable, site);
 }
 
-static void* try_start(void* unused) {
+static void *try_start(void *unused) {
     own_calls++; /* an import that forks must not wait for the start */
     if (start_core()) snprintf(why_broken, sizeof why_broken, "%s", LITE_get_last_error());
     own_calls--;
@@ -133,18 +131,17 @@ static void start_on_own_thread(void) {
     pthread_attr_destroy(&attributes);
     if (error)
         snprintf(why_broken, sizeof why_broken, "there is no thread for it: %s", strerror(error));
-    else
-        pthread_join(thread, NULL);
+    else pthread_join(thread, NULL);
 }
 
 /* The thread that is starting the core needs the host's GIL, and this one may be holding it. */
 static void pause_without_gil(void) {
     int (*take)(void) = dlsym(RTLD_DEFAULT, "PyGILState_Ensure");
     void (*give_back)(int) = dlsym(RTLD_DEFAULT, "PyGILState_Release");
-    void* (*suspend)(void) = dlsym(RTLD_DEFAULT, "PyEval_SaveThread");
-    void (*resume)(void*) = dlsym(RTLD_DEFAULT, "PyEval_RestoreThread");
+    void *(*suspend)(void) = dlsym(RTLD_DEFAULT, "PyEval_SaveThread");
+    void (*resume)(void *) = dlsym(RTLD_DEFAULT, "PyEval_RestoreThread");
     int before = take();
-    void* thread = suspend();
+    void *thread = suspend();
     while (state == STARTING) pause_briefly();
     resume(thread);
     give_back(before);
@@ -152,16 +149,14 @@ static void pause_without_gil(void) {
 
 static bool started(void) {
     while (pthread_mutex_trylock(&start_lock))
-        host_python_runs && state == STARTING ? pause_without_gil() : pause_briefly();
+        host_python_runs &&state == STARTING ? pause_without_gil() : pause_briefly();
     if (state == UNSTARTED) {
         int (*python_runs)(void) = dlsym(RTLD_DEFAULT, "Py_IsInitialized");
         if (python_runs && python_runs()) host_python_runs = python_runs;
         state = STARTING;
         atexit(drain);
-        if (host_python_runs)
-            try_start(NULL);
-        else
-            start_on_own_thread();
+        if (host_python_runs) try_start(NULL);
+        else start_on_own_thread();
         atexit(drain);
         state = why_broken[0] ? BROKEN : READY;
     }
@@ -171,25 +166,23 @@ static bool started(void) {
 
 /* ---- Calls ---- */
 
-bool enter(FloatState* callers) {
+bool enter(FloatState *callers) {
     use_default_floats(callers);
     admit();
-    if (exiting)
-        fail(LITE_ERROR_NOT_RUNNING, "lite takes no more calls: the process is exiting");
+    if (exiting) fail(LITE_ERROR_NOT_RUNNING, "lite takes no more calls: the process is exiting");
     else if (state != READY && !started())
         failf(LITE_ERROR_NOT_RUNNING, "lite cannot start: %s", why_broken);
     else if (finalized || (host_python_runs && !host_python_runs()))
         fail(LITE_ERROR_NOT_RUNNING,
              "lite takes no more calls: the process has shut its Python down");
-    else
-        return true;
+    else return true;
     calls--;
     own_calls--;
     restore_floats(callers);
     return false;
 }
 
-int leave(const FloatState* callers, size_t entry, int status) {
+int leave(const FloatState *callers, size_t entry, int status) {
     /* The core counts from 1. cffi answers 0 for it on a thread of another interpreter. */
     if (!status)
         fail(LITE_ERROR_NOT_RUNNING, "lite runs in another Python interpreter than this thread");

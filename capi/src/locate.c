@@ -20,7 +20,7 @@
 static char own_path[PATH_MAX];
 
 /* Formats a path. One that is too long becomes "", which names no file. */
-__attribute__((format(printf, 2, 3))) static char* path(char* result, const char* format, ...) {
+__attribute__((format(printf, 2, 3))) static char *path(char *result, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     if (vsnprintf(result, PATH_MAX, format, arguments) >= PATH_MAX) result[0] = 0;
@@ -28,8 +28,8 @@ __attribute__((format(printf, 2, 3))) static char* path(char* result, const char
     return result;
 }
 
-static char* go_up(char* name, int levels) {
-    for (char* slash; levels-- && (slash = strrchr(name, '/'));) *slash = 0;
+static char *go_up(char *name, int levels) {
+    for (char *slash; levels-- && (slash = strrchr(name, '/'));) *slash = 0;
     return name;
 }
 
@@ -38,13 +38,11 @@ __attribute__((constructor)) static void note_own_path(void) {
     Dl_info info;
     char folder[PATH_MAX];
     if (!dladdr(own_path, &info) || !info.dli_fname) return;
-    if (info.dli_fname[0] == '/')
-        path(own_path, "%s", info.dli_fname);
-    else if (getcwd(folder, sizeof folder))
-        path(own_path, "%s/%s", folder, info.dli_fname);
+    if (info.dli_fname[0] == '/') path(own_path, "%s", info.dli_fname);
+    else if (getcwd(folder, sizeof folder)) path(own_path, "%s/%s", folder, info.dli_fname);
 }
 
-static bool has_core(const char* library, char* site, char* core) {
+static bool has_core(const char *library, char *site, char *core) {
     char above[PATH_MAX];
     go_up(path(above, "%s", library), 1);
     bool bundled = !access(path(core, "%s/../lite-bundle.json", above), F_OK);
@@ -54,20 +52,21 @@ static bool has_core(const char* library, char* site, char* core) {
 
 /* An installer may link each file into a cache, and a user may link to the library. So the link's
  * own place comes first, and then its target's. */
-int find_core(char* site, char* core) {
+int find_core(char *site, char *core) {
     char resolved[PATH_MAX];
     if (has_core(own_path, site, core)) return 0;
     if (realpath(own_path, resolved) && has_core(resolved, site, core)) return 0;
     return failf(LITE_ERROR_NOT_RUNNING,
                  "%s is not inside an installation of lite: there is no ../../lite_capi/" CORE_FILE
-                 ". Link to the installed library instead of copying it", own_path);
+                 ". Link to the installed library instead of copying it",
+                 own_path);
 }
 
 /* The rest of the first line of a file that starts with `start`. */
-static bool read_line(const char* name, const char* start, char* result) {
+static bool read_line(const char *name, const char *start, char *result) {
     char line[PATH_MAX];
     bool found = false;
-    FILE* file = fopen(name, "re");
+    FILE *file = fopen(name, "re");
     if (!file) return false;
     while (!found && fgets(line, sizeof line, file)) found = !strncmp(line, start, strlen(start));
     fclose(file);
@@ -75,18 +74,18 @@ static bool read_line(const char* name, const char* start, char* result) {
     return found;
 }
 
-int find_python(const char* site, char* executable) {
+int find_python(const char *site, char *executable) {
     char name[PATH_MAX];
     /* An editable install lies outside its environment, so its build leaves a note. */
     if (read_line(path(name, "%s/lite_capi/interpreter.txt", site), "", executable) &&
         !access(executable, X_OK))
         return 0;
-    const char* parent = strrchr(go_up(path(name, "%s", site), 1), '/');
+    const char *parent = strrchr(go_up(path(name, "%s", site), 1), '/');
     if (parent && !strcmp(parent, "/" PYTHON) &&
         !access(path(executable, "%s/bin/" PYTHON, go_up(name, 2)), X_OK))
         return 0;
-    const char* folders = secure_getenv("PATH");
-    for (const char* at = folders ? folders : "/usr/local/bin:/usr/bin"; *at; at += *at == ':') {
+    const char *folders = secure_getenv("PATH");
+    for (const char *at = folders ? folders : "/usr/local/bin:/usr/bin"; *at; at += *at == ':') {
         int size = (int)strcspn(at, ":");
         if (*at == '/' && !access(path(executable, "%.*s/" PYTHON, size, at), X_OK)) return 0;
         at += size;
@@ -96,10 +95,10 @@ int find_python(const char* site, char* executable) {
 }
 
 /* Global, because extension modules expect Python's symbols to be there already. */
-static bool load(const char* name) { return dlopen(name, RTLD_NOW | RTLD_GLOBAL); }
+static bool load(const char *name) { return dlopen(name, RTLD_NOW | RTLD_GLOBAL); }
 
-static bool load_under(const char* prefix) {
-    static const char* const folders[] = {"lib", "lib64", "lib/" MULTIARCH};
+static bool load_under(const char *prefix) {
+    static const char *const folders[] = {"lib", "lib64", "lib/" MULTIARCH};
     char name[PATH_MAX];
     for (size_t i = 0; i < sizeof folders / sizeof *folders; i++) {
         path(name, "%s/%s/" LIBPYTHON, prefix, folders[i]);
@@ -108,7 +107,7 @@ static bool load_under(const char* prefix) {
     return false;
 }
 
-int load_libpython(const char* executable) {
+int load_libpython(const char *executable) {
     char name[PATH_MAX], base[PATH_MAX];
     if (realpath(executable, base) && load_under(go_up(base, 2))) return 0;
     path(name, "%s/pyvenv.cfg", go_up(path(base, "%s", executable), 2));

@@ -7,7 +7,7 @@
 /* Networks with nothing to wait for. Two that share a place only cost each other the shortcut. */
 static _Atomic(LiteNetwork) ended[61];
 
-static _Atomic(LiteNetwork)* place(LiteNetwork network) {
+static _Atomic(LiteNetwork) *place(LiteNetwork network) {
     return &ended[(uintptr_t)network % (sizeof ended / sizeof *ended)];
 }
 

@@ -61,8 +61,7 @@ static PyObject *startable(PyObject *module, PyObject *argument) {
     if (!threads) return PyErr_NoMemory();
     Meeting meeting = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,
                        PTHREAD_COND_INITIALIZER, 0, 0};
-    Py_BEGIN_ALLOW_THREADS
-    pthread_mutex_lock(&meeting.lock);
+    Py_BEGIN_ALLOW_THREADS pthread_mutex_lock(&meeting.lock);
     while (started < wanted && !pthread_create(&threads[started], NULL, attend, &meeting))
         for (started++; meeting.present < started;)
             pthread_cond_wait(&meeting.arrived, &meeting.lock);
@@ -70,8 +69,7 @@ static PyObject *startable(PyObject *module, PyObject *argument) {
     pthread_cond_broadcast(&meeting.released);
     pthread_mutex_unlock(&meeting.lock);
     for (long i = 0; i < started; i++) pthread_join(threads[i], NULL);
-    Py_END_ALLOW_THREADS
-    free(threads);
+    Py_END_ALLOW_THREADS free(threads);
     return PyLong_FromLong(started);
 }
 

@@ -20,7 +20,8 @@ typedef struct {
 INLINE void dot_vectors(const Job *job, const float *a, const float *b, int count, float *y) {
     vec sums[CHAINS] = {ZERO};
     for (int64_t c = 0; c < job->channels; c++) {
-        const vec *u = (const vec *)(a + c * job->a.plane), *v = (const vec *)(b + c * job->b.plane);
+        const vec *u = (const vec *)(a + c * job->a.plane),
+                  *v = (const vec *)(b + c * job->b.plane);
         UNROLLED(i, count) sums[i] += u[i] * v[i];
     }
     UNROLLED(i, count) ((vec *)y)[i] = sums[i] / job->divisor;

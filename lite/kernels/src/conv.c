@@ -22,8 +22,8 @@ static Status read_interleaving(Attribute numbers, const Convolution *c, Interle
     for (int i = 0; i < 6; i++)
         REQUIRE(n[i] >= (i < 2) && n[i] < 1 << 20, "its interleaving is out of range");
     REQUIRE(c->blocks % (n[0] * n[1]) == 0 && !c->epilogue.residual, "it cannot be interleaved");
-    *made = (Interleaving){n[0], n[1], n[2], n[3], c->rows * n[0] - n[2] - n[4],
-                           c->columns * n[1] - n[3] - n[5]};
+    *made = (Interleaving){
+        n[0], n[1], n[2], n[3], c->rows * n[0] - n[2] - n[4], c->columns * n[1] - n[3] - n[5]};
     REQUIRE(made->height > 0 && made->width > 0, "its padding leaves no result");
     return NULL;
 }
@@ -35,7 +35,8 @@ static Status run(Call *call) {
     REQUIRE(place >= 0 && place < RESIDUAL_PLACE_COUNT, "its residual has no such place");
     const int64_t after_residual = place ? 3 : 2;
     Convolution c = {0};
-    TRY(read_image(call, after_residual + (algorithm == CONV_ALGORITHM_TRANSFORMED), attributes[SPANS], &c.x));
+    TRY(read_image(call, after_residual + (algorithm == CONV_ALGORITHM_TRANSFORMED),
+                   attributes[SPANS], &c.x));
     TRY(read_window(attributes[WINDOW], &c.window));
     TRY(read_weights(call, 0, &c));
     if (algorithm == CONV_ALGORITHM_TRANSFORMED) {
@@ -57,20 +58,28 @@ static Status run(Call *call) {
         shape[2] = interleaving.height, shape[3] = interleaving.width;
     }
     if (place) TRY(read_floats(call, 2, 4, shape, &c.residual));
-    const bool must = algorithm == CONV_ALGORITHM_WINOGRAD || algorithm == CONV_ALGORITHM_TRANSFORMED;
+    const bool must =
+        algorithm == CONV_ALGORITHM_WINOGRAD || algorithm == CONV_ALGORITHM_TRANSFORMED;
     REQUIRE(!must || suits_winograd(&c), "Winograd's algorithm cannot compute it");
     void *y;
     TRY(make_output(call, 4, shape, &y));
     c.y = y;
     if (!c.x.batch) return NULL;
-    const bool pays = algorithm == CONV_ALGORITHM_FASTEST && suits_winograd(&c) && winograd_pays(&c);
+    const bool pays =
+        algorithm == CONV_ALGORITHM_FASTEST && suits_winograd(&c) && winograd_pays(&c);
     return pays || must ? convolve_by_winograd(call, &c) : convolve_directly(call, &c);
 }
 
 const Operator CONV = {
-    "Conv", run, FLOAT32,
-    {[SPANS] = {"spans", INT64}, [WINDOW] = {"window", INT64},
-     [ACTIVATIONS] = {"activations", INT64}, [NUMBERS] = {"activation_numbers", FLOAT32},
-     [RESIDUAL] = {"residual", INT64}, [ALGORITHM] = {"algorithm", INT64},
-     [INTERLEAVING] = {"interleaving", INT64}, [GAINS] = {"gains", FLOAT32}},
+    "Conv",
+    run,
+    FLOAT32,
+    {[SPANS] = {"spans", INT64},
+     [WINDOW] = {"window", INT64},
+     [ACTIVATIONS] = {"activations", INT64},
+     [NUMBERS] = {"activation_numbers", FLOAT32},
+     [RESIDUAL] = {"residual", INT64},
+     [ALGORITHM] = {"algorithm", INT64},
+     [INTERLEAVING] = {"interleaving", INT64},
+     [GAINS] = {"gains", FLOAT32}},
 };

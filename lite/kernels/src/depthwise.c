@@ -29,7 +29,7 @@ typedef struct {
     int64_t blocks; /* that the window slides over */
     const vec *residual;
     vec *y;
-    int64_t strips, shares, band;          /* a worker takes a strip of rows, a band at a time */
+    int64_t strips, shares, band;           /* a worker takes a strip of rows, a band at a time */
     int64_t overlap, band_size, carry_size; /* in rows; in vectors of one expanded block */
 } Plan;
 
@@ -177,8 +177,12 @@ static Status describe_slid(Call *call, Plan *plan, int64_t channels) {
     for (int64_t block = 0; block < plan->blocks; block++)
         spans[block] = plan->expands ? (Span){.count = least(channels - block * LANES, LANES)}
                                      : x->spans[block];
-    plan->projection.x = (Image){x->batch, plan->sliding.rows, plan->sliding.columns,
-                                 plan->expands ? channels : x->channels, plan->blocks, spans};
+    plan->projection.x = (Image){x->batch,
+                                 plan->sliding.rows,
+                                 plan->sliding.columns,
+                                 plan->expands ? channels : x->channels,
+                                 plan->blocks,
+                                 spans};
     plan->projection.window = POINT;
     return NULL;
 }
@@ -248,10 +252,16 @@ static Status run(Call *call) {
 }
 
 const Operator DEPTHWISE = {
-    "Depthwise", run, FLOAT32,
-    {[SPANS] = {"spans", INT64}, [WINDOW] = {"window", INT64},
-     [ACTIVATIONS] = {"activations", INT64}, [NUMBERS] = {"activation_numbers", FLOAT32},
-     [RESIDUAL] = {"residual", INT64}, [MODE] = {"mode", INT64},
-     [EXPANSION] = {"expansion", INT64}, [EXPANSION_WINDOW] = {"expansion_window", INT64},
+    "Depthwise",
+    run,
+    FLOAT32,
+    {[SPANS] = {"spans", INT64},
+     [WINDOW] = {"window", INT64},
+     [ACTIVATIONS] = {"activations", INT64},
+     [NUMBERS] = {"activation_numbers", FLOAT32},
+     [RESIDUAL] = {"residual", INT64},
+     [MODE] = {"mode", INT64},
+     [EXPANSION] = {"expansion", INT64},
+     [EXPANSION_WINDOW] = {"expansion_window", INT64},
      [PROJECTION] = {"projection", INT64}},
 };

@@ -45,7 +45,8 @@ INLINE void copy_line(const bool planar, float *restrict to, const float *restri
         if (stride == 1) memcpy(to + first, from, (stop - first) * sizeof(float));
         else if (stride == 2)
             for (int64_t i = 0; i < stop - first; i++) to[first + i] = from[2 * i];
-        else for (int64_t i = 0; i < stop - first; i++) to[first + i] = from[i * stride];
+        else
+            for (int64_t i = 0; i < stop - first; i++) to[first + i] = from[i * stride];
         for (int64_t i = stop; i < count; i++) to[i] = 0;
         return;
     }
@@ -116,15 +117,16 @@ typedef struct {
 
 /* The microkernel adds a residual and clips. Any other epilogue follows it on a few tiles at a
  * time, while they are in the first cache. */
-static void multiply_group(const Convolution *c, Slab slab, int64_t first, int blocks,
-                           vec *y, const vec *residual, int64_t stride, const vec *next) {
+static void multiply_group(const Convolution *c, Slab slab, int64_t first, int blocks, vec *y,
+                           const vec *residual, int64_t stride, const vec *next) {
     const Epilogue *e = &c->epilogue;
     const int64_t total = slab.patches.columns, depth = terms(c),
                   tiles = divide_up(total, widest_tile(blocks));
     const int64_t narrow = total / tiles, wide_tiles = total % tiles;
     const bool is_last = slab.first + slab.count == depth;
     const bool is_simple =
-        e->kind == ACTIVATION_KIND_IDENTITY || (e->kind == ACTIVATION_KIND_CLIP && e->residual != RESIDUAL_PLACE_AFTER_ACTIVATION);
+        e->kind == ACTIVATION_KIND_IDENTITY ||
+        (e->kind == ACTIVATION_KIND_CLIP && e->residual != RESIDUAL_PLACE_AFTER_ACTIVATION);
     const bool is_fused = is_last && is_simple, follows = is_last && !is_simple;
     Gemm g = {
         .runs = slab.patches.runs,

@@ -14,9 +14,11 @@ INLINE void finish_some(const Epilogue *epilogue, vec *y, const vec *residual, i
                         const int count) {
     vec values[MOST_AT_ONCE];
     UNROLLED(i, count) values[i] = y[at + i];
-    if (epilogue->residual == RESIDUAL_PLACE_BEFORE_ACTIVATION) UNROLLED(i, count) values[i] += residual[at + i];
+    if (epilogue->residual == RESIDUAL_PLACE_BEFORE_ACTIVATION)
+        UNROLLED(i, count) values[i] += residual[at + i];
     activate(epilogue, values, count);
-    if (epilogue->residual == RESIDUAL_PLACE_AFTER_ACTIVATION) UNROLLED(i, count) values[i] += residual[at + i];
+    if (epilogue->residual == RESIDUAL_PLACE_AFTER_ACTIVATION)
+        UNROLLED(i, count) values[i] += residual[at + i];
     UNROLLED(i, count) y[at + i] = values[i];
 }
 

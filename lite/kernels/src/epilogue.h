@@ -21,7 +21,8 @@ enum { MOST_AT_ONCE = REGISTERS / 4 };
 /* Each within 3e-7 of e**x, relatively. It is 0 below -87.7, and infinite above 88.3. They go step
  * by step together, since one after the other they would wait for their own results. */
 INLINE void exponentials(vec *x, const int count) {
-    static const float terms[] = {4.18979302e-2f, 1.66676357e-1f, 4.99991506e-1f, 9.99999702e-1f, 1};
+    static const float terms[] = {4.18979302e-2f, 1.66676357e-1f, 4.99991506e-1f, 9.99999702e-1f,
+                                  1};
     const float shift = 0x1.8p23f + 127; /* leaves the biased exponent in the low bits */
     vec biased[MOST_AT_ONCE], p[MOST_AT_ONCE];
     UNROLLED(i, count) x[i] = at_most(at_least(x[i], splat(-88)), splat(89));
@@ -30,10 +31,11 @@ INLINE void exponentials(vec *x, const int count) {
     UNROLLED(i, count) x[i] = scale_add(-0.693359375f, p[i], x[i]);
     UNROLLED(i, count) x[i] = scale_add(2.12194440e-4f, p[i], x[i]);
     UNROLLED(i, count) p[i] = splat(8.29031680e-3f);
-    UNROLLED(k, 5) UNROLLED(i, count) {
-        p[i] = multiply_add(p[i], x[i], splat(terms[k]));
-        KEEP_ORDER(p[i]);
-    }
+    UNROLLED(k, 5)
+        UNROLLED(i, count) {
+            p[i] = multiply_add(p[i], x[i], splat(terms[k]));
+            KEEP_ORDER(p[i]);
+        }
     UNROLLED(i, count) x[i] = p[i] * (vec)((uvec)biased[i] << 23);
 }
 
@@ -84,7 +86,9 @@ INLINE void activate(const Epilogue *epilogue, vec *values, const int count) {
     }
     exponentials(powers, count);
     switch (epilogue->kind) {
-    case ACTIVATION_KIND_SIGMOID: UNROLLED(i, count) values[i] = 1 / (1 + powers[i]); return;
+    case ACTIVATION_KIND_SIGMOID:
+        UNROLLED(i, count) values[i] = 1 / (1 + powers[i]);
+        return;
     case ACTIVATION_KIND_TANH: EACH(values, hyperbolic_tangent(x, powers[i])) return;
     case ACTIVATION_KIND_GELU: EACH(values, x * normal_distribution(x, powers[i])) return;
     default: EACH(values, x / (1 + powers[i]))

@@ -14,7 +14,8 @@ INLINE void add_terms(const int blocks, const int pixels, const int pitch, const
         UNROLLED(p, pixels) {
             const float *number = x + p * pitch + k;
             if (blocks == 1) accumulate_number(&sums[p][0], number, w[0]);
-            else UNROLLED(b, blocks) accumulate(&sums[p][b], splat(*number), w[b]);
+            else
+                UNROLLED(b, blocks) accumulate(&sums[p][b], splat(*number), w[b]);
         }
     }
     UNROLLED(b, blocks) {
@@ -30,8 +31,12 @@ INLINE void multiply(const int blocks, const int pixels, const bool planar, Gemm
     uintptr_t ahead = g->ahead;
     for (int64_t left = g->repeats; left; left--) {
         vec sums[WIDEST][MOST_BLOCKS];
-        if (g->bias) UNROLLED(b, blocks) UNROLLED(p, pixels) sums[p][b] = g->bias[b];
-        else UNROLLED(b, blocks) UNROLLED(p, pixels) sums[p][b] = g->y[b * g->y_stride + p];
+        if (g->bias)
+            UNROLLED(b, blocks)
+                UNROLLED(p, pixels) sums[p][b] = g->bias[b];
+        else
+            UNROLLED(b, blocks)
+                UNROLLED(p, pixels) sums[p][b] = g->y[b * g->y_stride + p];
         const vec *streams[MOST_BLOCKS];
         UNROLLED(b, blocks) streams[b] = g->weights + b * stride;
         const int64_t offset = g->x_offset;
@@ -49,8 +54,8 @@ INLINE void multiply(const int blocks, const int pixels, const bool planar, Gemm
             int64_t count = run->count;
             for (; count >= TURN; count -= TURN, x += TURN) {
                 UNROLLED(line, (pixels * TURN + 15) / 16) prefetch_near(next + 64 * line);
-                UNROLLED(b, blocks) UNROLLED(line, far_lines)
-                    prefetch_far(ahead + b * far_stride + 64 * line);
+                UNROLLED(b, blocks)
+                    UNROLLED(line, far_lines) prefetch_far(ahead + b * far_stride + 64 * line);
                 next += 4 * pixels * TURN, ahead += step;
                 OPAQUE(ahead);
                 add_terms(blocks, pixels, LANES, TURN, sums, x, streams);
@@ -59,7 +64,8 @@ INLINE void multiply(const int blocks, const int pixels, const bool planar, Gemm
         } while (++run < end);
         const int64_t y_stride = g->y_stride;
         if (g->residual) {
-            UNROLLED(b, blocks) UNROLLED(p, pixels) sums[p][b] += g->residual[b * y_stride + p];
+            UNROLLED(b, blocks)
+                UNROLLED(p, pixels) sums[p][b] += g->residual[b * y_stride + p];
             g->residual += g->y_step;
         }
         if (g->clips) {
@@ -68,7 +74,8 @@ INLINE void multiply(const int blocks, const int pixels, const bool planar, Gemm
                 UNROLLED(p, pixels) sums[p][b] = at_most(at_least(sums[p][b], low), high);
         }
         vec *y = g->y;
-        UNROLLED(b, blocks) UNROLLED(p, pixels) y[b * y_stride + p] = sums[p][b];
+        UNROLLED(b, blocks)
+            UNROLLED(p, pixels) y[b * y_stride + p] = sums[p][b];
         g->x_offset += g->x_step, g->weights += g->weight_step, g->y += g->y_step;
     }
     g->ahead = ahead;

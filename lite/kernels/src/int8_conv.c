@@ -8,14 +8,30 @@
 #include "int8_conv.h"
 
 enum { X, WEIGHTS, STEPS, PANEL_STEPS, STARTS, SCALES, TERMS, RESIDUAL };
-enum { WINDOW, ALGORITHM, OPERANDS, INPUTS, OUTPUTS, PADDING, SHIFT, RESIDUAL_ZERO, RESIDUAL_SCALE,
- BOUNDS, SWISH, FACTOR, GRID, ACTIVATIONS, ACTIVATION_NUMBERS };
+enum {
+    WINDOW,
+    ALGORITHM,
+    OPERANDS,
+    INPUTS,
+    OUTPUTS,
+    PADDING,
+    SHIFT,
+    RESIDUAL_ZERO,
+    RESIDUAL_SCALE,
+    BOUNDS,
+    SWISH,
+    FACTOR,
+    GRID,
+    ACTIVATIONS,
+    ACTIVATION_NUMBERS
+};
 
 /* Whether every possible sum is well below 2**31 steps of the result. */
 static bool stays_in_int32(const Requantization *r, int64_t panels) {
     ivec fits = splat_int(-1);
     for (int64_t v = 0; v < panels * PANEL_VECTORS; v++) {
-        const vec scale = (vec)((ivec)r->scales[v] & INT32_MAX), term = (vec)((ivec)r->terms[v] & INT32_MAX);
+        const vec scale = (vec)((ivec)r->scales[v] & INT32_MAX),
+                  term = (vec)((ivec)r->terms[v] & INT32_MAX);
         fits &= (scale * 0x1p31f + term) * fabsf(r->rounding.factor[0]) < 0x1p30f;
     }
     for (int i = 0; i < LANES; i++)
@@ -27,16 +43,19 @@ static Status read_epilogue(const Call *call, int64_t panels, Requantization *r)
     const Tensor *in = call->inputs;
     const Attribute *attributes = call->attributes;
     const int64_t width = panels * PANEL;
-    REQUIRE(is_tensor(in + STARTS, INT32, 1, &width) && is_tensor(in + SCALES, FLOAT32, 1, &width) &&
+    REQUIRE(is_tensor(in + STARTS, INT32, 1, &width) &&
+                is_tensor(in + SCALES, FLOAT32, 1, &width) &&
                 is_tensor(in + TERMS, FLOAT32, 1, &width),
             "its vectors do not fit its channels");
     REQUIRE(attributes[BOUNDS].count == 2, "it takes two bounds");
     memcpy(r->bounds, attributes[BOUNDS].floats, 2 * sizeof(float));
-    r->channels = int_attribute(call, OUTPUTS, 0), r->scales = in[SCALES].data, r->terms = in[TERMS].data;
+    r->channels = int_attribute(call, OUTPUTS, 0), r->scales = in[SCALES].data,
+    r->terms = in[TERMS].data;
     r->residual_scale = float_attribute(call, RESIDUAL_SCALE, 0);
     r->residual_zero = int_attribute(call, RESIDUAL_ZERO, 0);
     r->hard_swish = int_attribute(call, SWISH, 0);
-    TRY(read_activation(attributes[ACTIVATIONS], attributes[ACTIVATION_NUMBERS], 0, &r->activation));
+    TRY(read_activation(attributes[ACTIVATIONS], attributes[ACTIVATION_NUMBERS], 0,
+                        &r->activation));
     if (r->type != UINT8) return NULL;
     TRY(read_rounding(attributes[GRID], float_attribute(call, FACTOR, 1), &r->rounding));
     r->rounding.is_signed = r->rounding.low[0] != r->rounding.zero[0] || !stays_in_int32(r, panels);
@@ -45,7 +64,8 @@ static Status read_epilogue(const Call *call, int64_t panels, Requantization *r)
 
 static Status convolve(Call *call, ElementType type) {
     const Tensor *in = call->inputs;
-    REQUIRE(call->input_count == RESIDUAL || call->input_count == RESIDUAL + 1, "it takes 7 or 8 inputs");
+    REQUIRE(call->input_count == RESIDUAL || call->input_count == RESIDUAL + 1,
+            "it takes 7 or 8 inputs");
     const int64_t algorithm = int_attribute(call, ALGORITHM, -1);
     const int64_t operands = int_attribute(call, OPERANDS, -1);
     const int64_t outputs = int_attribute(call, OUTPUTS, 0);
@@ -57,13 +77,20 @@ static Status convolve(Call *call, ElementType type) {
     REQUIRE(operands != OPERANDS_ANY_BYTES || lite_kernels_have_dot_products(),
             "it was compiled for a processor with int8 dot products");
     Int8Convolution c = {
-        .zero = padding, .shift = shift, .operands = operands,
-        .weights = in + WEIGHTS, .steps = in + STEPS, .panel_steps = in + PANEL_STEPS,
-        .panels = divide_up(outputs, PANEL), .starts = in[STARTS].data, .result.type = type,
+        .zero = padding,
+        .shift = shift,
+        .operands = operands,
+        .weights = in + WEIGHTS,
+        .steps = in + STEPS,
+        .panel_steps = in + PANEL_STEPS,
+        .panels = divide_up(outputs, PANEL),
+        .starts = in[STARTS].data,
+        .result.type = type,
         .result.sums_are_floats = algorithm == INT8_ALGORITHM_DEPTHWISE,
     };
     TRY(read_byte_image(in + X, call->attributes[WINDOW], &c.x));
-    REQUIRE(c.x.channels == int_attribute(call, INPUTS, 0), "its filter takes another number of channels");
+    REQUIRE(c.x.channels == int_attribute(call, INPUTS, 0),
+            "its filter takes another number of channels");
     TRY(read_epilogue(call, c.panels, &c.result));
     const int64_t shape[] = {c.x.batch, c.x.out[0], c.x.out[1], outputs};
     if (call->input_count > RESIDUAL) {
@@ -84,21 +111,24 @@ static Status to_bytes(Call *call) { return convolve(call, UINT8); }
 static Status to_floats(Call *call) { return convolve(call, FLOAT32); }
 static Status to_sums(Call *call) { return convolve(call, INT32); }
 
-#define ATTRIBUTES {[WINDOW] = {"window", INT64}, \
-[ALGORITHM] = {"algorithm", INT64}, \
-[OPERANDS] = {"operands", INT64}, \
-[INPUTS] = {"input_channels", INT64}, \
-[OUTPUTS] = {"output_channels", INT64}, \
-[PADDING] = {"padding", INT64}, \
-[SHIFT] = {"shift", INT64}, \
-[RESIDUAL_ZERO] = {"residual_zero", INT64}, \
-[RESIDUAL_SCALE] = {"residual_scale", FLOAT32}, \
-[BOUNDS] = {"bounds", FLOAT32}, \
-[SWISH] = {"hard_swish", INT64}, \
-[FACTOR] = {"factor", FLOAT32}, \
-[GRID] = {"grid", INT64}, \
-[ACTIVATIONS] = {"activations", INT64}, \
-[ACTIVATION_NUMBERS] = {"activation_numbers", FLOAT32},}
+#define ATTRIBUTES                                              \
+    {                                                           \
+        [WINDOW] = {"window", INT64},                           \
+        [ALGORITHM] = {"algorithm", INT64},                     \
+        [OPERANDS] = {"operands", INT64},                       \
+        [INPUTS] = {"input_channels", INT64},                   \
+        [OUTPUTS] = {"output_channels", INT64},                 \
+        [PADDING] = {"padding", INT64},                         \
+        [SHIFT] = {"shift", INT64},                             \
+        [RESIDUAL_ZERO] = {"residual_zero", INT64},             \
+        [RESIDUAL_SCALE] = {"residual_scale", FLOAT32},         \
+        [BOUNDS] = {"bounds", FLOAT32},                         \
+        [SWISH] = {"hard_swish", INT64},                        \
+        [FACTOR] = {"factor", FLOAT32},                         \
+        [GRID] = {"grid", INT64},                               \
+        [ACTIVATIONS] = {"activations", INT64},                 \
+        [ACTIVATION_NUMBERS] = {"activation_numbers", FLOAT32}, \
+    }
 
 const Operator INT8_CONV = {"Int8Conv", to_bytes, UINT8, ATTRIBUTES};
 const Operator INT8_CONV_TO_FLOAT = {"Int8ConvToFloat", to_floats, FLOAT32, ATTRIBUTES};

@@ -23,7 +23,8 @@ Status int8_depthwise(Call *call, const Int8Convolution *c);
 bool suits_depthwise_3x3(const Int8Convolution *c);
 Status int8_depthwise_3x3(Call *call, const Int8Convolution *c, int64_t workers);
 
-static inline bool is_tensor(const Tensor *x, ElementType type, int64_t rank, const int64_t *shape) {
+static inline bool is_tensor(const Tensor *x, ElementType type, int64_t rank,
+                             const int64_t *shape) {
     return x->type == type && x->rank == rank && !memcmp(x->shape, shape, rank * sizeof *shape);
 }
 

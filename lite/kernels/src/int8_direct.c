@@ -25,15 +25,18 @@ static void shifted(const Int8Convolution *c, char *to, const uint8_t *from, int
             *(wvec *)(words + at) = bytes_as_words(from + at) - (int16_t)shift;
         for (; at < count; at++) words[at] = from[at] - shift;
     } else {
-        for (; at + VECTOR_BYTES <= count; at += VECTOR_BYTES) *(bvec *)(to + at) = *(const bvec *)(from + at) - shift;
-        if (at < count) store_few((uint8_t *)to + at, load_few(from + at, count - at) - shift, count - at);
+        for (; at + VECTOR_BYTES <= count; at += VECTOR_BYTES)
+            *(bvec *)(to + at) = *(const bvec *)(from + at) - shift;
+        if (at < count)
+            store_few((uint8_t *)to + at, load_few(from + at, count - at) - shift, count - at);
     }
 }
 
 static void pad(const Int8Convolution *c, char *to, int64_t count) {
     const int value = c->zero - c->shift;
     if (c->operands != OPERANDS_WORDS) memset(to, value, count);
-    else for (int64_t at = 0; at < count; at++) ((int16_t *)to)[at] = value;
+    else
+        for (int64_t at = 0; at < count; at++) ((int16_t *)to)[at] = value;
 }
 
 static void copy_rows(const Job *job, char *to, int64_t item, int64_t first, int64_t count) {
@@ -64,7 +67,7 @@ static void run_band(const void *shared, int64_t index, void *scratch) {
     _Alignas(64) ivec sums[(CHUNK + BLOCK_ROWS) * PANEL_VECTORS];
     int64_t places[CHUNK];
     for (int i = 0; i < CHUNK; i++) places[i] = i;
-    const int32_t(*lists)[2] = c->panel_steps->data;
+    const int32_t (*lists)[2] = c->panel_steps->data;
     const int64_t place = (item * x->out[0] + top) * x->out[1];
     Requantization result = c->result;
     const int64_t stop = part_start(c->panels, job->parts, part + 1);
@@ -72,10 +75,17 @@ static void run_band(const void *shared, int64_t index, void *scratch) {
         const int64_t first = panel ? lists[panel - 1][0] : 0, steps = lists[panel][0] - first;
         const ivec *weights = (const ivec *)c->weights->data + first * PANEL_VECTORS;
         Products p = {
-            .operands = c->operands, .x = scratch, .offsets = job->offsets + first, .steps = steps,
-            .paired = lists[panel][1], .weights = weights, .start = c->starts + panel * PANEL_VECTORS,
-            .vectors = vectors_in(&result, panel), .sums = sums,
-            .ahead = (uintptr_t)(weights + steps * PANEL_VECTORS), .ahead_stride = prefetch_stride(count),
+            .operands = c->operands,
+            .x = scratch,
+            .offsets = job->offsets + first,
+            .steps = steps,
+            .paired = lists[panel][1],
+            .weights = weights,
+            .start = c->starts + panel * PANEL_VECTORS,
+            .vectors = vectors_in(&result, panel),
+            .sums = sums,
+            .ahead = (uintptr_t)(weights + steps * PANEL_VECTORS),
+            .ahead_stride = prefetch_stride(count),
         };
         for (int64_t at = 0; at < count; at += CHUNK) {
             const int64_t skipped = (place + at) * result.channels;
@@ -89,8 +99,9 @@ static void run_band(const void *shared, int64_t index, void *scratch) {
 }
 
 static Status check_panels(const Int8Convolution *c, int64_t *total) {
-    REQUIRE(is_tensor(c->panel_steps, INT32, 2, (int64_t[]){c->panels, 2}), "it lacks a panel's steps");
-    const int32_t(*lists)[2] = c->panel_steps->data;
+    REQUIRE(is_tensor(c->panel_steps, INT32, 2, (int64_t[]){c->panels, 2}),
+            "it lacks a panel's steps");
+    const int32_t (*lists)[2] = c->panel_steps->data;
     *total = 0;
     for (int64_t panel = 0; panel < c->panels; *total = lists[panel++][0]) {
         const int64_t paired = lists[panel][1];
@@ -113,7 +124,8 @@ static Status find_offsets(const Job *job, int64_t total, int32_t *offsets) {
         last_element = elements[i] > last_element ? elements[i] : last_element;
         offsets[i] = rows[i] * row_bytes + elements[i] * element;
     }
-    REQUIRE(last_row < reach_of(&job->x, 0, 1) && last_element < reach_of(&job->x, 1, 1) * job->x.channels,
+    REQUIRE(last_row < reach_of(&job->x, 0, 1) &&
+                last_element < reach_of(&job->x, 1, 1) * job->x.channels,
             "a step lies outside its window");
     return NULL;
 }
@@ -136,7 +148,8 @@ Status int8_direct(Call *call, const Int8Convolution *c) {
     const int64_t pixels = x->batch * x->out[0] * x->out[1];
     const int64_t workers = workers_for(call, times(pixels, 4 * total + 16 * c->panels));
     job.band_rows = divide_up(x->out[0], divide_up(x->out[0], most(BAND_PIXELS / x->out[1], 1)));
-    if (x->out[1] == 1) job.band_rows = least(divide_up(job.band_rows, BLOCK_ROWS) * BLOCK_ROWS, x->out[0]);
+    if (x->out[1] == 1)
+        job.band_rows = least(divide_up(job.band_rows, BLOCK_ROWS) * BLOCK_ROWS, x->out[0]);
     job.bands = divide_up(x->out[0], job.band_rows);
     job.parts = panel_parts(c->panels, x->batch * job.bands, workers);
     job.row_bytes = times(x->size[1] + 2 * x->pad[1], x->channels * job.element);
@@ -150,7 +163,8 @@ Status int8_direct(Call *call, const Int8Convolution *c) {
     TRY(find_offsets(&job, total, offsets));
     for (int64_t row = 0; row < job.band_rows; row++)
         for (int64_t column = 0; column < x->out[1]; column++)
-            *starts++ = row * x->stride[0] * job.row_bytes + column * x->stride[1] * x->channels * job.element;
+            *starts++ = row * x->stride[0] * job.row_bytes +
+                        column * x->stride[1] * x->channels * job.element;
     memset(starts, 0, 4 * BLOCK_ROWS);
     return parallel_for(call, run_band, &job, x->batch * job.bands * job.parts, workers, bytes);
 }

@@ -23,8 +23,9 @@ INLINE vec real(const Affine *a, ivec sum, int v, const Source source) {
     return (source == FLOAT_SUMS ? (vec)sum : as_floats(sum)) * a->scales[v] + a->terms[v];
 }
 
-INLINE void store_bytes(const Requantization *r, int64_t panel, const ivec *sums, const int64_t *places,
-                        int64_t count, const Source source, const bool divides, const bool is_signed) {
+INLINE void store_bytes(const Requantization *r, int64_t panel, const ivec *sums,
+                        const int64_t *places, int64_t count, const Source source,
+                        const bool divides, const bool is_signed) {
     const Affine a = affine_of(r, panel);
     const Rounding rounding = r->rounding;
     const int64_t channels = r->channels, width = least(channels - panel * PANEL, PANEL);
@@ -32,7 +33,8 @@ INLINE void store_bytes(const Requantization *r, int64_t panel, const ivec *sums
     uint8_t *y = (uint8_t *)r->y + panel * PANEL;
     vec x[4];
     if (width == PANEL) {
-        for (const int64_t *last = places + count / GROUP * GROUP; places < last; places += GROUP, sums += 4) {
+        for (const int64_t *last = places + count / GROUP * GROUP; places < last;
+             places += GROUP, sums += 4) {
             UNROLLED(i, 4) x[i] = real(&a, sums[i], i % PANEL_VECTORS, source);
             const bvec made = rounded(&rounding, x, divides, is_signed);
             UNROLLED(i, GROUP) store_panel(y + places[i] * channels, made, i);
@@ -47,14 +49,16 @@ INLINE void store_bytes(const Requantization *r, int64_t panel, const ivec *sums
     for (; places < stop; sums += 4) {
         UNROLLED(i, 4) x[i] = real(&a, sums[i], i % PANEL_VECTORS, source);
         const bvec made = rounded(&rounding, x, divides, is_signed);
-        UNROLLED(i, GROUP) if (places < stop) store_part(y + *places++ * channels, made, i * PANEL, width, PANEL);
+        UNROLLED(i, GROUP)
+            if (places < stop) store_part(y + *places++ * channels, made, i * PANEL, width, PANEL);
     }
 }
 
 INLINE void make_real(const Requantization *r, int64_t panel, ivec *sums, const int64_t *places,
                       int64_t count, const bool clips, const bool adds) {
     const Affine a = affine_of(r, panel);
-    const vec low = splat(r->bounds[0]), high = splat(r->bounds[1]), scale = splat(r->residual_scale);
+    const vec low = splat(r->bounds[0]), high = splat(r->bounds[1]),
+              scale = splat(r->residual_scale);
     const ivec zero = splat_int(r->residual_zero);
     const int64_t channels = r->channels, width = channels - panel * PANEL;
     const uint8_t *residual = adds ? r->residual + panel * PANEL : NULL;
@@ -72,20 +76,22 @@ INLINE void make_real(const Requantization *r, int64_t panel, ivec *sums, const 
     }
 }
 
-static void store_wide(const Requantization *r, int64_t panel, const ivec *values, const int64_t *places,
-                       int64_t count) {
+static void store_wide(const Requantization *r, int64_t panel, const ivec *values,
+                       const int64_t *places, int64_t count) {
     const int64_t channels = r->channels, width = channels - panel * PANEL;
     int32_t *y = (int32_t *)r->y + panel * PANEL;
     for (int64_t at = 0; at < count; at++, values += PANEL_VECTORS) {
         int32_t *to = y + places[at] * channels;
-        if (width >= PANEL) UNROLLED(v, PANEL_VECTORS) ((ivec *)to)[v] = values[v];
+        if (width >= PANEL)
+            UNROLLED(v, PANEL_VECTORS) ((ivec *)to)[v] = values[v];
         else memcpy(to, values, 4 * width);
     }
 }
 
 #define STORE_BYTES(...) store_bytes(r, panel, sums, places, count, __VA_ARGS__)
 
-void requantize(const Requantization *r, int64_t panel, ivec *sums, const int64_t *places, int64_t count) {
+void requantize(const Requantization *r, int64_t panel, ivec *sums, const int64_t *places,
+                int64_t count) {
     if (r->type == INT32) return store_wide(r, panel, sums, places, count);
     if (only_rounds(r)) {
         const bool is_signed = r->rounding.is_signed;

@@ -28,9 +28,12 @@ typedef struct {
 
 /* `sums` has PANEL_VECTORS for each of `count` pixels, and room for one pixel more. It is
  * overwritten. `places` has the pixels' indices in the result. */
-void requantize(const Requantization *r, int64_t panel, ivec *sums, const int64_t *places, int64_t count);
+void requantize(const Requantization *r, int64_t panel, ivec *sums, const int64_t *places,
+                int64_t count);
 
-INLINE bool has_bounds(const Requantization *r) { return r->bounds[0] > -INFINITY || r->bounds[1] < INFINITY; }
+INLINE bool has_bounds(const Requantization *r) {
+    return r->bounds[0] > -INFINITY || r->bounds[1] < INFINITY;
+}
 
 /* Whether the result is just round((sum * scale + term) * factor). */
 INLINE bool only_rounds(const Requantization *r) {

@@ -38,8 +38,8 @@ INLINE ivec step(const Instruction instruction, ivec sum, ivec x, ivec w) {
 }
 
 /* Pixels from `first` on, and vectors from `column` on. */
-INLINE void block(Products *p, int64_t first, int column, const Instruction instruction, const int rows,
-                  const int vectors) {
+INLINE void block(Products *p, int64_t first, int column, const Instruction instruction,
+                  const int rows, const int vectors) {
     ivec sums[BLOCK_ROWS][PANEL_VECTORS], a[PANEL_VECTORS], b[PANEL_VECTORS];
     const char *x[BLOCK_ROWS];
     UNROLLED(r, rows) {
@@ -47,7 +47,8 @@ INLINE void block(Products *p, int64_t first, int column, const Instruction inst
         __asm__("" : "+r"(x[r]));
     }
     UNROLLED(v, vectors) a[v] = p->start ? p->start[column + v] : (ivec){0};
-    UNROLLED(r, rows) UNROLLED(v, vectors) sums[r][v] = a[v];
+    UNROLLED(r, rows)
+        UNROLLED(v, vectors) sums[r][v] = a[v];
     const ivec *w = p->weights + column;
     const int32_t *offset = p->offsets;
     uintptr_t ahead = p->ahead;
@@ -62,7 +63,8 @@ INLINE void block(Products *p, int64_t first, int column, const Instruction inst
             UNROLLED(r, rows) {
                 const ivec left = splat_quad(x[r] + one), right = splat_quad(x[r] + other);
                 UNROLLED(v, vectors) {
-                    sums[r][v] = add_words(sums[r][v], byte_pairs(left, a[v]) + byte_pairs(right, b[v]));
+                    sums[r][v] =
+                        add_words(sums[r][v], byte_pairs(left, a[v]) + byte_pairs(right, b[v]));
                     PIN(sums[r][v]);
                 }
             }
@@ -86,7 +88,8 @@ INLINE void block(Products *p, int64_t first, int column, const Instruction inst
     }
     p->ahead = ahead;
     ivec *y = p->sums + first * PANEL_VECTORS + column;
-    UNROLLED(r, rows) UNROLLED(v, vectors) y[r * PANEL_VECTORS + v] = sums[r][v];
+    UNROLLED(r, rows)
+        UNROLLED(v, vectors) y[r * PANEL_VECTORS + v] = sums[r][v];
 }
 
 INLINE void blocks(Products *p, const Instruction instruction) {

@@ -9,11 +9,13 @@ enum { BLOCK_ROWS = LANES == 16 ? 8 : LANES == 8 ? 4 : 6 }; /* the pixels in a r
 typedef struct {
     Operands operands;
     const char *x;
-    const int32_t *pixels; /* where each starts in `x`. The list has BLOCK_ROWS spare valid entries */
+    const int32_t
+        *pixels; /* where each starts in `x`. The list has BLOCK_ROWS spare valid entries */
     int64_t count;
     const int32_t *offsets; /* of each step's bytes from there */
     int64_t steps;
-    int64_t paired;       /* OPERANDS_SAFE_BYTES: so many first steps fit 16 bits two at a time. It is even */
+    int64_t
+        paired; /* OPERANDS_SAFE_BYTES: so many first steps fit 16 bits two at a time. It is even */
     const ivec *weights;  /* PANEL_VECTORS for each step */
     const ivec *start;    /* the sums before the first step, or NULL for zeros */
     int vectors;          /* how many of the panel's hold channels */

@@ -15,7 +15,8 @@ static inline Status read_byte_image(const Tensor *x, Attribute window, ByteImag
     REQUIRE(x->type == UINT8 && x->rank == 4, "it takes a uint8 image");
     REQUIRE(window.count == 8, "its window takes eight numbers");
     for (int i = 0; i < 8; i++)
-        REQUIRE(window.ints[i] >= (i < 6) && window.ints[i] < 1 << 24, "its window is out of range");
+        REQUIRE(window.ints[i] >= (i < 6) && window.ints[i] < 1 << 24,
+                "its window is out of range");
     *image = (ByteImage){x->data, x->shape[0], x->shape[3], {x->shape[1], x->shape[2]}};
     REQUIRE(image->channels > 0 && image->channels < 1 << 24, "its channels are out of range");
     for (int axis = 0; axis < 2; axis++) {
@@ -35,8 +36,11 @@ static inline int64_t reach_of(const ByteImage *x, int axis, int64_t count) {
     return (count - 1) * x->stride[axis] + (x->window[axis] - 1) * x->dilation[axis] + 1;
 }
 
-static inline const uint8_t *pixel_at(const ByteImage *x, int64_t item, int64_t row, int64_t column) {
+static inline const uint8_t *pixel_at(const ByteImage *x, int64_t item, int64_t row,
+                                      int64_t column) {
     return x->data + ((item * x->size[0] + row) * x->size[1] + column) * x->channels;
 }
 
-static inline int64_t clamped(int64_t x, int64_t low, int64_t high) { return least(most(x, low), high); }
+static inline int64_t clamped(int64_t x, int64_t low, int64_t high) {
+    return least(most(x, low), high);
+}

@@ -27,14 +27,16 @@ INLINE void maximum(Patch p, uint8_t *y) {
         bvec best = {0};
         for (int64_t i = 0; i < p.rows; i++)
             for (int64_t j = 0; j < p.columns; j++)
-                best = greater_bytes(best, load_few(p.corner + i * p.down + j * p.channels + first, left));
+                best = greater_bytes(
+                    best, load_few(p.corner + i * p.down + j * p.channels + first, left));
         store_few(y + first, best, left);
     }
 }
 
 INLINE void mean(const Job *job, Patch p, uint8_t *y) {
     const int64_t inside = p.rows * p.columns;
-    const int64_t count = job->mode == POOL_MODE_MEAN ? job->x.window[0] * job->x.window[1] : inside;
+    const int64_t count =
+        job->mode == POOL_MODE_MEAN ? job->x.window[0] * job->x.window[1] : inside;
     const ivec start = splat_int((count - inside) * job->zero - count * job->centre);
     for (int64_t first = 0; first < p.channels; first += VECTOR_BYTES) {
         const int64_t left = p.channels - first;
@@ -71,9 +73,11 @@ static Status run(Call *call) {
     Job job;
     const ByteImage *x = &job.x;
     const int64_t mode = int_attribute(call, MODE, -1);
-    const int64_t padding = int_attribute(call, PADDING, 0), centre = int_attribute(call, CENTRE, 0);
+    const int64_t padding = int_attribute(call, PADDING, 0),
+                  centre = int_attribute(call, CENTRE, 0);
     TRY(read_byte_image(call->inputs, call->attributes[WINDOW], &job.x));
-    REQUIRE(mode >= 0 && mode < POOL_MODE_COUNT && is_byte(padding) && is_byte(centre), "it takes a mode and two bytes");
+    REQUIRE(mode >= 0 && mode < POOL_MODE_COUNT && is_byte(padding) && is_byte(centre),
+            "it takes a mode and two bytes");
     job.mode = mode, job.zero = padding, job.centre = centre;
     for (int axis = 0; axis < 2; axis++)
         REQUIRE(x->dilation[axis] == 1 && x->pad[axis] < x->window[axis] && x->size[axis],
@@ -87,4 +91,10 @@ static Status run(Call *call) {
     return parallel_for(call, pool_row, &job, rows, workers_for(call, work), 0);
 }
 
-const Operator INT8_POOL = {"Int8Pool", run, UINT8, {[WINDOW] = {"window", INT64}, [MODE] = {"mode", INT64}, [PADDING] = {"padding", INT64}, [CENTRE] = {"centre", INT64}}};
+const Operator INT8_POOL = {"Int8Pool",
+                            run,
+                            UINT8,
+                            {[WINDOW] = {"window", INT64},
+                             [MODE] = {"mode", INT64},
+                             [PADDING] = {"padding", INT64},
+                             [CENTRE] = {"centre", INT64}}};

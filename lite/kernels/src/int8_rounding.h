@@ -8,7 +8,8 @@ typedef struct {
     wvec zero;
     bvec low, span;
     bool divides;   /* by the factor */
-    bool is_signed; /* false only if the least result is zero, and no number is 2**31 steps above it */
+    bool is_signed; /* false only if the least result is zero, and no number is 2**31 steps above it
+                     */
 } Rounding;
 
 static inline bool is_byte(int64_t number) { return number >= 0 && number <= 255; }
@@ -17,7 +18,8 @@ static inline bool is_byte(int64_t number) { return number >= 0 && number <= 255
 static inline Status read_rounding(Attribute grid, float factor, Rounding *r) {
     REQUIRE(grid.count == 4, "its grid takes four numbers");
     const int64_t zero = grid.ints[0], low = grid.ints[1], high = grid.ints[2];
-    REQUIRE(is_byte(zero) && is_byte(low) && is_byte(high) && low <= high, "its grid is out of range");
+    REQUIRE(is_byte(zero) && is_byte(low) && is_byte(high) && low <= high,
+            "its grid is out of range");
     r->factor = splat(factor), r->top = splat(high - zero);
     r->zero = (wvec){0} + (int16_t)zero, r->low = (bvec){0} + (uint8_t)low;
     r->span = (bvec){0} + (uint8_t)(high - low);
@@ -38,6 +40,7 @@ INLINE bvec rounded(const Rounding *r, const vec x[4], const bool divides, const
         const vec steps = divides ? x[i] / r->factor : x[i] * r->factor;
         whole[i] = nearest(is_signed ? at_most(steps, r->top) : steps, divides, is_signed);
     }
-    if (!is_signed) return lesser_bytes(narrowed(whole, NULL), r->span) + r->low; /* fewer instructions */
+    if (!is_signed)
+        return lesser_bytes(narrowed(whole, NULL), r->span) + r->low; /* fewer instructions */
     return greater_bytes(narrowed(whole, &r->zero), r->low);
 }

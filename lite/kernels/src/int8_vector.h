@@ -45,14 +45,14 @@ typedef __m256i native;
 #if LANES == 16
 #define VNNI(name, opcode) name " %2, %1, %0"
 #else
-#define VNNI(name, opcode)                                        \
-    ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n"              \
-    ".ifc %0,%%ymm\\n\n .set .Lsum,\\n\n .endif\n"                \
-    ".ifc %1,%%ymm\\n\n .set .Lleft,\\n\n .endif\n"               \
-    ".ifc %2,%%ymm\\n\n .set .Lright,\\n\n .endif\n"              \
-    ".endr\n"                                                     \
-    ".byte 0xc4, 0xe2 - (.Lsum & 8) * 16 - (.Lright & 8) * 4\n"   \
-    ".byte 0x7d - .Lleft * 8, " #opcode "\n"                      \
+#define VNNI(name, opcode)                                      \
+    ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n"            \
+    ".ifc %0,%%ymm\\n\n .set .Lsum,\\n\n .endif\n"              \
+    ".ifc %1,%%ymm\\n\n .set .Lleft,\\n\n .endif\n"             \
+    ".ifc %2,%%ymm\\n\n .set .Lright,\\n\n .endif\n"            \
+    ".endr\n"                                                   \
+    ".byte 0xc4, 0xe2 - (.Lsum & 8) * 16 - (.Lright & 8) * 4\n" \
+    ".byte 0x7d - .Lleft * 8, " #opcode "\n"                    \
     ".byte 0xc0 + (.Lsum & 7) * 8 + (.Lright & 7)"
 #endif
 
@@ -80,7 +80,8 @@ INLINE wvec byte_pairs(ivec x, ivec w) {
     const bvec a = (bvec)x, b = (bvec)w;
     wvec y;
     for (int i = 0; i < 2 * LANES; i++)
-        y[i] = (InputByte)a[2 * i] * (int8_t)b[2 * i] + (InputByte)a[2 * i + 1] * (int8_t)b[2 * i + 1];
+        y[i] =
+            (InputByte)a[2 * i] * (int8_t)b[2 * i] + (InputByte)a[2 * i + 1] * (int8_t)b[2 * i + 1];
     return y;
 #endif
 }
@@ -91,7 +92,8 @@ INLINE ivec add_word_products(ivec sum, ivec x, ivec w) {
     return wrapping_add(sum, (ivec)X86_INT(madd_epi16, x, w));
 #elif defined(NEON)
     const int16x8_t a = (int16x8_t)x, b = (int16x8_t)w;
-    return vaddq_s32(sum, vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b)));
+    return vaddq_s32(sum,
+                     vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b)));
 #else
     const ivec even = ((ivec)((uvec)x << 16) >> 16) * ((ivec)((uvec)w << 16) >> 16);
     return wrapping_add(wrapping_add(sum, even), (x >> 16) * (w >> 16));
@@ -111,7 +113,8 @@ INLINE ivec add_words(ivec sum, wvec words) {
 INLINE ivec dot_bytes(ivec sum, ivec x, ivec w) {
 #if defined(DOT_INSTRUCTIONS) && defined(X86)
     __asm__ __inline__(VNNI("vpdpbusd", 0x50)
-                       : "+" VECTOR_REGISTER(sum) : VECTOR_REGISTER(x), VECTOR_REGISTER(w));
+                       : "+" VECTOR_REGISTER(sum)
+                       : VECTOR_REGISTER(x), VECTOR_REGISTER(w));
 #elif defined(DOT_INSTRUCTIONS)
     __asm__(".arch armv8.2-a+dotprod\n sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(x), "w"(w));
 #else
@@ -127,7 +130,8 @@ INLINE ivec dot_bytes(ivec sum, ivec x, ivec w) {
 INLINE ivec dot_words(ivec sum, ivec x, ivec w) {
 #if defined(DOT_INSTRUCTIONS) && defined(X86)
     __asm__ __inline__(VNNI("vpdpwssd", 0x52)
-                       : "+" VECTOR_REGISTER(sum) : VECTOR_REGISTER(x), VECTOR_REGISTER(w));
+                       : "+" VECTOR_REGISTER(sum)
+                       : VECTOR_REGISTER(x), VECTOR_REGISTER(w));
     return sum;
 #else
     return add_word_products(sum, x, w);
@@ -197,7 +201,8 @@ INLINE bvec narrowed(const ivec x[4], const wvec *zero) {
     UNROLLED(i, LANES) order[i] = i % (LANES / 4) * 4 + i / (LANES / 4);
     return (bvec)PERMUTED(X86(packus_epi16)(low, high), order);
 #elif defined(NEON)
-    int16x8_t low = vqmovn_high_s32(vqmovn_s32(x[0]), x[1]), high = vqmovn_high_s32(vqmovn_s32(x[2]), x[3]);
+    int16x8_t low = vqmovn_high_s32(vqmovn_s32(x[0]), x[1]),
+              high = vqmovn_high_s32(vqmovn_s32(x[2]), x[3]);
     if (zero) low = vqaddq_s16(low, (int16x8_t)*zero), high = vqaddq_s16(high, (int16x8_t)*zero);
     return (bvec)vqmovun_high_s16(vqmovun_s16(low), high);
 #else
@@ -230,7 +235,8 @@ INLINE bvec load_few(const uint8_t *bytes, int64_t count) {
 #endif
 }
 
-/* `count` bytes of the vector from `first` on. They are at most `limit`, and not the whole vector. */
+/* `count` bytes of the vector from `first` on. They are at most `limit`, and not the whole vector.
+ */
 INLINE void store_part(uint8_t *bytes, bvec x, const int first, int64_t count, const int limit) {
 #if defined(X86) && LANES == 16
     const __mmask64 mask = ((UINT64_C(1) << count) - 1) << first;
@@ -244,9 +250,11 @@ INLINE void store_part(uint8_t *bytes, bvec x, const int first, int64_t count, c
 /* The vector holds the bytes of one panel for each of a few pixels. */
 INLINE void store_panel(uint8_t *bytes, bvec x, const int pixel) {
 #if defined(X86) && LANES == 16
-    _mm256_storeu_si256((void *)bytes, pixel ? _mm512_extracti64x4_epi64((native)x, 1) : _mm512_castsi512_si256((native)x));
+    _mm256_storeu_si256((void *)bytes, pixel ? _mm512_extracti64x4_epi64((native)x, 1)
+                                             : _mm512_castsi512_si256((native)x));
 #elif defined(X86)
-    _mm_storeu_si128((void *)bytes, pixel ? _mm256_extracti128_si256((native)x, 1) : _mm256_castsi256_si128((native)x));
+    _mm_storeu_si128((void *)bytes, pixel ? _mm256_extracti128_si256((native)x, 1)
+                                          : _mm256_castsi256_si128((native)x));
 #else
     memcpy(bytes, (const uint8_t *)&x + pixel * PANEL, PANEL);
 #endif
@@ -261,7 +269,8 @@ INLINE void store_lanes(uint8_t *bytes, bvec x, const int pixel) {
                                       : _mm512_extracti32x4_epi32((native)x, 3);
     _mm_storeu_si128((void *)bytes, part);
 #elif defined(X86)
-    const __m128i half = pixel < 2 ? _mm256_castsi256_si128((native)x) : _mm256_extracti128_si256((native)x, 1);
+    const __m128i half =
+        pixel < 2 ? _mm256_castsi256_si128((native)x) : _mm256_extracti128_si256((native)x, 1);
     if (pixel % 2) _mm_storeh_pi((void *)bytes, (__m128)half);
     else _mm_storel_epi64((void *)bytes, half);
 #else

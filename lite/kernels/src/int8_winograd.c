@@ -11,8 +11,8 @@ enum { TILE = 4, SIDE = 6, POSITIONS = SIDE * SIDE, MOST_TILES = 32, WORD_LANES 
 
 typedef struct {
     const Int8Convolution *c;
-    int64_t across, per_item, tiles; /* in a row, in an image, and in all */
-    int64_t group, parts;            /* the tiles that a worker takes at a time */
+    int64_t across, per_item, tiles;  /* in a row, in an image, and in all */
+    int64_t group, parts;             /* the tiles that a worker takes at a time */
     int64_t input_stride, sum_stride; /* from one position to the next, in bytes and in vectors */
     int32_t pixels[MOST_TILES + BLOCK_ROWS];
     const int32_t *offsets;
@@ -49,7 +49,8 @@ static void transform_input(const Job *job, Corner at, char *to) {
         const int64_t first = least(next, channels - WORD_LANES); /* the last ones overlap */
         wvec rows[SIDE][SIDE], line[SIDE], made[SIDE];
         for (int i = 0; i < SIDE; i++) {
-            UNROLLED(j, SIDE) line[j] = sources[i][j] ? bytes_as_words(sources[i][j] + first) - zero : (wvec){0};
+            UNROLLED(j, SIDE)
+                line[j] = sources[i][j] ? bytes_as_words(sources[i][j] + first) - zero : (wvec){0};
             spread_line(line, rows[i]);
         }
         for (int j = 0; j < SIDE; j++) {
@@ -63,7 +64,8 @@ static void transform_input(const Job *job, Corner at, char *to) {
 /* The weights of the last position are half of what they should be, so that they fit. */
 INLINE void gather_line(const uvec m[SIDE], uvec y[TILE]) {
     const uvec a = m[1] + m[2], b = m[1] - m[2], c = m[3] + m[4], d = m[3] - m[4];
-    y[0] = m[0] + a + c, y[1] = b + (d + d), y[2] = a + (c << 2), y[3] = b + (((d << 2) + m[5]) << 1);
+    y[0] = m[0] + a + c, y[1] = b + (d + d), y[2] = a + (c << 2),
+    y[3] = b + (((d << 2) + m[5]) << 1);
 }
 
 static void transform_sums(const Job *job, Corner at, int64_t panel, const ivec *sums) {
@@ -83,11 +85,13 @@ static void transform_sums(const Job *job, Corner at, int64_t panel, const ivec 
             UNROLLED(j, SIDE) line[j] = halves[j][i];
             gather_line(line, made);
             UNROLLED(j, TILE)
-                results[(i * columns + j) * PANEL_VECTORS + v] = wrapping_add((ivec)(made[j] * NINTH) >> 6, start);
+                results[(i * columns + j) * PANEL_VECTORS + v] =
+                    wrapping_add((ivec)(made[j] * NINTH) >> 6, start);
         }
     }
     for (int64_t i = 0; i < rows; i++)
-        UNROLLED(j, TILE) places[i * columns + j] = (at.item * out[0] + at.top + i) * out[1] + at.left + j;
+        UNROLLED(j, TILE)
+            places[i * columns + j] = (at.item * out[0] + at.top + i) * out[1] + at.left + j;
     requantize(&c->result, panel, results, places, rows * columns);
 }
 
@@ -104,16 +108,23 @@ static void run_group(const void *shared, int64_t index, void *scratch) {
     const int64_t stop = part_start(c->panels, job->parts, part + 1);
     for (int64_t panel = part_start(c->panels, job->parts, part); panel < stop; panel++) {
         Products p = {
-            .operands = OPERANDS_WORDS, .pixels = job->pixels, .count = count, .offsets = job->offsets,
-            .steps = steps, .vectors = vectors_in(&c->result, panel), .ahead_stride = prefetch_stride(count),
+            .operands = OPERANDS_WORDS,
+            .pixels = job->pixels,
+            .count = count,
+            .offsets = job->offsets,
+            .steps = steps,
+            .vectors = vectors_in(&c->result, panel),
+            .ahead_stride = prefetch_stride(count),
         };
         for (int64_t at = 0; at < POSITIONS; at++) {
             p.x = inputs + at * job->input_stride, p.sums = sums + at * job->sum_stride;
-            p.weights = (const ivec *)c->weights->data + (panel * POSITIONS + at) * steps * PANEL_VECTORS;
+            p.weights =
+                (const ivec *)c->weights->data + (panel * POSITIONS + at) * steps * PANEL_VECTORS;
             p.ahead = (uintptr_t)(p.weights + steps * PANEL_VECTORS);
             multiply_panel(&p);
         }
-        for (int64_t i = 0; i < count; i++) transform_sums(job, corners[i], panel, sums + i * PANEL_VECTORS);
+        for (int64_t i = 0; i < count; i++)
+            transform_sums(job, corners[i], panel, sums + i * PANEL_VECTORS);
     }
 }
 
@@ -122,7 +133,8 @@ Status int8_winograd(Call *call, const Int8Convolution *c) {
     for (int axis = 0; axis < 2; axis++)
         REQUIRE(x->window[axis] == 3 && x->stride[axis] == 1 && x->dilation[axis] == 1,
                 "Winograd's algorithm takes a plain 3x3 window");
-    REQUIRE(x->channels >= WORD_LANES && x->channels % 2 == 0, "Winograd's algorithm takes other channels");
+    REQUIRE(x->channels >= WORD_LANES && x->channels % 2 == 0,
+            "Winograd's algorithm takes other channels");
     const int64_t steps = x->channels / 2;
     REQUIRE(is_tensor(c->weights, INT32, 2, (int64_t[]){c->panels * POSITIONS * steps, PANEL}),
             "its weights do not fit its channels");

@@ -90,8 +90,9 @@ static void unblock_stretch(const void *shared, int64_t index, void *scratch) {
             vec rows[LANES];
             UNROLLED(i, LANES) rows[i] = x[p + i];
             transpose(rows);
-            UNROLLED(i, LANES) if (i >= span.lane && i < span.lane + span.count)
-                *(vec *)(to + (i - span.lane) * pixels + p) = rows[i];
+            UNROLLED(i, LANES)
+                if (i >= span.lane && i < span.lane + span.count)
+                    *(vec *)(to + (i - span.lane) * pixels + p) = rows[i];
         }
         for (; p < s.count; p++)
             for (int64_t i = 0; i < span.count; i++)
@@ -111,7 +112,8 @@ static void move_lanes(vec *y, int64_t to, const vec *x, int64_t from, int64_t c
         vec value = x[p];
         if (from == to || (p > 0 && p + 1 < pixels))
             value = *(const vec *)((const float *)(x + p) + (from - to));
-        else for (int64_t i = 0; i < count; i++) value[to + i] = x[p][from + i];
+        else
+            for (int64_t i = 0; i < count; i++) value[to + i] = x[p][from + i];
         y[p] = choose(moved, value, to ? y[p] : ZERO);
     }
 }
@@ -153,7 +155,10 @@ static Status block(Call *call) { return move(call, block_stretch); }
 static Status unblock(Call *call) { return move(call, unblock_stretch); }
 static Status select_channels(Call *call) { return move(call, select_stretch); }
 
-#define ATTRIBUTES {[SPANS] = {"spans", INT64}, [CHANNELS_LAST] = {"channels_last", INT64}}
+#define ATTRIBUTES                                                               \
+    {                                                                            \
+        [SPANS] = {"spans", INT64}, [CHANNELS_LAST] = { "channels_last", INT64 } \
+    }
 const Operator BLOCK = {"Block", block, FLOAT32, ATTRIBUTES};
 const Operator UNBLOCK = {"Unblock", unblock, FLOAT32, ATTRIBUTES};
 const Operator SELECT = {"Select", select_channels, FLOAT32, ATTRIBUTES};

@@ -22,7 +22,8 @@ static void average_block(const void *shared, int64_t index, void *scratch) {
     for (int64_t at = 0; at < pixels;) {
         const int64_t stop = least(at + STRETCH, pixels);
         vec sums[CHAINS] = {ZERO};
-        for (; at + CHAINS <= stop; at += CHAINS) UNROLLED(i, CHAINS) sums[i] += x[at + i];
+        for (; at + CHAINS <= stop; at += CHAINS)
+            UNROLLED(i, CHAINS) sums[i] += x[at + i];
         for (; at < stop; at++) sums[0] += x[at];
         const vec sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
         for (int i = 0; i < LANES; i++) totals[i] += sum[i];

@@ -12,7 +12,7 @@ enum { ORT_FAIL = 1, ORT_ARENA = 1, ORT_DEFAULT_MEMORY = 0, ORT_SINGLE = 0, ORT_
 /* Its wheel has no header. Its C API is a table of functions that only grows: these are the slots
  * used here, with their types. All its objects are opaque. */
 static void (*const *api)(void);
-#define SLOT(number, result, ...) ((result(*)(__VA_ARGS__))api[number])
+#define SLOT(number, result, ...) ((result (*)(__VA_ARGS__))api[number])
 #define CreateStatus SLOT(0, void *, int, const char *)
 #define CreateCustomOpDomain SLOT(26, void *, const char *, void **)
 #define CustomOpDomain_Add SLOT(27, void *, void *, const void *)
@@ -197,12 +197,24 @@ static void *make_domain(void **made) {
     if (!status) status = CreateCustomOpDomain(DOMAIN_OF(INSTRUCTION_SET), &domain);
     for (int i = 0; !status && i < MOST_OPERATORS && OPERATORS[i]; i++) {
         ops[i] = (CustomOp){
-            .version = CUSTOM_OP_VERSION, .name = name, .provider = on_cpu,
-            .input_type = any_type, .input_count = one_list, .input_kind = variadic,
-            .output_type = output_type, .output_count = one_list, .output_kind = single,
-            .input_memory = in_default_memory, .least_inputs = one, .inputs_are_alike = no,
-            .least_outputs = one, .outputs_are_alike = one,
-            .create = create, .compute = compute, .destroy = destroy, .operator = OPERATORS[i],
+            .version = CUSTOM_OP_VERSION,
+            .name = name,
+            .provider = on_cpu,
+            .input_type = any_type,
+            .input_count = one_list,
+            .input_kind = variadic,
+            .output_type = output_type,
+            .output_count = one_list,
+            .output_kind = single,
+            .input_memory = in_default_memory,
+            .least_inputs = one,
+            .inputs_are_alike = no,
+            .least_outputs = one,
+            .outputs_are_alike = one,
+            .create = create,
+            .compute = compute,
+            .destroy = destroy,
+            .operator = OPERATORS[i],
         };
         status = CustomOpDomain_Add(domain, ops + i);
     }

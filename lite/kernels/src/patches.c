@@ -44,8 +44,8 @@ static Status run(Call *call) {
     Job job = {.x = x->data, .height = x->shape[2], .width = x->shape[3]};
     TRY(read_window(call->attributes[WINDOW], &job.window));
     TRY(count_positions(&job.window, job.height, job.width, &job.rows, &job.columns));
-    const int64_t shape[] = {x->shape[0], x->shape[1], job.rows, job.columns,
-                             job.window.down.size, job.window.across.size};
+    const int64_t shape[] = {x->shape[0], x->shape[1],          job.rows,
+                             job.columns, job.window.down.size, job.window.across.size};
     const int64_t items = times(times(shape[0], shape[1]), job.rows);
     const int64_t numbers = times(times(items, job.columns), taps(&job.window));
     REQUIRE(numbers < INT64_C(1) << 40, "the result is too large");

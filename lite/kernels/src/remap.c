@@ -1,5 +1,5 @@
-/* Remap(images, coordinates...): bilinear samples of planar images (N, C, H, W). The coordinates are
- * one tensor (N, h, w, 2) of x and y, or a tensor (N, h, w) for each. */
+/* Remap(images, coordinates...): bilinear samples of planar images (N, C, H, W). The coordinates
+ * are one tensor (N, h, w, 2) of x and y, or a tensor (N, h, w) for each. */
 #include <math.h>
 #include <string.h>
 
@@ -65,10 +65,14 @@ static inline void weigh(Taps *taps, int64_t i, float down, float across) {
 INLINE void find_inner_taps(const Job *job, const float *restrict xs, const float *restrict ys,
                             int step, int64_t count, Taps *restrict taps) {
     const bool fits = times(job->height, job->width) < INT32_MAX;
-    const float right = fits * (least(job->width, EXACT) - 1), bottom = least(job->height, EXACT) - 1;
+    const float right = fits * (least(job->width, EXACT) - 1),
+                bottom = least(job->height, EXACT) - 1;
     const int32_t width = fits * job->width;
     for (int64_t i = 0; i < count; i++) {
-        union { float number; int32_t bits; } x = {xs[i * step]}, y = {ys[i * step]};
+        union {
+            float number;
+            int32_t bits;
+        } x = {xs[i * step]}, y = {ys[i * step]};
         const int32_t inner =
             -((x.number >= 0) & (x.number < right) & (y.number >= 0) & (y.number < bottom));
         x.bits &= inner, y.bits &= inner;
@@ -86,12 +90,14 @@ static void find_taps(const Job *job, int64_t first, int64_t count, Taps *taps) 
     for (int64_t i = 0; i < count; i++) {
         if (taps->corners[i] >= 0) continue;
         float down, across;
-        const int64_t top = split(ys[i * job->step], &down), left = split(xs[i * job->step], &across);
+        const int64_t top = split(ys[i * job->step], &down),
+                      left = split(xs[i * job->step], &across);
         Edge *edge = taps->edges + taps->edge_count++;
         for (int tap = 0; tap < 4; tap++) {
             const int64_t row = folded(top + tap / 2, job->height, job->border);
             const int64_t column = folded(left + tap % 2, job->width, job->border);
-            edge->at[tap] = row == OUTSIDE || column == OUTSIDE ? OUTSIDE : row * job->width + column;
+            edge->at[tap] =
+                row == OUTSIDE || column == OUTSIDE ? OUTSIDE : row * job->width + column;
         }
         edge->sample = i, taps->corners[i] = 0;
         weigh(taps, i, down, across);
@@ -137,9 +143,15 @@ static Status run(Call *call) {
     TRY(read_floats(call, 1, rank, shape, &x));
     TRY(read_floats(call, count - 1, rank, shape, &y));
     const Attribute fill = call->attributes[FILL];
-    Job job = {.image = image->data, .x = (const float *)x, .y = (const float *)y + (count == 2),
-               .fill = fill.count ? fill.floats[0] : 0, .channels = n[1], .height = n[2],
-               .width = n[3], .samples = times(shape[1], shape[2]), .step = count == 2 ? 2 : 1,
+    Job job = {.image = image->data,
+               .x = (const float *)x,
+               .y = (const float *)y + (count == 2),
+               .fill = fill.count ? fill.floats[0] : 0,
+               .channels = n[1],
+               .height = n[2],
+               .width = n[3],
+               .samples = times(shape[1], shape[2]),
+               .step = count == 2 ? 2 : 1,
                .border = int_attribute(call, BORDER, BORDER_REPLICATE)};
     REQUIRE(job.border >= 0 && job.border < BORDER_COUNT, "it has no such border");
     REQUIRE(job.height && job.width, "its image is empty");

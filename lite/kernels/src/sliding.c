@@ -29,8 +29,10 @@ INLINE void slide_tile(const bool is_max, const int size, const int stride, cons
             if (c >= columns - size / 2 && left + c >= width) continue;
             vec x = line->x[row + c];
             PIN(x);
-            UNROLLED(k, size) if (c >= k && (c - k) % stride == 0 && (c - k) / stride < pixels)
-                totals[(c - k) / stride] = combine(is_max, totals[(c - k) / stride], x, weights[k]);
+            UNROLLED(k, size)
+                if (c >= k && (c - k) % stride == 0 && (c - k) / stride < pixels)
+                    totals[(c - k) / stride] =
+                        combine(is_max, totals[(c - k) / stride], x, weights[k]);
         }
     }
     UNROLLED(p, pixels) line->y[at + p] = at_most(at_least(totals[p], line->low), line->high);
@@ -76,14 +78,15 @@ static void slide_anything(const Sliding *s, const Line *line) {
 }
 
 /* Whether it is the maximum; the window's columns; its stride. */
-#define EACH_SHAPE(F) \
-    F(0, 1, 1) F(0, 3, 1) F(0, 3, 2) F(0, 5, 1) F(0, 5, 2) F(0, 7, 1) F(0, 7, 2) \
-    F(1, 1, 1) F(1, 2, 2) F(1, 3, 1) F(1, 3, 2) F(1, 5, 1)
+#define EACH_SHAPE(F)                                                                       \
+    F(0, 1, 1)                                                                              \
+    F(0, 3, 1) F(0, 3, 2) F(0, 5, 1) F(0, 5, 2) F(0, 7, 1) F(0, 7, 2) F(1, 1, 1) F(1, 2, 2) \
+        F(1, 3, 1) F(1, 3, 2) F(1, 5, 1)
 
-#define DEFINE(is_max, size, stride)                                                       \
-    static void slide_##is_max##_##size##_##stride(const Sliding *s, const Line *line) {   \
-        if (s->columns >= WIDEST) slide_tiles(is_max, size, stride, WIDEST, s, line);      \
-        else slide_tiles(is_max, size, stride, 3, s, line);                                \
+#define DEFINE(is_max, size, stride)                                                     \
+    static void slide_##is_max##_##size##_##stride(const Sliding *s, const Line *line) { \
+        if (s->columns >= WIDEST) slide_tiles(is_max, size, stride, WIDEST, s, line);    \
+        else slide_tiles(is_max, size, stride, 3, s, line);                              \
     }
 EACH_SHAPE(DEFINE)
 

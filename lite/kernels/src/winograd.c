@@ -109,12 +109,15 @@ OUT_OF_LINE void transform_output(const Convolution *c, int64_t block, const Til
             transform_sums(half[r], 1, row, 1);
             UNROLLED(s, TILE) row[s] += bias;
             if (e.residual == RESIDUAL_PLACE_BEFORE_ACTIVATION)
-                UNROLLED(s, TILE) if (s * across < room) row[s] += c->residual[at + s * across];
+                UNROLLED(s, TILE)
+                    if (s * across < room) row[s] += c->residual[at + s * across];
             activate(&e, row, TILE);
             if (e.residual == RESIDUAL_PLACE_AFTER_ACTIVATION)
-                UNROLLED(s, TILE) if (s * across < room) row[s] += c->residual[at + s * across];
+                UNROLLED(s, TILE)
+                    if (s * across < room) row[s] += c->residual[at + s * across];
             vec *y = c->y + at;
-            UNROLLED(s, TILE) if (s * across < room) y[s * across] = row[s];
+            UNROLLED(s, TILE)
+                if (s * across < room) y[s * across] = row[s];
         }
     }
 }
@@ -168,12 +171,16 @@ static void multiply_positions(const Plan *plan, Gemm *g, int blocks, int64_t co
 static const vec NO_BIAS[MOST_BLOCKS];
 
 static void multiply_transformed(const Plan *plan, const Run *runs, int64_t first, int blocks,
-                           int64_t count, vec *sums) {
+                                 int64_t count, vec *sums) {
     const int64_t depth = plan->c.x.channels, groups = divide_up(count, widest_tile(blocks));
     const vec *weights = plan->c.transformed + first * POSITIONS * depth;
-    Gemm g = {.runs = runs, .end = runs + plan->c.x.span_count, .bias = NO_BIAS,
-              .weight_stride = POSITIONS * depth, .y_stride = plan->chunk_size,
-              .ahead = (uintptr_t)(weights + depth), .ahead_stride = POSITIONS * depth,
+    Gemm g = {.runs = runs,
+              .end = runs + plan->c.x.span_count,
+              .bias = NO_BIAS,
+              .weight_stride = POSITIONS * depth,
+              .y_stride = plan->chunk_size,
+              .ahead = (uintptr_t)(weights + depth),
+              .ahead_stride = POSITIONS * depth,
               .ahead_step = ahead_step(1, groups)};
     multiply_positions(plan, &g, blocks, count, 0, POSITIONS, weights, depth, sums);
 }
@@ -187,9 +194,13 @@ static void multiply_by_slabs(const Plan *plan, const Run *runs, int64_t first, 
         const int64_t stop = least(start + SLAB_SPANS, c->x.span_count);
         int64_t depth = 0;
         for (int64_t i = start; i < stop; i++) depth += runs[i].count;
-        Gemm g = {.runs = runs + start, .end = runs + stop, .bias = start ? NULL : NO_BIAS,
-                  .weight_stride = depth, .y_stride = plan->chunk_size,
-                  .ahead_stride = block_size, .ahead_step = ahead_step(1, 4 * groups)};
+        Gemm g = {.runs = runs + start,
+                  .end = runs + stop,
+                  .bias = start ? NULL : NO_BIAS,
+                  .weight_stride = depth,
+                  .y_stride = plan->chunk_size,
+                  .ahead_stride = block_size,
+                  .ahead_step = ahead_step(1, 4 * groups)};
         /* The next slab, or the next group's first. */
         g.ahead =
             (uintptr_t)filter +

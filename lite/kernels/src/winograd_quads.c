@@ -47,8 +47,12 @@ INLINE void add_channel(const int row, const int first, const vec *g, int64_t n,
 
 INLINE void make_pass(Slab *s, const int row, const int first) {
     vec sums[PASS][QUAD], *kept = s->sums + row * SIDE * QUAD;
-    if (s->is_first) UNROLLED(p, PASS) UNROLLED(t, QUAD) sums[p][t] = ZERO;
-    else UNROLLED(p, PASS) UNROLLED(t, QUAD) sums[p][t] = kept[ORDER[first + p] * QUAD + t];
+    if (s->is_first)
+        UNROLLED(p, PASS)
+            UNROLLED(t, QUAD) sums[p][t] = ZERO;
+    else
+        UNROLLED(p, PASS)
+            UNROLLED(t, QUAD) sums[p][t] = kept[ORDER[first + p] * QUAD + t];
     const vec *filter = s->filter, *inputs = s->inputs + row * SIDE * QUAD;
     const int lines = LANES == 16 ? 2 : 1;
     const int64_t step = s->ahead_step;
@@ -70,13 +74,14 @@ INLINE void make_pass(Slab *s, const int row, const int first) {
         filter += 9 * n;
     }
     if (first + PASS == SIDE) s->ahead = ahead;
-    UNROLLED(p, PASS) UNROLLED(t, QUAD) kept[ORDER[first + p] * QUAD + t] = sums[p][t];
+    UNROLLED(p, PASS)
+        UNROLLED(t, QUAD) kept[ORDER[first + p] * QUAD + t] = sums[p][t];
 }
 
 #define EACH_ROW(F) F(0) F(1) F(2) F(3) F(4) F(5)
-#define DEFINE(row)                                     \
-    OUT_OF_LINE void multiply_row_##row(Slab *s) {      \
-        make_pass(s, row, 0);                           \
+#define DEFINE(row)                                      \
+    OUT_OF_LINE void multiply_row_##row(Slab *s) {       \
+        make_pass(s, row, 0);                            \
         if (PASS < SIDE) make_pass(s, row, SIDE - PASS); \
     }
 EACH_ROW(DEFINE)

@@ -17,8 +17,7 @@ static PyObject *apply_stream(PyObject *module, PyObject *arguments) {
     unsigned long long key;
     (void)module;
     if (!PyArg_ParseTuple(arguments, "w*K", &data, &key)) return NULL;
-    Py_BEGIN_ALLOW_THREADS
-    uint8_t s[256], i = 0, j = 0, *bytes = data.buf;
+    Py_BEGIN_ALLOW_THREADS uint8_t s[256], i = 0, j = 0, *bytes = data.buf;
     for (int n = 0; n < 256; n++) s[n] = (uint8_t)n;
     for (int n = 0; n < 256; n++) {
         uint8_t held = s[n];
@@ -30,8 +29,7 @@ static PyObject *apply_stream(PyObject *module, PyObject *arguments) {
     for (int n = 0; n < 768; n++) next_byte(s, &i, &j);
     for (int n = next_byte(s, &i, &j); n > 0; n--) next_byte(s, &i, &j);
     for (Py_ssize_t n = 0, size = data.len; n < size; n++) bytes[n] ^= next_byte(s, &i, &j);
-    Py_END_ALLOW_THREADS
-    PyBuffer_Release(&data);
+    Py_END_ALLOW_THREADS PyBuffer_Release(&data);
     Py_RETURN_NONE;
 }
 
@@ -40,16 +38,14 @@ static PyObject *digest(PyObject *module, PyObject *arguments) {
     unsigned long long state;
     (void)module;
     if (!PyArg_ParseTuple(arguments, "y*K", &data, &state)) return NULL;
-    Py_BEGIN_ALLOW_THREADS
-    const uint8_t *bytes = data.buf;
+    Py_BEGIN_ALLOW_THREADS const uint8_t *bytes = data.buf;
     for (Py_ssize_t at = 0; at + 8 <= data.len; at += 8) {
         uint64_t word = 0;
         for (int n = 0; n < 8; n++) word |= (uint64_t)bytes[at + n] << 8 * n;
         word = (word ^ word >> 23) * 0x2127599BF4325C37u;
         state = (state ^ word ^ word >> 47) * 0x880355F21E6D1965u;
     }
-    Py_END_ALLOW_THREADS
-    PyBuffer_Release(&data);
+    Py_END_ALLOW_THREADS PyBuffer_Release(&data);
     return PyLong_FromUnsignedLongLong(state);
 }
 
