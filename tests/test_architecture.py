@@ -16,7 +16,7 @@ LAYERS = [
     "files bundled",
     "ir kernel_cache tuning",
     "kernels",
-    "frontends.megengine compiler compiled freezing",
+    "frontends.megengine compiler installation freezing",
     "compilation",
     "execution",
     "model tensor",

@@ -73,7 +73,7 @@ def test_a_wrong_variant_loses_whatever_the_outputs_show(
             else w.elemwise("LT", y, w.const(0.0))
         )
     if output == "saturated":
-        spoil(monkeypatch, lambda y: y if accuracy.is_mute(y) else change(y))
+        spoil(monkeypatch, lambda y: y if accuracy.is_discrete(y) else change(y))
     else:
         spoil(monkeypatch, change)
     tuning = tune(w.v2(y=y))

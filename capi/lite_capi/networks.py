@@ -79,7 +79,7 @@ def LITE_get_model_io_info_by_memory(
 
 @entry
 def LITE_forward(network: int) -> int:
-    """One more than DONE tells the front that a wait would do nothing."""
+    """Gives DONE + 1 if the run has ended already, so that the C side can skip the next wait."""
     return DONE + networks[network].forward()
 
 

@@ -45,7 +45,7 @@ def number(x: Value) -> float | None:
     return x.scalar if x.rank <= 1 and x.scalar is not None and math.isfinite(x.scalar) else None
 
 
-class Reader(Rewriter):
+class Matcher(Rewriter):
     def product(self, y: Value, depth: int = _DEPTH) -> Product:
         """A factor that has other readers stays whole. Nothing is looked for under a root."""
         if known := number(y):

@@ -24,7 +24,7 @@ from lite.ir.runner import Context, Pass
 
 def _own_results(draft: Draft, _: Context) -> Draft:
     nodes, draft.results = own_results(draft.nodes, draft.results)
-    return draft.holding(nodes)
+    return draft.with_nodes(nodes)
 
 
 def _on_cpu(c: Context) -> bool:

@@ -17,7 +17,7 @@ T = TypeVar("T")
 _KEEP_ELEMENTS = ("Add", "Sub", "Mul", "Div", "Where", "Conv", "Reshape", "Slice")
 
 
-class Later(Generic[T]):
+class Lazy(Generic[T]):
     """Builds something when it is first asked for, on behalf of the operator at hand now."""
 
     def __init__(self, b: Builder, make: Callable[[], T]) -> None:
@@ -45,11 +45,11 @@ class Draft:
         self.producers: dict[str, Node] = {}
         self.replacements: dict[str, Callable[[], Value]] = {}
         # Values that share the sizes which only a run tells, and are cheaper to come by.
-        self.measures: dict[str, Callable[[], Value]] = {}
+        self.size_sources: dict[str, Callable[[], Value]] = {}
         self.nodes: list[Node] = []  # those that the results need, in order
-        self.settle()
+        self.apply_replacements()
 
-    def settle(self) -> None:
+    def apply_replacements(self) -> None:
         """Put the replacements in their places."""
         self.results = [self._current(value) for value in self.results]
         self.nodes = []
@@ -63,11 +63,11 @@ class Draft:
                 done.update(value.name for value in node.outputs)
                 stack += [node, *operands(node)[::-1]]
 
-    def holding(self, nodes: Sequence[Node]) -> "Draft":
+    def with_nodes(self, nodes: Sequence[Node]) -> "Draft":
         """Take these nodes, which make the same results, in place of the present ones."""
         self.producers = {value.name: node for node in nodes for value in node.outputs}
-        self.replacements, self.measures = {}, {}
-        self.settle()
+        self.replacements, self.size_sources = {}, {}
+        self.apply_replacements()
         return self
 
     def check(self) -> None:
@@ -78,9 +78,9 @@ class Draft:
     def text(self) -> str:
         return verifier.text(self.built.inputs, self.nodes, self.results)
 
-    def _current(self, value: Value, measured: bool = False) -> Value:
-        if measured and value.name in self.measures:
-            return self.measures[value.name]()
+    def _current(self, value: Value, for_size: bool = False) -> Value:
+        if for_size and value.name in self.size_sources:
+            return self.size_sources[value.name]()
         while value.name in self.replacements:
             value = self.replacements[value.name]()
         return value
@@ -125,13 +125,13 @@ class Rewriter:
                 self.b.operator = self.draft.origins.get(node.position, self.b.operator)
                 self.visit(node)
         if len(self.draft.replacements) > before:
-            self.draft.settle()
+            self.draft.apply_replacements()
 
     def replace(self, old: Value, make: Callable[[], Value]) -> None:
         """Let `make()` replace `old`, if anything still reads that in the end."""
-        self.draft.replacements[old.name] = Later(self.b, make)
+        self.draft.replacements[old.name] = Lazy(self.b, make)
 
-    def is_filled(self, value: Value) -> bool:
+    def is_nonempty(self, value: Value) -> bool:
         """Whether the value is known to have elements in every run."""
         return _are_positive(value.shape, self._positive)
 
@@ -151,8 +151,11 @@ class Rewriter:
                 sizes.update(node.outputs[0].shape)
         return sizes
 
-    def is_measured(self, value: Value) -> bool:
-        """Whether a size of the value is read from the value, so that no replacement can use it."""
+    def has_data_dependent_shape(self, value: Value) -> bool:
+        """Whether one of the value's sizes is known only by looking at the value during a run.
+
+        A replacement that states such a size would depend on the very value that it replaces.
+        """
         gathers = [self.source(size, "Gather") for size in value.shape if isinstance(size, Value)]
         shapes = [self.source(operands(node)[0], "Shape") for node in gathers if node]
         return any(operands(node)[0].name == value.name for node in shapes if node)

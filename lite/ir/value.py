@@ -56,7 +56,7 @@ class Value:
         """The one number of a constant that holds one, else None."""
         return self.const.item() if self.const is not None and self.const.size == 1 else None
 
-    def standing_for(self, kind: DType | None) -> Value:
+    def with_logical_dtype(self, kind: DType | None) -> Value:
         if kind == self.kind:
             return self
         same = copy.copy(self)

@@ -26,7 +26,8 @@ class View(NamedTuple):
 
 def _own(x: Value) -> View:
     return View(
-        x.standing_for(None), tuple(() if n == 1 else (((i,), n),) for i, n in enumerate(x.shape))
+        x.with_logical_dtype(None),
+        tuple(() if n == 1 else (((i,), n),) for i, n in enumerate(x.shape)),
     )
 
 

@@ -170,8 +170,13 @@ def _gathered(steps: Array, places: Array, panels: Array, indices: Array, paired
 
 
 def _without_saturation(quads: Array, places: Array, largest: int, signed: bool) -> Lists | None:
-    """For inputs up to `largest`. Two steps whose four products always fit 16 bits are paired, and
-    one whose two might not is split in two. None if 16-bit operands take fewer instructions."""
+    """Arranges the steps so that no sum in 16 bits saturates, for input bytes up to `largest`.
+
+    Without VNNI, one instruction adds two products of bytes in 16 bits. With inputs up to 255,
+    the weights (100, 100) could reach 51,000, so that step is split into (100, 0) and (0, 100).
+    Two steps of (20, 30) reach 25,500 together, so they are paired, and widened only once.
+    It gives None if operands of 16 bits would take fewer instructions than this.
+    """
     weights, limit, count = quads.view(np.int8), 32767 // largest, quads.shape[1]
     positive = np.maximum(weights, 0)
     sides = [abs(weights)] if signed else [positive, positive - weights]  # 128 as uint8

@@ -4,7 +4,7 @@ import importlib.metadata
 import platform
 from typing import NamedTuple
 
-from lite import bundled, compiled
+from lite import bundled, installation
 from lite.errors import Error
 from lite.execution import hardware
 from lite.execution.ort import nvidia
@@ -36,7 +36,7 @@ def _cpu_facts() -> dict[str, str | None]:
         "CPUs": f"{usable_cpus()} ({platform.machine()})",
         "float kernels": f"lite's for {floats.name}" if floats else others,
         "int8 kernels": f"lite's for {int8.name}{dot}" if int8 else others,
-        **({"not compiled": "; ".join(parts)} if (parts := compiled.missing()) else {}),
+        **({"not compiled": "; ".join(parts)} if (parts := installation.missing()) else {}),
     }
 
 

@@ -3,6 +3,14 @@
 A convolution waits for its result to be read, and until then takes in the scales, shifts, residual
 and activation that follow it. The kernels are lite's own where the target has them, and else ONNX
 Runtime's.
+
+The pass visits the nodes in order, and records for each image how its blocked form would be made.
+Nothing is built until a reader asks. A reader that has a rule here asks for the blocked form, and
+any other gets the planar one through `from_blocked`.
+
+For example, take `Relu(Add(Conv(x), r))`. The Conv leaves a `Convolution` record. The Add is that
+result's only reader, so it leaves a copy of the record with the residual `r`, and the Relu leaves
+another with the activation. Only the last is ever asked for, so one kernel computes all three.
 """
 
 import math
@@ -13,26 +21,26 @@ import numpy as np
 
 from lite.compiler.cpu import blocks, epilogue, exactness, native, nchwc
 from lite.compiler.cpu.blocks import Convolution, Image
-from lite.compiler.formulas import Reader
+from lite.compiler.formulas import Matcher
 from lite.ir import arrays as a
 from lite.ir.dtypes import Array
 from lite.ir.operator import Operator
 from lite.ir.protos import Node
-from lite.ir.rewriter import Draft, Later, constants, operands, sliced
+from lite.ir.rewriter import Draft, Lazy, constants, operands, sliced
 from lite.ir.value import FLOAT, Size, Value
 
 _FEW_CHANNELS = 7  # lite's kernels read up to so many from planes
 # These leave the numbers in padding finite; the others need an image that has none.
-_TAME = {*nchwc.ACTIVATIONS, "Sigmoid", "Gelu", "Erf", "Softplus", "Neg", "Abs"}
-_TAME |= {"Add", "Sub", "Mul", "Max", "Min"}
-_ELEMENTWISE = _TAME | {"Div", "Exp", "Log", "Pow", "Reciprocal", "Sqrt"}
+_PADDING_SAFE = {*nchwc.ACTIVATIONS, "Sigmoid", "Gelu", "Erf", "Softplus", "Neg", "Abs"}
+_PADDING_SAFE |= {"Add", "Sub", "Mul", "Max", "Min"}
+_ELEMENTWISE = _PADDING_SAFE | {"Div", "Exp", "Log", "Pow", "Reciprocal", "Sqrt"}
 
 
 def _is_image(x: Value) -> bool:
     return x.rank == 4 and x.dtype == FLOAT and isinstance(x.shape[1], int) and 0 not in x.shape
 
 
-class Blocking(Reader):
+class Blocking(Matcher):
     needs = ("Conv", "ConvTranspose")
 
     def __init__(self, draft: Draft) -> None:
@@ -52,7 +60,7 @@ class Blocking(Reader):
         y, inputs = node.outputs[0], operands(node)
         if node.op == "Transpose":
             if inputs[0].name in self._images and node.attributes["perm"] == (0, 2, 3, 1):
-                self.replace(y, lambda: self._kernels.leave(self._image(inputs[0]), True))
+                self.replace(y, lambda: self._kernels.from_blocked(self._image(inputs[0]), True))
         elif self._average(node, inputs[0]) or not _is_image(y):
             return
         elif node.op in ("Conv", "ConvTranspose"):
@@ -61,7 +69,7 @@ class Blocking(Reader):
                 rule = self._convolution if node.op == "Conv" else self._transposed
                 rule(node, x, *known)
         elif activated := self._formula(node):
-            self._wait(y, *activated)
+            self._defer(y, *activated)
         elif node.op == "Reshape" and (same := self._reshaped_back(inputs[0], y)):
             self._define(y, self._images[same[0].name])
         elif not any(x.name in self._images for x in inputs):
@@ -70,7 +78,7 @@ class Blocking(Reader):
             self._concat(node, inputs)
         elif node.op in _ELEMENTWISE or node.op == "BatchNormalization":
             if convolution := self._absorbed(node, inputs) or self._gated(node, inputs):
-                self._wait(y, *convolution)
+                self._defer(y, *convolution)
             elif node.op in _ELEMENTWISE:
                 self._elementwise(node, inputs)
         elif inputs[0].name in self._images and (spatial := self._spatial_rule(node.op)):
@@ -90,11 +98,11 @@ class Blocking(Reader):
         }.get(op)
 
     def _define(self, y: Value, make: Callable[[], Image]) -> None:
-        image = self._images[y.name] = Later(self.b, make)
-        self.draft.measures[y.name] = lambda: image().parts[0]
-        self.replace(y, lambda: self._kernels.leave(image()))
+        image = self._images[y.name] = Lazy(self.b, make)
+        self.draft.size_sources[y.name] = lambda: image().parts[0]
+        self.replace(y, lambda: self._kernels.from_blocked(image()))
 
-    def _wait(self, y: Value, convolution: Convolution, origin: Operator | None = None) -> None:
+    def _defer(self, y: Value, convolution: Convolution, origin: Operator | None = None) -> None:
         self.b.operator = self._timed_as[y.name] = origin or self.b.operator
         self._waiting[y.name] = convolution
         kernels = self._kernels if convolution.groups == 1 or convolution.is_depthwise else nchwc
@@ -112,31 +120,31 @@ class Blocking(Reader):
         image = self._image(x)
         if not self._is_native:
             return image, None
-        thrifty = native.thrifty(image)
-        return thrifty, self._sole_source(x) if thrifty is image else None
+        compacted = native.compacted(image)
+        return compacted, self._sole_source(x) if compacted is image else None
 
     def _image(self, x: Value) -> Image:
         if x.name in self._images:
             return self._images[x.name]()
         if x.name not in self._entered:
-            self._entered[x.name] = self._enter(x)
+            self._entered[x.name] = self._to_blocked(x)
         return self._entered[x.name]
 
-    def _enter(self, x: Value) -> Image:
+    def _to_blocked(self, x: Value) -> Image:
         reshape = self.source(x, "Reshape")
         before = operands(reshape)[0] if reshape else x
         # A Reshape may be there only to fail the run on an empty image.
-        if reshape and self._regroups(before, x) and self.is_filled(before):
+        if reshape and self._regroups(before, x) and self.is_nonempty(before):
             return _regrouped(self._merged(before), x)
         turn, join = self.source(x, "Transpose"), self.source(x, "Concat")
         if turn and turn.attributes["perm"] == (0, 3, 1, 2):
-            return self._kernels.enter([operands(turn)[0]], channels_last=True)
+            return self._kernels.to_blocked([operands(turn)[0]], channels_last=True)
         alone = join and join.attributes["axis"] == 1 and self.uses[x.name] == 1
-        return self._kernels.enter(operands(join) if join and alone else [x])
+        return self._kernels.to_blocked(operands(join) if join and alone else [x])
 
     def _regroups(self, x: Value, y: Value) -> bool:
         """Whether reshaping `x` to `y` keeps the planes, and whole blocks of them together."""
-        if not _is_image(x) or self.is_measured(y):
+        if not _is_image(x) or self.has_data_dependent_shape(y):
             return False
         if x.shape[:2] != y.shape[:2] and x.shape[2:] != y.shape[2:]:
             return False
@@ -167,7 +175,7 @@ class Blocking(Reader):
         else:
             return
         made = Convolution(image, weight, geometry, y.shape[2:], groups, bias=bias, source=source)
-        self._wait(y, made._replace(is_exposed=y.name in self._exposed))
+        self._defer(y, made._replace(is_exposed=y.name in self._exposed))
 
     def _most_planes(self, x: Value) -> int:
         """Up to how many channels a convolution reads `x` planar."""
@@ -187,7 +195,7 @@ class Blocking(Reader):
             turned = Convolution(self._image(x), weight.swapaxes(0, 1), geometry, y.shape[2:])
             turned = turned._replace(bias=bias, transposed=True)
             if self._fills_blocks(y):
-                self._wait(y, turned)
+                self._defer(y, turned)
             else:
                 self.replace(y, lambda: native.transposed_to_planes(turned))
 
@@ -206,7 +214,7 @@ class Blocking(Reader):
             return
         image = source.x if isinstance(source.x, Image) else self._image(source.x)
         if made := source.shuffled(image, node.attributes["blocksize"], y.shape[2:]):
-            self._wait(y, made, self._timed_as[x.name])
+            self._defer(y, made, self._timed_as[x.name])
 
     def _concat(self, node: Node, inputs: list[Value]) -> None:
         """The planar form stays the join of the planar parts."""
@@ -248,7 +256,9 @@ class Blocking(Reader):
             return waiting._replace(activation=activation), self._timed_as[x.name]
         if not self._fills_blocks(x):
             return None
-        return blocks.identity(native.thrifty(self._image(x)))._replace(activation=activation), None
+        return blocks.identity(native.compacted(self._image(x)))._replace(
+            activation=activation
+        ), None
 
     def _absorbed(
         self, node: Node, inputs: list[Value]
@@ -318,7 +328,7 @@ class Blocking(Reader):
         images = {x.name: self._merged(x) for x in tensors}
         first, *others = images.values()
         numbers = [x.scalar for x in inputs if x.scalar is not None]
-        tame = node.op in _TAME or (node.op == "Div" and bool(inputs[1].scalar))
+        tame = node.op in _PADDING_SAFE or (node.op == "Div" and bool(inputs[1].scalar))
         tame = self._is_native or (tame and all(map(math.isfinite, numbers)))
         if len(first.slots) < first.width and not tame:
             return
@@ -346,7 +356,7 @@ class Blocking(Reader):
         if y.rank == 4:
             self._define(y, lambda: made)
         else:
-            self.replace(y, lambda: a.squeeze(self._kernels.leave(made), 3))
+            self.replace(y, lambda: a.squeeze(self._kernels.from_blocked(made), 3))
         return True
 
     def _global_pool(self, node: Node, x: Value) -> None:

@@ -197,10 +197,10 @@ class Kernels(Protocol):
 
     MOST_PARTS: int
 
-    def enter(self, parts: Sequence[Value], channels_last: bool = False) -> Image:
+    def to_blocked(self, parts: Sequence[Value], channels_last: bool = False) -> Image:
         """The planar image that the parts make when joined along their channels."""
 
-    def leave(self, image: Image, channels_last: bool = False) -> Value: ...
+    def from_blocked(self, image: Image, channels_last: bool = False) -> Value: ...
 
     def merged(self, image: Image) -> Image:
         """In one tensor."""

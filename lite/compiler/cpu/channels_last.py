@@ -9,7 +9,7 @@ from typing import Any
 
 from lite.ir import arrays as a
 from lite.ir.protos import CONTRIB, Node
-from lite.ir.rewriter import Draft, Later, Rewriter, operands
+from lite.ir.rewriter import Draft, Lazy, Rewriter, operands
 from lite.ir.runner import Context
 from lite.ir.value import UINT8, Value
 
@@ -37,7 +37,7 @@ class ChannelsLast(Rewriter):
 
     def visit(self, node: Node) -> None:
         y, inputs = node.outputs[0], operands(node)
-        if y.rank != 4 or any(map(self.is_measured, node.outputs)):
+        if y.rank != 4 or any(map(self.has_data_dependent_shape, node.outputs)):
             return
         x, *rest = inputs
         if node.op == "QLinearConv":
@@ -69,7 +69,7 @@ class ChannelsLast(Rewriter):
             self._split(node, x, rest)
 
     def _define(self, y: Value, make: Callable[[], Value]) -> None:
-        form = self._forms[y.name] = Later(self.b, make)
+        form = self._forms[y.name] = Lazy(self.b, make)
         if y.dtype.itemsize == 1:
             self.replace(y, lambda: a.transpose(form(), *_TO_PLANAR))
 

@@ -38,7 +38,7 @@ class Int8Fusion(Rewriter):
             self.replace(y, self._maker(layer, y))
         elif node.op == int8_nodes.CONV:
             layer = _Layer(inputs, dict(settings), settings["epilogue"])
-        is_free = self.uses[y.name] == 1 and not self.is_measured(y)
+        is_free = self.uses[y.name] == 1 and not self.has_data_dependent_shape(y)
         if layer and is_free and not layer.epilogue.activation:
             self._open[y.name] = layer
 

@@ -2,6 +2,10 @@
 
 Rows of C numbers become an image of shape (1, C, rows, 1), and stay one until a node needs rows.
 Attention's heads are cut from that image and joined into it, in the same copy that turns it.
+
+For example, `Gemm(Gelu(Gemm(x)))` on 128 rows of 768 numbers becomes one transpose to the shape
+(1, 768, 128, 1), then `Conv(Gelu(Conv(image)))`, and one transpose back. The pass `blocking`
+later gives both convolutions to the kernels, with the Gelu as the first one's activation.
 """
 
 import itertools
@@ -60,7 +64,7 @@ class Linears(Rewriter):
 
     def _define(self, node: Node, image: Value) -> None:
         (y,) = node.outputs
-        if not self.is_measured(y):
+        if not self.has_data_dependent_shape(y):
             self._images[y.name] = image
             self.replace(y, lambda: a.reshape(a.transpose(image, 0, 2, 3, 1), y.shape))
 
@@ -82,7 +86,7 @@ class Linears(Rewriter):
         if known is None or node.attributes["transA"] or x.dtype != FLOAT or x.const is not None:
             return
         weight = known[0] if node.attributes["transB"] else known[0].T
-        if not self.is_filled(x):  # a convolution refuses an empty image
+        if not self.is_nonempty(x):  # a convolution refuses an empty image
             return
         few = isinstance(rows, int) and rows < _FEW_ROWS
         least = _LEAST_WEIGHTS_FOR_FEW if few else _LEAST_WEIGHTS
@@ -103,7 +107,7 @@ class Linears(Rewriter):
         image, last = self._images[y.view.base.name], y.view.base.rank - 1
         factors = [factor for axis in y.view.axes for factor in axis]
         heads = _heads_before_rows([(place, size, place[0] == last) for place, size in factors])
-        if heads is None or self.is_measured(y):
+        if heads is None or self.has_data_dependent_shape(y):
             return
         _, columns, rows, _ = image.shape
         if heads != columns:
@@ -126,8 +130,12 @@ def _joined_heads(x: Value) -> tuple[Value, int] | None:
 
 
 def _heads_before_rows(factors: list[tuple[tuple[int, ...], Size, bool]]) -> int | None:
-    """Each factor has its place in the rows, its size, and whether it is of the columns. If they
-    are in order but for some of the columns' having moved to the front: the product of those."""
+    """Gives the number of heads, if the factors are those of (heads, rows, depth), and else None.
+
+    A matrix of rows and columns has been split into factors, and these have been reordered. Each
+    comes with its place in the matrix, its size, and whether it is a part of the columns. They
+    fit if only the leading parts of the columns have moved, and stand before the rows.
+    """
     runs = [(key, list(run)) for key, run in itertools.groupby(factors, key=lambda f: f[2])]
     if [key for key, _ in runs] not in ([True, False], [True, False, True]):
         return None

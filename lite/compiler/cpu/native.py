@@ -37,10 +37,10 @@ def _kernel(
     return b.op(f"{b.target.kernels}:{op}", *before, *parts, shape=shape, dtype=FLOAT, **attributes)
 
 
-def enter(parts: Sequence[Value], channels_last: bool = False) -> Image:
+def to_blocked(parts: Sequence[Value], channels_last: bool = False) -> Image:
     block, axis = parts[0].b.target.channel_block, 3 if channels_last else 1
     if 1 < len(parts) <= MOST_PARTS and all(int(x.shape[axis]) >= block for x in parts):
-        return blocks.joined([enter([x], channels_last) for x in parts])
+        return blocks.joined([to_blocked([x], channels_last) for x in parts])
     x = a.concat(parts, axis)
     batch, *sizes = (size for i, size in enumerate(x.shape) if i != axis)
     shape = [batch, rounded(int(x.shape[axis]), block), *sizes]
@@ -48,7 +48,7 @@ def enter(parts: Sequence[Value], channels_last: bool = False) -> Image:
     return blocks.packed(y, int(x.shape[axis]))
 
 
-def leave(image: Image, channels_last: bool = False) -> Value:
+def from_blocked(image: Image, channels_last: bool = False) -> Value:
     batch, _, *sizes = image.parts[0].shape
     shape = [batch, *sizes]
     shape.insert(3 if channels_last else 1, len(image.slots))
@@ -64,7 +64,7 @@ def merged(image: Image) -> Image:
     return blocks.packed(y, count)
 
 
-def thrifty(image: Image) -> Image:
+def compacted(image: Image) -> Image:
     """For a depthwise kernel, which spends a whole block on each span."""
     needed = rounded(len(image.slots), image.block) // image.block
     return image if len(image.spans()) <= 1.5 * needed else merged(image)
@@ -195,7 +195,9 @@ def transposed_to_planes(c: Convolution) -> Value:
     plain, outputs, step = c.by_phases(), len(c.weight), c.geometry["strides"][0]
     assert plain.bias is not None
     order = (np.arange(outputs)[:, None] + c.width * np.arange(step**2)).ravel()
-    deep = leave(convolve(plain._replace(weight=plain.weight[order], bias=plain.bias[order])))
+    deep = from_blocked(
+        convolve(plain._replace(weight=plain.weight[order], bias=plain.bias[order]))
+    )
     shape = (deep.shape[0], outputs, *(size * step for size in plain.sizes))
     y = deep.b.op("DepthToSpace", deep, blocksize=step, mode="CRD", shape=shape)
     for axis, pad in enumerate(c.geometry["pads"][:2], 2):

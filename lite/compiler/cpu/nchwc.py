@@ -32,7 +32,7 @@ def probe() -> Built:
     return Built(b, [x], [kernel("ReorderInput", x, shape=(1, None, 1, 1))], {}, {})
 
 
-def enter(parts: Sequence[Value], channels_last: bool = False) -> Image:
+def to_blocked(parts: Sequence[Value], channels_last: bool = False) -> Image:
     b, axis = parts[0].b, 3 if channels_last else 1
     channels = sum(int(part.shape[axis]) for part in parts)
     batch, *sizes = (size for i, size in enumerate(parts[0].shape) if i != axis)
@@ -44,7 +44,7 @@ def enter(parts: Sequence[Value], channels_last: bool = False) -> Image:
     return blocks.packed(x, channels)
 
 
-def leave(image: Image, channels_last: bool = False) -> Value:
+def from_blocked(image: Image, channels_last: bool = False) -> Value:
     x, count = image.whole(), int(image.slots[-1]) + 1
     shape: list[Size] = [x.shape[0], *x.shape[2:]]
     shape.insert(axis := 3 if channels_last else 1, count)

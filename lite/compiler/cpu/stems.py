@@ -62,7 +62,7 @@ class Stems(Rewriter):
             return []
         if sorted(at for _, at in found) != _CORNERS or len({x.name for x, _ in found}) > 1:
             return []
-        if not self.is_filled(found[0][0]) or self.uses[x.name] > 1:
+        if not self.is_nonempty(found[0][0]) or self.uses[x.name] > 1:
             return []
         outputs, inputs, height, width = weight.shape
         spread = np.empty((outputs, inputs // 4, height * 2, width * 2), weight.dtype)

@@ -33,7 +33,7 @@ def to_fp16(draft: Draft, _: Context) -> Draft:
         if re.search("Conv|MatrixMul|Attn|Attention|Linear", operator.type)
         and draft.built.variables[operator.inputs[0]].is_float
     }
-    return draft.holding(_Fp16(positions).rewritten(draft.nodes))
+    return draft.with_nodes(_Fp16(positions).rewritten(draft.nodes))
 
 
 def _fits(x: Value) -> bool:

@@ -38,4 +38,4 @@ def to_host(draft: Draft, _: Context) -> Draft:
                 return node._replace(host=functools.partial(_scatter, axis=axis))
         return node
 
-    return draft.holding(list(map(placed, draft.nodes)))
+    return draft.with_nodes(list(map(placed, draft.nodes)))

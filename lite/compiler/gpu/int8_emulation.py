@@ -22,7 +22,7 @@ _EXACT = 2**24
 _HALF = float(np.nextafter(np.float32(0.5), np.float32(0)))  # a sum with 0.5 could round up too far
 
 
-class _Twin(NamedTuple):
+class _FloatCopy(NamedTuple):
     value: Value
     offset: float  # the stored number is the cast's plus this
     low: float  # bounds on the stored number
@@ -31,7 +31,7 @@ class _Twin(NamedTuple):
 
 def emulate_int8(draft: Draft, _: Context) -> Draft:
     floats = _ending_as_floats(draft.nodes, draft.results)
-    return draft.holding(_Floats(floats).rewritten(draft.nodes))
+    return draft.with_nodes(_Floats(floats).rewritten(draft.nodes))
 
 
 def _ending_as_floats(nodes: Sequence[Node], results: Sequence[Value]) -> set[str]:
@@ -58,7 +58,7 @@ class _Floats(Retyper):
     def __init__(self, inexact: set[str]) -> None:
         super().__init__()
         self._inexact = inexact
-        self._casts: dict[str, _Twin] = {}
+        self._casts: dict[str, _FloatCopy] = {}
         self._clips: dict[str, list[float]] = {}  # the bounds of float values
         self._unrounded: dict[str, Value] = {}
 
@@ -101,14 +101,14 @@ class _Floats(Retyper):
             return self.const(x.const.astype(FLOAT) - np.float32(offset), FLOAT)
         if x.name not in self._casts:
             limits = np.iinfo(x.dtype)
-            self._casts[x.name] = _Twin(self.converted(x, FLOAT), 0, limits.min, limits.max)
+            self._casts[x.name] = _FloatCopy(self.converted(x, FLOAT), 0, limits.min, limits.max)
         cast = self._casts[x.name]
         return self._plus(cast.value, cast.offset - offset)
 
     def _plus(self, x: Value, number: float) -> Value:
         return self.add("Add", x, number) if number else x
 
-    def _give(self, result: Value, cast: _Twin) -> bool:
+    def _give(self, result: Value, cast: _FloatCopy) -> bool:
         self._casts[result.name] = cast
         self.cast(self._plus(cast.value, cast.offset), result)
         return True
@@ -130,14 +130,14 @@ class _Floats(Retyper):
         self._unrounded[result.name] = steps
         away = self.add("Add", steps, self.add("Clip", steps, -_HALF, _HALF))
         whole = self.converted(self.add("Clip", away, low - zero, high - zero), INT32)
-        return self._give(result, _Twin(self.converted(whole, FLOAT), zero, low, high))
+        return self._give(result, _FloatCopy(self.converted(whole, FLOAT), zero, low, high))
 
     def _clip(self, x: Value, low: float, high: float) -> bool:
         source, offset = self._casts[x.name][:2]
         if x.name in self._unrounded and low >= offset:  # a ReLU: no negative half matters
             source = self._nearest(self._unrounded[x.name])
         clipped = self.add("Clip", source, low - offset, high - offset)
-        return self._give(self.node.outputs[0], _Twin(clipped, offset, low, high))
+        return self._give(self.node.outputs[0], _FloatCopy(clipped, offset, low, high))
 
     def _cast(self, x: Value, result: Value) -> bool:
         cast = self._casts.get(x.name)
@@ -147,7 +147,7 @@ class _Floats(Retyper):
                 return False
             self.nodes.append(self.node)  # it truncates
             whole = self.converted(result, FLOAT)
-            self._casts[result.name] = _Twin(whole, 0, math.floor(low), math.ceil(high))
+            self._casts[result.name] = _FloatCopy(whole, 0, math.floor(low), math.ceil(high))
             return True
         if cast is None:
             return False
@@ -176,7 +176,7 @@ class _Floats(Retyper):
         if (cast := self._casts.get(x.name)) is None:
             return False
         if y.scalar is not None and y.rank == 0:
-            moved = _Twin(cast.value, *(number + y.scalar for number in cast[1:]))
+            moved = _FloatCopy(cast.value, *(number + y.scalar for number in cast[1:]))
             if moved.low >= -_EXACT and moved.high <= _EXACT:
                 return self._give(node.outputs[0], moved)
         if node.outputs[0].name not in self._inexact or cast.high != math.inf:
@@ -231,7 +231,7 @@ class _Floats(Retyper):
             node.op.removesuffix("Integer"), self._cast_of(x, zero), taps, **node.attributes
         )
         # Winograd's and Fourier's methods leave fractions.
-        return self._give(node.outputs[0], _Twin(self._nearest(sums), 0, -math.inf, math.inf))
+        return self._give(node.outputs[0], _FloatCopy(self._nearest(sums), 0, -math.inf, math.inf))
 
     def _scaled(self, node: Node) -> bool:
         x, scale, stored_zero = (*node.inputs, None)[:3]

@@ -9,7 +9,7 @@ activation(Conv(x, w))              ->  FusedConv(x, w)
 from typing import Any
 
 from lite.compiler.cpu import epilogue
-from lite.compiler.formulas import Product, Reader, number
+from lite.compiler.formulas import Matcher, Product, number
 from lite.ir.protos import CONTRIB, Node
 from lite.ir.rewriter import operands
 from lite.ir.value import FLOAT, Value
@@ -17,12 +17,12 @@ from lite.ir.value import FLOAT, Value
 _CONV_ACTIVATIONS = ("Relu", "Clip", "LeakyRelu", "HardSigmoid")
 
 
-class ExtraOps(Reader):
+class ExtraOps(Matcher):
     needs = ("Sigmoid", "MatMul", "Gemm", "Conv")
 
     def visit(self, node: Node) -> None:
         y, inputs = node.outputs[0], operands(node)
-        if y.dtype != FLOAT or self.is_measured(y):
+        if y.dtype != FLOAT or self.has_data_dependent_shape(y):
             return
         if node.op == "MatMul":
             self._product(y, node, 1)
@@ -41,8 +41,10 @@ class ExtraOps(Reader):
 
     def _inner(self, x: Value, y: Value, op: str) -> Node | None:
         """The node that makes `x`, if `y` alone reads that."""
-        alone = self.uses[x.name] == 1 and x.shape == y.shape and not self.is_measured(x)
-        return self.source(x, op) if alone and self.is_filled(x) else None
+        alone = (
+            self.uses[x.name] == 1 and x.shape == y.shape and not self.has_data_dependent_shape(x)
+        )
+        return self.source(x, op) if alone and self.is_nonempty(x) else None
 
     def _fuse(self, y: Value, op: str, inputs: list[Value], **attributes: Any) -> None:
         if op in self.b.target.extra_ops:
@@ -59,7 +61,7 @@ class ExtraOps(Reader):
 
     def _product(self, y: Value, node: Node, factor: float) -> None:
         inputs, attributes = operands(node), dict[str, Any]()
-        if min(x.rank for x in inputs) < 2 or not all(map(self.is_filled, inputs)):
+        if min(x.rank for x in inputs) < 2 or not all(map(self.is_nonempty, inputs)):
             return
         for place, name in enumerate(("transA", "transB")):
             x = inputs[place]

@@ -19,7 +19,7 @@ class Affine(Rewriter):
 
     def visit(self, node: Node) -> None:
         y, inputs = node.outputs[0], operands(node)
-        if y.rank != 4 or y.dtype != FLOAT or self.is_measured(y):
+        if y.rank != 4 or y.dtype != FLOAT or self.has_data_dependent_shape(y):
             return
         if node.op == "Conv" and (known := constants(inputs[1:])):
             ones = np.ones(len(known[0]), FLOAT)

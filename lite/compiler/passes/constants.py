@@ -13,7 +13,7 @@ from lite.compiler.passes.long_sums import is_long
 from lite.errors import Error
 from lite.ir.folding import allowance
 from lite.ir.protos import Node
-from lite.ir.rewriter import Draft, Later, operands
+from lite.ir.rewriter import Draft, Lazy, operands
 from lite.ir.runner import Context
 from lite.ir.value import Value
 
@@ -53,6 +53,6 @@ def fold_constants(draft: Draft, context: Context) -> Draft:
     with contextlib.suppress(Error):  # each run will then report it, with its operator
         arrays = run(without_inputs(nodes, wanted))
         for value, array in zip(wanted, arrays, strict=True):
-            draft.replacements[value.name] = Later(draft.b, functools.partial(draft.b.const, array))
-    draft.settle()
+            draft.replacements[value.name] = Lazy(draft.b, functools.partial(draft.b.const, array))
+    draft.apply_replacements()
     return draft

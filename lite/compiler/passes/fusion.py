@@ -13,7 +13,7 @@ Factors may come in any order, among others.
 import math
 from collections.abc import Callable
 
-from lite.compiler.formulas import Mean, Product, Reader, close
+from lite.compiler.formulas import Matcher, Mean, Product, close
 from lite.ir import arrays as a
 from lite.ir import maths as m
 from lite.ir.protos import Node
@@ -25,7 +25,7 @@ _TANH_GELU = (0, math.sqrt(2 / math.pi), 0, math.sqrt(2 / math.pi) * 0.044715)
 Found = tuple[Value, Product] | None  # a recognised part, and the factors that remain
 
 
-class Fusion(Reader):
+class Fusion(Matcher):
     needs = ("Mul", "Div", "MatMul", "Transpose")
 
     def __init__(self, draft: Draft) -> None:
@@ -82,7 +82,11 @@ class Fusion(Reader):
                 node = self.source(x, "Reshape")
                 product = operands(node)[0] if node else x
                 if node and self.source(product, "MatMul") and self.uses[product.name] == 1:
-                    return None if self.is_measured(x) else (a.reshape(product * factor, x.shape),)
+                    return (
+                        None
+                        if self.has_data_dependent_shape(x)
+                        else (a.reshape(product * factor, x.shape),)
+                    )
         return None
 
     def _hard_sigmoid(self, y: Value, gate: Value, rest: Product) -> Found:
@@ -190,7 +194,7 @@ class Fusion(Reader):
         if not (shift and moments):
             return None
         (x, axes), first, eps = moments, min(moments.axes), shift[1]
-        if len(axes) != x.rank - first or not self.is_filled(x):
+        if len(axes) != x.rank - first or not self.is_nonempty(x):
             return None
         for factor, _ in rest.factors:
             centred, others = self._centred(factor), rest.without(factor)

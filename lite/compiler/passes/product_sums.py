@@ -24,7 +24,7 @@ class ProductSums(Rewriter):
         if node.op not in self.needs or y.dtype != FLOAT or self.uses[x.name] > 1:
             return
         product, known = self.source(x, "Mul"), constants(rest)
-        if not (product and known and self.is_filled(x)) or self.is_measured(x):
+        if not (product and known and self.is_nonempty(x)) or self.has_data_dependent_shape(x):
             return
         axes = known[0].tolist()
         count = a.product(x.shape[axis] for axis in axes)

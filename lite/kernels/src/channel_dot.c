@@ -38,7 +38,7 @@ static void dot_row(const void *shared, int64_t index, void *scratch) {
     for (; at + CHAINS * LANES <= width; at += CHAINS * LANES)
         dot_vectors(job, a + at, b + at, CHAINS, y + at);
     for (; at < width && width >= LANES; at += LANES) {
-        const int64_t start = least(at, width - LANES); /* the last one overlaps */
+        const int64_t start = min(at, width - LANES); /* the last one overlaps */
         dot_vectors(job, a + start, b + start, 1, y + start);
     }
     for (; at < width; at++) {

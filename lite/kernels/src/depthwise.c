@@ -59,8 +59,8 @@ static void run_band(const Plan *plan, Buffers at, Region band, int64_t first_bl
     const int64_t pixels = band.rows * s->columns, plane = s->rows * s->columns;
     int64_t first, stop;
     rows_read(s, band.top, band.rows, &first, &stop);
-    const int64_t fresh = most(*expanded, first), kept = (fresh - first) * s->width;
-    const int64_t saved = is_last ? 0 : least(plan->overlap, stop - first) * s->width;
+    const int64_t fresh = max(*expanded, first), kept = (fresh - first) * s->width;
+    const int64_t saved = is_last ? 0 : min(plan->overlap, stop - first) * s->width;
     Patches patches = {0};
     if (plan->expands && stop > fresh)
         patches =
@@ -118,7 +118,7 @@ static void run_strip(const void *job, int64_t index, void *scratch) {
         const Region band = {index / plan->shares / plan->strips, top + start,
                              part_start(rows, bands, i + 1) - start};
         run_band(plan, at, band, 2 * part_start(pairs, plan->shares, share),
-                 least(2 * part_start(pairs, plan->shares, share + 1), plan->blocks), &expanded,
+                 min(2 * part_start(pairs, plan->shares, share + 1), plan->blocks), &expanded,
                  i + 1 == bands);
     }
 }
@@ -129,18 +129,18 @@ static Status run_fused(Call *call, Plan *plan, int64_t workers) {
     const int64_t batch = plan->expansion.x.batch, wanted = divide_up(workers, batch);
     plan->strips = plan->shares = 1;
     if (batch % workers) {
-        if (plan->projects || s->rows >= LEAST_ROWS * wanted) plan->strips = least(wanted, s->rows);
-        else plan->shares = least(wanted, divide_up(plan->blocks, 2));
+        if (plan->projects || s->rows >= LEAST_ROWS * wanted) plan->strips = min(wanted, s->rows);
+        else plan->shares = min(wanted, divide_up(plan->blocks, 2));
     }
     int64_t row_bytes = plan->projects ? times(plan->blocks, s->columns * VECTOR_BYTES) : 1;
-    int64_t band = most(BAND_BYTES / row_bytes, 1);
-    if (plan->expands) band = least(band, most(EXPANDED_PIXELS / times(down.stride, s->width), 1));
-    band = most(band, divide_up(LEAST_PIXELS, s->columns));
-    plan->band = least(band, divide_up(s->rows, plan->strips));
+    int64_t band = max(BAND_BYTES / row_bytes, 1);
+    if (plan->expands) band = min(band, max(EXPANDED_PIXELS / times(down.stride, s->width), 1));
+    band = max(band, divide_up(LEAST_PIXELS, s->columns));
+    plan->band = min(band, divide_up(s->rows, plan->strips));
     int64_t patches = 0;
     if (plan->expands) {
-        const int64_t rows = least((plan->band - 1) * down.stride + reach(down), s->height);
-        plan->overlap = least(most(reach(down) - down.stride, 0), s->height);
+        const int64_t rows = min((plan->band - 1) * down.stride + reach(down), s->height);
+        plan->overlap = min(max(reach(down) - down.stride, 0), s->height);
         plan->band_size = rows * s->width, plan->carry_size = plan->overlap * s->width;
         patches = patch_bytes(&plan->expansion, rows, s->width);
     }
@@ -175,8 +175,8 @@ static Status describe_slid(Call *call, Plan *plan, int64_t channels) {
     TRY(take_scratch(call, plan->blocks * sizeof(Span), &memory));
     Span *spans = memory;
     for (int64_t block = 0; block < plan->blocks; block++)
-        spans[block] = plan->expands ? (Span){.count = least(channels - block * LANES, LANES)}
-                                     : x->spans[block];
+        spans[block] =
+            plan->expands ? (Span){.count = min(channels - block * LANES, LANES)} : x->spans[block];
     plan->projection.x = (Image){x->batch,
                                  plan->sliding.rows,
                                  plan->sliding.columns,

@@ -12,9 +12,7 @@ enum { LEAST_PIXELS = 56, WIDE_ROW = 24, PIECE_TILES = 8 };
 static bool is_pointwise(const Convolution *c) { return !memcmp(&c->window, &POINT, sizeof POINT); }
 
 /* A copy holds every `stride`th row or column. Without dilation, taps a stride apart share one. */
-static int64_t shared_copies(Extent e) {
-    return e.dilation == 1 ? least(e.stride, e.size) : e.size;
-}
+static int64_t shared_copies(Extent e) { return e.dilation == 1 ? min(e.stride, e.size) : e.size; }
 
 /* Short rows are copied for each tap. They then have no gaps, and a tile can span several. */
 static int64_t copies_across(const Convolution *c) {
@@ -66,9 +64,9 @@ INLINE void copy_span(const bool planar, const Convolution *c, Region region, co
     const float *x = span_of_item(span, region.item);
     for (int64_t j = 0; j < phases_across; j++) {
         const int64_t left = region.left * across.stride + j * across.dilation - across.before;
-        const int64_t first = left < 0 ? least(divide_up(-left, across.stride), length) : 0;
+        const int64_t first = left < 0 ? min(divide_up(-left, across.stride), length) : 0;
         const int64_t stop =
-            most(least(divide_up(most(c->x.width - left, 0), across.stride), length), first);
+            max(min(divide_up(max(c->x.width - left, 0), across.stride), length), first);
         for (int64_t i = 0; i < phases_down; i++) {
             int64_t lines = region.rows - 1;
             const float *start = *free + span->lane;
@@ -155,7 +153,7 @@ static void multiply_group(const Convolution *c, Slab slab, int64_t first, int b
         for (int64_t tile = 0; tile < tiles; tile += g.repeats) {
             const int64_t pixels = narrow + (tile < wide_tiles), at = g.y - y;
             g.repeats = (tile < wide_tiles ? wide_tiles : tiles) - tile;
-            if (follows) g.repeats = least(g.repeats, PIECE_TILES);
+            if (follows) g.repeats = min(g.repeats, PIECE_TILES);
             g.x_step = pixels * (c->x.planar ? 1 : LANES), g.y_step = pixels;
             microkernel(blocks, pixels, c->x.planar)(&g);
             for (int b = 0; b < blocks && follows; b++)
@@ -172,7 +170,7 @@ void multiply_patches(const Convolution *c, Patches patches, int64_t first, int6
     /* Taps that share a copy need no room of their own. */
     const int64_t copies = times(shared_copies(c->window.down), copies_across(c));
     const int64_t bytes = patches.rows * patches.columns * c->x.channels * copies * sizeof(float);
-    const int64_t slabs = least(divide_up(bytes, SLAB_BYTES), runs);
+    const int64_t slabs = min(divide_up(bytes, SLAB_BYTES), runs);
     Slab slab = {patches};
     for (int64_t i = 1; i <= slabs; i++) {
         slab.patches.runs = patches.runs + part_start(runs, slabs, i - 1);
@@ -196,8 +194,8 @@ static void interleave(const Convolution *c, Region region, int64_t block, const
     const int64_t phases = i->down * i->across, phase = block % phases;
     vec *y = c->y + (region.item * c->blocks + block) / phases * i->height * i->width;
     const int64_t left = region.left * i->across + phase % i->across - i->left;
-    const int64_t first = divide_up(most(-left, 0), i->across);
-    const int64_t stop = least(divide_up(most(i->width - left, 0), i->across), region.columns);
+    const int64_t first = divide_up(max(-left, 0), i->across);
+    const int64_t stop = min(divide_up(max(i->width - left, 0), i->across), region.columns);
     for (int64_t r = 0; r < region.rows; r++, from += region.columns) {
         const int64_t row = (region.top + r) * i->down + phase / i->across - i->top;
         if (row < 0 || row >= i->height) continue;
@@ -225,7 +223,7 @@ static void convolve_region(const void *job, int64_t index, void *scratch) {
     const Patches patches = gather_patches(c, region, (char *)scratch + plan->sum_bytes);
     const int64_t pairs = divide_up(c->blocks, 2),
                   first = 2 * part_start(pairs, plan->shares, share);
-    const int64_t stop = least(2 * part_start(pairs, plan->shares, share + 1), c->blocks);
+    const int64_t stop = min(2 * part_start(pairs, plan->shares, share + 1), c->blocks);
     if (!c->interleaving) {
         const int64_t plane = c->rows * c->columns;
         const int64_t at =
@@ -255,18 +253,17 @@ Status convolve_directly(Call *call, const Convolution *given) {
     const int64_t pixel_bytes =
         times(times(c->x.span_count, copies), c->x.planar ? 4 : VECTOR_BYTES);
     const bool has_many_weights = c->blocks * terms(c) > MANY_WEIGHT_BYTES / VECTOR_BYTES;
-    int64_t fitting = most(PATCH_BYTES / pixel_bytes, (has_many_weights ? 4 : 1) * LEAST_PIXELS);
-    if (c->interleaving) fitting = least(fitting, 2 * LEAST_PIXELS);
+    int64_t fitting = max(PATCH_BYTES / pixel_bytes, (has_many_weights ? 4 : 1) * LEAST_PIXELS);
+    if (c->interleaving) fitting = min(fitting, 2 * LEAST_PIXELS);
     int64_t regions = divide_up(pixels, fitting);
     /* Workers share whichever is larger, the pixels or the weights. */
     if (workers > 1 && batch * regions < 4 * workers) {
         const int64_t wanted = divide_up(workers, batch);
-        if (pixels >= c->blocks * LANES)
-            regions = least(divide_up(regions, wanted) * wanted, pixels);
-        else plan.shares = least(wanted, divide_up(c->blocks, 2));
+        if (pixels >= c->blocks * LANES) regions = min(divide_up(regions, wanted) * wanted, pixels);
+        else plan.shares = min(wanted, divide_up(c->blocks, 2));
     }
-    plan.bands = least(regions, c->rows);
-    if (regions >= 2 * c->rows) plan.pieces = least(divide_up(regions, c->rows), c->columns);
+    plan.bands = min(regions, c->rows);
+    if (regions >= 2 * c->rows) plan.pieces = min(divide_up(regions, c->rows), c->columns);
     const int64_t rows = divide_up(c->rows, plan.bands),
                   columns = divide_up(c->columns, plan.pieces);
     plan.sum_bytes = c->interleaving ? rows * columns * MOST_BLOCKS * VECTOR_BYTES : 0;

@@ -52,13 +52,13 @@ INLINE void multiply(const int blocks, const int pixels, const bool planar, Gemm
                 run + 1 < end ? (uintptr_t)run[1].x : (uintptr_t)g->runs->x + 4 * g->x_step;
             next += 4 * offset;
             int64_t count = run->count;
-            for (; count >= TURN; count -= TURN, x += TURN) {
-                UNROLLED(line, (pixels * TURN + 15) / 16) prefetch_near(next + 64 * line);
+            for (; count >= K_UNROLL; count -= K_UNROLL, x += K_UNROLL) {
+                UNROLLED(line, (pixels * K_UNROLL + 15) / 16) prefetch_near(next + 64 * line);
                 UNROLLED(b, blocks)
                     UNROLLED(line, far_lines) prefetch_far(ahead + b * far_stride + 64 * line);
-                next += 4 * pixels * TURN, ahead += step;
+                next += 4 * pixels * K_UNROLL, ahead += step;
                 OPAQUE(ahead);
-                add_terms(blocks, pixels, LANES, TURN, sums, x, streams);
+                add_terms(blocks, pixels, LANES, K_UNROLL, sums, x, streams);
             }
             for (; count; count--) add_terms(blocks, pixels, LANES, 1, sums, x++, streams);
         } while (++run < end);

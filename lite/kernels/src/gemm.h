@@ -6,7 +6,7 @@
 
 #include "vector.h"
 
-enum { MOST_BLOCKS = REGISTERS == 32 ? 4 : 3, TURN = 4 };
+enum { MOST_BLOCKS = REGISTERS == 32 ? 4 : 3, K_UNROLL = 4 };
 
 /* `count` input channels of the first pixel. The next pixel's lie a vector on; if planar, a float.
  */
@@ -28,7 +28,7 @@ typedef struct {
     /* The tile is repeated, and these are added each time. */
     int64_t repeats, x_step, weight_step, y_step;
     /* What is needed later is fetched meanwhile, in one stream for each block. They move on by
-     * `ahead_step` bytes for each TURN terms. */
+     * `ahead_step` bytes for each K_UNROLL terms. */
     uintptr_t ahead;
     int64_t ahead_stride, ahead_step;
 } Gemm;
@@ -43,8 +43,8 @@ static inline int widest_tile(int blocks) {
 
 /* For streams that pass so many vectors during so many terms. */
 static inline int64_t ahead_step(int64_t vectors, int64_t terms) {
-    const int64_t step = (vectors * TURN * VECTOR_BYTES + terms - 1) / terms,
-                  fastest = TURN * VECTOR_BYTES / 2;
+    const int64_t step = (vectors * K_UNROLL * VECTOR_BYTES + terms - 1) / terms,
+                  fastest = K_UNROLL * VECTOR_BYTES / 2;
     return step < fastest ? step : fastest;
 }
 

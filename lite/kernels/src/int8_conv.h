@@ -30,5 +30,5 @@ static inline bool is_tensor(const Tensor *x, ElementType type, int64_t rank,
 
 /* Into how many parts to cut the panels, so that each worker gets a few of the tiles' parts. */
 static inline int64_t panel_parts(int64_t panels, int64_t tiles, int64_t workers) {
-    return workers > 1 ? least(divide_up(4 * workers, most(tiles, 1)), panels) : 1;
+    return workers > 1 ? min(divide_up(4 * workers, max(tiles, 1)), panels) : 1;
 }

@@ -96,8 +96,8 @@ static void run_tile(const void *shared, int64_t index, void *scratch) {
     const int64_t part = index % job->parts, tile = index / job->parts, band = tile / job->tiles[1];
     const int64_t item = band / job->tiles[0], top = band % job->tiles[0] * job->tile[0];
     const int64_t left = tile % job->tiles[1] * job->tile[1];
-    const int64_t rows = least(job->tile[0], x->out[0] - top),
-                  columns = least(job->tile[1], x->out[1] - left);
+    const int64_t rows = min(job->tile[0], x->out[0] - top),
+                  columns = min(job->tile[1], x->out[1] - left);
     const bool plain =
         x->window[0] == 3 && x->window[1] == 3 && x->dilation[0] == 1 && x->dilation[1] == 1;
     __typeof__(&slide_any) kernel = !plain || x->stride[1] > 2 ? slide_any
@@ -119,7 +119,7 @@ static void run_tile(const void *shared, int64_t index, void *scratch) {
         for (int64_t row = 0; row < rows; row += chunk) {
             const vec *copy =
                 (const vec *)scratch + row * x->stride[0] * job->pitch * PANEL_VECTORS;
-            const int64_t count = least(chunk, rows - row);
+            const int64_t count = min(chunk, rows - row);
             for (int v = 0; v < vectors_in(&c->result, panel); v++)
                 kernel(job, copy + v, weights + v, c->starts + panel * PANEL_VECTORS + v, sums + v,
                        count, columns);
@@ -139,8 +139,7 @@ Status int8_depthwise(Call *call, const Int8Convolution *c) {
         workers_for(call, times(x->batch * x->out[0] * x->out[1], c->panels * (2 * taps + 24)));
     if (suits_depthwise_3x3(c)) return int8_depthwise_3x3(call, c, workers);
     Job job = {
-        c,
-        {least(MOST_ROWS, x->out[0]), x->stride[1] == 1 && x->out[1] > RUN ? MOST_COLUMNS : RUN}};
+        c, {min(MOST_ROWS, x->out[0]), x->stride[1] == 1 && x->out[1] > RUN ? MOST_COLUMNS : RUN}};
     job.pitch = reach_of(x, 1, job.tile[1]);
     const int64_t row_bytes = times(job.pitch, 4 * PANEL);
     while (job.tile[0] > 4 && times(reach_of(x, 0, job.tile[0]), row_bytes) > TILE_BYTES)

@@ -40,13 +40,13 @@ INLINE void store_row(const Requantization *r, const Strip *s, uint8_t *y, int64
     UNROLLED(group, (RUN + 3) / 4) {
         vec x[4];
         UNROLLED(i, 4)
-            x[i] = sums[least(4 * group + i, RUN - 1)] * r->scales[s->vector] + r->terms[s->vector];
+            x[i] = sums[min(4 * group + i, RUN - 1)] * r->scales[s->vector] + r->terms[s->vector];
         const bvec made = rounded(&r->rounding, x, false, is_signed);
         UNROLLED(i, 4) {
             if (4 * group + i >= RUN) continue;
             uint8_t *to = y + (4 * group + i) * channels;
             if (is_whole) store_lanes(to, made, i);
-            else store_part(to, made, i * LANES, least(channels - s->vector * LANES, LANES), LANES);
+            else store_part(to, made, i * LANES, min(channels - s->vector * LANES, LANES), LANES);
         }
     }
 }
@@ -103,12 +103,12 @@ static void run_band(const void *shared, int64_t index, void *scratch) {
     const ByteImage *x = &c->x;
     const int64_t part = index % job->parts, band = index / job->parts, stride = x->stride[0];
     const int64_t item = band / job->bands, top = band % job->bands * job->band_rows;
-    const int64_t rows = least(job->band_rows, x->out[0] - top),
+    const int64_t rows = min(job->band_rows, x->out[0] - top),
                   vectors = divide_up(x->channels, LANES);
     copy_band(job, scratch, item, top * stride - x->pad[0], reach_of(x, 0, rows));
     for (int64_t next = 0; next < x->out[1]; next += RUN) {
         const int64_t left =
-            least(next, x->out[1] - RUN); /* the last strip may repeat some columns */
+            min(next, x->out[1] - RUN); /* the last strip may repeat some columns */
         const uint8_t *from = (const uint8_t *)scratch + left * stride * x->channels;
         uint8_t *to =
             (uint8_t *)c->result.y + ((item * x->out[0] + top) * x->out[1] + left) * x->channels;
@@ -136,7 +136,7 @@ Status int8_depthwise_3x3(Call *call, const Int8Convolution *c, int64_t workers)
     const int64_t rows = clamped(BAND_BYTES / job.row_bytes / x->stride[0], 4, MOST_ROWS);
     job.band_rows = divide_up(x->out[0], divide_up(x->out[0], rows));
     job.bands = divide_up(x->out[0], job.band_rows);
-    job.parts = least(divide_up(workers, x->batch * job.bands), c->panels);
+    job.parts = min(divide_up(workers, x->batch * job.bands), c->panels);
     const int64_t bytes =
         times(reach_of(x, 0, job.band_rows), job.row_bytes) + LANES; /* for the last vector */
     return parallel_for(call, run_band, &job, x->batch * job.bands * job.parts, workers, bytes);

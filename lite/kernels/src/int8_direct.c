@@ -62,7 +62,7 @@ static void run_band(const void *shared, int64_t index, void *scratch) {
     const ByteImage *x = &job->x;
     const int64_t part = index % job->parts, band = index / job->parts;
     const int64_t item = band / job->bands, top = band % job->bands * job->band_rows;
-    const int64_t rows = least(job->band_rows, x->out[0] - top), count = rows * x->out[1];
+    const int64_t rows = min(job->band_rows, x->out[0] - top), count = rows * x->out[1];
     copy_rows(job, scratch, item, top * x->stride[0] - x->pad[0], reach_of(x, 0, rows));
     _Alignas(64) ivec sums[(CHUNK + BLOCK_ROWS) * PANEL_VECTORS];
     int64_t places[CHUNK];
@@ -89,7 +89,7 @@ static void run_band(const void *shared, int64_t index, void *scratch) {
         };
         for (int64_t at = 0; at < count; at += CHUNK) {
             const int64_t skipped = (place + at) * result.channels;
-            p.pixels = job->pixels + at, p.count = least(CHUNK, count - at);
+            p.pixels = job->pixels + at, p.count = min(CHUNK, count - at);
             multiply_panel(&p);
             result.y = (char *)c->result.y + skipped * (result.type == UINT8 ? 1 : 4);
             if (result.residual) result.residual = c->result.residual + skipped;
@@ -147,9 +147,9 @@ Status int8_direct(Call *call, const Int8Convolution *c) {
     }
     const int64_t pixels = x->batch * x->out[0] * x->out[1];
     const int64_t workers = workers_for(call, times(pixels, 4 * total + 16 * c->panels));
-    job.band_rows = divide_up(x->out[0], divide_up(x->out[0], most(BAND_PIXELS / x->out[1], 1)));
+    job.band_rows = divide_up(x->out[0], divide_up(x->out[0], max(BAND_PIXELS / x->out[1], 1)));
     if (x->out[1] == 1)
-        job.band_rows = least(divide_up(job.band_rows, BLOCK_ROWS) * BLOCK_ROWS, x->out[0]);
+        job.band_rows = min(divide_up(job.band_rows, BLOCK_ROWS) * BLOCK_ROWS, x->out[0]);
     job.bands = divide_up(x->out[0], job.band_rows);
     job.parts = panel_parts(c->panels, x->batch * job.bands, workers);
     job.row_bytes = times(x->size[1] + 2 * x->pad[1], x->channels * job.element);

@@ -34,7 +34,7 @@ static void add_stretch(const void *shared, int64_t index, void *scratch) {
     const Job job = *(const Job *)shared;
     const uint8_t *a = job.x[0], *b = job.x[1];
     int64_t at = index * STRETCH;
-    const int64_t stop = least(at + STRETCH, job.count);
+    const int64_t stop = min(at + STRETCH, job.count);
     for (; at + VECTOR_BYTES <= stop; at += VECTOR_BYTES)
         *(bvec *)(job.y + at) = added(&job, a + at, b + at);
     if (at == stop) return;
@@ -81,7 +81,7 @@ static void quantize_stretch(const void *shared, int64_t index, void *scratch) {
     const Job *job = shared;
     const int64_t at = index * STRETCH;
     quantize_run(&job->rounding, job->y + at, (const float *)job->x[0] + at,
-                 least(STRETCH, job->count - at));
+                 min(STRETCH, job->count - at));
 }
 
 enum { PLANE_STRETCH = 256 };
@@ -107,11 +107,11 @@ static void quantize_planes(const void *shared, int64_t index, void *scratch) {
     const int64_t pixels = job->count, channels = job->channels,
                   stretches = divide_up(pixels, PLANE_STRETCH);
     const int64_t item = index / stretches, at = index % stretches * PLANE_STRETCH;
-    const int64_t count = least(PLANE_STRETCH, pixels - at);
+    const int64_t count = min(PLANE_STRETCH, pixels - at);
     const float *x = (const float *)job->x[0] + item * channels * pixels + at;
     uint8_t planes[4][PLANE_STRETCH];
     for (int64_t first = 0; first < channels; first += 4) {
-        const int64_t width = least(4, channels - first);
+        const int64_t width = min(4, channels - first);
         uint8_t *y = job->y + (item * pixels + at) * channels + first;
         for (int i = 0; i < width; i++)
             quantize_run(&job->rounding, planes[i], x + (first + i) * pixels, count);

@@ -28,7 +28,7 @@ INLINE void store_bytes(const Requantization *r, int64_t panel, const ivec *sums
                         const bool divides, const bool is_signed) {
     const Affine a = affine_of(r, panel);
     const Rounding rounding = r->rounding;
-    const int64_t channels = r->channels, width = least(channels - panel * PANEL, PANEL);
+    const int64_t channels = r->channels, width = min(channels - panel * PANEL, PANEL);
     const int64_t *stop = places + count;
     uint8_t *y = (uint8_t *)r->y + panel * PANEL;
     vec x[4];

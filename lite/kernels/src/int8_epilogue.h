@@ -42,5 +42,5 @@ INLINE bool only_rounds(const Requantization *r) {
 }
 
 INLINE int vectors_in(const Requantization *r, int64_t panel) {
-    return least(divide_up(r->channels - panel * PANEL, LANES), PANEL_VECTORS);
+    return min(divide_up(r->channels - panel * PANEL, LANES), PANEL_VECTORS);
 }

@@ -28,5 +28,5 @@ void multiply_panel(Products *p);
 
 /* The stride that takes in as many weights as a panel has, while `count` pixels pass that. */
 static inline int64_t prefetch_stride(int64_t count) {
-    return divide_up(PANEL_VECTORS * VECTOR_BYTES, most(count / BLOCK_ROWS, 1));
+    return divide_up(PANEL_VECTORS * VECTOR_BYTES, max(count / BLOCK_ROWS, 1));
 }

@@ -42,5 +42,5 @@ static inline const uint8_t *pixel_at(const ByteImage *x, int64_t item, int64_t 
 }
 
 static inline int64_t clamped(int64_t x, int64_t low, int64_t high) {
-    return least(most(x, low), high);
+    return min(max(x, low), high);
 }

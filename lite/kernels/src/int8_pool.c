@@ -58,12 +58,12 @@ static void pool_row(const void *shared, int64_t index, void *scratch) {
     const ByteImage *x = &job->x;
     const int64_t item = index / x->out[0], top = index % x->out[0] * x->stride[0] - x->pad[0];
     Patch p = {.down = x->size[1] * x->channels, .channels = x->channels};
-    p.rows = least(top + x->window[0], x->size[0]) - most(top, 0);
+    p.rows = min(top + x->window[0], x->size[0]) - max(top, 0);
     for (int64_t column = 0; column < x->out[1]; column++) {
         const int64_t left = column * x->stride[1] - x->pad[1];
         uint8_t *y = job->y + (index * x->out[1] + column) * x->channels;
-        p.columns = least(left + x->window[1], x->size[1]) - most(left, 0);
-        p.corner = pixel_at(x, item, most(top, 0), most(left, 0));
+        p.columns = min(left + x->window[1], x->size[1]) - max(left, 0);
+        p.corner = pixel_at(x, item, max(top, 0), max(left, 0));
         if (job->mode == POOL_MODE_MAXIMUM) maximum(p, y);
         else mean(job, p, y);
     }

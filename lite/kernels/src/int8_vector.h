@@ -208,7 +208,7 @@ INLINE bvec narrowed(const ivec x[4], const wvec *zero) {
 #else
     bvec y;
     const int64_t shift = zero ? (*zero)[0] : 0;
-    for (int i = 0; i < 4 * LANES; i++) y[i] = least(most(x[i / LANES][i % LANES] + shift, 0), 255);
+    for (int i = 0; i < 4 * LANES; i++) y[i] = min(max(x[i / LANES][i % LANES] + shift, 0), 255);
     return y;
 #endif
 }

@@ -46,7 +46,7 @@ static void transform_input(const Job *job, Corner at, char *to) {
     }
     const int64_t channels = x->channels, stride = job->input_stride;
     for (int64_t next = 0; next < channels; next += WORD_LANES) {
-        const int64_t first = least(next, channels - WORD_LANES); /* the last ones overlap */
+        const int64_t first = min(next, channels - WORD_LANES); /* the last ones overlap */
         wvec rows[SIDE][SIDE], line[SIDE], made[SIDE];
         for (int i = 0; i < SIDE; i++) {
             UNROLLED(j, SIDE)
@@ -71,7 +71,7 @@ INLINE void gather_line(const uvec m[SIDE], uvec y[TILE]) {
 static void transform_sums(const Job *job, Corner at, int64_t panel, const ivec *sums) {
     const Int8Convolution *c = job->c;
     const int64_t *out = c->x.out, stride = job->sum_stride;
-    const int64_t rows = least(out[0] - at.top, TILE), columns = least(out[1] - at.left, TILE);
+    const int64_t rows = min(out[0] - at.top, TILE), columns = min(out[1] - at.left, TILE);
     _Alignas(64) ivec results[(TILE * TILE + 1) * PANEL_VECTORS];
     int64_t places[TILE * TILE];
     for (int v = 0; v < vectors_in(&c->result, panel); v++) {
@@ -99,7 +99,7 @@ static void run_group(const void *shared, int64_t index, void *scratch) {
     const Job *job = shared;
     const Int8Convolution *c = job->c;
     const int64_t part = index % job->parts, first = index / job->parts * job->group;
-    const int64_t count = least(job->group, job->tiles - first), steps = c->x.channels / 2;
+    const int64_t count = min(job->group, job->tiles - first), steps = c->x.channels / 2;
     ivec *sums = scratch;
     char *inputs = (char *)(sums + POSITIONS * job->sum_stride);
     Corner corners[MOST_TILES];
@@ -143,10 +143,10 @@ Status int8_winograd(Call *call, const Int8Convolution *c) {
     const int64_t workers = workers_for(call, times(job.tiles, 4 * c->weights->shape[0]));
     const int64_t even = divide_up(job.tiles, divide_up(job.tiles, MOST_TILES));
     job.group = divide_up(even, BLOCK_ROWS / 2) * (BLOCK_ROWS / 2);
-    job.group = least(job.group, MOST_TILES);
+    job.group = min(job.group, MOST_TILES);
     const int64_t groups = divide_up(job.tiles, job.group);
     /* Each part transforms the inputs again. */
-    job.parts = groups >= 3 * workers ? 1 : least(groups % workers ? workers : 1, c->panels);
+    job.parts = groups >= 3 * workers ? 1 : min(groups % workers ? workers : 1, c->panels);
     /* An odd number of cache lines, so that the positions fall into different sets. */
     job.input_stride = (divide_up(job.group * 2 * x->channels, 64) | 1) * 64;
     job.sum_stride = (divide_up((job.group + BLOCK_ROWS) * PANEL, 16) | 1) * (16 / LANES);

@@ -20,7 +20,7 @@ typedef struct {
 
 static Stretch stretch_of(const Job *job, int64_t index) {
     const int64_t first = index % job->stretches * STRETCH;
-    return (Stretch){index / job->stretches, first, least(job->pixels - first, STRETCH)};
+    return (Stretch){index / job->stretches, first, min(job->pixels - first, STRETCH)};
 }
 
 #if LANES == 16
@@ -55,7 +55,7 @@ static void block_stretch(const void *shared, int64_t index, void *scratch) {
         const float *x = span_of_item(job->x.spans, s.item) + block * LANES * channel_step +
                          s.first * pixel_step;
         vec *y = (vec *)job->y + (s.item * blocks + block) * pixels + s.first;
-        const int64_t count = least(channels - block * LANES, LANES);
+        const int64_t count = min(channels - block * LANES, LANES);
         int64_t p = 0;
         if (job->channels_last && count == LANES)
             for (; p < s.count; p++) y[p] = *(const vec *)(x + p * channels);
@@ -126,7 +126,7 @@ static void select_stretch(const void *shared, int64_t index, void *scratch) {
     for (const Span *span = job->x.spans; span < job->x.spans + job->x.span_count; span++) {
         const vec *x = (const vec *)span_of_item(span, s.item) + s.first;
         for (int64_t done = 0, count; done < span->count; done += count, slot += count) {
-            count = least(span->count - done, LANES - slot % LANES);
+            count = min(span->count - done, LANES - slot % LANES);
             move_lanes(y + slot / LANES * job->pixels, slot % LANES, x, span->lane + done, count,
                        s.count);
         }

@@ -20,7 +20,7 @@ static void average_block(const void *shared, int64_t index, void *scratch) {
     const vec *x = (const vec *)span_of_item(job->x.spans + index % spans, index / spans);
     double totals[LANES] = {0};
     for (int64_t at = 0; at < pixels;) {
-        const int64_t stop = least(at + STRETCH, pixels);
+        const int64_t stop = min(at + STRETCH, pixels);
         vec sums[CHAINS] = {ZERO};
         for (; at + CHAINS <= stop; at += CHAINS)
             UNROLLED(i, CHAINS) sums[i] += x[at + i];

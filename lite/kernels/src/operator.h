@@ -73,8 +73,8 @@ Status make_output(Call *call, int64_t rank, const int64_t *shape, void **data);
 Status take_scratch(Call *call, int64_t bytes, void **data);
 Status run_workers(Call *call, int64_t count, void (*work)(void *job, size_t worker), void *job);
 
-static inline int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
-static inline int64_t most(int64_t a, int64_t b) { return a > b ? a : b; }
+static inline int64_t min(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t max(int64_t a, int64_t b) { return a > b ? a : b; }
 static inline int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 /* A product of sizes. It stops at a size that no allocation can have, and that can still be added
@@ -82,12 +82,12 @@ static inline int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; 
 static inline int64_t times(int64_t a, int64_t b) {
     const int64_t limit = INT64_C(1) << 56;
     int64_t product;
-    return __builtin_mul_overflow(a, b, &product) ? limit : least(product, limit);
+    return __builtin_mul_overflow(a, b, &product) ? limit : min(product, limit);
 }
 
 /* Where part `index` starts when `total` things are cut into `parts` nearly equal ones. */
 static inline int64_t part_start(int64_t total, int64_t parts, int64_t index) {
-    return total / parts * index + least(index, total % parts);
+    return total / parts * index + min(index, total % parts);
 }
 
 static inline int64_t int_attribute(const Call *call, int index, int64_t absent) {

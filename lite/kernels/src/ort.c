@@ -97,7 +97,7 @@ Status take_scratch(Call *call, int64_t bytes, void **data) {
     REQUIRE(own->scratch_count < MOST_SCRATCH, NO_MEMORY);
     if (!own->allocator)
         TRY(kept(own, KernelContext_GetAllocator(own->context, cpu_memory, &own->allocator)));
-    TRY(kept(own, AllocatorAlloc(own->allocator, most(bytes, 1), data)));
+    TRY(kept(own, AllocatorAlloc(own->allocator, max(bytes, 1), data)));
     REQUIRE(*data, NO_MEMORY);
     own->scratch[own->scratch_count++] = *data;
     return NULL;
@@ -161,7 +161,7 @@ static void *read_threads(void *info, int64_t *threads) {
     void *entries, *status = KernelInfo_GetConfigEntries(info, &entries);
     if (status) return status;
     const char *text = GetKeyValue(entries, "lite.threads");
-    *threads = text ? most(strtol(text, NULL, 10), 1) : 1;
+    *threads = text ? max(strtol(text, NULL, 10), 1) : 1;
     ReleaseKeyValuePairs(entries);
     return NULL;
 }

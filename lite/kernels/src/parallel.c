@@ -18,7 +18,7 @@ typedef struct {
 } Team;
 
 int64_t workers_for(const Call *call, int64_t instructions) {
-    return most(least(least(call->threads, MOST_WORKERS), instructions / LEAST_INSTRUCTIONS), 1);
+    return max(min(min(call->threads, MOST_WORKERS), instructions / LEAST_INSTRUCTIONS), 1);
 }
 
 /* A worker starts on a range of its own, so that it meets the rows that it wrote in the layer
@@ -39,7 +39,7 @@ Status parallel_for(Call *call, Task *task, const void *job, int64_t items, int6
                     int64_t scratch_bytes) {
     if (!items) return NULL;
     Team team;
-    team.task = task, team.job = job, team.workers = workers = least(workers, items);
+    team.task = task, team.job = job, team.workers = workers = min(workers, items);
     team.scratch_bytes = divide_up(scratch_bytes, CACHE_LINE) * CACHE_LINE;
     void *scratch = NULL;
     if (scratch_bytes) TRY(take_scratch(call, times(workers, team.scratch_bytes), &scratch));

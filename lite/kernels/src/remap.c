@@ -34,12 +34,12 @@ static int64_t modulo(int64_t a, int64_t b) { return (a % b + b) % b; }
 /* The pixel that an index stands for. */
 static inline int64_t folded(int64_t i, int64_t size, int64_t border) {
     if (i >= 0 && i < size) return i;
-    const int64_t period = border == BORDER_REFLECT ? 2 * size : most(2 * size - 2, 1);
+    const int64_t period = border == BORDER_REFLECT ? 2 * size : max(2 * size - 2, 1);
     switch (border) {
     case BORDER_REPLICATE: return i < 0 ? 0 : size - 1;
     case BORDER_WRAP: return modulo(i, size);
-    case BORDER_REFLECT: return least(modulo(i, period), modulo(-1 - i, period));
-    case BORDER_REFLECT_101: return least(modulo(i, period), modulo(-i, period));
+    case BORDER_REFLECT: return min(modulo(i, period), modulo(-1 - i, period));
+    case BORDER_REFLECT_101: return min(modulo(i, period), modulo(-i, period));
     default: return OUTSIDE;
     }
 }
@@ -65,8 +65,7 @@ static inline void weigh(Taps *taps, int64_t i, float down, float across) {
 INLINE void find_inner_taps(const Job *job, const float *restrict xs, const float *restrict ys,
                             int step, int64_t count, Taps *restrict taps) {
     const bool fits = times(job->height, job->width) < INT32_MAX;
-    const float right = fits * (least(job->width, EXACT) - 1),
-                bottom = least(job->height, EXACT) - 1;
+    const float right = fits * (min(job->width, EXACT) - 1), bottom = min(job->height, EXACT) - 1;
     const int32_t width = fits * job->width;
     for (int64_t i = 0; i < count; i++) {
         union {
@@ -125,7 +124,7 @@ static void sample_plane(const Job *job, const float *plane, const Taps *taps, i
 static void sample_stretch(const void *shared, int64_t index, void *scratch) {
     const Job *job = shared;
     const int64_t stretches = divide_up(job->samples, STRETCH), item = index / stretches;
-    const int64_t first = index % stretches * STRETCH, count = least(STRETCH, job->samples - first);
+    const int64_t first = index % stretches * STRETCH, count = min(STRETCH, job->samples - first);
     Taps taps;
     find_taps(job, item * job->samples + first, count, &taps);
     for (int64_t plane = item * job->channels; plane < (item + 1) * job->channels; plane++)

@@ -43,7 +43,7 @@ INLINE void slide_tiles(const bool is_max, const int size, const int stride, con
                         const Sliding *s, const Line *given) {
     const Line line = *given;
     const int64_t last = s->columns - pixels, before = s->window.across.before, width = s->width;
-    for (int64_t at = 0;; at = least(at + pixels, last)) {
+    for (int64_t at = 0;; at = min(at + pixels, last)) {
         slide_tile(is_max, size, stride, pixels, &line, at, at * stride - before, width);
         if (at == last) break;
     }
@@ -59,9 +59,9 @@ static void slide_anything(const Sliding *s, const Line *line) {
     for (int64_t at = 0; at < columns; at++) y[at] = line->start;
     for (int64_t k = 0; k < across.size; k++) {
         const int64_t left = k * across.dilation - across.before;
-        int64_t first = most(-left, 0), stop = most(s->width - left, 0);
+        int64_t first = max(-left, 0), stop = max(s->width - left, 0);
         if (stride > 1) first = divide_up(first, stride), stop = divide_up(stop, stride);
-        stop = least(stop, columns);
+        stop = min(stop, columns);
         for (int64_t r = 0; r < line->count && first < stop; r++) {
             const vec *x = line->x + (r * line->x_stride + left + first * stride);
             const vec weight = s->filter ? line->filter[r * across.size + k] : ZERO;
@@ -80,8 +80,9 @@ static void slide_anything(const Sliding *s, const Line *line) {
 /* Whether it is the maximum; the window's columns; its stride. */
 #define EACH_SHAPE(F)                                                                       \
     F(0, 1, 1)                                                                              \
-    F(0, 3, 1) F(0, 3, 2) F(0, 5, 1) F(0, 5, 2) F(0, 7, 1) F(0, 7, 2) F(1, 1, 1) F(1, 2, 2) \
-        F(1, 3, 1) F(1, 3, 2) F(1, 5, 1)
+    F(0, 3, 1)                                                                              \
+    F(0, 3, 2) F(0, 5, 1) F(0, 5, 2) F(0, 7, 1) F(0, 7, 2) F(1, 1, 1) F(1, 2, 2) F(1, 3, 1) \
+        F(1, 3, 2) F(1, 5, 1)
 
 #define DEFINE(is_max, size, stride)                                                     \
     static void slide_##is_max##_##size##_##stride(const Sliding *s, const Line *line) { \
@@ -92,7 +93,7 @@ EACH_SHAPE(DEFINE)
 
 static LineKernel *line_kernel(const Sliding *s) {
     const Extent e = s->window.across;
-    if (e.dilation > 1 || most(e.before, e.after) > e.size / 2 || s->columns < 3)
+    if (e.dilation > 1 || max(e.before, e.after) > e.size / 2 || s->columns < 3)
         return slide_anything;
 #define PICK(is_max, count, step)                                             \
     if ((s->filter == NULL) == is_max && e.size == count && e.stride == step) \
@@ -104,8 +105,8 @@ static LineKernel *line_kernel(const Sliding *s) {
 void rows_read(const Sliding *s, int64_t top, int64_t rows, int64_t *first, int64_t *stop) {
     const Extent down = s->window.down;
     const int64_t start = top * down.stride - down.before;
-    *first = least(most(start, 0), s->height);
-    *stop = most(least(start + (rows - 1) * down.stride + reach(down), s->height), *first);
+    *first = min(max(start, 0), s->height);
+    *stop = max(min(start + (rows - 1) * down.stride + reach(down), s->height), *first);
 }
 
 void slide(const Sliding *s, int64_t item, int64_t block, int64_t top, int64_t rows, const vec *x,
@@ -122,10 +123,10 @@ void slide(const Sliding *s, int64_t item, int64_t block, int64_t top, int64_t r
     rows_read(s, top, rows, &x_top, &x_stop);
     for (int64_t r = 0; r < rows; r++) {
         const int64_t start = (top + r) * down.stride - down.before;
-        int64_t first = most(-start, 0), stop = least(most(s->height - start, 0), reach(down));
+        int64_t first = max(-start, 0), stop = min(max(s->height - start, 0), reach(down));
         if (down.dilation > 1)
             first = divide_up(first, down.dilation), stop = divide_up(stop, down.dilation);
-        line.count = most(stop - first, 0), line.y = y + r * s->columns;
+        line.count = max(stop - first, 0), line.y = y + r * s->columns;
         if (line.count) {
             line.x = x + (start + first * down.dilation - x_top) * s->width;
             const int64_t tap = (block * down.size + first) * s->window.across.size;

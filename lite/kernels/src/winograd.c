@@ -23,11 +23,11 @@ typedef struct {
 
 /* A dilated convolution is a plain one on each of the grids that take every so many pixels. */
 static int64_t tiles_along(int64_t size, int64_t dilation) {
-    return least(dilation, size) * divide_up(divide_up(size, dilation), TILE);
+    return min(dilation, size) * divide_up(divide_up(size, dilation), TILE);
 }
 
 static int64_t tile_start(int64_t index, int64_t size, int64_t dilation) {
-    const int64_t grids = least(dilation, size);
+    const int64_t grids = min(dilation, size);
     return index / grids * TILE * dilation + index % grids;
 }
 
@@ -191,7 +191,7 @@ static void multiply_by_slabs(const Plan *plan, const Run *runs, int64_t first, 
     const int64_t block_size = 9 * c->x.channels, groups = divide_up(count, widest_tile(blocks));
     const vec *filter = c->filter + first * block_size;
     for (int64_t start = 0; start < c->x.span_count; start += SLAB_SPANS) {
-        const int64_t stop = least(start + SLAB_SPANS, c->x.span_count);
+        const int64_t stop = min(start + SLAB_SPANS, c->x.span_count);
         int64_t depth = 0;
         for (int64_t i = start; i < stop; i++) depth += runs[i].count;
         Gemm g = {.runs = runs + start,
@@ -245,7 +245,7 @@ static void convolve_chunk(const void *job, int64_t index, void *scratch) {
         runs[i] = (Run){(const float *)to + span->lane, span->count};
     }
     const int64_t found = find_unbalanced(plan, tiles, energies, count, unbalanced);
-    const int64_t pairs = most(c->blocks / 2, 1);
+    const int64_t pairs = max(c->blocks / 2, 1);
     const int64_t first = 2 * part_start(pairs, plan->shares, share);
     const int64_t stop =
         share + 1 < plan->shares ? 2 * part_start(pairs, plan->shares, share + 1) : c->blocks;
@@ -281,7 +281,7 @@ static void convolve_quads(const void *job, int64_t share, void *scratch) {
     for (int64_t block = first; block < stop && found < count; block++) {
         multiply_quads(&c->x, c->filter + block * 9 * c->x.channels, inputs, quads, sums);
         for (int64_t quad = 0; quad < quads; quad++)
-            transform_output(c, block, tiles + quad * QUAD, least(count - quad * QUAD, QUAD),
+            transform_output(c, block, tiles + quad * QUAD, min(count - quad * QUAD, QUAD),
                              sums + quad * QUAD_SIZE, QUAD);
     }
     for (int64_t i = 0; i < found; i++)
@@ -311,31 +311,31 @@ Status convolve_by_winograd(Call *call, const Convolution *c) {
     plan.tiles = c->x.batch * plan.down * plan.across;
     const int64_t filter_size = times(POSITIONS * c->blocks, c->x.channels);
     const int64_t workers = workers_for(call, times(filter_size, plan.tiles));
-    const int64_t tile_bytes = POSITIONS * (c->x.span_count + least(c->blocks, 3)) * VECTOR_BYTES;
+    const int64_t tile_bytes = POSITIONS * (c->x.span_count + min(c->blocks, 3)) * VECTOR_BYTES;
     if (!c->transformed && plan.tiles <= FEW_TILES) {
-        plan.shares = least(workers, c->blocks);
+        plan.shares = min(workers, c->blocks);
         const int64_t bytes = divide_up(plan.tiles, QUAD) * QUAD * tile_bytes;
         return parallel_for(call, convolve_quads, &plan, plan.shares, workers,
-                            most(bytes, direct_tile_bytes(c)));
+                            max(bytes, direct_tile_bytes(c)));
     }
     /* A filter that stays in the cache may pass often. Others need many tiles for each pass. */
     const bool stays = c->transformed && filter_size < CACHED_BYTES / VECTOR_BYTES;
     const int64_t fitting =
-        stays ? most(SMALL_CHUNK_BYTES / tile_bytes, 14) : most(CACHED_BYTES / tile_bytes, 30);
-    const int64_t widest = widest_tile(least(c->blocks, 2));
-    plan.chunks = divide_up(plan.tiles, least(fitting, MOST_TILES) / widest * widest);
+        stays ? max(SMALL_CHUNK_BYTES / tile_bytes, 14) : max(CACHED_BYTES / tile_bytes, 30);
+    const int64_t widest = widest_tile(min(c->blocks, 2));
+    plan.chunks = divide_up(plan.tiles, min(fitting, MOST_TILES) / widest * widest);
     /* Workers share the tiles if each gets enough, and else the outputs. */
     if (plan.chunks < 4 * workers && plan.chunks % workers) {
         if (c->transformed && plan.tiles >= workers * (stays ? widest : 20))
             plan.chunks = divide_up(plan.chunks, workers) * workers;
-        else plan.shares = least(workers, most(c->blocks / 2, 1));
+        else plan.shares = min(workers, max(c->blocks / 2, 1));
     }
     plan.chunk_size = divide_up(plan.tiles, plan.chunks);
     /* An odd stride keeps the positions of a tile out of one set of the cache. */
     plan.input_stride = c->x.span_count * plan.chunk_size | 1;
-    plan.sum_stride = least(c->blocks, 2 + c->blocks % 2) * plan.chunk_size | 1;
+    plan.sum_stride = min(c->blocks, 2 + c->blocks % 2) * plan.chunk_size | 1;
     const int64_t vectors = times(POSITIONS, plan.input_stride + plan.sum_stride) + SLAB_SIZE;
     const int64_t bytes = times(vectors, VECTOR_BYTES) + c->x.span_count * sizeof(Run);
     return parallel_for(call, convolve_chunk, &plan, plan.chunks * plan.shares, workers,
-                        most(bytes, direct_tile_bytes(c)));
+                        max(bytes, direct_tile_bytes(c)));
 }

@@ -52,7 +52,7 @@ static bool has_strong_middle(const Convolution *c, const vec *gains, Tile tile,
         energies[k] = ZERO;
     }
     for (int64_t i = 0; i < c->x.span_count;) {
-        for (const int64_t stop = least(i + SPANS_AT_ONCE, c->x.span_count); i < stop; i++) {
+        for (const int64_t stop = min(i + SPANS_AT_ONCE, c->x.span_count); i < stop; i++) {
             const vec *x = (const vec *)span_of_item(c->x.spans + i, tile.item);
             UNROLLED(k, 4)
                 energies[k] = add_energy(energies[k], x[places[k]] * x[places[k]], gains[i]);

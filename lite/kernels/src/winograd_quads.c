@@ -89,7 +89,7 @@ EACH_ROW(DEFINE)
 void multiply_quads(const Image *x, const vec *filter, const vec *inputs, int64_t quads,
                     vec *sums) {
     for (int64_t start = 0; start < x->span_count; start += SLAB_SPANS) {
-        Slab s = {x->spans + start, x->spans + least(start + SLAB_SPANS, x->span_count), filter,
+        Slab s = {x->spans + start, x->spans + min(start + SLAB_SPANS, x->span_count), filter,
                   .is_first = !start, .ahead_step = divide_up(9 * VECTOR_BYTES, SIDE * quads)};
         for (const Span *span = s.spans; span < s.end; span++) filter += 9 * span->count;
         s.ahead = (uintptr_t)filter;

@@ -21,7 +21,7 @@ def is_label(array: Array) -> bool:
     return array.dtype.kind == "b" or (array.dtype.kind != "f" and array.itemsize > 1)
 
 
-def is_mute(array: Array) -> bool:
+def is_discrete(array: Array) -> bool:
     """Whether it could stay the same while the numbers behind it go wrong."""
     return array.dtype.kind != "f" or bool(((array == 0) | (abs(array) == 1)).all())
 

@@ -58,7 +58,9 @@ class Autotuner:
         self._expected = self._engine(default).run(arrays)
         self.analysis = accuracy.OutputAnalysis(self._graph, self._shapes)
         pairs = zip(self._graph.outputs, self._expected, strict=True)
-        self._watched = self.analysis.watched([o.variable for o, a in pairs if accuracy.is_mute(a)])
+        self._watched = self.analysis.watched(
+            [o.variable for o, a in pairs if accuracy.is_discrete(a)]
+        )
         self._inner = self._inner_values(default)
         if any(array.dtype.kind == "f" and np.isnan(array).any() for array in self._inner):
             self.note("these inputs give NaN, so nothing can be checked: tune on real ones")

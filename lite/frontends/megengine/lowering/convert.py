@@ -63,11 +63,11 @@ def _lower(b: Builder, operator: Operator, operands: list[Value]) -> list[Value]
     results = []
     for result in made if isinstance(made, tuple) else (made,):
         if result.rank == 0:  # MegEngine has no scalars
-            result = a.reshape(result, (1,)).standing_for(result.kind)
+            result = a.reshape(result, (1,)).with_logical_dtype(result.kind)
         if result.dtype == INT64:
             result = a.narrowed(result)
         elif lowering.operands == "stored" and result.dtype == operands[0].dtype:
-            result = result.standing_for(first.kind)
+            result = result.with_logical_dtype(first.kind)
         elif lowering.operands == "real" and result.is_float and not result.kind and first.kind:
             result = q.as_result(result, operator.output_dtype or first.kind)
         results.append(result)

@@ -41,5 +41,5 @@ def from_sums(sums: Value, accumulated: DType, result: DType) -> Value:
     if not accumulated.quantized:
         return q.as_result(sums, result) if sums.is_float else sums.cast(result.numpy)
     if result.name == "qint32" and np.isclose(result.scale, accumulated.scale, 1e-5, 0):
-        return sums.standing_for(result)
-    return q.convert(sums.standing_for(accumulated), result)
+        return sums.with_logical_dtype(result)
+    return q.convert(sums.with_logical_dtype(accumulated), result)

@@ -100,7 +100,7 @@ class Pairs:
             low, high = ((limit - dtype.zero_point) * dtype.scale for limit in dtype.limits)
             inside = m.clip(y, low, high) if dtype.name.endswith("4") else y
             x = y.b.op("QuantizeLinear", inside, *_grid(dtype), shape=y.shape, dtype=dtype.numpy)
-            x = x.standing_for(dtype)
+            x = x.with_logical_dtype(dtype)
         if is_exact:
             self._exact[x.name, x.kind] = y
         return x

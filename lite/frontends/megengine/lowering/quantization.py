@@ -20,8 +20,8 @@ _LAST_INT32 = 2**31 - 128  # among the float32 numbers
 def from_model(x: Value, dtype: DType) -> Value:
     """An input or constant, which holds the numbers that the model stores."""
     if dtype.name in _HALVES:
-        return x.cast(FLOAT).standing_for(dtype)
-    return x.standing_for(dtype) if dtype.quantized else x
+        return x.cast(FLOAT).with_logical_dtype(dtype)
+    return x.with_logical_dtype(dtype) if dtype.quantized else x
 
 
 def to_model(x: Value) -> Value:
@@ -53,12 +53,12 @@ def _flip_top_bit(x: Value, dtype: np.dtype[np.generic]) -> Value:
 
 def unsigned(x: Value) -> Value:
     """int8 as uint8, 128 higher."""
-    return _flip_top_bit(x, UINT8).standing_for(x.kind) if x.dtype == INT8 else x
+    return _flip_top_bit(x, UINT8).with_logical_dtype(x.kind) if x.dtype == INT8 else x
 
 
 def signed(x: Value) -> Value:
     """uint8 as int8, 128 lower."""
-    return _flip_top_bit(x, INT8).standing_for(x.kind) if x.dtype == UINT8 else x
+    return _flip_top_bit(x, INT8).with_logical_dtype(x.kind) if x.dtype == UINT8 else x
 
 
 def centered(x: Value) -> Value:
@@ -69,7 +69,7 @@ def centered(x: Value) -> Value:
 def real(x: Value) -> Value:
     """The numbers that a value stands for."""
     if not x.quantized:
-        return x.standing_for(None)
+        return x.with_logical_dtype(None)
     scale = x.model_dtype.scale
     if is_small(x) and x.const is None:
         zero = x.dtype.type(zero_of(x))
@@ -95,8 +95,8 @@ def from_steps(steps: Value, dtype: DType, adds_half: bool = False, relu: bool =
     if top < high - zero:
         whole = whole + (steps > top).cast(INT32) * (high - top)
     if dtype.numpy.itemsize > 1:
-        return whole.cast(dtype.numpy).standing_for(dtype)
-    return (whole + (zero + shift(dtype))).cast(UINT8).standing_for(dtype)
+        return whole.cast(dtype.numpy).with_logical_dtype(dtype)
+    return (whole + (zero + shift(dtype))).cast(UINT8).with_logical_dtype(dtype)
 
 
 def inverse(dtype: DType) -> float:
@@ -119,7 +119,7 @@ def multiplied(x: Value, factor: float, dtype: DType, relu: bool = False) -> Val
     """Floats times a factor as a quantized type, by its x86 kernels."""
     is_byte = dtype.numpy.itemsize == 1
     if is_byte and x.const is None and x.b.target.int8_kernels:
-        return int8_nodes.quantize(x, rounding(dtype, factor, relu)).standing_for(dtype)
+        return int8_nodes.quantize(x, rounding(dtype, factor, relu)).with_logical_dtype(dtype)
     return from_steps(x * factor, dtype, is_byte, relu)
 
 
@@ -146,7 +146,9 @@ def clamped(stored: Value, dtype: DType, relu: bool = False) -> Value:
     """Narrow uint8 results to the type's range, and with `relu` to its non-negative part."""
     low, high = (limit + shift(dtype) for limit in dtype.limits)
     low = dtype.zero_point + shift(dtype) if relu else low
-    return (stored if (low, high) == (0, 255) else m.clip(stored, low, high)).standing_for(dtype)
+    return (stored if (low, high) == (0, 255) else m.clip(stored, low, high)).with_logical_dtype(
+        dtype
+    )
 
 
 def convert(x: Value, dtype: DType) -> Value:
@@ -163,7 +165,7 @@ def convert(x: Value, dtype: DType) -> Value:
         ):
             x = unsigned(x)
             grid = int8_nodes.Grid(factor, zero_of(x))
-            return int8_nodes.rescale(x, grid, rounding(dtype, 1)).standing_for(dtype)
+            return int8_nodes.rescale(x, grid, rounding(dtype, 1)).with_logical_dtype(dtype)
         return multiplied(centered(x), factor, dtype)
     if dtype.name in _ON_X86 and not x.quantized:
         return multiplied(real(x).cast(FLOAT), inverse(dtype), dtype)
@@ -171,7 +173,7 @@ def convert(x: Value, dtype: DType) -> Value:
     if dtype.quantized:
         return divided(x, dtype)
     if dtype.name in _HALVES:
-        return _rounded(x.cast(FLOAT), dtype).standing_for(dtype)
+        return _rounded(x.cast(FLOAT), dtype).with_logical_dtype(dtype)
     if x.is_float and dtype.numpy.kind in "iu":
         x = x.cast(INT32)  # a narrower type then wraps
     return x.cast(dtype.numpy)
@@ -189,4 +191,4 @@ def as_result(x: Value, dtype: DType) -> Value:
     """Real numbers as an operator's result of type `dtype`."""
     if dtype.quantized and x.model_dtype != dtype:
         return divided(real(x), dtype)
-    return x.standing_for(dtype) if dtype.name in _HALVES else convert(x, dtype)
+    return x.with_logical_dtype(dtype) if dtype.name in _HALVES else convert(x, dtype)

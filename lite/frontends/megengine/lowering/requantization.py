@@ -33,7 +33,7 @@ _MAY_GIVE_NAN = "ACOS ASIN LOG LOG1P ERFINV ERFCINV TRUE_DIV FLOOR_DIV MOD POW".
 
 
 def grid_of(x: Value) -> Grid:
-    """Of its uint8 form."""
+    """Gives the scale and the zero point that a quantized value has when it is held as uint8."""
     return Grid(x.model_dtype.scale, x.model_dtype.zero_point + q.shift(x.model_dtype))
 
 
@@ -79,7 +79,7 @@ def elementwise(
         second = grid_of(y)._replace(scale=y.model_dtype.scale * (-1 if mode == "SUB" else 1))
         rounding = q.rounding(dtype, q.inverse(dtype), relu=mode == "FUSE_ADD_RELU")
         total = int8_nodes.add(q.unsigned(x), q.unsigned(y), (grid_of(x), second), rounding)
-        return total.standing_for(dtype)
+        return total.with_logical_dtype(dtype)
     values = list(map(q.real, operands))
     if (mode, len(values)) in (("H_SWISH", 1), ("FUSE_ADD_H_SWISH", 2)):
         return _rounded(_hard_swish(m.added(values)), dtype, on_x86)
@@ -102,11 +102,11 @@ def stored_elementwise(
     if dtype.name not in ("qint8", "qint32") or any(not x.quantized for x in operands):
         return elementwise(mode, operands, dtype, compute)
     if dtype.name == "qint32":
-        return compute(mode, *operands).cast(INT32).standing_for(dtype)
+        return compute(mode, *operands).cast(INT32).with_logical_dtype(dtype)
     if mode == "RELU" and len(operands) == 1:
         return q.clamped(q.unsigned(operands[0]), dtype, relu=True)
     y = compute(mode, *(x.cast(INT32) - q.zero_of(x) for x in operands))
-    return (y.cast(INT32) + 128).cast(UINT8).standing_for(dtype)
+    return (y.cast(INT32) + 128).cast(UINT8).with_logical_dtype(dtype)
 
 
 class Convolution(NamedTuple):
@@ -133,7 +133,10 @@ class Convolution(NamedTuple):
         return not (self.has_x86_layout and bytes_only and plain)
 
     def _scales_bias_apart(self) -> bool:
-        """Those for signed bytes do, but for the common depthwise windows."""
+        """Whether MegEngine's kernel scales the sum and the bias apart, and then adds them.
+
+        Its x86 kernels for signed bytes do so, except those for the common depthwise windows.
+        """
         if self.bias is None or self._is_naive() or set(self.settings["dilations"]) != {1}:
             return False
         outputs, reads, rows, *_ = self.weight.shape
@@ -171,7 +174,9 @@ class Convolution(NamedTuple):
             epilogue = epilogue._replace(residual=grid_of(z))
             z = a.expand(q.unsigned(z), settings["shape"])
         operands = q.unsigned(x), grid_of(x).zero, centered_filter(self.weight), vectors
-        return int8_nodes.convolution(*operands, epilogue, z, **settings).standing_for(self.result)
+        return int8_nodes.convolution(*operands, epilogue, z, **settings).with_logical_dtype(
+            self.result
+        )
 
     def from_sums(self, sums: Value) -> Value:
         """The same in plain nodes."""

@@ -13,7 +13,7 @@ from lite.frontends.megengine.graph import Constant, Graph
 from lite.frontends.megengine.passes.activations import recognise_activations
 from lite.frontends.megengine.passes.biases import move_biases
 from lite.frontends.megengine.passes.editor import Editor
-from lite.frontends.megengine.passes.layers import UNBOUNDED, Layer, Range, Survey, find_layer
+from lite.frontends.megengine.passes.layers import UNBOUNDED, Layer, LiveGraph, Range, find_layer
 from lite.frontends.megengine.passes.layouts import undo_layouts
 from lite.frontends.megengine.passes.unfuse import unfuse
 from lite.frontends.megengine.pruning import pruned
@@ -51,8 +51,8 @@ class Plan:
         for rewrite in (undo_layouts, unfuse, recognise_activations, move_biases):
             graph = rewrite(pruned(graph))
         self.graph = pruned(graph)
-        survey = Survey(self.graph)
-        self._steps = [step for o in survey.operators if (step := _step(survey, o))]
+        live = LiveGraph(self.graph)
+        self._steps = [step for o in live.operators if (step := _step(live, o))]
         self.layers = {s.operator.position: s.layer for s in self._steps if s.layer}
         self.names = {variable: f"var{variable}" for variable in graph.names}
         for position, layer in self.layers.items():
@@ -62,7 +62,7 @@ class Plan:
             self.names[s.sources[0]]: _FLAT_BEYOND[s.kind]
             for s in self._steps
             if s.kind in _FLAT_BEYOND and s.sources[0] in self.names
-            if survey.only_reader(s.sources[0])
+            if live.only_reader(s.sources[0])
         }
         for mover in (s for s in self._steps if not s.kind and len(s.sources) == 1):
             if name := self.names.get(mover.sources[0]):
@@ -116,7 +116,7 @@ class Plan:
         return pruned(writer.finish())
 
 
-def _step(graph: Survey, operator: Operator) -> Step | None:
+def _step(graph: LiveGraph, operator: Operator) -> Step | None:
     p, inputs, outputs = operator.params, operator.inputs, operator.outputs
     if layer := find_layer(graph, operator):
         kind = {"MatrixMul": "Int8MatrixMul", "ConvolutionBackwardData": "Int8Transposed"}

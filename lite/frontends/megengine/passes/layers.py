@@ -32,7 +32,7 @@ class Layer(NamedTuple):
     bounds: Range = UNBOUNDED
 
 
-class Survey(Editor):
+class LiveGraph(Editor):
     """The operators whose values are needed, as opposed to their shapes alone."""
 
     def __init__(self, graph: Graph) -> None:
@@ -64,7 +64,7 @@ class Survey(Editor):
         return (reader.outputs[0], bounds) if reader and bounds else (variable, UNBOUNDED)
 
 
-def find_layer(graph: Survey, operator: Operator) -> Layer | None:
+def find_layer(graph: LiveGraph, operator: Operator) -> Layer | None:
     found = _operands(graph, operator)
     if found is None or found[0] in graph.constants:
         return None
@@ -85,7 +85,7 @@ def find_layer(graph: Survey, operator: Operator) -> Layer | None:
     return Layer(operator, source, result, weight, gain, bias, bounds)
 
 
-def _operands(graph: Survey, operator: Operator) -> tuple[int, Array] | None:
+def _operands(graph: LiveGraph, operator: Operator) -> tuple[int, Array] | None:
     p, backward = operator.params, operator.type == "ConvolutionBackwardData"
     if operator.output_dtype not in (None, FLOAT32) or len(operator.inputs) < 2:
         return None
@@ -108,13 +108,13 @@ def _operands(graph: Survey, operator: Operator) -> tuple[int, Array] | None:
     return source, weight.swapaxes(0, 1)  # its windows do not overlap
 
 
-def _by_channel(graph: Survey, variable: int, weight: Array) -> Array | None:
+def _by_channel(graph: LiveGraph, variable: int, weight: Array) -> Array | None:
     value, channels = graph.floats(variable), len(weight)
     shapes = [(1,), (1, channels, 1, 1)] if weight.ndim == 4 else [(1,), (channels,), (1, channels)]
     return value.ravel().astype(float) if value is not None and value.shape in shapes else None
 
 
-def _affine(graph: Survey, operator: Operator, weight: Array) -> tuple[Array, Array] | None:
+def _affine(graph: LiveGraph, operator: Operator, weight: Array) -> tuple[Array, Array] | None:
     """The factor and the term of an operator that has one of each for each channel."""
     found = (_by_channel(graph, variable, weight) for variable in operator.inputs)
     vectors = [vector for vector in found if vector is not None]

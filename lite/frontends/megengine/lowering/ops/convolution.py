@@ -63,7 +63,7 @@ def onnx_filter(p: Any, weight: Value) -> tuple[Value, int]:
         weight = a.reshape(weight, (groups * weight.shape[1], *weight.shape[2:]))
     if p.mode == "CONVOLUTION":
         weight = a.flip(weight, *range(-spatial, 0))
-    return weight.standing_for(kind), groups
+    return weight.with_logical_dtype(kind), groups
 
 
 def _check_channels(x: Value, wanted: Size) -> None:
@@ -116,7 +116,7 @@ def convolve(
         y, bias = y + bias.cast(y.dtype), None
     if bias is None and z is None and activation == "IDENTITY":
         return products.from_sums(y, accumulated, result)
-    y = q.real(y.standing_for(accumulated) if accumulated.quantized else y)
+    y = q.real(y.with_logical_dtype(accumulated) if accumulated.quantized else y)
     y = m.added([y, *(q.real(term).cast(y.dtype) for term in (bias, z) if term is not None)])
     y = y if activation == "IDENTITY" else compute(activation, y)
     # These floats carry errors of their own, so the last one before a half means nothing.
@@ -199,11 +199,11 @@ def batch_convolution(
 
     def merged(t: Value) -> Value:
         whole = a.expand(t, (batch, *a.dims(t, 4)[1:]))
-        return a.rearrange(whole, "n c h w -> 1 nc h w").standing_for(t.kind)
+        return a.rearrange(whole, "n c h w -> 1 nc h w").with_logical_dtype(t.kind)
 
     bias, z = (*map(merged, added), None, None)[:2]
     y = convolve(b, p, merged(x), weight, batch, bias, z)
-    return a.rearrange(y, "1 nc h w -> n c h w", n=batch).standing_for(y.kind)
+    return a.rearrange(y, "1 nc h w -> n c h w", n=batch).with_logical_dtype(y.kind)
 
 
 @lowers("ConvolutionBackwardData", "Convolution3DBackwardData", operands="typed")

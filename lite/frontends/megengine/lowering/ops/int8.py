@@ -55,7 +55,7 @@ def _result(y: Value, p: Setting) -> Value:
 
 
 def _typed(y: Value) -> Value:
-    return y.standing_for(y.b.operator.output_dtype)
+    return y.with_logical_dtype(y.b.operator.output_dtype)
 
 
 def _arrays(*values: Value) -> list[Array]:
@@ -127,7 +127,7 @@ def _plain(
 def _regrouped(x: Value, pattern: str, **sizes: Size) -> Value:
     """`rearrange` with the channels last. The kernels have them there, so a reshape is free."""
     y = a.rearrange(a.transpose(x, 0, 2, 3, 1), pattern, **sizes)
-    return a.transpose(y, 0, 3, 1, 2).standing_for(x.kind)
+    return a.transpose(y, 0, 3, 1, 2).with_logical_dtype(x.kind)
 
 
 def _widened(geometry: Geometry, x: Value, weight: Value, *vectors: Value) -> Value:
@@ -147,10 +147,10 @@ def _widened(geometry: Geometry, x: Value, weight: Value, *vectors: Value) -> Va
     wider = a.rearrange(x.b.const(taps), "m o c h wj -> mo jc h w", j=joined)
     width = (x.shape[3] + (made * stride - 1)) // (made * stride)
     spare = width * (made * stride) - x.shape[3]
-    x = a.pad(x, [0], [spare], x.model_dtype.zero_point).standing_for(x.kind)
+    x = a.pad(x, [0], [spare], x.model_dtype.zero_point).with_logical_dtype(x.kind)
     y = _plain(
         _regrouped(x, "n h wj c -> n h w jc", j=joined, w=width * step),
-        wider.standing_for(weight.kind),
+        wider.with_logical_dtype(weight.kind),
         *(a.concat([vector] * made, 0) for vector in vectors),
         sizes=(geometry.output(x, (rows, 1))[0], width),
         strides=(down, step),
@@ -170,7 +170,7 @@ def transposed(b: Builder, p: Setting, x: Value, weight: Value, *vectors: Value)
     """Its windows do not overlap, so each pixel's window is the result of a 1x1 convolution."""
     kind, (weight, _) = weight.kind, onnx_filter(p[0], weight)
     rows, columns = weight.shape[2:]
-    weight = a.rearrange(weight, "o c i j -> ijo c 1 1").standing_for(kind)
+    weight = a.rearrange(weight, "o c i j -> ijo c 1 1").with_logical_dtype(kind)
     repeated = (a.concat([vector] * int(rows * columns), 0) for vector in vectors)
     y = _convolve((params.Convolution(), p[1]), x, weight, *repeated)
     y = _regrouped(y, "n h w ik -> n hi w k", i=rows)
@@ -192,9 +192,11 @@ def reshaped(b: Builder, p: Setting, x: Value) -> Value:
     stored = sorted(axes[1])
     order = np.arange(count).reshape([int(size) for _, size in stored])
     order = order.transpose([stored.index(factor) for factor in axes[1]]).ravel()
-    picks = b.const(np.eye(count, dtype=np.int8)[order, :, None, None]).standing_for(DType("qint8"))
+    picks = b.const(np.eye(count, dtype=np.int8)[order, :, None, None]).with_logical_dtype(
+        DType("qint8")
+    )
     vectors = b.const(np.ones(1, np.float32)), b.const(np.zeros(count, np.int32))
-    return _convolve((params.Convolution(), p[1]), base.standing_for(x.kind), picks, *vectors)
+    return _convolve((params.Convolution(), p[1]), base.with_logical_dtype(x.kind), picks, *vectors)
 
 
 @lowers("Int8MatrixMul", operands="typed")
@@ -229,7 +231,9 @@ def leaky_relu(b: Builder, p: Setting, x: Value) -> Value:
     if (y := _activated(x, p, "LeakyRelu", slope)) is not None:
         return y
     parts = ((x, slope), (m.clip(x, kind.zero_point, 255), 1 - slope))
-    scaled = (part.standing_for(kind._replace(scale=kind.scale * share)) for part, share in parts)
+    scaled = (
+        part.with_logical_dtype(kind._replace(scale=kind.scale * share)) for part, share in parts
+    )
     return _result(_kernel("Add", *scaled), p)
 
 
@@ -239,7 +243,7 @@ def silu(b: Builder, p: Setting, x: Value) -> Value:
         return y
     unit = DType("quint8", 1 / 255)
     gate = b.op("com.microsoft:QLinearSigmoid", *_with_grid(x), *_grid(unit), shape=x.shape)
-    return _result(_kernel("Mul", x, gate.standing_for(unit)), p)
+    return _result(_kernel("Mul", x, gate.with_logical_dtype(unit)), p)
 
 
 @lowers("Int8Clamp", operands="typed")

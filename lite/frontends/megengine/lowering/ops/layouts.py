@@ -66,7 +66,7 @@ def unpack_filter(b: Builder, p: params.Relayout, weight: Value) -> Value:
         pattern = f"{group}{axes} -> {group}{plain}"
     else:
         raise Mismatch(f"{shown(weight.shape)} is no filter of format {p.layout}")
-    return a.rearrange(weight, pattern).standing_for(weight.kind)
+    return a.rearrange(weight, pattern).with_logical_dtype(weight.kind)
 
 
 class Change(NamedTuple):
@@ -126,4 +126,4 @@ def relayout_format(b: Builder, p: params.RelayoutFormat, x: Value) -> Value:
     if mode in ("NCHW4_NCHW", "NCHW64_NCHW") and p.oc:
         groups = a.rearrange(y, "n gc h w -> n g c h w", g=p.group)
         y = a.rearrange(a.slice_axis(groups, 2, 0, p.oc // p.group), "n g c h w -> n gc h w")
-    return y.standing_for(x.kind)
+    return y.with_logical_dtype(x.kind)

@@ -36,7 +36,9 @@ def matrix_mul(
         block, pattern = _BLOCKED[p.format]
         left = a.rearrange(a.transpose(x, 1, 0, 2, 3) if p.transpose_a else x, pattern)
         right = a.rearrange(y, "n k q -> kq n" if p.transpose_b else "k n q -> kq n")
-        plain = _product(left.standing_for(x.kind), right.standing_for(y.kind), None, False, False)
+        plain = _product(
+            left.with_logical_dtype(x.kind), right.with_logical_dtype(y.kind), None, False, False
+        )
         sums = a.rearrange(plain, "mp n -> m n p", p=block)
     else:
         raise Unsupported(f"format {p.format} is not supported")

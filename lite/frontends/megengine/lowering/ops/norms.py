@@ -26,7 +26,7 @@ def _inverse_deviation(variance: Value, eps: float) -> Value:
 
 def _statistic(x: Value, shape: Sequence[Size]) -> Value:
     """These stay float32 beside float16 data."""
-    return a.reshape(x, shape).standing_for(dtypes.FLOAT32)
+    return a.reshape(x, shape).with_logical_dtype(dtypes.FLOAT32)
 
 
 def _input_gradient(normal: Value, dy: Value, rstd: Value, axes: Sequence[int]) -> Value:

@@ -172,7 +172,7 @@ def resize(b: Builder, p: params.Resize, x: Value, shape: Value) -> Value:
     if follows_opencv(x, p.format, (1, 3)):
         return _opencv(x, p.interpolation, (height, width))
     interpolation = "NEAREST" if p.interpolation == "NEAREST" else "LINEAR"  # as MegEngine does
-    planes = channels_first(x).standing_for(x.kind)
+    planes = channels_first(x).with_logical_dtype(x.kind)
     return channels_last(_planar(planes, interpolation, (height, width)))
 
 

@@ -31,7 +31,7 @@ def _image(x: Value, format: str) -> Value:
     a.dims(x, 4)
     if not format.startswith(("NHWC", "NCHW")) or format in ("NHWCD4", "NCHW4"):
         raise Unsupported(f"format {format} is not supported")
-    return x if format.startswith("NHWC") else channels_last(x).standing_for(x.kind)
+    return x if format.startswith("NHWC") else channels_last(x).with_logical_dtype(x.kind)
 
 
 def _items(image: Value, count: Any, chosen: Value | None = None) -> Value:
@@ -165,7 +165,7 @@ def warp(b: Builder, p: Any, x: Value, matrix: Value, *rest: Value) -> Value:
     plain = (p.format, p.border, result) == ("NCHW", "REPLICATE", x.model_dtype) and not chosen
     if plain and x.is_float and _aligns_corners(image, matrix, sizes):
         corners = {"coordinate_transformation_mode": "align_corners"}
-        return onnx_resize(x, sizes, mode="linear", **corners).standing_for(x.kind)
+        return onnx_resize(x, sizes, mode="linear", **corners).with_logical_dtype(x.kind)
     at_x, at_y, _ = _projected(matrix, sizes)
     if sampling.is_native(x, p.interpolation, p.format, p.border) and not chosen:
         y = a.move_axis(sampling.natively(x, (at_x, at_y), p.border, p.border_value), 1, 0)
@@ -175,7 +175,7 @@ def warp(b: Builder, p: Any, x: Value, matrix: Value, *rest: Value) -> Value:
     y = a.move_axis(y, 0, -1 if p.format == "NHWC" else 1)
     y = _finite(y, p.border_value) if p.border == "CONSTANT" else y
     if result == x.model_dtype:
-        return pixels.stored_like(y, image).standing_for(x.kind)
+        return pixels.stored_like(y, image).with_logical_dtype(x.kind)
     # Fused preprocessing: the warp also converts an 8-bit image.
     y = y - (x.model_dtype.zero_point if x.quantized else 128 * result.quantized)
     if p.format.endswith("NCHW4_IC_SMALL"):
@@ -228,7 +228,7 @@ def _map_sampler(p: params.Remap, image: Value, places: Value) -> Sampler:
 @lowers("Remap", operands="stored")
 def remap(b: Builder, p: params.Remap, x: Value, places: Value) -> Value:
     image, fill = _image(x, p.format), b.const(p.border_value, FLOAT)
-    fill = pixels.numbers(pixels.stored_like(fill, x).standing_for(x.kind))
+    fill = pixels.numbers(pixels.stored_like(fill, x).with_logical_dtype(x.kind))
     sampler = _map_sampler(p, image, places)
     if sampling.is_native(x, p.interpolation, p.format, p.border):
         return sampling.natively(x, [places], p.border, fill.scalar)
