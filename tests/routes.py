@@ -33,23 +33,18 @@ def run_compiled(compiled, arrays):
     return Session(compiled.program(), compiled.context.settings).run(arrays)
 
 
-# The operators that cannot always do without their sizes. A Network then keeps to fixed ones.
-NEED_SIZES = set(
-    "BatchNorm Broadcast Convolution Cross DeformableConvForward Eye MatrixInverse Reduce Reshape "
-    "Resize UniformRNG WarpAffine WarpPerspective".split()
-)
-
-
 def dynamic_session(model, ranks, device="cpu"):
     """With every size unknown, and the int8 kernels of a processor without VNNI.
 
-    None if one of the operators above needs a size.
+    None if an operator needs a size. A Network then keeps to fixed ones.
     """
-    shapes, target = [(None,) * rank for rank in ranks], {"signed_weights": False}
+    shapes, target = (
+        [(None,) * rank for rank in ranks],
+        {"signed_weights": False, "dot_products": False},
+    )
     try:
         dynamic = compiled(model, shapes, target, device=device_named(device))
-    except SizesNeeded as refusal:
-        assert {line.split()[1].rstrip(":") for line in refusal.lines} <= NEED_SIZES, refusal
+    except SizesNeeded:
         return None
     return Session(dynamic.program(), dynamic.context.settings)
 

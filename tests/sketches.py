@@ -137,7 +137,7 @@ def same_results(model, free=(), x=None, target=None, **settings):
     known = [tuple(None if axis in free else size for axis, size in enumerate(shape))]
     fast, plain = (
         compiled(model, known, target, **settings),
-        compiled(model, known, skip_passes=("all",)),
+        compiled(model, known, {"kernels": "", "int8_kernels": ""}, skip_passes=("all",)),
     )
     for got, want in zip(run_compiled(fast, [x]), run_compiled(plain, [x]), strict=True):
         scale = abs(want[np.isfinite(want)]).max(initial=1)

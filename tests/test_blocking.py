@@ -329,7 +329,7 @@ def test_an_int8_stem_gets_channels_in_fours(shape, stride, free, channels):
         model = sketched(functools.partial(int8_stem, size=size, stride=stride, pad=pad), shape)
         same_results(model, free)
         known = [None if axis in free else size for axis, size in enumerate(shape)]
-        draft = compiled(model, [known], on_runtime).optimised()
+        draft = compiled(model, [known], on_runtime, skip_passes=("channels_last",)).optimised()
         (node,) = (node for node in draft.nodes if node.op == "QLinearConv")
         assert node.inputs[0].shape[1] == channels
 

@@ -44,7 +44,7 @@ def test_links_to_sections():
 
 def test_every_public_name_is_in_the_manual():
     manual = "".join(page.read_text("utf-8") for page in PAGES)
-    assert [name for name in lite.__all__ if name not in manual] == []
+    assert [n for n in lite.__all__ if not re.search(rf"\blite\.{n}\b|`{n}[`(.]", manual)] == []
 
 
 def test_the_operator_table_is_current():

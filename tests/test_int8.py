@@ -244,7 +244,9 @@ def test_the_file_of_version_1_keeps_its_meaning():
 @pytest.mark.skipif(
     platform.machine() != "x86_64" or not shutil.which("qemu-x86_64"), reason="needs qemu-user"
 )
-def test_sums_do_not_saturate_without_vnni(tmp_path):
+@pytest.mark.parametrize("choice", ["auto", "onnxruntime"])
+def test_sums_do_not_saturate_without_vnni(tmp_path, monkeypatch, choice):
+    monkeypatch.setenv("LITE_KERNELS", choice)
     w = Layers()
     y = w.op(
         "Convolution",

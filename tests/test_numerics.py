@@ -13,14 +13,16 @@ from lite.ir.dtypes import DType
 from routes import run_dynamic
 
 
-def run(kind, params, *arrays, outputs=1, constants=()):
+def run(kind, params, *arrays, outputs=1, constants=(), needs_sizes=False):
     """One operator, with static and with dynamic shapes."""
     w, feed = Writer(), {f"x{i}": array for i, array in enumerate(arrays)}
     inputs = [w.input(name, array.shape, array.dtype) for name, array in feed.items()]
     last = w.op(kind, params, *inputs, *map(w.const, constants), outputs=outputs)
     network = lite.Network(w.v2(**{f"y{i}": last - outputs + 1 + i for i in range(outputs)}))
     results = list(network.run(feed).values())
-    for got, want in zip((run_dynamic(network, feed) or {}).values(), results, strict=False):
+    dynamic = run_dynamic(network, feed)
+    assert (dynamic is None) == needs_sizes
+    for got, want in zip(dynamic.values(), results, strict=True) if dynamic else ():
         np.testing.assert_array_equal(got, want, strict=True)
     return results if outputs > 1 else results[0]
 
@@ -108,7 +110,8 @@ U, V = np.random.default_rng(1).integers(-9, 9, (2, 2, 3, 4, 3)).astype(np.float
 
 
 def test_operators_of_the_last_releases():
-    assert (run("Cross", p.Cross(1, 1, -1), U, V) == np.cross(U, V, 1, 1, -1)).all()
+    crossed = run("Cross", p.Cross(1, 1, -1), U, V, needs_sizes=True)
+    assert (crossed == np.cross(U, V, 1, 1, -1)).all()
     assert (run("Where", None, U > 0, U, V) == np.where(U > 0, U, V)).all()
     assert (sum(run("WhereBackward", None, V, U > 0, outputs=2)) == V).all()
     assert (run("NonZero", None, U) == np.nonzero(U)).all()

@@ -9,7 +9,7 @@ import pytest
 
 import dumps
 import lite
-from lite.compiler import pipeline
+from lite import compilation
 from lite.compiler.ort.extra_ops import ExtraOps
 from lite.execution.ort.session import Session
 from lite.frontends.megengine import params as p
@@ -65,13 +65,13 @@ def test_a_pass_does_its_work_unless_skipped(capsys, name, function, shape, node
 
 def test_every_optional_pass_has_such_a_case():
     tested = {getattr(case, "values", case)[0] for case in GAINS}
-    assert set(pipeline.OPTIONAL) - tested == {"fp16", "int8_fusion"}  # test_devices, test_int8
+    assert set(compilation.OPTIONAL) - tested == {"fp16", "int8_fusion"}  # test_devices, test_int8
 
 
 def test_each_pass_prints_under_its_name(capsys):
     lite.Network(MODELS / "digits.mge", print_after="all")
     names = re.findall("^# after (.*)", capsys.readouterr().err, re.MULTILINE)
-    assert names == [name for name in pipeline.PASSES if name in names]
+    assert names == [name for name in compilation.PASSES if name in names]
     assert {"prune", "biases", "lowering", "long_sums"} <= set(names)
 
 

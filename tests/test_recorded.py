@@ -15,6 +15,15 @@ from routes import run_dynamic
 
 FOLDER = Path(os.environ.get("LITE_CORPUS", recorded.CASES))
 DEVICE = os.environ.get("LITE_TEST_DEVICE", "cpu")
+# The cases that cannot be compiled with every size unknown.
+NEED_SIZES = """
+    found/resize_area_uint8 found/resize_linear_uint8_halves ops/conv/deformable_groups
+    ops/gradient/batch_norm ops/gradient/conv3d_deformable_window_v2 ops/gradient/conv_groups
+    ops/linalg/inverse ops/vision/resize_nhwc_area ops/vision/resize_nhwc_lanczos
+    ops/vision/resize_uint8 ops/vision/warp_affine_cubic ops/vision/warp_affine_lanczos4
+    ops/vision/warp_affine_reflect ops/vision/warp_affine_reflect_101
+    ops/vision/warp_perspective_nhwc ops/vision/warp_perspective_nhwc_cubic
+""".split()
 
 
 @pytest.mark.parametrize("name", recorded.names(folder=FOLDER))
@@ -28,8 +37,10 @@ def test_case(name):
         case.check(network.run(feed), run)
         # This run also takes the int8 kernels of a processor without VNNI.
         outputs = run_dynamic(network, feed, device=DEVICE)
+        if FOLDER == recorded.CASES:
+            assert (outputs is None) == (name in NEED_SIZES)
         warps = any(array.dtype == np.uint8 for array in feed.values())  # those need the channels
-        if outputs is not None or (name.startswith(("networks/", "layouts/")) and not warps):
+        if outputs is not None or (FOLDER != recorded.CASES and not warps):
             case.check(outputs, run)
 
 

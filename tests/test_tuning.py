@@ -113,6 +113,11 @@ def test_a_challenger_must_be_steadily_faster(monkeypatch, ratios, wins, rounds)
     assert (result.wins, len(result.times[1])) == (wins, rounds)
 
 
+def test_a_clock_that_stands_still_gives_way_to_the_wall_clock():
+    times, least = benchmark.time_round(lambda: sum(range(1000)), clock=lambda: 5.0)
+    assert least == min(times)
+
+
 def test_digits_lose_under_one_point_in_int8(challengers_win):
     with np.load(HELD_OUT) as file:
         pixels, digits = file["pixels"], file["digit"]

@@ -247,7 +247,7 @@ def window(x: Value, axis: int, start: Size, length: Size, step: int = 1) -> Val
 
 
 def flip(x: Value, *axes: int) -> Value:
-    count = len(axes)
+    count, axes = len(axes), tuple(axis_of(axis, x.rank) for axis in axes)
     return x.b.op("Slice", x, [-1] * count, [-_END] * count, axes, [-1] * count, shape=x.shape)
 
 

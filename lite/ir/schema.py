@@ -130,7 +130,7 @@ class Form(NamedTuple):
 
 
 def _forms(domain: str, table: str) -> dict[str, Form]:
-    forms = {}
+    forms: dict[str, Form] = {}
     for row in table.strip().splitlines():
         names, _, rest = row.partition(" : ")
         rest, _, results = rest.partition(" -> ")
@@ -157,7 +157,7 @@ def _are_axes(axes: Value) -> bool:
 def _resizes_planes(node: Node, x: Value, *_: Value) -> bool:
     """A uint8 image may have its channels last."""
     (y,), how = node.outputs, node.attributes.get("coordinate_transformation_mode", "half_pixel")
-    if x.rank != 4 or y.shape[0] != x.shape[0] or (x.dtype == FLOAT and y.shape[1] != x.shape[1]):
+    if x.rank < 4 or y.shape[0] != x.shape[0] or (x.dtype == FLOAT and y.shape[1] != x.shape[1]):
         return False
     if node.attributes["mode"] == "nearest":
         return how == "asymmetric" and "nearest_mode" in node.attributes
@@ -173,27 +173,24 @@ def _pads_outwards(node: Node, x: Value, pads: Value, *_: Value) -> bool:
 
 
 # What the table cannot say: for some nodes, a demand and its test, which gets the operands too.
-_DEMANDS: dict[str, tuple[str, Callable[..., bool]]] = {
-    op: (demand, test)
-    for ops, demand, test in [
-        ("ArgMax ArgMin", "drop no axis but the last", _drops_no_inner_axis),
-        (
-            "Einsum",
-            "name each axis, also of its result",
-            lambda node, *_: bool(re.fullmatch(r"[a-z,]+->[a-z]*", node.attributes["equation"])),
-        ),
-        ("MatMul", "multiply matrices", lambda node, x, y: min(x.rank, y.rank) >= 2),
-        ("Pad", "cut nothing off", _pads_outwards),
-        (
-            "ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare Unsqueeze",
-            "have known axes from 0 up",
-            lambda node, x, axes: _are_axes(axes),
-        ),
-        ("Resize", "resize an image's planes, in a known way", _resizes_planes),
-        ("Slice", "have known axes from 0 up", lambda node, *operands: _are_axes(operands[3])),
-    ]
-    for op in ops.split()
-}
+_ROWS: list[tuple[str, str, Callable[..., bool]]] = [
+    ("ArgMax ArgMin", "drop no axis but the last", _drops_no_inner_axis),
+    (
+        "Einsum",
+        "name each axis, also of its result",
+        lambda node, *_: bool(re.fullmatch(r"[a-z,]+->[a-z]*", node.attributes["equation"])),
+    ),
+    ("MatMul", "multiply matrices", lambda node, x, y: min(x.rank, y.rank) >= 2),
+    ("Pad", "cut nothing off", _pads_outwards),
+    (
+        "ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare Unsqueeze",
+        "have known axes from 0 up",
+        lambda node, x, axes: _are_axes(axes),
+    ),
+    ("Resize", "resize an image's planes, in a known way", _resizes_planes),
+    ("Slice", "have known axes from 0 up", lambda node, *operands: _are_axes(operands[3])),
+]
+_DEMANDS = {op: (demand, test) for ops, demand, test in _ROWS for op in ops.split()}
 
 
 def objection(node: Node) -> str | None:

@@ -39,7 +39,8 @@ def time_round(
         ticks, start = clock(), time.perf_counter()
         run()
         times.append(time.perf_counter() - start)
-        spent, least = spent + times[-1], min(least, clock() - ticks)
+        # A thread's clock can stand still for a whole run, on a virtual machine with a busy host.
+        spent, least = spent + times[-1], min(least, clock() - ticks or times[-1])
     return times, least
 
 

@@ -156,6 +156,7 @@ def _widened(geometry: Geometry, x: Value, weight: Value, *vectors: Value) -> Va
         strides=(down, step),
         pads=(top, -first, top, span + first - step),
         dilations=(tall, 1),
+        group=1,
     )
     return _regrouped(y, "n h w mo -> n h wm o", m=made)
 

@@ -12,7 +12,10 @@ from lite.ir.faults import Unsupported
 from lite.ir.value import FLOAT, INT64, Value
 
 
-@lowers("NMSKeepMGB", note="in an export, a box of negative width or height suppresses nothing")
+@lowers(
+    "NMSKeepMGB",
+    note="a numpy stage, except in an export. There a box of negative size suppresses nothing",
+)
 def nms(b: Builder, p: params.NMSKeep, boxes: Value) -> tuple[Value, ...]:
     """Each image's kept indices, filled up with the last of them, and their number."""
     batch, count, _ = a.dims(boxes, 3)
