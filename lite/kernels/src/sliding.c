@@ -78,11 +78,11 @@ static void slide_anything(const Sliding *s, const Line *line) {
 }
 
 /* Whether it is the maximum; the window's columns; its stride. */
-#define EACH_SHAPE(F)                                                                       \
-    F(0, 1, 1)                                                                              \
-    F(0, 3, 1)                                                                              \
-    F(0, 3, 2) F(0, 5, 1) F(0, 5, 2) F(0, 7, 1) F(0, 7, 2) F(1, 1, 1) F(1, 2, 2) F(1, 3, 1) \
-        F(1, 3, 2) F(1, 5, 1)
+/* clang-format off */
+#define EACH_SHAPE(F) \
+    F(0, 1, 1) F(0, 3, 1) F(0, 3, 2) F(0, 5, 1) F(0, 5, 2) F(0, 7, 1) F(0, 7, 2) \
+    F(1, 1, 1) F(1, 2, 2) F(1, 3, 1) F(1, 3, 2) F(1, 5, 1)
+/* clang-format on */
 
 #define DEFINE(is_max, size, stride)                                                     \
     static void slide_##is_max##_##size##_##stride(const Sliding *s, const Line *line) { \
