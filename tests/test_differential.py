@@ -51,15 +51,20 @@ def with_a_guard_that_sees_one_channel(monkeypatch):
     monkeypatch.setattr(operands, "channel_gains", lambda w: [1.0] + [1e-37] * (w.shape[1] - 1))
 
 
+# The first seed of each row is known to show its fault. The others run only if it no longer does.
 @pytest.mark.parametrize(
     ("spoil", "seeds", "report"),
     [
         (with_running_sums, range(49, 1000, 25), "(fusion|blocking): output .* is off by"),
-        (with_unbounded_tanh, range(200), r"the lowering.* outside \(-1, 1\)"),
-        (with_even_sizes_assumed, range(400), "stems: .* cannot be reshaped"),
-        (with_the_runtimes_optimiser, range(60, 400), "the session: "),
-        (with_winograd_for_every_filter, range(2, 400, 5), "blocking: output .* is off by"),
-        (with_a_guard_that_sees_one_channel, range(2, 400, 5), "blocking: output .* is off by"),
+        (with_unbounded_tanh, [9, *range(200)], r"the lowering.* outside \(-1, 1\)"),
+        (with_even_sizes_assumed, [28, *range(400)], "stems: .* cannot be reshaped"),
+        (with_the_runtimes_optimiser, [155, *range(60, 400)], "the session: "),
+        (with_winograd_for_every_filter, [7, *range(2, 400, 5)], "blocking: output .* is off by"),
+        (
+            with_a_guard_that_sees_one_channel,
+            [37, *range(2, 400, 5)],
+            "blocking: output .* is off by",
+        ),
     ],
 )
 def test_a_fault_is_found_and_its_pass_named(monkeypatch, spoil, seeds, report):
