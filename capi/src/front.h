@@ -27,8 +27,8 @@ int load_libpython(const char *executable);
 bool enter(FloatState *callers);
 int leave(const FloatState *callers, size_t entry, int status);
 
-/* passes.c. Any call on a network may give LITE_wait something to do. */
-void forget_pass(LiteNetwork network);
+/* runs.c. Any call on a network may give LITE_wait something to do. */
+void forget_run(LiteNetwork network);
 
 /* Generated from the headers. */
 extern LiteEntry entries[ENTRY_COUNT];

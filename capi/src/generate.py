@@ -26,7 +26,7 @@ _FRONT_ONLY = {
     "LITE_make_default_network",
     "LITE_make_network_config",
 }
-# config.c and passes.c export these, and call the generated functions under other names.
+# config.c and runs.c export these, and call the generated functions under other names.
 _RENAMED = {f"LITE_{name}": f"core_{name}" for name in ("make_network", "forward", "wait")}
 FOR_CPP = SOURCES.parent / "include" / "lite" / "detail" / "c_api.h"
 _CPP_FRAME = """\
@@ -83,7 +83,7 @@ def write_exports(path: Path) -> None:
         networks = re.findall(r"LiteNetwork (\w+)", parameters)
         lines += [
             f"int {_RENAMED.get(name, name)}({parameters}) {{",
-            *(f"    forget_pass({network});" for network in networks),
+            *(f"    forget_run({network});" for network in networks),
             "    FloatState callers;",
             "    if (!enter(&callers)) return -1;",
             f"    int (*in_core)({parameters}) = entries[{index}].function;",

@@ -11,7 +11,7 @@
 
 #include "front.h"
 
-enum { STARTER_STACK = 8 << 20, MOST_MILLISECONDS_TO_REST = 10000 };
+enum { STARTER_STACK = 8 << 20, MAX_WAIT_MILLISECONDS = 10000 };
 
 static _Atomic enum { UNSTARTED, STARTING, READY, BROKEN } state;
 static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -34,7 +34,7 @@ static bool own_python_runs(void) { return state == READY && !host_python_runs &
  * the wait has a limit. */
 static void come_to_rest(void) {
     for (int waited = 0; calls > own_calls; waited++) {
-        if (waited == MOST_MILLISECONDS_TO_REST) return;
+        if (waited == MAX_WAIT_MILLISECONDS) return;
         pause_briefly();
     }
     if (own_python_runs()) core.settle();

@@ -15,7 +15,7 @@ from lite.ir.kernel_choices import (
 CACHE_LINE = 64  # a kernel is slower when each load of weights straddles two
 
 _POINTS = (0, 0.75, -0.75, 1.5, -1.5)  # of src/winograd_transforms.h
-_LEAST_GAIN = 1e-20  # a NaN must be seen even in a channel whose weights are all 0
+_MIN_GAIN = 1e-20  # a NaN must be seen even in a channel whose weights are all 0
 
 Activation = tuple[str, Sequence[float]]  # a name such as LeakyRelu, and its numbers
 
@@ -102,5 +102,5 @@ def channel_gains(weight: Array) -> list[float]:
     with np.errstate(all="ignore"):
         scales = np.nan_to_num(1 / np.vecdot(flat, flat) / len(flat), posinf=0)
         shares = np.einsum("o,ok,ok->k", scales, flat, flat).reshape(weight.shape[1], -1).sum(1)
-    gains: list[float] = np.fmax(shares, _LEAST_GAIN).tolist()
+    gains: list[float] = np.fmax(shares, _MIN_GAIN).tolist()
     return gains

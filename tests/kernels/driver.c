@@ -64,7 +64,7 @@ static void *start(void *state) {
 }
 
 Status run_workers(Call *call, int64_t count, void (*work)(void *, size_t), void *job) {
-    Worker workers[MOST_WORKERS];
+    Worker workers[MAX_WORKERS];
     for (int64_t i = 0; i < count; i++) {
         workers[i] = (Worker){work, job, i};
         if (pthread_create(&workers[i].thread, NULL, start, workers + i)) abort();
@@ -82,8 +82,8 @@ static void read_attribute(Attribute *attributes) {
 }
 
 static void answer(int64_t threads) {
-    Tensor inputs[MOST_INPUTS];
-    Attribute attributes[MOST_ATTRIBUTES] = {{0}};
+    Tensor inputs[MAX_INPUTS];
+    Attribute attributes[MAX_ATTRIBUTES] = {{0}};
     allocations_left = number();
     const char *name = text();
     for (int i = 0; strcmp((operator = OPERATORS[i])->name, name); i++) continue;

@@ -54,7 +54,7 @@ static Status run(Call *call) {
     if (attributes[INTERLEAVING].count) {
         TRY(read_interleaving(attributes[INTERLEAVING], &c, &interleaving));
         c.interleaving = &interleaving;
-        shape[1] /= interleaving.down * interleaving.across;
+        shape[1] /= interleaving.stride_h * interleaving.stride_w;
         shape[2] = interleaving.height, shape[3] = interleaving.width;
     }
     if (place) TRY(read_floats(call, 2, 4, shape, &c.residual));

@@ -10,7 +10,7 @@
 /* A transposed convolution is a plain one in which each position within a stride has blocks of its
  * own: (block, down, across). Its result is interleaved, and cropped to `height` and `width`. */
 typedef struct {
-    int64_t down, across, top, left, height, width;
+    int64_t stride_h, stride_w, top, left, height, width;
 } Interleaving;
 
 typedef struct {

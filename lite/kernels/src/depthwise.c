@@ -20,7 +20,7 @@ enum {
     EXPANSION_WINDOW,
     PROJECTION
 };
-enum { BAND_BYTES = 200 << 10, EXPANDED_PIXELS = 512, LEAST_PIXELS = 48, LEAST_ROWS = 8 };
+enum { BAND_BYTES = 200 << 10, EXPANDED_PIXELS = 512, MIN_PIXELS = 48, MIN_ROWS = 8 };
 
 typedef struct {
     Convolution expansion, projection; /* `expansion.x` is the input, with or without that stage */
@@ -104,7 +104,7 @@ static void run_band(const Plan *plan, Buffers at, Region band, int64_t first_bl
 static void run_strip(const void *job, int64_t index, void *scratch) {
     const Plan *plan = job;
     Buffers at = {.expanded = scratch};
-    at.carry = at.expanded + MOST_BLOCKS * plan->band_size;
+    at.carry = at.expanded + MAX_BLOCKS * plan->band_size;
     at.slid = at.carry + carried_size(plan);
     at.runs = (Run *)(at.slid + slid_size(plan));
     at.patches = (vec *)at.runs + run_size(plan);
@@ -125,34 +125,34 @@ static void run_strip(const void *job, int64_t index, void *scratch) {
 
 static Status run_fused(Call *call, Plan *plan, int64_t workers) {
     const Sliding *s = &plan->sliding;
-    const Extent down = s->window.down;
+    const Extent h = s->window.h;
     const int64_t batch = plan->expansion.x.batch, wanted = divide_up(workers, batch);
     plan->strips = plan->shares = 1;
     if (batch % workers) {
-        if (plan->projects || s->rows >= LEAST_ROWS * wanted) plan->strips = min(wanted, s->rows);
+        if (plan->projects || s->rows >= MIN_ROWS * wanted) plan->strips = min(wanted, s->rows);
         else plan->shares = min(wanted, divide_up(plan->blocks, 2));
     }
     int64_t row_bytes = plan->projects ? times(plan->blocks, s->columns * VECTOR_BYTES) : 1;
     int64_t band = max(BAND_BYTES / row_bytes, 1);
-    if (plan->expands) band = min(band, max(EXPANDED_PIXELS / times(down.stride, s->width), 1));
-    band = max(band, divide_up(LEAST_PIXELS, s->columns));
+    if (plan->expands) band = min(band, max(EXPANDED_PIXELS / times(h.stride, s->width), 1));
+    band = max(band, divide_up(MIN_PIXELS, s->columns));
     plan->band = min(band, divide_up(s->rows, plan->strips));
     int64_t patches = 0;
     if (plan->expands) {
-        const int64_t rows = min((plan->band - 1) * down.stride + reach(down), s->height);
-        plan->overlap = min(max(reach(down) - down.stride, 0), s->height);
+        const int64_t rows = min((plan->band - 1) * h.stride + reach(h), s->height);
+        plan->overlap = min(max(reach(h) - h.stride, 0), s->height);
         plan->band_size = rows * s->width, plan->carry_size = plan->overlap * s->width;
         patches = patch_bytes(&plan->expansion, rows, s->width);
     }
     const int64_t vectors =
-        MOST_BLOCKS * plan->band_size + carried_size(plan) + slid_size(plan) + run_size(plan);
+        MAX_BLOCKS * plan->band_size + carried_size(plan) + slid_size(plan) + run_size(plan);
     return parallel_for(call, run_strip, plan, batch * plan->strips * plan->shares, workers,
                         times(vectors, VECTOR_BYTES) + patches);
 }
 
 /* An image with too few rows for its workers. They share the channels, one stage after the other.
  */
-static Status run_in_turn(Call *call, Plan *plan, int64_t workers) {
+static Status run_unfused(Call *call, Plan *plan, int64_t workers) {
     Convolution p = plan->projection;
     const int64_t plane = p.rows * p.columns;
     void *slid;
@@ -247,8 +247,8 @@ static Status run(Call *call) {
         times(s->rows * s->columns, 2 * taps(&s->window) + plan.projection.blocks * LANES);
     if (plan.expands) work += times(s->height * s->width, terms(&plan.expansion));
     const int64_t workers = workers_for(call, times(times(work, plan.blocks), shape[0]));
-    const bool is_short = shape[0] % workers && s->rows < LEAST_ROWS * divide_up(workers, shape[0]);
-    return (plan.projects && is_short ? run_in_turn : run_fused)(call, &plan, workers);
+    const bool is_short = shape[0] % workers && s->rows < MIN_ROWS * divide_up(workers, shape[0]);
+    return (plan.projects && is_short ? run_unfused : run_fused)(call, &plan, workers);
 }
 
 const Operator DEPTHWISE = {

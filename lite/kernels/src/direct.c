@@ -7,7 +7,7 @@
 #include "parallel.h"
 
 enum { PATCH_BYTES = 160 << 10, SLAB_BYTES = 192 << 10, MANY_WEIGHT_BYTES = 512 << 10 };
-enum { LEAST_PIXELS = 56, WIDE_ROW = 24, PIECE_TILES = 8 };
+enum { MIN_PIXELS = 56, WIDE_ROW = 24, PIECE_TILES = 8 };
 
 static bool is_pointwise(const Convolution *c) { return !memcmp(&c->window, &POINT, sizeof POINT); }
 
@@ -15,12 +15,12 @@ static bool is_pointwise(const Convolution *c) { return !memcmp(&c->window, &POI
 static int64_t shared_copies(Extent e) { return e.dilation == 1 ? min(e.stride, e.size) : e.size; }
 
 /* Short rows are copied for each tap. They then have no gaps, and a tile can span several. */
-static int64_t copies_across(const Convolution *c) {
-    return c->columns >= WIDE_ROW ? shared_copies(c->window.across) : c->window.across.size;
+static int64_t copies_w(const Convolution *c) {
+    return c->columns >= WIDE_ROW ? shared_copies(c->window.w) : c->window.w.size;
 }
 
 static int64_t line_length(const Convolution *c, int64_t columns) {
-    return columns + (c->window.across.size - 1) / copies_across(c);
+    return columns + (c->window.w.size - 1) / copies_w(c);
 }
 
 static int64_t run_bytes(const Convolution *c) {
@@ -29,10 +29,10 @@ static int64_t run_bytes(const Convolution *c) {
 
 int64_t patch_bytes(const Convolution *c, int64_t rows, int64_t columns) {
     if (is_pointwise(c)) return run_bytes(c);
-    const Extent down = c->window.down;
-    int64_t lines = times(shared_copies(down), rows - 1) + down.size;
+    const Extent h = c->window.h;
+    int64_t lines = times(shared_copies(h), rows - 1) + h.size;
     int64_t line = times(line_length(c, columns), c->x.planar ? sizeof(float) : sizeof(vec));
-    return run_bytes(c) + times(times(c->x.span_count, copies_across(c)), times(lines, line));
+    return run_bytes(c) + times(times(c->x.span_count, copies_w(c)), times(lines, line));
 }
 
 /* Writes `count` pixels, of which those from `first` to `stop` come from a row of the image. */
@@ -57,29 +57,28 @@ INLINE void copy_line(const bool planar, float *restrict to, const float *restri
 
 INLINE void copy_span(const bool planar, const Convolution *c, Region region, const Span *span,
                       Run *runs, float **free) {
-    const Extent down = c->window.down, across = c->window.across;
+    const Extent h = c->window.h, w = c->window.w;
     const int64_t unit = planar ? 1 : LANES, length = line_length(c, region.columns),
                   line = length * unit;
-    const int64_t phases_down = shared_copies(down), phases_across = copies_across(c);
+    const int64_t phases_h = shared_copies(h), phases_w = copies_w(c);
     const float *x = span_of_item(span, region.item);
-    for (int64_t j = 0; j < phases_across; j++) {
-        const int64_t left = region.left * across.stride + j * across.dilation - across.before;
-        const int64_t first = left < 0 ? min(divide_up(-left, across.stride), length) : 0;
+    for (int64_t j = 0; j < phases_w; j++) {
+        const int64_t left = region.left * w.stride + j * w.dilation - w.before;
+        const int64_t first = left < 0 ? min(divide_up(-left, w.stride), length) : 0;
         const int64_t stop =
-            max(min(divide_up(max(c->x.width - left, 0), across.stride), length), first);
-        for (int64_t i = 0; i < phases_down; i++) {
+            max(min(divide_up(max(c->x.width - left, 0), w.stride), length), first);
+        for (int64_t i = 0; i < phases_h; i++) {
             int64_t lines = region.rows - 1;
             const float *start = *free + span->lane;
-            for (int64_t dy = i; dy < down.size; dy += phases_down, lines++, start += line)
-                for (int64_t dx = j, shift = 0; dx < across.size;
-                     dx += phases_across, shift += unit)
-                    runs[dy * across.size + dx] = (Run){start + shift, span->count};
-            int64_t row = region.top * down.stride + i * down.dilation - down.before;
-            for (; lines; lines--, row += down.stride, *free += line) {
+            for (int64_t dy = i; dy < h.size; dy += phases_h, lines++, start += line)
+                for (int64_t dx = j, shift = 0; dx < w.size; dx += phases_w, shift += unit)
+                    runs[dy * w.size + dx] = (Run){start + shift, span->count};
+            int64_t row = region.top * h.stride + i * h.dilation - h.before;
+            for (; lines; lines--, row += h.stride, *free += line) {
                 const bool has_pixels = row >= 0 && row < c->x.height && stop > first;
-                const int64_t at = has_pixels ? row * c->x.width + left + first * across.stride : 0;
-                copy_line(planar, *free, x + at * unit, across.stride, first,
-                          has_pixels ? stop : first, length);
+                const int64_t at = has_pixels ? row * c->x.width + left + first * w.stride : 0;
+                copy_line(planar, *free, x + at * unit, w.stride, first, has_pixels ? stop : first,
+                          length);
             }
         }
     }
@@ -168,7 +167,7 @@ void multiply_patches(const Convolution *c, Patches patches, int64_t first, int6
                       const vec *residual, int64_t stride) {
     const int64_t runs = patches.end - patches.runs, depth = terms(c);
     /* Taps that share a copy need no room of their own. */
-    const int64_t copies = times(shared_copies(c->window.down), copies_across(c));
+    const int64_t copies = times(shared_copies(c->window.h), copies_w(c));
     const int64_t bytes = patches.rows * patches.columns * c->x.channels * copies * sizeof(float);
     const int64_t slabs = min(divide_up(bytes, SLAB_BYTES), runs);
     Slab slab = {patches};
@@ -191,16 +190,16 @@ void multiply_patches(const Convolution *c, Patches patches, int64_t first, int6
 
 static void interleave(const Convolution *c, Region region, int64_t block, const vec *from) {
     const Interleaving *i = c->interleaving;
-    const int64_t phases = i->down * i->across, phase = block % phases;
+    const int64_t phases = i->stride_h * i->stride_w, phase = block % phases;
     vec *y = c->y + (region.item * c->blocks + block) / phases * i->height * i->width;
-    const int64_t left = region.left * i->across + phase % i->across - i->left;
-    const int64_t first = divide_up(max(-left, 0), i->across);
-    const int64_t stop = min(divide_up(max(i->width - left, 0), i->across), region.columns);
+    const int64_t left = region.left * i->stride_w + phase % i->stride_w - i->left;
+    const int64_t first = divide_up(max(-left, 0), i->stride_w);
+    const int64_t stop = min(divide_up(max(i->width - left, 0), i->stride_w), region.columns);
     for (int64_t r = 0; r < region.rows; r++, from += region.columns) {
-        const int64_t row = (region.top + r) * i->down + phase / i->across - i->top;
+        const int64_t row = (region.top + r) * i->stride_h + phase / i->stride_w - i->top;
         if (row < 0 || row >= i->height) continue;
         for (int64_t at = first; at < stop; at++)
-            y[row * i->width + left + at * i->across] = from[at];
+            y[row * i->width + left + at * i->stride_w] = from[at];
     }
 }
 
@@ -249,12 +248,12 @@ Status convolve_directly(Call *call, const Convolution *given) {
         c->rows = c->x.height = 1, c->columns = c->x.width = pixels;
     const int64_t workers = workers_for(call, times(times(batch * c->blocks, pixels), terms(c)));
     /* A region's input stays in the second cache while all the weights pass. */
-    const int64_t copies = times(shared_copies(c->window.down), copies_across(c));
+    const int64_t copies = times(shared_copies(c->window.h), copies_w(c));
     const int64_t pixel_bytes =
         times(times(c->x.span_count, copies), c->x.planar ? 4 : VECTOR_BYTES);
     const bool has_many_weights = c->blocks * terms(c) > MANY_WEIGHT_BYTES / VECTOR_BYTES;
-    int64_t fitting = max(PATCH_BYTES / pixel_bytes, (has_many_weights ? 4 : 1) * LEAST_PIXELS);
-    if (c->interleaving) fitting = min(fitting, 2 * LEAST_PIXELS);
+    int64_t fitting = max(PATCH_BYTES / pixel_bytes, (has_many_weights ? 4 : 1) * MIN_PIXELS);
+    if (c->interleaving) fitting = min(fitting, 2 * MIN_PIXELS);
     int64_t regions = divide_up(pixels, fitting);
     /* Workers share whichever is larger, the pixels or the weights. */
     if (workers > 1 && batch * regions < 4 * workers) {
@@ -266,7 +265,7 @@ Status convolve_directly(Call *call, const Convolution *given) {
     if (regions >= 2 * c->rows) plan.pieces = min(divide_up(regions, c->rows), c->columns);
     const int64_t rows = divide_up(c->rows, plan.bands),
                   columns = divide_up(c->columns, plan.pieces);
-    plan.sum_bytes = c->interleaving ? rows * columns * MOST_BLOCKS * VECTOR_BYTES : 0;
+    plan.sum_bytes = c->interleaving ? rows * columns * MAX_BLOCKS * VECTOR_BYTES : 0;
     return parallel_for(call, convolve_region, &plan,
                         batch * plan.bands * plan.pieces * plan.shares, workers,
                         plan.sum_bytes + patch_bytes(c, rows, columns));

@@ -12,7 +12,7 @@ Status read_activation(Attribute kinds, Attribute numbers, int64_t stage, Epilog
 
 INLINE void finish_some(const Epilogue *epilogue, vec *y, const vec *residual, int64_t at,
                         const int count) {
-    vec values[MOST_AT_ONCE];
+    vec values[EPILOGUE_UNROLL];
     UNROLLED(i, count) values[i] = y[at + i];
     if (epilogue->residual == RESIDUAL_PLACE_BEFORE_ACTIVATION)
         UNROLLED(i, count) values[i] += residual[at + i];
@@ -26,8 +26,8 @@ void finish(const Epilogue *epilogue, vec *y, const vec *residual, int64_t count
     const Epilogue own = *epilogue;
     if (own.kind == ACTIVATION_KIND_IDENTITY && own.residual == RESIDUAL_PLACE_NONE) return;
     int64_t at = 0;
-    for (; at + MOST_AT_ONCE <= count; at += MOST_AT_ONCE)
-        finish_some(&own, y, residual, at, MOST_AT_ONCE);
+    for (; at + EPILOGUE_UNROLL <= count; at += EPILOGUE_UNROLL)
+        finish_some(&own, y, residual, at, EPILOGUE_UNROLL);
     for (; at + 2 <= count; at += 2) finish_some(&own, y, residual, at, 2);
     for (; at < count; at++) finish_some(&own, y, residual, at, 1);
 }

@@ -16,7 +16,7 @@ Status read_activation(Attribute kinds, Attribute numbers, int64_t stage, Epilog
 /* Applies the epilogue in place. */
 void finish(const Epilogue *epilogue, vec *y, const vec *residual, int64_t count);
 
-enum { MOST_AT_ONCE = REGISTERS / 4 };
+enum { EPILOGUE_UNROLL = REGISTERS / 4 };
 
 /* Each within 3e-7 of e**x, relatively. It is 0 below -87.7, and infinite above 88.3. They go step
  * by step together, since one after the other they would wait for their own results. */
@@ -24,8 +24,8 @@ INLINE void exponentials(vec *x, const int count) {
     static const float terms[] = {4.18979302e-2f, 1.66676357e-1f, 4.99991506e-1f, 9.99999702e-1f,
                                   1};
     const float shift = 0x1.8p23f + 127; /* leaves the biased exponent in the low bits */
-    vec biased[MOST_AT_ONCE], p[MOST_AT_ONCE];
-    UNROLLED(i, count) x[i] = at_most(at_least(x[i], splat(-88)), splat(89));
+    vec biased[EPILOGUE_UNROLL], p[EPILOGUE_UNROLL];
+    UNROLLED(i, count) x[i] = min_floats(max_floats(x[i], splat(-88)), splat(89));
     UNROLLED(i, count) biased[i] = scale_add(1.44269504f, x[i], splat(shift));
     UNROLLED(i, count) p[i] = biased[i] - shift;
     UNROLLED(i, count) x[i] = scale_add(-0.693359375f, p[i], x[i]);
@@ -60,13 +60,13 @@ INLINE vec normal_distribution(vec x, vec bell) {
 }
 
 INLINE vec hard_sigmoid(vec x, vec alpha, vec beta) {
-    return at_most(at_least(multiply_add(x, alpha, beta), ZERO), splat(1));
+    return min_floats(max_floats(multiply_add(x, alpha, beta), ZERO), splat(1));
 }
 
-/* At most MOST_AT_ONCE values. */
+/* At most EPILOGUE_UNROLL values. */
 INLINE void activate(const Epilogue *epilogue, vec *values, const int count) {
     const vec alpha = splat(epilogue->alpha), beta = splat(epilogue->beta);
-    vec powers[MOST_AT_ONCE];
+    vec powers[EPILOGUE_UNROLL];
 #define EACH(to, formula)        \
     UNROLLED(i, count) {         \
         const vec x = values[i]; \
@@ -74,7 +74,7 @@ INLINE void activate(const Epilogue *epilogue, vec *values, const int count) {
     }
     switch (epilogue->kind) {
     case ACTIVATION_KIND_IDENTITY: return;
-    case ACTIVATION_KIND_CLIP: EACH(values, at_most(at_least(x, alpha), beta)) return;
+    case ACTIVATION_KIND_CLIP: EACH(values, min_floats(max_floats(x, alpha), beta)) return;
     case ACTIVATION_KIND_LEAKY_RELU: EACH(values, choose(x < 0, x * alpha, x)) return;
     case ACTIVATION_KIND_HARD_SIGMOID: EACH(values, hard_sigmoid(x, alpha, beta)) return;
     case ACTIVATION_KIND_HARD_SWISH: EACH(values, x * hard_sigmoid(x, alpha, beta)) return;

@@ -6,10 +6,10 @@ enum { WIDEST = 14 };
 #define OPAQUE(pointer) __asm__("" : "+r"(pointer))
 
 INLINE void add_terms(const int blocks, const int pixels, const int pitch, const int count,
-                      vec sums[WIDEST][MOST_BLOCKS], const float *x,
-                      const vec *streams[MOST_BLOCKS]) {
+                      vec sums[WIDEST][MAX_BLOCKS], const float *x,
+                      const vec *streams[MAX_BLOCKS]) {
     UNROLLED(k, count) {
-        vec w[MOST_BLOCKS];
+        vec w[MAX_BLOCKS];
         UNROLLED(b, blocks) w[b] = streams[b][k];
         UNROLLED(p, pixels) {
             const float *number = x + p * pitch + k;
@@ -30,14 +30,14 @@ INLINE void multiply(const int blocks, const int pixels, const bool planar, Gemm
     const int far_lines = LANES == 16 && blocks < 3 ? 2 : 1;
     uintptr_t ahead = g->ahead;
     for (int64_t left = g->repeats; left; left--) {
-        vec sums[WIDEST][MOST_BLOCKS];
+        vec sums[WIDEST][MAX_BLOCKS];
         if (g->bias)
             UNROLLED(b, blocks)
                 UNROLLED(p, pixels) sums[p][b] = g->bias[b];
         else
             UNROLLED(b, blocks)
                 UNROLLED(p, pixels) sums[p][b] = g->y[b * g->y_stride + p];
-        const vec *streams[MOST_BLOCKS];
+        const vec *streams[MAX_BLOCKS];
         UNROLLED(b, blocks) streams[b] = g->weights + b * stride;
         const int64_t offset = g->x_offset;
         const Run *run = g->runs, *end = g->end;
@@ -71,7 +71,7 @@ INLINE void multiply(const int blocks, const int pixels, const bool planar, Gemm
         if (g->clips) {
             const vec low = splat(g->low), high = splat(g->high);
             UNROLLED(b, blocks)
-                UNROLLED(p, pixels) sums[p][b] = at_most(at_least(sums[p][b], low), high);
+                UNROLLED(p, pixels) sums[p][b] = min_floats(max_floats(sums[p][b], low), high);
         }
         vec *y = g->y;
         UNROLLED(b, blocks)
@@ -100,11 +100,11 @@ EACH_TILE(DEFINE)
 
 Microkernel *microkernel(int blocks, int pixels, bool planar) {
 #define ENTRY(b, p) [b - 1][p - 1] = {blocked_##b##x##p, planar_##b##x##p},
-    static Microkernel *const table[MOST_BLOCKS][WIDEST][2] = {EACH_TILE(ENTRY)};
+    static Microkernel *const table[MAX_BLOCKS][WIDEST][2] = {EACH_TILE(ENTRY)};
     return table[blocks - 1][pixels - 1][planar];
 }
 
 int group_size(int64_t left, int64_t pixels) {
-    if (pixels <= widest_tile(MOST_BLOCKS)) return left < MOST_BLOCKS ? left : MOST_BLOCKS;
+    if (pixels <= widest_tile(MAX_BLOCKS)) return left < MAX_BLOCKS ? left : MAX_BLOCKS;
     return left == 1 || left == 3 ? left : 2;
 }

@@ -6,7 +6,7 @@
 
 #include "vector.h"
 
-enum { MOST_BLOCKS = REGISTERS == 32 ? 4 : 3, K_UNROLL = 4 };
+enum { MAX_BLOCKS = REGISTERS == 32 ? 4 : 3, K_UNROLL = 4 };
 
 /* `count` input channels of the first pixel. The next pixel's lie a vector on; if planar, a float.
  */

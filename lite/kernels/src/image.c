@@ -59,11 +59,11 @@ Status read_window(Attribute numbers, Window *window) {
 
 Status count_positions(const Window *window, int64_t height, int64_t width, int64_t *rows,
                        int64_t *columns) {
-    const Extent down = window->down, across = window->across;
-    height += down.before + down.after - reach(down);
-    width += across.before + across.after - reach(across);
+    const Extent h = window->h, w = window->w;
+    height += h.before + h.after - reach(h);
+    width += w.before + w.after - reach(w);
     REQUIRE(height >= 0 && width >= 0, "its window is larger than the padded image");
-    *rows = height / down.stride + 1, *columns = width / across.stride + 1;
+    *rows = height / h.stride + 1, *columns = width / w.stride + 1;
     REQUIRE(times(*rows, *columns) <= LARGEST_SIZE, "the result is too large");
     return NULL;
 }

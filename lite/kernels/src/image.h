@@ -26,7 +26,7 @@ typedef struct {
 } Extent;
 
 typedef struct {
-    Extent down, across;
+    Extent h, w;
 } Window;
 
 static const Window POINT = {{1, 1, 1, 0, 0}, {1, 1, 1, 0, 0}};
@@ -47,7 +47,7 @@ Status read_floats(const Call *call, int64_t index, int64_t rank, const int64_t 
                    const vec **data);
 
 static inline int64_t reach(Extent e) { return (e.size - 1) * e.dilation + 1; }
-static inline int64_t taps(const Window *w) { return w->down.size * w->across.size; }
+static inline int64_t taps(const Window *w) { return w->h.size * w->w.size; }
 
 static inline const float *span_of_item(const Span *span, int64_t item) {
     return span->data + item * span->item_stride;

@@ -4,7 +4,7 @@
  * The weights are float32 (panel, tap, channel of the panel). */
 #include "int8_conv.h"
 
-enum { RUN = 7, MOST_ROWS = 8, CHUNK_ROWS = 4, MOST_COLUMNS = 2 * RUN, TILE_BYTES = 20000 };
+enum { RUN = 7, MAX_ROWS = 8, CHUNK_ROWS = 4, MAX_COLUMNS = 2 * RUN, TILE_BYTES = 20000 };
 
 typedef struct {
     const Int8Convolution *c;
@@ -43,18 +43,18 @@ static void copy_tile(const Job *job, vec *to, int64_t item, int64_t top, int64_
 INLINE void slide(const Job *job, const vec *copy, const vec *weights, vec start, ivec *sums,
                   int64_t rows, int64_t columns, const int stride) {
     const ByteImage *x = &job->c->x;
-    const int64_t down = job->pitch * PANEL_VECTORS,
-                  across = (stride ? stride : x->stride[1]) * PANEL_VECTORS;
-    const int64_t row_step = x->stride[0] * down;
+    const int64_t step_h = job->pitch * PANEL_VECTORS,
+                  step_w = (stride ? stride : x->stride[1]) * PANEL_VECTORS;
+    const int64_t row_step = x->stride[0] * step_h;
     for (int64_t row = 0; row < rows; row++) {
         for (int64_t column = 0; column < columns; column += RUN) {
-            const vec *corner = copy + row * row_step + column * across, *w = weights;
+            const vec *corner = copy + row * row_step + column * step_w, *w = weights;
             vec totals[RUN];
             UNROLLED(n, RUN) totals[n] = start;
             if (stride) {
                 UNROLLED(i, 3) {
                     UNROLLED(at, (RUN - 1) * stride + 3) {
-                        vec value = corner[i * down + at * PANEL_VECTORS];
+                        vec value = corner[i * step_h + at * PANEL_VECTORS];
                         PIN(value);
                         UNROLLED(j, 3) {
                             const int n = (at - j) / stride;
@@ -67,9 +67,9 @@ INLINE void slide(const Job *job, const vec *copy, const vec *weights, vec start
             } else {
                 for (int64_t i = 0; i < x->window[0]; i++) {
                     for (int64_t j = 0; j < x->window[1]; j++, w += PANEL_VECTORS) {
-                        const vec *tap =
-                            corner + i * x->dilation[0] * down + j * x->dilation[1] * PANEL_VECTORS;
-                        UNROLLED(n, RUN) totals[n] = multiply_add(tap[n * across], *w, totals[n]);
+                        const vec *tap = corner + i * x->dilation[0] * step_h +
+                                         j * x->dilation[1] * PANEL_VECTORS;
+                        UNROLLED(n, RUN) totals[n] = multiply_add(tap[n * step_w], *w, totals[n]);
                     }
                 }
             }
@@ -104,8 +104,8 @@ static void run_tile(const void *shared, int64_t index, void *scratch) {
                                     : x->stride[1] == 1        ? slide_by_one
                                                                : slide_by_two;
     _Alignas(64)
-        ivec sums[(CHUNK_ROWS * MOST_COLUMNS + RUN) * PANEL_VECTORS] = {0}; /* no slow denormals */
-    int64_t places[MOST_ROWS * MOST_COLUMNS];
+        ivec sums[(CHUNK_ROWS * MAX_COLUMNS + RUN) * PANEL_VECTORS] = {0}; /* no slow denormals */
+    int64_t places[MAX_ROWS * MAX_COLUMNS];
     for (int64_t i = 0; i < rows; i++)
         for (int64_t j = 0; j < columns; j++)
             places[i * columns + j] = (item * x->out[0] + top + i) * x->out[1] + left + j;
@@ -139,7 +139,7 @@ Status int8_depthwise(Call *call, const Int8Convolution *c) {
         workers_for(call, times(x->batch * x->out[0] * x->out[1], c->panels * (2 * taps + 24)));
     if (suits_depthwise_3x3(c)) return int8_depthwise_3x3(call, c, workers);
     Job job = {
-        c, {min(MOST_ROWS, x->out[0]), x->stride[1] == 1 && x->out[1] > RUN ? MOST_COLUMNS : RUN}};
+        c, {min(MAX_ROWS, x->out[0]), x->stride[1] == 1 && x->out[1] > RUN ? MAX_COLUMNS : RUN}};
     job.pitch = reach_of(x, 1, job.tile[1]);
     const int64_t row_bytes = times(job.pitch, 4 * PANEL);
     while (job.tile[0] > 4 && times(reach_of(x, 0, job.tile[0]), row_bytes) > TILE_BYTES)

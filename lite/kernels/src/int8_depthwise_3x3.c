@@ -5,7 +5,7 @@
  * bytes. The weights and the arithmetic are those of int8_depthwise.c. */
 #include "int8_conv.h"
 
-enum { RUN = REGISTERS > 16 ? 7 : 4, MOST_ROWS = 14, BAND_BYTES = 100000 };
+enum { RUN = REGISTERS > 16 ? 7 : 4, MAX_ROWS = 14, BAND_BYTES = 100000 };
 
 typedef struct {
     const Int8Convolution *c;
@@ -54,7 +54,7 @@ INLINE void store_row(const Requantization *r, const Strip *s, uint8_t *y, int64
 INLINE void slide(const Job *job, const Strip *s, const int stride, const bool is_signed,
                   const bool is_whole) {
     const Int8Convolution *c = job->c;
-    const int64_t channels = c->x.channels, down = job->row_bytes,
+    const int64_t channels = c->x.channels, step_h = job->row_bytes,
                   result_row = c->x.out[1] * channels;
     const vec *weights = (const vec *)c->weights->data +
                          s->vector / PANEL_VECTORS * 9 * PANEL_VECTORS + s->vector % PANEL_VECTORS;
@@ -64,12 +64,13 @@ INLINE void slide(const Job *job, const Strip *s, const int stride, const bool i
     vec newest[RUN], middle[RUN], oldest[RUN];
     UNROLLED(n, RUN) oldest[n] = middle[n] = start;
     add_row(x, channels, weights, (vec *[]){oldest, NULL, NULL}, stride);
-    if (stride == 1) add_row(x += down, channels, weights, (vec *[]){middle, oldest, NULL}, stride);
+    if (stride == 1)
+        add_row(x += step_h, channels, weights, (vec *[]){middle, oldest, NULL}, stride);
     for (int64_t rows = s->rows; rows--; y += result_row) {
         if (stride == 2)
-            add_row(x += down, channels, weights, (vec *[]){NULL, oldest, NULL}, stride);
+            add_row(x += step_h, channels, weights, (vec *[]){NULL, oldest, NULL}, stride);
         UNROLLED(n, RUN) newest[n] = start;
-        add_row(x += down, channels, weights,
+        add_row(x += step_h, channels, weights,
                 (vec *[]){newest, stride == 1 ? middle : NULL, oldest}, stride);
         store_row(&c->result, s, y, channels, oldest, is_signed, is_whole);
         UNROLLED(n, RUN) oldest[n] = stride == 1 ? middle[n] : newest[n], middle[n] = newest[n];
@@ -133,7 +134,7 @@ bool suits_depthwise_3x3(const Int8Convolution *c) {
 Status int8_depthwise_3x3(Call *call, const Int8Convolution *c, int64_t workers) {
     const ByteImage *x = &c->x;
     Job job = {c, .row_bytes = times(x->size[1] + 2 * x->pad[1], x->channels)};
-    const int64_t rows = clamped(BAND_BYTES / job.row_bytes / x->stride[0], 4, MOST_ROWS);
+    const int64_t rows = clamped(BAND_BYTES / job.row_bytes / x->stride[0], 4, MAX_ROWS);
     job.band_rows = divide_up(x->out[0], divide_up(x->out[0], rows));
     job.bands = divide_up(x->out[0], job.band_rows);
     job.parts = min(divide_up(workers, x->batch * job.bands), c->panels);

@@ -66,7 +66,7 @@ INLINE void make_real(const Requantization *r, int64_t panel, ivec *sums, const 
     for (int64_t at = 0; at < count; at++, sums += PANEL_VECTORS) {
         UNROLLED(v, PANEL_VECTORS) {
             vec x = real(&a, sums[v], v, source);
-            if (clips) x = at_most(at_least(x, low), high);
+            if (clips) x = min_floats(max_floats(x, low), high);
             if (adds && width > v * LANES) {
                 const uint8_t *bytes = residual + places[at] * channels + v * LANES;
                 x += as_floats(few_as_ints(bytes, width - v * LANES) - zero) * scale;
@@ -106,7 +106,7 @@ void requantize(const Requantization *r, int64_t panel, ivec *sums, const int64_
     else make_real(r, panel, sums, places, count, true, false);
     for (int64_t i = 0; r->hard_swish && i < count * PANEL_VECTORS; i++) {
         const vec x = (vec)sums[i];
-        sums[i] = (ivec)(at_most(at_least(x + 3, ZERO), splat(6)) * x * (1.f / 6));
+        sums[i] = (ivec)(min_floats(max_floats(x + 3, ZERO), splat(6)) * x * (1.f / 6));
     }
     finish(&r->activation, (vec *)sums, NULL, count * PANEL_VECTORS);
     if (r->type == FLOAT32) store_wide(r, panel, sums, places, count);

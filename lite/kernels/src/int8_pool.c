@@ -7,7 +7,7 @@
 #include "parallel.h"
 
 enum { WINDOW, MODE, PADDING, CENTRE };
-enum { MOST_TERMS = 1 << 23 };
+enum { MAX_TERMS = 1 << 23 };
 
 typedef struct {
     ByteImage x;
@@ -18,7 +18,7 @@ typedef struct {
 /* The part of a window that lies in the image. */
 typedef struct {
     const uint8_t *corner;
-    int64_t rows, columns, down, channels;
+    int64_t rows, columns, row_bytes, channels;
 } Patch;
 
 INLINE void maximum(Patch p, uint8_t *y) {
@@ -27,8 +27,8 @@ INLINE void maximum(Patch p, uint8_t *y) {
         bvec best = {0};
         for (int64_t i = 0; i < p.rows; i++)
             for (int64_t j = 0; j < p.columns; j++)
-                best = greater_bytes(
-                    best, load_few(p.corner + i * p.down + j * p.channels + first, left));
+                best = max_bytes(
+                    best, load_few(p.corner + i * p.row_bytes + j * p.channels + first, left));
         store_few(y + first, best, left);
     }
 }
@@ -43,7 +43,8 @@ INLINE void mean(const Job *job, Patch p, uint8_t *y) {
         ivec sums[4] = {start, start, start, start};
         for (int64_t i = 0; i < p.rows; i++) {
             for (int64_t j = 0; j < p.columns; j++) {
-                const bvec bytes = load_few(p.corner + i * p.down + j * p.channels + first, left);
+                const bvec bytes =
+                    load_few(p.corner + i * p.row_bytes + j * p.channels + first, left);
                 UNROLLED(v, 4) sums[v] += bytes_as_ints((const uint8_t *)&bytes + v * LANES);
             }
         }
@@ -57,7 +58,7 @@ static void pool_row(const void *shared, int64_t index, void *scratch) {
     const Job *job = shared;
     const ByteImage *x = &job->x;
     const int64_t item = index / x->out[0], top = index % x->out[0] * x->stride[0] - x->pad[0];
-    Patch p = {.down = x->size[1] * x->channels, .channels = x->channels};
+    Patch p = {.row_bytes = x->size[1] * x->channels, .channels = x->channels};
     p.rows = min(top + x->window[0], x->size[0]) - max(top, 0);
     for (int64_t column = 0; column < x->out[1]; column++) {
         const int64_t left = column * x->stride[1] - x->pad[1];
@@ -83,7 +84,7 @@ static Status run(Call *call) {
         REQUIRE(x->dilation[axis] == 1 && x->pad[axis] < x->window[axis] && x->size[axis],
                 "a window holds no pixel");
     const int64_t terms = x->window[0] * x->window[1], rows = x->batch * x->out[0];
-    REQUIRE(terms <= MOST_TERMS, "its window is too large");
+    REQUIRE(terms <= MAX_TERMS, "its window is too large");
     void *y;
     TRY(make_output(call, 4, (int64_t[]){x->batch, x->out[0], x->out[1], x->channels}, &y));
     job.y = y;

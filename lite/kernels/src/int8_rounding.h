@@ -38,9 +38,9 @@ INLINE bvec rounded(const Rounding *r, const vec x[4], const bool divides, const
     ivec whole[4];
     UNROLLED(i, 4) {
         const vec steps = divides ? x[i] / r->factor : x[i] * r->factor;
-        whole[i] = nearest(is_signed ? at_most(steps, r->top) : steps, divides, is_signed);
+        whole[i] = nearest(is_signed ? min_floats(steps, r->top) : steps, divides, is_signed);
     }
     if (!is_signed)
-        return lesser_bytes(narrowed(whole, NULL), r->span) + r->low; /* fewer instructions */
-    return greater_bytes(narrowed(whole, &r->zero), r->low);
+        return min_bytes(narrowed(whole, NULL), r->span) + r->low; /* fewer instructions */
+    return max_bytes(narrowed(whole, &r->zero), r->low);
 }

@@ -165,7 +165,7 @@ INLINE wvec bytes_as_words(const uint8_t *bytes) {
 #endif
 }
 
-INLINE bvec greater_bytes(bvec a, bvec b) {
+INLINE bvec max_bytes(bvec a, bvec b) {
 #if defined(X86)
     return (bvec)X86_INT(max_epu8, a, b);
 #else
@@ -174,7 +174,7 @@ INLINE bvec greater_bytes(bvec a, bvec b) {
 #endif
 }
 
-INLINE bvec lesser_bytes(bvec a, bvec b) {
+INLINE bvec min_bytes(bvec a, bvec b) {
 #if defined(X86)
     return (bvec)X86_INT(min_epu8, a, b);
 #else

@@ -6,15 +6,15 @@
  * The weights are (panel, position in the tile, pair of input channels, channel of the panel). */
 #include "int8_conv.h"
 
-enum { TILE = 4, SIDE = 6, POSITIONS = SIDE * SIDE, MOST_TILES = 32, WORD_LANES = 2 * LANES };
+enum { TILE = 4, SIDE = 6, POSITIONS = SIDE * SIDE, MAX_TILES = 32, WORD_LANES = 2 * LANES };
 #define NINTH 0x38e38e39u
 
 typedef struct {
     const Int8Convolution *c;
-    int64_t across, per_item, tiles;  /* in a row, in an image, and in all */
+    int64_t tiles_w, per_item, tiles; /* in a row, in an image, and in all */
     int64_t group, parts;             /* the tiles that a worker takes at a time */
     int64_t input_stride, sum_stride; /* from one position to the next, in bytes and in vectors */
-    int32_t pixels[MOST_TILES + BLOCK_ROWS];
+    int32_t pixels[MAX_TILES + BLOCK_ROWS];
     const int32_t *offsets;
 } Job;
 
@@ -24,7 +24,7 @@ typedef struct {
 
 static Corner corner_of(const Job *job, int64_t tile) {
     const int64_t own = tile % job->per_item;
-    return (Corner){tile / job->per_item, own / job->across * TILE, own % job->across * TILE};
+    return (Corner){tile / job->per_item, own / job->tiles_w * TILE, own % job->tiles_w * TILE};
 }
 
 INLINE void spread_line(const wvec d[SIDE], wvec y[SIDE]) {
@@ -102,7 +102,7 @@ static void run_group(const void *shared, int64_t index, void *scratch) {
     const int64_t count = min(job->group, job->tiles - first), steps = c->x.channels / 2;
     ivec *sums = scratch;
     char *inputs = (char *)(sums + POSITIONS * job->sum_stride);
-    Corner corners[MOST_TILES];
+    Corner corners[MAX_TILES];
     for (int64_t i = 0; i < count; i++)
         transform_input(job, corners[i] = corner_of(job, first + i), inputs + job->pixels[i]);
     const int64_t stop = part_start(c->panels, job->parts, part + 1);
@@ -138,12 +138,12 @@ Status int8_winograd(Call *call, const Int8Convolution *c) {
     const int64_t steps = x->channels / 2;
     REQUIRE(is_tensor(c->weights, INT32, 2, (int64_t[]){c->panels * POSITIONS * steps, PANEL}),
             "its weights do not fit its channels");
-    Job job = {c, .across = divide_up(x->out[1], TILE)};
-    job.per_item = divide_up(x->out[0], TILE) * job.across, job.tiles = x->batch * job.per_item;
+    Job job = {c, .tiles_w = divide_up(x->out[1], TILE)};
+    job.per_item = divide_up(x->out[0], TILE) * job.tiles_w, job.tiles = x->batch * job.per_item;
     const int64_t workers = workers_for(call, times(job.tiles, 4 * c->weights->shape[0]));
-    const int64_t even = divide_up(job.tiles, divide_up(job.tiles, MOST_TILES));
+    const int64_t even = divide_up(job.tiles, divide_up(job.tiles, MAX_TILES));
     job.group = divide_up(even, BLOCK_ROWS / 2) * (BLOCK_ROWS / 2);
-    job.group = min(job.group, MOST_TILES);
+    job.group = min(job.group, MAX_TILES);
     const int64_t groups = divide_up(job.tiles, job.group);
     /* Each part transforms the inputs again. */
     job.parts = groups >= 3 * workers ? 1 : min(groups % workers ? workers : 1, c->panels);

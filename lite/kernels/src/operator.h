@@ -27,7 +27,7 @@ typedef const char *Status; /* NULL, or why the call failed */
 /* ONNX's numbers. */
 typedef enum { FLOAT32 = 1, UINT8 = 2, INT8 = 3, INT32 = 6, INT64 = 7 } ElementType;
 
-enum { MOST_ATTRIBUTES = 16, MOST_INPUTS = 32, MOST_WORKERS = 64 };
+enum { MAX_ATTRIBUTES = 16, MAX_INPUTS = 32, MAX_WORKERS = 64 };
 
 typedef struct {
     const void *data;
@@ -63,7 +63,7 @@ typedef struct {
     const char *name;
     Status (*run)(Call *call);
     ElementType output_type;
-    AttributeSpec attributes[MOST_ATTRIBUTES];
+    AttributeSpec attributes[MAX_ATTRIBUTES];
 } Operator;
 
 extern const Operator *const OPERATORS[]; /* ends with NULL */

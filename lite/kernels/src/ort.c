@@ -6,7 +6,7 @@
 #define TEXT(name) #name
 #define DOMAIN_OF(name) "lite." TEXT(name)
 
-enum { API_VERSION = 24, CUSTOM_OP_VERSION = 16, MOST_OPERATORS = 64, MOST_SCRATCH = 16 };
+enum { API_VERSION = 24, CUSTOM_OP_VERSION = 16, MAX_OPERATORS = 64, MAX_SCRATCH = 16 };
 enum { ORT_FAIL = 1, ORT_ARENA = 1, ORT_DEFAULT_MEMORY = 0, ORT_SINGLE = 0, ORT_VARIADIC = 2 };
 
 /* Its wheel has no header. Its C API is a table of functions that only grows: these are the slots
@@ -52,9 +52,9 @@ struct CustomOp {
     int (*input_kind)(const CustomOp *, size_t);
     int (*output_kind)(const CustomOp *, size_t);
     int (*input_memory)(const CustomOp *, size_t);
-    int (*least_inputs)(const CustomOp *);
+    int (*min_inputs)(const CustomOp *);
     int (*inputs_are_alike)(const CustomOp *);
-    int (*least_outputs)(const CustomOp *);
+    int (*min_outputs)(const CustomOp *);
     int (*outputs_are_alike)(const CustomOp *);
     void *(*create)(const CustomOp *, const void *api, void *info, void **kernel);
     void *(*compute)(void *kernel, void *context);
@@ -64,13 +64,13 @@ struct CustomOp {
 
 typedef struct {
     const Operator *operator;
-    Attribute attributes[MOST_ATTRIBUTES];
+    Attribute attributes[MAX_ATTRIBUTES];
     int64_t threads;
 } Kernel;
 
 typedef struct {
     Call call;
-    void *context, *allocator, *status, *scratch[MOST_SCRATCH];
+    void *context, *allocator, *status, *scratch[MAX_SCRATCH];
     int scratch_count;
 } OrtCall;
 
@@ -94,7 +94,7 @@ Status make_output(Call *call, int64_t rank, const int64_t *shape, void **data) 
  */
 Status take_scratch(Call *call, int64_t bytes, void **data) {
     OrtCall *own = (OrtCall *)call;
-    REQUIRE(own->scratch_count < MOST_SCRATCH, NO_MEMORY);
+    REQUIRE(own->scratch_count < MAX_SCRATCH, NO_MEMORY);
     if (!own->allocator)
         TRY(kept(own, KernelContext_GetAllocator(own->context, cpu_memory, &own->allocator)));
     TRY(kept(own, AllocatorAlloc(own->allocator, max(bytes, 1), data)));
@@ -111,7 +111,7 @@ Status run_workers(Call *call, int64_t count, void (*work)(void *, size_t), void
 static Status read_inputs(OrtCall *own, Tensor *inputs) {
     size_t count, rank;
     TRY(kept(own, KernelContext_GetInputCount(own->context, &count)));
-    REQUIRE(count <= MOST_INPUTS, "it has too many inputs");
+    REQUIRE(count <= MAX_INPUTS, "it has too many inputs");
     for (size_t i = 0; i < count; i++) {
         Tensor *x = inputs + i;
         void *value, *data;
@@ -128,7 +128,7 @@ static Status read_inputs(OrtCall *own, Tensor *inputs) {
 
 static void *compute(void *state, void *context) {
     const Kernel *kernel = state;
-    Tensor inputs[MOST_INPUTS];
+    Tensor inputs[MAX_INPUTS];
     OrtCall own = {{.attributes = kernel->attributes, .threads = kernel->threads},
                    .context = context};
     Status failure = read_inputs(&own, inputs);
@@ -141,7 +141,7 @@ static void *compute(void *state, void *context) {
 
 static void destroy(void *state) {
     Kernel *kernel = state;
-    for (int i = 0; kernel && i < MOST_ATTRIBUTES; i++) free(kernel->attributes[i].data);
+    for (int i = 0; kernel && i < MAX_ATTRIBUTES; i++) free(kernel->attributes[i].data);
     free(kernel);
 }
 
@@ -172,7 +172,7 @@ static void *create(const CustomOp *op, const void *table, void *info, void **ma
     kernel->operator = op->operator;
     const AttributeSpec *specs = op->operator->attributes;
     void *status = read_threads(info, &kernel->threads);
-    for (int i = 0; !status && i < MOST_ATTRIBUTES && specs[i].name; i++)
+    for (int i = 0; !status && i < MAX_ATTRIBUTES && specs[i].name; i++)
         status = read_attribute(info, specs[i], kernel->attributes + i);
     if (status) destroy(kernel);
     *made = status ? NULL : kernel;
@@ -192,10 +192,10 @@ static int no(const CustomOp *op) { return 0; }
 
 /* The domain serves every session, and lives as long as the process. */
 static void *make_domain(void **made) {
-    static CustomOp ops[MOST_OPERATORS];
+    static CustomOp ops[MAX_OPERATORS];
     void *domain, *status = CreateCpuMemoryInfo(ORT_ARENA, ORT_DEFAULT_MEMORY, &cpu_memory);
     if (!status) status = CreateCustomOpDomain(DOMAIN_OF(INSTRUCTION_SET), &domain);
-    for (int i = 0; !status && i < MOST_OPERATORS && OPERATORS[i]; i++) {
+    for (int i = 0; !status && i < MAX_OPERATORS && OPERATORS[i]; i++) {
         ops[i] = (CustomOp){
             .version = CUSTOM_OP_VERSION,
             .name = name,
@@ -207,9 +207,9 @@ static void *make_domain(void **made) {
             .output_count = one_list,
             .output_kind = single,
             .input_memory = in_default_memory,
-            .least_inputs = one,
+            .min_inputs = one,
             .inputs_are_alike = no,
-            .least_outputs = one,
+            .min_outputs = one,
             .outputs_are_alike = one,
             .create = create,
             .compute = compute,

@@ -2,7 +2,7 @@
 
 #include <stdatomic.h>
 
-enum { CACHE_LINE = 64, LEAST_INSTRUCTIONS = 10000 };
+enum { CACHE_LINE = 64, MIN_INSTRUCTIONS = 10000 };
 
 typedef struct {
     _Alignas(CACHE_LINE) _Atomic int64_t next;
@@ -14,11 +14,11 @@ typedef struct {
     const void *job;
     char *scratch;
     int64_t workers, scratch_bytes;
-    Queue queues[MOST_WORKERS];
+    Queue queues[MAX_WORKERS];
 } Team;
 
 int64_t workers_for(const Call *call, int64_t instructions) {
-    return max(min(min(call->threads, MOST_WORKERS), instructions / LEAST_INSTRUCTIONS), 1);
+    return max(min(min(call->threads, MAX_WORKERS), instructions / MIN_INSTRUCTIONS), 1);
 }
 
 /* A worker starts on a range of its own, so that it meets the rows that it wrote in the layer
@@ -26,8 +26,8 @@ int64_t workers_for(const Call *call, int64_t instructions) {
 static void work(void *shared, size_t worker) {
     Team *team = shared;
     void *scratch = team->scratch ? team->scratch + worker * team->scratch_bytes : NULL;
-    for (int64_t turn = 0; turn < team->workers; turn++) {
-        Queue *queue = team->queues + (worker + turn) % team->workers;
+    for (int64_t i = 0; i < team->workers; i++) {
+        Queue *queue = team->queues + (worker + i) % team->workers;
         int64_t item;
         while ((item = atomic_fetch_add_explicit(&queue->next, 1, memory_order_relaxed)) <
                queue->end)

@@ -56,9 +56,9 @@ static inline int64_t split(float coordinate, float *part) {
     return whole;
 }
 
-static inline void weigh(Taps *taps, int64_t i, float down, float across) {
-    taps->weights[0][i] = (1 - down) * (1 - across), taps->weights[1][i] = (1 - down) * across;
-    taps->weights[2][i] = down * (1 - across), taps->weights[3][i] = down * across;
+static inline void weigh(Taps *taps, int64_t i, float dy, float dx) {
+    taps->weights[0][i] = (1 - dy) * (1 - dx), taps->weights[1][i] = (1 - dy) * dx;
+    taps->weights[2][i] = dy * (1 - dx), taps->weights[3][i] = dy * dx;
 }
 
 /* Without branches, so that the compiler takes a vector of samples at a time. */
@@ -88,9 +88,8 @@ static void find_taps(const Job *job, int64_t first, int64_t count, Taps *taps) 
     taps->edge_count = 0;
     for (int64_t i = 0; i < count; i++) {
         if (taps->corners[i] >= 0) continue;
-        float down, across;
-        const int64_t top = split(ys[i * job->step], &down),
-                      left = split(xs[i * job->step], &across);
+        float dy, dx;
+        const int64_t top = split(ys[i * job->step], &dy), left = split(xs[i * job->step], &dx);
         Edge *edge = taps->edges + taps->edge_count++;
         for (int tap = 0; tap < 4; tap++) {
             const int64_t row = folded(top + tap / 2, job->height, job->border);
@@ -99,7 +98,7 @@ static void find_taps(const Job *job, int64_t first, int64_t count, Taps *taps) 
                 row == OUTSIDE || column == OUTSIDE ? OUTSIDE : row * job->width + column;
         }
         edge->sample = i, taps->corners[i] = 0;
-        weigh(taps, i, down, across);
+        weigh(taps, i, dy, dx);
     }
 }
 

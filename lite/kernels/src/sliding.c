@@ -12,7 +12,7 @@ typedef struct {
 } Line;
 
 INLINE vec combine(const bool is_max, vec total, vec x, vec weight) {
-    return is_max ? at_least(total, x) : multiply_add(x, weight, total);
+    return is_max ? max_floats(total, x) : multiply_add(x, weight, total);
 }
 
 /* Only the first and the last `size / 2` columns may lie outside the image. */
@@ -35,14 +35,14 @@ INLINE void slide_tile(const bool is_max, const int size, const int stride, cons
                         combine(is_max, totals[(c - k) / stride], x, weights[k]);
         }
     }
-    UNROLLED(p, pixels) line->y[at + p] = at_most(at_least(totals[p], line->low), line->high);
+    UNROLLED(p, pixels) line->y[at + p] = min_floats(max_floats(totals[p], line->low), line->high);
 }
 
 /* The last tile overlaps the one before it. */
 INLINE void slide_tiles(const bool is_max, const int size, const int stride, const int pixels,
                         const Sliding *s, const Line *given) {
     const Line line = *given;
-    const int64_t last = s->columns - pixels, before = s->window.across.before, width = s->width;
+    const int64_t last = s->columns - pixels, before = s->window.w.before, width = s->width;
     for (int64_t at = 0;; at = min(at + pixels, last)) {
         slide_tile(is_max, size, stride, pixels, &line, at, at * stride - before, width);
         if (at == last) break;
@@ -53,18 +53,18 @@ typedef void LineKernel(const Sliding *s, const Line *line);
 
 /* Adds one tap after the other to the whole row. */
 static void slide_anything(const Sliding *s, const Line *line) {
-    const Extent across = s->window.across;
-    const int64_t columns = s->columns, stride = across.stride;
+    const Extent w = s->window.w;
+    const int64_t columns = s->columns, stride = w.stride;
     vec *const y = line->y;
     for (int64_t at = 0; at < columns; at++) y[at] = line->start;
-    for (int64_t k = 0; k < across.size; k++) {
-        const int64_t left = k * across.dilation - across.before;
+    for (int64_t k = 0; k < w.size; k++) {
+        const int64_t left = k * w.dilation - w.before;
         int64_t first = max(-left, 0), stop = max(s->width - left, 0);
         if (stride > 1) first = divide_up(first, stride), stop = divide_up(stop, stride);
         stop = min(stop, columns);
         for (int64_t r = 0; r < line->count && first < stop; r++) {
             const vec *x = line->x + (r * line->x_stride + left + first * stride);
-            const vec weight = s->filter ? line->filter[r * across.size + k] : ZERO;
+            const vec weight = s->filter ? line->filter[r * w.size + k] : ZERO;
             if (s->filter)
                 for (int64_t at = first; at < stop; at++)
                     y[at] = combine(false, y[at], x[(at - first) * stride], weight);
@@ -74,7 +74,7 @@ static void slide_anything(const Sliding *s, const Line *line) {
         }
     }
     const vec low = line->low, high = line->high;
-    for (int64_t at = 0; at < columns; at++) y[at] = at_most(at_least(y[at], low), high);
+    for (int64_t at = 0; at < columns; at++) y[at] = min_floats(max_floats(y[at], low), high);
 }
 
 /* Whether it is the maximum; the window's columns; its stride. */
@@ -92,7 +92,7 @@ static void slide_anything(const Sliding *s, const Line *line) {
 EACH_SHAPE(DEFINE)
 
 static LineKernel *line_kernel(const Sliding *s) {
-    const Extent e = s->window.across;
+    const Extent e = s->window.w;
     if (e.dilation > 1 || max(e.before, e.after) > e.size / 2 || s->columns < 3)
         return slide_anything;
 #define PICK(is_max, count, step)                                             \
@@ -103,33 +103,33 @@ static LineKernel *line_kernel(const Sliding *s) {
 }
 
 void rows_read(const Sliding *s, int64_t top, int64_t rows, int64_t *first, int64_t *stop) {
-    const Extent down = s->window.down;
-    const int64_t start = top * down.stride - down.before;
+    const Extent h = s->window.h;
+    const int64_t start = top * h.stride - h.before;
     *first = min(max(start, 0), s->height);
-    *stop = max(min(start + (rows - 1) * down.stride + reach(down), s->height), *first);
+    *stop = max(min(start + (rows - 1) * h.stride + reach(h), s->height), *first);
 }
 
 void slide(const Sliding *s, int64_t item, int64_t block, int64_t top, int64_t rows, const vec *x,
            vec *y, const vec *residual) {
-    const Extent down = s->window.down;
+    const Extent h = s->window.h;
     const Epilogue *e = &s->epilogue;
     const bool clips = e->kind == ACTIVATION_KIND_CLIP && !e->residual;
     LineKernel *const kernel = line_kernel(s);
-    Line line = {.x_stride = down.dilation * s->width,
+    Line line = {.x_stride = h.dilation * s->width,
                  .start = s->filter ? s->bias[block] : splat(-FLT_MAX),
                  .low = splat(clips ? e->alpha : -__builtin_inff()),
                  .high = splat(clips ? e->beta : __builtin_inff())};
     int64_t x_top, x_stop;
     rows_read(s, top, rows, &x_top, &x_stop);
     for (int64_t r = 0; r < rows; r++) {
-        const int64_t start = (top + r) * down.stride - down.before;
-        int64_t first = max(-start, 0), stop = min(max(s->height - start, 0), reach(down));
-        if (down.dilation > 1)
-            first = divide_up(first, down.dilation), stop = divide_up(stop, down.dilation);
+        const int64_t start = (top + r) * h.stride - h.before;
+        int64_t first = max(-start, 0), stop = min(max(s->height - start, 0), reach(h));
+        if (h.dilation > 1)
+            first = divide_up(first, h.dilation), stop = divide_up(stop, h.dilation);
         line.count = max(stop - first, 0), line.y = y + r * s->columns;
         if (line.count) {
-            line.x = x + (start + first * down.dilation - x_top) * s->width;
-            const int64_t tap = (block * down.size + first) * s->window.across.size;
+            line.x = x + (start + first * h.dilation - x_top) * s->width;
+            const int64_t tap = (block * h.size + first) * s->window.w.size;
             if (s->filter) line.filter = s->filter + item * s->item_stride + tap;
         }
         kernel(s, &line);

@@ -64,16 +64,16 @@ INLINE vec choose(ivec mask, vec yes, vec no) {
 /* A NaN in `x` stays. */
 #if defined(X86)
 INLINE vec multiply_add(vec a, vec b, vec c) { return X86(fmadd_ps)(a, b, c); }
-INLINE vec at_least(vec x, vec low) { return X86(max_ps)(low, x); }
-INLINE vec at_most(vec x, vec high) { return X86(min_ps)(high, x); }
+INLINE vec max_floats(vec x, vec low) { return X86(max_ps)(low, x); }
+INLINE vec min_floats(vec x, vec high) { return X86(min_ps)(high, x); }
 #elif defined(NEON)
 INLINE vec multiply_add(vec a, vec b, vec c) { return vfmaq_f32(c, a, b); }
-INLINE vec at_least(vec x, vec low) { return vmaxq_f32(x, low); }
-INLINE vec at_most(vec x, vec high) { return vminq_f32(x, high); }
+INLINE vec max_floats(vec x, vec low) { return vmaxq_f32(x, low); }
+INLINE vec min_floats(vec x, vec high) { return vminq_f32(x, high); }
 #else
 INLINE vec multiply_add(vec a, vec b, vec c) { return a * b + c; }
-INLINE vec at_least(vec x, vec low) { return choose(x < low, low, x); }
-INLINE vec at_most(vec x, vec high) { return choose(x > high, high, x); }
+INLINE vec max_floats(vec x, vec low) { return choose(x < low, low, x); }
+INLINE vec min_floats(vec x, vec high) { return choose(x > high, high, x); }
 #endif
 
 /* `*sum += a * b`, in the sum's own register. Compilers otherwise move and spill a block of sums.

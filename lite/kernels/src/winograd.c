@@ -9,14 +9,14 @@
 #include "winograd_guard.h"
 #include "winograd_quads.h"
 
-enum { SLAB_SPANS = 32 / LANES, MOST_TILES = 96, FEW_TILES = 2 * QUAD };
+enum { SLAB_SPANS = 32 / LANES, MAX_TILES = 96, FEW_TILES = 2 * QUAD };
 enum { SLAB_SIZE = SIDE * (3 * SLAB_SPANS * LANES + 1) }; /* a row of positions for three blocks */
 enum { CACHED_BYTES = 700 << 10, SMALL_CHUNK_BYTES = 200 << 10 }; /* for the second cache */
 
 typedef struct {
     Convolution c;
-    const vec *gains;            /* of each span */
-    int64_t down, across, tiles; /* tiles along each axis of an image, and in the whole batch */
+    const vec *gains;                /* of each span */
+    int64_t tiles_h, tiles_w, tiles; /* tiles along each axis of an image, and in the whole batch */
     int64_t chunks, shares, chunk_size;
     int64_t input_stride, sum_stride; /* from position to position */
 } Plan;
@@ -33,11 +33,11 @@ static int64_t tile_start(int64_t index, int64_t size, int64_t dilation) {
 
 static void locate_tiles(const Plan *plan, int64_t first, int64_t count, Tile *tiles) {
     const Convolution *c = &plan->c;
-    const int64_t dilation = c->window.across.dilation;
+    const int64_t dilation = c->window.w.dilation;
     for (int64_t i = 0; i < count;) {
-        const int64_t line = (first + i) / plan->across, item = line / plan->down;
-        const int64_t top = tile_start(line % plan->down, c->rows, c->window.down.dilation);
-        for (int64_t at = (first + i) % plan->across; at < plan->across && i < count; at++, i++)
+        const int64_t line = (first + i) / plan->tiles_w, item = line / plan->tiles_h;
+        const int64_t top = tile_start(line % plan->tiles_h, c->rows, c->window.h.dilation);
+        for (int64_t at = (first + i) % plan->tiles_w; at < plan->tiles_w && i < count; at++, i++)
             tiles[i] =
                 (Tile){item, top, dilation == 1 ? at * TILE : tile_start(at, c->columns, dilation)};
     }
@@ -55,16 +55,16 @@ OUT_OF_LINE void transform_input(const Plan *plan, int64_t index, const Tile *ti
     const Convolution *c = &plan->c;
     const Span *span = c->x.spans + index;
     const int64_t height = c->x.height, width = c->x.width;
-    const int64_t down = c->window.down.dilation, across = c->window.across.dilation;
+    const int64_t dilation_h = c->window.h.dilation, dilation_w = c->window.w.dilation;
     for (const Tile *tile = tiles; tile < tiles + count; tile++, to++, energies++) {
-        const int64_t top = tile->top - c->window.down.before,
-                      left = tile->left - c->window.across.before;
+        const int64_t top = tile->top - c->window.h.before, left = tile->left - c->window.w.before;
         const vec *x = (const vec *)span_of_item(span, tile->item);
         vec half[SIDE][SIDE], d[SIDE], squares = ZERO;
-        if (top >= 0 && left >= 0 && top + 5 * down < height && left + 5 * across < width) {
+        if (top >= 0 && left >= 0 && top + 5 * dilation_h < height &&
+            left + 5 * dilation_w < width) {
             x += top * width + left;
             UNROLLED(r, SIDE) {
-                UNROLLED(s, SIDE) d[s] = x[r * down * width + s * across];
+                UNROLLED(s, SIDE) d[s] = x[r * dilation_h * width + s * dilation_w];
                 squares += sum_of_squares(d);
                 transform_pixels(d, &half[0][r], SIDE);
             }
@@ -72,13 +72,13 @@ OUT_OF_LINE void transform_input(const Plan *plan, int64_t index, const Tile *ti
             int64_t columns[SIDE];
             ivec inside[SIDE];
             UNROLLED(s, SIDE) {
-                const bool is_inside = (uint64_t)(left + s * across) < (uint64_t)width;
-                columns[s] = is_inside ? left + s * across : 0,
+                const bool is_inside = (uint64_t)(left + s * dilation_w) < (uint64_t)width;
+                columns[s] = is_inside ? left + s * dilation_w : 0,
                 inside[s] = (ivec){0} - (int32_t)is_inside;
             }
             UNROLLED(r, SIDE) {
-                if ((uint64_t)(top + r * down) < (uint64_t)height) {
-                    const vec *row = x + (top + r * down) * width;
+                if ((uint64_t)(top + r * dilation_h) < (uint64_t)height) {
+                    const vec *row = x + (top + r * dilation_h) * width;
                     UNROLLED(s, SIDE) d[s] = (vec)((ivec)row[columns[s]] & inside[s]);
                     squares += sum_of_squares(d);
                     transform_pixels(d, &half[0][r], SIDE);
@@ -96,7 +96,7 @@ OUT_OF_LINE void transform_output(const Convolution *c, int64_t block, const Til
                                   int64_t count, const vec *sums, int64_t stride) {
     const Epilogue e = c->epilogue;
     const int64_t height = c->rows, width = c->columns;
-    const int64_t down = c->window.down.dilation, across = c->window.across.dilation;
+    const int64_t dilation_h = c->window.h.dilation, dilation_w = c->window.w.dilation;
     const vec bias = c->bias[block];
     for (const Tile *tile = tiles; tile < tiles + count; tile++, sums++) {
         vec half[TILE][SIDE];
@@ -104,20 +104,21 @@ OUT_OF_LINE void transform_output(const Convolution *c, int64_t block, const Til
             transform_sums(sums + s * stride, SIDE * stride, &half[0][s], SIDE);
         int64_t at = ((tile->item * c->blocks + block) * height + tile->top) * width + tile->left;
         const int64_t room = width - tile->left;
-        for (int64_t r = 0; r < TILE && tile->top + r * down < height; r++, at += down * width) {
+        for (int64_t r = 0; r < TILE && tile->top + r * dilation_h < height;
+             r++, at += dilation_h * width) {
             vec row[TILE];
             transform_sums(half[r], 1, row, 1);
             UNROLLED(s, TILE) row[s] += bias;
             if (e.residual == RESIDUAL_PLACE_BEFORE_ACTIVATION)
                 UNROLLED(s, TILE)
-                    if (s * across < room) row[s] += c->residual[at + s * across];
+                    if (s * dilation_w < room) row[s] += c->residual[at + s * dilation_w];
             activate(&e, row, TILE);
             if (e.residual == RESIDUAL_PLACE_AFTER_ACTIVATION)
                 UNROLLED(s, TILE)
-                    if (s * across < room) row[s] += c->residual[at + s * across];
+                    if (s * dilation_w < room) row[s] += c->residual[at + s * dilation_w];
             vec *y = c->y + at;
             UNROLLED(s, TILE)
-                if (s * across < room) y[s * across] = row[s];
+                if (s * dilation_w < room) y[s * dilation_w] = row[s];
         }
     }
 }
@@ -168,7 +169,7 @@ static void multiply_positions(const Plan *plan, Gemm *g, int blocks, int64_t co
     }
 }
 
-static const vec NO_BIAS[MOST_BLOCKS];
+static const vec NO_BIAS[MAX_BLOCKS];
 
 static void multiply_transformed(const Plan *plan, const Run *runs, int64_t first, int blocks,
                                  int64_t count, vec *sums) {
@@ -235,8 +236,8 @@ static void convolve_chunk(const void *job, int64_t index, void *scratch) {
     vec *inputs = scratch, *sums = inputs + POSITIONS * plan->input_stride;
     vec *slab = sums + POSITIONS * plan->sum_stride;
     Run *runs = (Run *)(slab + SLAB_SIZE);
-    Tile tiles[MOST_TILES], unbalanced[MOST_TILES];
-    vec energies[MOST_TILES];
+    Tile tiles[MAX_TILES], unbalanced[MAX_TILES];
+    vec energies[MAX_TILES];
     locate_tiles(plan, start, count, tiles);
     for (int64_t i = 0; i < c->x.span_count; i++) {
         const Span *span = c->x.spans + i;
@@ -250,7 +251,7 @@ static void convolve_chunk(const void *job, int64_t index, void *scratch) {
     const int64_t stop =
         share + 1 < plan->shares ? 2 * part_start(pairs, plan->shares, share + 1) : c->blocks;
     for (int64_t block = first, blocks; block < stop && found < count; block += blocks) {
-        blocks = group_size(stop - block, MOST_TILES);
+        blocks = group_size(stop - block, MAX_TILES);
         if (c->transformed) multiply_transformed(plan, runs, block, blocks, count, sums);
         else multiply_by_slabs(plan, runs, block, blocks, count, sums, slab);
         for (int b = 0; b < blocks; b++)
@@ -289,26 +290,26 @@ static void convolve_quads(const void *job, int64_t share, void *scratch) {
 }
 
 bool suits_winograd(const Convolution *c) {
-    const Extent down = c->window.down, across = c->window.across;
-    return down.size == 3 && across.size == 3 && down.stride == 1 && across.stride == 1 &&
-           !c->x.planar && !c->interleaving;
+    const Extent h = c->window.h, w = c->window.w;
+    return h.size == 3 && w.size == 3 && h.stride == 1 && w.stride == 1 && !c->x.planar &&
+           !c->interleaving;
 }
 
 /* By counts of instructions for one image, so that an item's result does not depend on its batch.
  */
 bool winograd_pays(const Convolution *c) {
-    const double tiles = (double)tiles_along(c->rows, c->window.down.dilation) *
-                         tiles_along(c->columns, c->window.across.dilation);
+    const double tiles = (double)tiles_along(c->rows, c->window.h.dilation) *
+                         tiles_along(c->columns, c->window.w.dilation);
     const double vectors = (double)c->x.channels * c->blocks;
     const double transforms = 350 * tiles * (c->x.span_count + c->blocks) + 150 * vectors;
     return POSITIONS * tiles * vectors + transforms < 9.0 * c->rows * c->columns * vectors;
 }
 
 Status convolve_by_winograd(Call *call, const Convolution *c) {
-    Plan plan = {*c, .down = tiles_along(c->rows, c->window.down.dilation),
-                 tiles_along(c->columns, c->window.across.dilation), .shares = 1};
+    Plan plan = {*c, .tiles_h = tiles_along(c->rows, c->window.h.dilation),
+                 tiles_along(c->columns, c->window.w.dilation), .shares = 1};
     TRY(spread_gains(call, c, &plan.gains));
-    plan.tiles = c->x.batch * plan.down * plan.across;
+    plan.tiles = c->x.batch * plan.tiles_h * plan.tiles_w;
     const int64_t filter_size = times(POSITIONS * c->blocks, c->x.channels);
     const int64_t workers = workers_for(call, times(filter_size, plan.tiles));
     const int64_t tile_bytes = POSITIONS * (c->x.span_count + min(c->blocks, 3)) * VECTOR_BYTES;
@@ -323,7 +324,7 @@ Status convolve_by_winograd(Call *call, const Convolution *c) {
     const int64_t fitting =
         stays ? max(SMALL_CHUNK_BYTES / tile_bytes, 14) : max(CACHED_BYTES / tile_bytes, 30);
     const int64_t widest = widest_tile(min(c->blocks, 2));
-    plan.chunks = divide_up(plan.tiles, min(fitting, MOST_TILES) / widest * widest);
+    plan.chunks = divide_up(plan.tiles, min(fitting, MAX_TILES) / widest * widest);
     /* Workers share the tiles if each gets enough, and else the outputs. */
     if (plan.chunks < 4 * workers && plan.chunks % workers) {
         if (c->transformed && plan.tiles >= workers * (stays ? widest : 20))

@@ -4,7 +4,7 @@
 
 /* A patch may have this many times the energy of its weakest window. Rounding errors grow with the
  * root, so they stay within 16 times those on even data. */
-enum { MOST_IMBALANCE = 1024 };
+enum { MAX_IMBALANCE = 1024 };
 
 Status spread_gains(Call *call, const Convolution *c, const vec **gains) {
     void *memory;
@@ -24,9 +24,9 @@ Status spread_gains(Call *call, const Convolution *c, const vec **gains) {
 
 /* Where a pixel of the tile's patch lies in its plane. It is -1 in the padding. */
 INLINE int64_t place_of(const Convolution *c, Tile tile, int r, int s) {
-    const Extent down = c->window.down, across = c->window.across;
-    const int64_t row = tile.top - down.before + r * down.dilation;
-    const int64_t column = tile.left - across.before + s * across.dilation;
+    const Extent h = c->window.h, w = c->window.w;
+    const int64_t row = tile.top - h.before + r * h.dilation;
+    const int64_t column = tile.left - w.before + s * w.dilation;
     const bool is_inside =
         (uint64_t)row < (uint64_t)c->x.height && (uint64_t)column < (uint64_t)c->x.width;
     return is_inside ? row * c->x.width + column : -1;
@@ -87,16 +87,16 @@ static bool has_strong_windows(const Convolution *c, const vec *gains, Tile tile
 }
 
 bool is_balanced(const Convolution *c, const vec *gains, Tile tile, const vec *energy) {
-    const float patch = sum_of_lanes(*energy), enough = patch / MOST_IMBALANCE;
-    const int rows = results_along(tile.top, c->rows, c->window.down.dilation);
-    const int columns = results_along(tile.left, c->columns, c->window.across.dilation);
+    const float patch = sum_of_lanes(*energy), enough = patch / MAX_IMBALANCE;
+    const int rows = results_along(tile.top, c->rows, c->window.h.dilation);
+    const int columns = results_along(tile.left, c->columns, c->window.w.dilation);
     if (rows < 1 || columns < 1) return true;
     return patch <= FLT_MAX && (has_strong_middle(c, gains, tile, rows, columns, enough) ||
                                 has_strong_windows(c, gains, tile, rows, columns, enough));
 }
 
 /* The scratch holds the sums of some blocks, a padded copy of each span's patch, and the runs. */
-enum { TILE_PIXELS = TILE * TILE, SUM_VECTORS = MOST_BLOCKS * TILE_PIXELS };
+enum { TILE_PIXELS = TILE * TILE, SUM_VECTORS = MAX_BLOCKS * TILE_PIXELS };
 
 int64_t direct_tile_bytes(const Convolution *c) {
     return SUM_VECTORS * VECTOR_BYTES +
@@ -105,9 +105,9 @@ int64_t direct_tile_bytes(const Convolution *c) {
 
 void convolve_tile_directly(const Convolution *c, Tile tile, int64_t first, int64_t stop,
                             void *scratch) {
-    const int64_t down = c->window.down.dilation, across = c->window.across.dilation;
-    const int rows = results_along(tile.top, c->rows, down);
-    const int columns = results_along(tile.left, c->columns, across);
+    const int64_t dilation_h = c->window.h.dilation, dilation_w = c->window.w.dilation;
+    const int rows = results_along(tile.top, c->rows, dilation_h);
+    const int columns = results_along(tile.left, c->columns, dilation_w);
     vec *sums = scratch, *copy = sums + SUM_VECTORS;
     Run *runs = (Run *)(copy + c->x.span_count * POSITIONS), *end = runs;
     int64_t places[POSITIONS];
@@ -131,7 +131,8 @@ void convolve_tile_directly(const Convolution *c, Tile tile, int64_t first, int6
             const int64_t top = (tile.item * c->blocks + block + b) * c->rows + tile.top;
             for (int r = 0; r < rows; r++)
                 for (int s = 0; s < columns; s++) {
-                    const int64_t at = (top + r * down) * c->columns + tile.left + s * across;
+                    const int64_t at =
+                        (top + r * dilation_h) * c->columns + tile.left + s * dilation_w;
                     c->y[at] = sums[b * TILE_PIXELS + r * TILE + s];
                     finish(&c->epilogue, c->y + at, c->residual ? c->residual + at : NULL, 1);
                 }

@@ -36,12 +36,12 @@ INLINE void add_channel(const int row, const int first, const vec *g, int64_t n,
         UNROLLED(s, 3) taps[s] = multiply_add(point, g[(3 + s) * n], taps[s]);
     }
     vec even = ZERO;
-    UNROLLED(turn, PASS) {
-        const int at = ORDER[first + turn];
+    UNROLLED(p, PASS) {
+        const int at = ORDER[first + p];
         vec weight = taps[at ? 2 : 0];
         if (POINTS[at] > 0) even = multiply_add(constant(SQUARES + at), taps[2], taps[0]);
         if (POINTS[at]) weight = multiply_add(constant(POINTS + at), taps[1], even);
-        UNROLLED(t, QUAD) accumulate_number(&sums[turn][t], x + (at * QUAD + t) * LANES, weight);
+        UNROLLED(t, QUAD) accumulate_number(&sums[p][t], x + (at * QUAD + t) * LANES, weight);
     }
 }
 

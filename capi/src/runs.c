@@ -11,7 +11,7 @@ static _Atomic(LiteNetwork) *place(LiteNetwork network) {
     return &ended[(uintptr_t)network % (sizeof ended / sizeof *ended)];
 }
 
-void forget_pass(LiteNetwork network) {
+void forget_run(LiteNetwork network) {
     atomic_store_explicit(place(network), NULL, memory_order_release);
 }
 
