@@ -1,4 +1,4 @@
-/* The version, the defaults, and the calls that take a LiteConfig of either size.
+/* This file holds the version, the defaults, and the calls that take a LiteConfig of either size.
  *
  * Up to 1.10 LiteConfig ended after its options, 16 bytes short of today's. It goes by value, so
  * for such a caller the last two fields are whatever follows on its stack. */
@@ -33,8 +33,8 @@ LiteNetworkIO *default_network_io(void) {
     return &io;
 }
 
-/* Copies a string from an address that may be garbage, or gives "". The kernel does the reading,
- * and answers a bad address with an error instead of a signal. */
+/* copy_if_readable copies a string from an address that may be garbage, or gives "". The operating
+ * system does the reading, and answers a bad address with an error instead of a signal. */
 static int copy_if_readable(const char *source, char *target, size_t room) {
     int ends[2];
     target[0] = 0;
@@ -51,7 +51,8 @@ static int copy_if_readable(const char *source, char *target, size_t room) {
     return 0;
 }
 
-/* Not inlined, so that the copy is a real one: `given` may reach into an old caller's variables. */
+/* `make` is not inlined, so that the config is really copied: `given` may reach into an old
+ * caller's variables. */
 __attribute__((noinline)) static int make(LiteNetwork *network, const LiteConfig *given,
                                           const char *discrete_name, LiteNetworkIO io) {
     char name[MESSAGE_SIZE];
@@ -72,7 +73,8 @@ int LITE_make_network_config(LiteNetwork *network, const LiteConfig config) {
 }
 
 #ifdef __x86_64__
-/* Whether these may be a list and its length. No list is that long, and no address that small. */
+/* is_list says whether an address and a count may be a list of inputs or outputs. No such list has
+ * 65,536 items, and none lies below that address. */
 static bool is_list(const LiteIO *items, size_t count) {
     return count < 65536 && (!count || !items || (uintptr_t)items >= 65536);
 }
@@ -80,8 +82,10 @@ static bool is_list(const LiteIO *items, size_t count) {
 
 int LITE_make_network(LiteNetwork *network, const LiteConfig config, const LiteNetworkIO io) {
 #ifdef __x86_64__
-    /* An old caller's IO block starts where the new fields do. It shows by small counts in place of
-     * the lists' addresses, after an address in place of a flag unless it lists only outputs. */
+    /* A caller built for 1.10 or earlier passes the shorter LiteConfig, so its `io` starts where
+     * the new fields do. Such a call has small counts where this `io` has the lists' addresses. It
+     * also has an address in place of the flag auto_optimize_inference, unless it lists only
+     * outputs. */
     LiteNetworkIO old;
     memcpy(&old.inputs, (const char *)&config + OLD_CONFIG_SIZE, sizeof old.inputs);
     old.outputs = (LiteIO *)config.discrete_input_name;

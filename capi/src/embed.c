@@ -1,4 +1,5 @@
-/* The part of the core that needs Python's own API: starting the interpreter, and forks. */
+/* This file is the part of the core that needs Python's own API, to start the interpreter and to
+ * fork. */
 #include <Python.h>
 #include <signal.h>
 
@@ -29,12 +30,13 @@ static void after_fork_in_parent(void) {
 static void after_fork_in_child(void) {
     if (before == PyGILState_LOCKED) return PyGILState_Release(before);
     PyOS_AfterFork_Child();
-    PyEval_SaveThread(); /* keeps the thread state, which is the interpreter's last */
+    PyEval_SaveThread(); /* This call keeps the thread state, which is the interpreter's last. */
 }
 
 /* ---- Start ---- */
 
-/* Isolated: it reads no PYTHON* variable, and leaves the locale, stdio and signals alone. */
+/* The interpreter is isolated: it reads no PYTHON* variable, and leaves the locale, stdio and
+ * signals alone. */
 static PyStatus initialize(const char *executable) {
     PyPreConfig early;
     PyPreConfig_InitIsolatedConfig(&early);
@@ -43,7 +45,7 @@ static PyStatus initialize(const char *executable) {
     if (PyStatus_Exception(status)) return status;
     PyConfig config;
     PyConfig_InitIsolatedConfig(&config);
-    config.buffered_stdio = 0; /* nothing would flush it */
+    config.buffered_stdio = 0; /* Nothing would flush a buffer at exit. */
     status = PyConfig_SetBytesString(&config, &config.executable, executable);
     if (!PyStatus_Exception(status)) status = Py_InitializeFromConfig(&config);
     PyConfig_Clear(&config);

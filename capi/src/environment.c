@@ -1,5 +1,5 @@
-/* Sets a variable while other threads may be in getenv. setenv would free the array that they are
- * reading, so this makes a new one and leaves the old one intact. */
+/* set_variable sets an environment variable while other threads may be in getenv. setenv would free
+ * the array that they are reading, so this makes a new array and leaves the old one intact. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,7 +8,7 @@
 #include "front.h"
 
 typedef struct Environment {
-    struct Environment *earlier; /* so that a leak checker sees them all */
+    struct Environment *earlier; /* The arrays are chained, so that a leak checker sees them all. */
     char *variables[];
 } Environment;
 

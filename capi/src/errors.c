@@ -1,5 +1,6 @@
-/* The last error. There is one for the process, as a task may fail on one thread and ask on
- * another. Each thread reads a copy, and its own failure first, so threads do not garble it. */
+/* This file keeps the last error. There is one for the process, as a task may fail on one thread
+ * and ask on another. Each thread reads a copy, and its own failure first, so threads do not garble
+ * it. */
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -12,12 +13,12 @@ static char shared[MESSAGE_SIZE];
 static _Thread_local char own[MESSAGE_SIZE];
 static int shared_kind;
 static _Thread_local bool own_is_unread;
-static _Thread_local int own_kind; /* until it is read */
+static _Thread_local int own_kind; /* The thread's kind lasts until it is read. */
 
 static void acquire(void) { pthread_mutex_lock(&lock); }
 static void release(void) { pthread_mutex_unlock(&lock); }
 
-/* The thread that held the lock is not in the child. */
+/* A forked child needs a new lock, since the thread that held the old one is not in the child. */
 static void renew_lock(void) { pthread_mutex_init(&lock, NULL); }
 
 __attribute__((constructor)) static void watch_forks(void) {
@@ -26,7 +27,8 @@ __attribute__((constructor)) static void watch_forks(void) {
 
 int fail(int kind, const char *message) {
     size_t size = strnlen(message, MESSAGE_SIZE - 1);
-    while (size && (message[size] & 0xC0) == 0x80) size--; /* cut between UTF-8 characters */
+    /* A long message is cut between UTF-8 characters. */
+    while (size && (message[size] & 0xC0) == 0x80) size--;
     memmove(own, message, size);
     own[size] = 0;
     own_is_unread = true;

@@ -1,4 +1,5 @@
-/* What the files of the front share. None of it is exported. */
+/* The files of the front, which is liblite.so, share these declarations. None of them is
+ * exported. */
 #ifndef LITE_FRONT_H_
 #define LITE_FRONT_H_
 
@@ -11,29 +12,29 @@
 
 enum { MESSAGE_SIZE = 4096 };
 
-/* errors.c. Both record a LiteErrorKind and a message, and return -1. */
+/* These two, in errors.c, record a LiteErrorKind and a message, and return -1. */
 int fail(int kind, const char *message);
 int failf(int kind, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-/* environment.c. Returns 0, or -1 if there is no memory. */
+/* set_variable, in environment.c, returns 0, or -1 if there is no memory. */
 int set_variable(const char *name, const char *value);
 
-/* locate.c. Each returns 0, or records an error. Paths have room for PATH_MAX bytes. */
+/* These three, in locate.c, return 0 or record an error. Paths have room for PATH_MAX bytes. */
 int find_core(char *site, char *core);
 int find_python(const char *site, char *executable);
 int load_libpython(const char *executable);
 
-/* lifecycle.c. Every call into the core lies between an `enter` that gave true and a `leave`. */
+/* Every call into the core lies between an `enter` that gave true and a `leave` (lifecycle.c). */
 bool enter(FloatState *callers);
 int leave(const FloatState *callers, size_t entry, int status);
 
-/* runs.c. Any call on a network may give LITE_wait something to do. */
+/* Any call on a network may give LITE_wait something to do, so each calls forget_run (runs.c). */
 void forget_run(LiteNetwork network);
 
-/* Generated from the headers. */
+/* generate.py writes these from the public headers. */
 extern LiteEntry entries[ENTRY_COUNT];
 int core_make_network(LiteNetwork *network, const LiteConfig config, const LiteNetworkIO io);
-int core_forward(const LiteNetwork network); /* 1: a wait would do nothing */
+int core_forward(const LiteNetwork network); /* It gives 1 if the run has ended already. */
 int core_wait(const LiteNetwork network);
 
 #endif

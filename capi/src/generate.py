@@ -1,4 +1,4 @@
-"""Writes what follows from the C headers: the front's exports and the core's cffi module.
+"""This module writes the front's exports and the core's cffi module from the C headers.
 
 Run as a script, it writes the C++ headers' own declarations, which are kept in the repository.
 """
@@ -14,7 +14,7 @@ HEADERS = [
     for name in ("common_enum", "tensor", "network", "global")
 ]
 
-# Written out in errors.c and config.c. They need no Python, or end in LITE_make_network.
+# errors.c and config.c define these, which need no Python, or end in LITE_make_network.
 _FRONT_ONLY = {
     "LITE_get_version",
     "LITE_get_last_error",
@@ -62,7 +62,7 @@ class Function(NamedTuple):
 
 
 def _declarations(*headers: Path) -> str:
-    """Without comments and the preprocessor, which cffi does not read."""
+    """Gives the headers' text without the comments and directives that cffi does not read."""
     text = "".join(header.read_text("utf-8") for header in headers)
     text = re.sub(r"/\*.*?\*/|#ifdef __cplusplus.*?#endif", "", text, flags=re.DOTALL)
     return re.sub(r"^#(?!define \w+ \d+$).*", "", text, flags=re.MULTILINE)
@@ -107,7 +107,10 @@ def write_core(path: Path) -> None:
 
 
 def cpp_declarations() -> str:
-    """Leaves out what needs `LiteLogLevel` or `ErrorCode`, which the MegBrain headers lack."""
+    """Gives the text of the C++ headers' declarations.
+
+    It leaves out what needs `LiteLogLevel` or `ErrorCode`, which the MegBrain headers lack.
+    """
     text = _declarations(*HEADERS[1:])
     rank = re.findall(r"#define LAYOUT_MAX_DIM (\d+)", text)[0]
     text = re.sub(r"#define .*", "", text).replace("LAYOUT_MAX_DIM", rank)

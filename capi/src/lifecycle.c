@@ -1,5 +1,5 @@
-/* Starts the core at the first call, and keeps it safe through the host's forks and exit.
- * The library never finalizes Python, but a host may. */
+/* This file starts the core at the first call, and keeps it safe through the host's forks and exit.
+ * The core is the library's Python side. The library never finalizes Python, but a host may. */
 #include <dlfcn.h>
 #include <pthread.h>
 #include <signal.h>
@@ -16,22 +16,25 @@ enum { STARTER_STACK = 8 << 20, MAX_WAIT_MILLISECONDS = 10000 };
 static _Atomic enum { UNSTARTED, STARTING, READY, BROKEN } state;
 static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
 static char why_broken[MESSAGE_SIZE];
-static atomic_bool finalized; /* a later interpreter has none of our functions or handles */
+/* Once Python is finalized, a later interpreter has none of our functions or handles. */
+static atomic_bool finalized;
 static void note_finalized(void) { finalized = true; }
 static LiteLink core = {entries, ENTRY_COUNT, fail, set_variable, .finalized = note_finalized};
-static int (*_Atomic host_python_runs)(void); /* NULL where the interpreter is our own */
+/* This is the host's Py_IsInitialized, or NULL where the library started Python itself. */
+static int (*_Atomic host_python_runs)(void);
 
 static atomic_bool exiting;
-static atomic_int forks, calls;     /* in progress */
-static _Thread_local int own_calls; /* more than one inside a callback */
+static atomic_int forks, calls; /* These count the forks and the calls that are in progress. */
+/* This counts the thread's own calls, which nest when a callback calls the library. */
+static _Thread_local int own_calls;
 static _Thread_local bool prepared_fork;
 
 static void pause_briefly(void) { nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL); }
 
 static bool own_python_runs(void) { return state == READY && !host_python_runs && !finalized; }
 
-/* Lets the other threads' calls and the background passes end. A callback may never return, so
- * the wait has a limit. */
+/* come_to_rest waits for the other threads' calls and for the runs in the background. A callback
+ * may never return, so the wait for calls has a limit. */
 static void come_to_rest(void) {
     for (int waited = 0; calls > own_calls; waited++) {
         if (waited == MAX_WAIT_MILLISECONDS) return;
@@ -42,16 +45,19 @@ static void come_to_rest(void) {
 
 /* ---- Exit ---- */
 
-/* ONNX Runtime's static objects are about to be destroyed, so nothing may be using them. */
+/* drain runs at exit. ONNX Runtime's static objects are about to be destroyed, so nothing may be
+ * using them. */
 static void drain(void) {
     if (!atomic_exchange(&exiting, true)) come_to_rest();
 }
 
-/* ---- Fork. A Python host prepares its interpreter by itself. ---- */
+/* ---- Fork ---- */
 
 static bool in_callback(void) { return own_calls || (own_python_runs() && core.in_python()); }
 
-/* Any lock that another thread holds, in Python or in ONNX Runtime, stays locked in the child. */
+/* A lock that another thread holds, in Python or in ONNX Runtime, would stay locked in the child.
+ * So a fork waits until the library is at rest. A Python host prepares its interpreter by
+ * itself. */
 static void before_fork(void) {
     forks++;
     if (state != UNSTARTED && !host_python_runs && !in_callback()) come_to_rest();
@@ -64,7 +70,8 @@ static void after_fork_in_parent(void) {
     forks--;
 }
 
-/* Counts a call in, after any fork. A callback goes ahead, as a call may be waiting for it. */
+/* admit counts a call in, once no fork is in progress. A call from a callback does not wait, since
+ * the fork may be waiting for the call that made the callback. */
 static void admit(void) {
     calls++;
     while (forks && !host_python_runs && !in_callback()) {
@@ -110,14 +117,14 @@ static int start_core(void) {
 }
 
 static void *try_start(void *unused) {
-    own_calls++; /* an import that forks must not wait for the start */
+    own_calls++; /* An import that forks must not wait for the start. */
     if (start_core()) snprintf(why_broken, sizeof why_broken, "%s", LITE_get_last_error());
     own_calls--;
     return unused;
 }
 
-/* The caller's stack may be too small for the imports. Threads that they create inherit a mask
- * that keeps the host's signals away. */
+/* The core starts on a thread of its own, since the caller's stack may be too small for the
+ * imports. Threads that the imports create inherit a mask that keeps the host's signals away. */
 static void start_on_own_thread(void) {
     pthread_t thread;
     pthread_attr_t attributes;
@@ -183,12 +190,15 @@ bool enter(FloatState *callers) {
 }
 
 int leave(const FloatState *callers, size_t entry, int status) {
-    /* The core counts from 1. cffi answers 0 for it on a thread of another interpreter. */
+    /* The core returns -1 for a failure, and otherwise one more than the status that the caller
+     * gets. That leaves 0 for cffi, which returns it without running the core if this thread
+     * belongs to another Python interpreter. */
     if (!status)
         fail(LITE_ERROR_NOT_RUNNING, "lite runs in another Python interpreter than this thread");
     if (status >= 0) status--;
-    /* Exit handlers run last to first, and ours must precede the destructors of static objects.
-     * The first load and the first run create more of those. */
+    /* drain must run before ONNX Runtime's static objects are destroyed, and exit handlers run in
+     * the reverse order of their registration. The first load and the first run create more such
+     * objects, so drain is registered again after each function's first success. */
     static atomic_bool succeeded[ENTRY_COUNT];
     if (status >= 0 && !succeeded[entry] && !atomic_exchange(&succeeded[entry], true))
         atexit(drain);

@@ -1,4 +1,4 @@
-/* Finds the core, the interpreter and libpython from where this library lies:
+/* This file finds the core, the interpreter and libpython from where this library lies:
  *
  *   PREFIX/bin/pythonX.Y
  *   PREFIX/lib/pythonX.Y/SITE/megenginelite/libs/liblite.so
@@ -19,7 +19,7 @@
 
 static char own_path[PATH_MAX];
 
-/* Formats a path. One that is too long becomes "", which names no file. */
+/* `path` formats a path. One that is too long becomes "", which names no file. */
 __attribute__((format(printf, 2, 3))) static char *path(char *result, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
@@ -33,7 +33,8 @@ static char *go_up(char *name, int levels) {
     return name;
 }
 
-/* At load time, as a relative path means something else after a chdir. */
+/* The library's path is noted at load time, as a relative path means something else after a
+ * chdir. */
 __attribute__((constructor)) static void note_own_path(void) {
     Dl_info info;
     char folder[PATH_MAX];
@@ -62,7 +63,7 @@ int find_core(char *site, char *core) {
                  own_path);
 }
 
-/* The rest of the first line of a file that starts with `start`. */
+/* read_line finds a file's first line that starts with `start`, and gives the rest of it. */
 static bool read_line(const char *name, const char *start, char *result) {
     char line[PATH_MAX];
     bool found = false;
@@ -94,7 +95,8 @@ int find_python(const char *site, char *executable) {
                  "there is no " PYTHON " in the environment of %s, nor on PATH", site);
 }
 
-/* Global, because extension modules expect Python's symbols to be there already. */
+/* libpython is loaded globally, because extension modules expect its symbols to be there
+ * already. */
 static bool load(const char *name) { return dlopen(name, RTLD_NOW | RTLD_GLOBAL); }
 
 static bool load_under(const char *prefix) {

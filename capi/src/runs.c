@@ -1,10 +1,12 @@
-/* LITE_forward and LITE_wait. A tiny model's pass ends inside LITE_forward, and entering Python
- * only to hear that again would add a tenth to its time. So the front remembers it. */
+/* This file holds LITE_forward and LITE_wait. A tiny model's run ends inside LITE_forward, and
+ * entering Python only to hear that again would add a tenth to its time. So the front remembers
+ * which runs have ended. */
 #include <stdatomic.h>
 
 #include "front.h"
 
-/* Networks with nothing to wait for. Two that share a place only cost each other the shortcut. */
+/* This table holds networks with nothing to wait for. Two that share a place only cost each other
+ * the shortcut. */
 static _Atomic(LiteNetwork) ended[61];
 
 static _Atomic(LiteNetwork) *place(LiteNetwork network) {

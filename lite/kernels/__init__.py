@@ -1,1 +1,1 @@
-"""Kernels in C, which ONNX Runtime runs as custom operators. `src/` has their source."""
+"""This package has the C kernels of `src/`, which ONNX Runtime runs as custom operators."""

@@ -1,4 +1,4 @@
-"""The builds of the kernels' one source. setup.py reads this file before lite is installed."""
+"""This module lists the builds of the kernels. setup.py reads it before lite is installed."""
 
 import os
 import platform
@@ -8,17 +8,17 @@ from typing import NamedTuple
 
 class Build(NamedTuple):
     name: str
-    machines: tuple[str, ...]  # as `platform.machine()` names them, in lower case
-    lanes: int  # floats in a vector, and channels in a block
+    machines: tuple[str, ...]  # These are names of `platform.machine()`, in lower case.
+    lanes: int  # A vector has this many floats, and a block this many channels.
     switches: tuple[str, ...]
-    is_timed: bool = True  # on real hardware. Only then is it used without being asked for
+    is_timed: bool = True  # Only a build that was timed on real hardware is used by default.
 
     def flags(self) -> list[str]:
         common = "-std=gnu11 -O3 -g0 -Wall -ffp-contract=off -fvisibility=hidden".split()
         return [*common, *self.switches, f"-DLANES={self.lanes}", f"-DINSTRUCTION_SET={self.name}"]
 
 
-# The best for a machine comes first.
+# The best build for a machine comes first.
 BUILDS = {
     build.name: build
     for build in (
@@ -30,7 +30,7 @@ BUILDS = {
 
 
 def for_this_machine() -> list[Build]:
-    """Those that an installation compiles here."""
+    """Gives the builds that an installation compiles on this machine."""
     if os.name != "posix" or sys.maxsize < 2**32:
         return []
     return [build for build in BUILDS.values() if platform.machine().lower() in build.machines]

@@ -1,14 +1,30 @@
-"""Weights in the forms that the int8 convolutions take. Every form gives exact sums."""
+"""This module packs weights for the int8 convolutions. Every form gives exact sums.
+
+`depthwise` and `winograd` serve the filters that `suits_depthwise` and `suits_winograd` accept.
+`direct` serves any filter. It cuts the output channels into panels, and a panel's weights into
+steps. A step has four bytes of weights for each channel of the panel, and names the place in the
+window of the four input bytes that they multiply. Steps whose weights are all zero are left out.
+
+With VNNI or NEON's dot products, the steps run as they are. Without those, the processor adds two
+products of bytes in 16 bits, which can saturate. So a step with large weights is split in two, and
+two steps with small weights are paired, which saves an instruction. If too many steps are split,
+weights and inputs are widened to 16 bits instead, and a step holds two of each.
+
+For example, take inputs up to 255 on x86, where two neighbouring weights of one sign may add up to
+32767 // 255 = 128. Let one output channel have these four steps:
+
+    (20, 30, 0, 0)   (20, 30, 0, 0)   (0, 0, 0, 0)   (100, 100, 0, 0)
+
+The first two add up to 100, and are paired. The third is left out. The fourth adds up to 200, and
+becomes (100, 0, 0, 0) and (0, 100, 0, 0), which both read the same input bytes.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from lite.ir.dtypes import Array
-from lite.ir.kernel_choices import (
-    Int8Algorithm,
-    Operands,
-)
+from lite.ir.kernel_choices import Int8Algorithm, Operands
 from lite.kernels.operands import aligned
 
 _LARGEST_WINOGRAD_WEIGHT, _WINOGRAD_SUMS = 227, 2**25
@@ -17,11 +33,11 @@ _NO_STEPS = np.zeros(1, np.int32)
 
 class Machine(NamedTuple):
     lanes: int
-    dot_products: bool  # VNNI, or NEON's
+    dot_products: bool  # The processor has VNNI, or NEON's dot products.
 
     @property
     def panel(self) -> int:
-        """The output channels that a register block holds."""
+        """Gives the number of output channels that a register block holds."""
         return self.lanes * (4 if self.lanes == 4 else 2)
 
     @property
@@ -30,7 +46,7 @@ class Machine(NamedTuple):
 
 
 class Inputs(NamedTuple):
-    """The bytes that an image can hold, and the one that stands for zero and pads it."""
+    """An image holds bytes from `low` to `high`. The byte `zero` stands for 0, and pads it."""
 
     zero: int
     low: int = 0
@@ -40,28 +56,32 @@ class Inputs(NamedTuple):
 class Packed(NamedTuple):
     algorithm: Int8Algorithm
     operands: Operands
-    shift: int  # the kernel takes it from each byte
+    shift: int  # The kernel takes this from each input byte.
     weights: Array
     steps: Array = _NO_STEPS
     panel_steps: Array = _NO_STEPS
 
 
 def in_panels(array: Array, machine: Machine) -> Array:
-    """With zeros after the last channel, up to a whole panel."""
+    """Adds channels of zeros after the last one, up to a whole panel."""
     spare = -len(array) % machine.panel
     return np.pad(array, [(0, spare)] + [(0, 0)] * (array.ndim - 1)) if spare else array
 
 
 def starts(weight: Array, bias: Array, zero: int, shift: int) -> Array:
-    """What the sums start from, so that the kernel's bytes less `shift` count as less `zero`."""
+    """Gives the numbers that the sums start from.
+
+    The kernel multiplies `x - shift` where the layer means `x - zero`, so each bias gains
+    `shift - zero` times the sum of its weights.
+    """
     if shift == zero:
         return bias
     totals = weight.reshape(len(weight), -1).sum(1, np.int32)
-    return np.asarray(bias + totals * np.int32(shift - zero))  # it wraps, as the kernel's sums do
+    return np.asarray(bias + totals * np.int32(shift - zero))  # It wraps, as the kernel's sums do.
 
 
 def suits_depthwise(weight: Array, bias: Array) -> bool:
-    """Whether no sum can pass 2**24. It starts from the bias and the zero's share."""
+    """Says whether every sum, with what it starts from, stays within float32's exact 2**24."""
     sizes = abs(weight.reshape(len(weight), -1).astype(np.int64)).sum(1)
     return bool((2 * 255 * sizes + abs(bias.astype(np.int64))).max() <= 2**24)
 
@@ -75,7 +95,7 @@ def depthwise(weight: Array, machine: Machine) -> Packed:
 
 
 def suits_winograd(weight: Array, x: Inputs, machine: Machine) -> bool:
-    """Whether the kernel takes a dense 3x3 filter, and no input can make its sums wrap."""
+    """Says whether the kernel takes this dense 3x3 filter, and no input can make its sums wrap."""
     if weight.shape[1] % 2 or weight.shape[1] < 2 * machine.lanes:
         return False
     sizes = abs(weight.reshape(len(weight), -1).astype(np.int16))
@@ -84,7 +104,7 @@ def suits_winograd(weight: Array, x: Inputs, machine: Machine) -> bool:
 
 
 def _spread(taps: Array, made: Array) -> None:
-    """F(4, 3)'s transform of three weights, times 24. The last is half of that, to fit 16 bits."""
+    """Writes 24 times F(4, 3)'s transform of three taps. The last is halved, to fit 16 bits."""
     first, middle, last = taps
     near, far, twice = first + last, first + 4 * last, 2 * middle
     made[0], made[1], made[2] = 6 * first, -4 * (near + middle), 4 * (middle - near)
@@ -106,7 +126,7 @@ def winograd(weight: Array, x: Inputs, machine: Machine) -> Packed:
 def direct(
     weight: Array, groups: int, dilations: tuple[int, ...], x: Inputs, machine: Machine
 ) -> Packed:
-    """`weight` is (outputs, inputs of a group, height, width), in int8 or int16."""
+    """Packs any filter. `weight` is (outputs, inputs of a group, height, width), int8 or int16."""
     if weight.dtype == np.int8:
         low, high = min(x.low, x.zero), max(x.high, x.zero)
         shift = (low + high + 1) // 2 if machine.signed_inputs else low
@@ -123,8 +143,11 @@ def direct(
 def _steps(
     weight: Array, groups: int, dilations: tuple[int, ...], machine: Machine
 ) -> tuple[Array, Array]:
-    """The weights as int32 (panel, step, channel), and each step's row and element in the window,
-    as (panel, step, 2). A panel reads only the channels of its own groups."""
+    """Cuts a filter into steps. A panel reads only the channels of its own groups.
+
+    It gives the weights as int32 (panel, step, channel), and each step's row and element in the
+    window as (panel, step, 2).
+    """
     (outputs, reads, rows, columns), panel = weight.shape, machine.panel
     channels, each = reads * groups, 4 // weight.itemsize
     group = np.arange(outputs) // (outputs // groups)
@@ -151,11 +174,11 @@ def _steps(
     return np.ascontiguousarray(steps), places.reshape(len(first), -1, 2)
 
 
-Lists = tuple[Array, Array, Array]  # the weights, the steps and the panels' steps
+Lists = tuple[Array, Array, Array]  # These are the weights, the steps and the panels' steps.
 
 
 def _listed(steps: Array, places: Array) -> Lists:
-    """Steps whose weights are all zero are left out."""
+    """Lists the steps as the kernel takes them, without those whose weights are all zero."""
     panels, indices = np.nonzero(steps.any(2))
     return _gathered(steps, places, panels, indices, np.zeros(len(steps), int))
 
@@ -172,14 +195,13 @@ def _gathered(steps: Array, places: Array, panels: Array, indices: Array, paired
 def _without_saturation(quads: Array, places: Array, largest: int, signed: bool) -> Lists | None:
     """Arranges the steps so that no sum in 16 bits saturates, for input bytes up to `largest`.
 
-    Without VNNI, one instruction adds two products of bytes in 16 bits. With inputs up to 255,
-    the weights (100, 100) could reach 51,000, so that step is split into (100, 0) and (0, 100).
-    Two steps of (20, 30) reach 25,500 together, so they are paired, and widened only once.
-    It gives None if operands of 16 bits would take fewer instructions than this.
+    The module's docstring has an example. Each panel lists its paired steps first, as the kernel
+    expects. The result is None if operands of 16 bits would take fewer instructions.
     """
     weights, limit, count = quads.view(np.int8), 32767 // largest, quads.shape[1]
+    # Each side is read as unsigned bytes, in which the size of -128 fits.
     positive = np.maximum(weights, 0)
-    sides = [abs(weights)] if signed else [positive, positive - weights]  # 128 as uint8
+    sides = [abs(weights)] if signed else [positive, positive - weights]
     used = np.asarray(quads.any(2))
     split, paired = np.zeros_like(used), np.zeros_like(used)
     even, odd = slice(0, count - 1, 2), slice(1, count, 2)
@@ -194,6 +216,7 @@ def _without_saturation(quads: Array, places: Array, largest: int, signed: bool)
         return None
     panels, indices = np.nonzero(used)
     extra_panels, extra_indices = np.nonzero(split)
+    # A step's kind is 0 if it is paired, 1 if it is plain, and 2 or 3 for a half of a split one.
     kinds = np.concatenate([np.where(paired[used], 0, 1 + split[used]), np.full(split.sum(), 3)])
     panels, indices = np.append(panels, extra_panels), np.append(indices, extra_indices)
     order = np.argsort(4 * panels + kinds, kind="stable")

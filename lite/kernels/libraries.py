@@ -1,4 +1,4 @@
-"""Finds the builds that are installed, and that this processor can run."""
+"""This module finds the builds that are installed, and that this processor can run."""
 
 import ctypes
 import functools
@@ -14,17 +14,17 @@ AUTO, NONE = "auto", "onnxruntime"
 
 
 class Library(NamedTuple):
-    name: str  # of its instruction set
+    name: str  # A library is named for its instruction set.
     lanes: int
     path: Path
 
     @property
     def domain(self) -> str:
-        """Of its operators. A program so names the build whose layout its weights have."""
+        """Gives the operators' ONNX domain, which ties a program to its weights' layout."""
         return f"lite.{self.name}"
 
     def has_dot_products(self) -> bool:
-        """Whether it can use VNNI, or NEON's dot products, on this processor."""
+        """Says whether the library can use VNNI, or NEON's dot products, on this processor."""
         return bool(ctypes.CDLL(str(self.path)).lite_kernels_have_dot_products())
 
 
@@ -34,12 +34,12 @@ def path_of(build: Build) -> Path:
 
 @functools.cache
 def usable() -> dict[str, Library]:
-    """By name, the best first."""
+    """Gives the libraries that this processor can run, by name and with the best first."""
     found = {}
     for build in BUILDS.values():
         path = path_of(build)
         try:
-            # It stays loaded: ONNX Runtime keeps its operators after their last session.
+            # The library stays loaded: ONNX Runtime keeps its operators after their last session.
             if ctypes.CDLL(str(path)).lite_kernels_can_run():
                 found[build.name] = Library(build.name, build.lanes, path)
         except OSError:
@@ -48,7 +48,7 @@ def usable() -> dict[str, Library]:
 
 
 def named_in(model: bytes) -> list[Library]:
-    """Those whose operators a serialised ONNX model uses."""
+    """Gives the libraries whose operators a serialised ONNX model uses."""
     return [library for library in usable().values() if library.domain.encode() in model]
 
 
@@ -57,7 +57,10 @@ def requested() -> str:
 
 
 def chosen(settings: Settings, untimed: bool = False) -> Library | None:
-    """None where ONNX Runtime's kernels do everything. With `untimed`, any build will do."""
+    """Gives the library for these settings, or None where ONNX Runtime's kernels do everything.
+
+    With `untimed`, a build that was never timed on real hardware may be chosen too.
+    """
     name, variants = settings.kernels, settings.variants
     if name not in (AUTO, NONE, *BUILDS):
         raise no_such("choice of LITE_KERNELS", name, (AUTO, NONE, *BUILDS))

@@ -1,4 +1,4 @@
-"""Attributes and weights in the forms that the kernels take."""
+"""This module puts attributes and weights in the forms that the float kernels take."""
 
 import itertools
 from collections.abc import Mapping, Sequence
@@ -7,21 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lite.ir.dtypes import Array
-from lite.ir.kernel_choices import (
-    ActivationKind,
-    in_capitals,
-)
+from lite.ir.kernel_choices import ActivationKind, in_capitals
 
-CACHE_LINE = 64  # a kernel is slower when each load of weights straddles two
+CACHE_LINE = 64  # A kernel is slower when each load of weights straddles two lines.
 
-_POINTS = (0, 0.75, -0.75, 1.5, -1.5)  # of src/winograd_transforms.h
-_MIN_GAIN = 1e-20  # a NaN must be seen even in a channel whose weights are all 0
+_POINTS = (0, 0.75, -0.75, 1.5, -1.5)  # These are the points of src/winograd_transforms.h.
+_MIN_GAIN = 1e-20  # A NaN must be seen even in a channel whose weights are all 0.
 
-Activation = tuple[str, Sequence[float]]  # a name such as LeakyRelu, and its numbers
+Activation = tuple[str, Sequence[float]]  # This is a name such as LeakyRelu, and its numbers.
 
 
 class Span(NamedTuple):
-    """Channels that follow each other in one block of one part of an image."""
+    """A span is channels that follow each other in one block of one part of an image."""
 
     part: int
     slot: int
@@ -29,7 +26,7 @@ class Span(NamedTuple):
 
 
 def spans(slots: Array, widths: Sequence[int], lanes: int) -> list[Span]:
-    """`slots` has the place of each channel, counted through parts of these widths."""
+    """Groups channels into spans. `slots` has their places in parts of these widths, end to end."""
     starts = np.flatnonzero((np.diff(slots, prepend=-2) != 1) | (slots % lanes == 0))
     firsts = np.cumsum([0, *widths])
     parts = np.searchsorted(firsts, slots[starts], "right") - 1
@@ -38,14 +35,14 @@ def spans(slots: Array, widths: Sequence[int], lanes: int) -> list[Span]:
 
 
 def slots_by_span(found: Sequence[Span], lanes: int) -> Array:
-    """Of the channels, when each span has a block to itself and keeps its lanes."""
+    """Gives the channels' slots when each span has a block to itself and keeps its lanes."""
     firsts = [block * lanes + span.slot % lanes for block, span in enumerate(found)]
     pairs = zip(firsts, found, strict=True)
     return np.concatenate([first + np.arange(span.channels) for first, span in pairs])
 
 
 def window(size: Sequence[int], geometry: Mapping[str, Any]) -> list[int]:
-    """`geometry` has ONNX's strides, dilations and pads."""
+    """Gives the attribute `window`. `geometry` has ONNX's strides, dilations and pads."""
     steps = [geometry.get(name, (1, 1)) for name in ("strides", "dilations")]
     return list(map(int, itertools.chain(size, *steps, geometry.get("pads", (0,) * 4))))
 
@@ -69,8 +66,11 @@ def aligned(*shape: int) -> Array:
 
 
 def pack_filter(weight: Array, counts: Sequence[int], lanes: int) -> Array:
-    """(outputs, inputs, height, width) as (block, span, tap, channel of the span, lane), for spans
-    of `counts` channels. The outputs fill whole blocks. A depthwise filter has one input."""
+    """Lays a filter out as (block, span, tap, channel of the span, lane).
+
+    `weight` is (outputs, inputs, height, width), and its outputs fill whole blocks. `counts` has
+    the channels of each span of the input. A depthwise filter has one input.
+    """
     outputs, inputs, height, width = weight.shape
     blocks, taps, start = outputs // lanes, height * width, 0
     packed = aligned(blocks, inputs * taps, lanes)
@@ -84,7 +84,7 @@ def pack_filter(weight: Array, counts: Sequence[int], lanes: int) -> Array:
 
 
 def transform_filter(weight: Array, lanes: int) -> Array:
-    """A 3x3 filter for Winograd's algorithm, as (block, position, channel, lane)."""
+    """Transforms a 3x3 filter for Winograd's algorithm, as (block, position, channel, lane)."""
     outputs, inputs = weight.shape[:2]
     along = np.vstack([np.vander(_POINTS, 3, increasing=True), (0, 0, 1)]).astype(np.float32)
     taps = pack_filter(weight, [inputs], lanes).reshape(outputs // lanes, 9, -1)
@@ -94,7 +94,7 @@ def transform_filter(weight: Array, lanes: int) -> Array:
 
 
 def channel_gains(weight: Array) -> list[float]:
-    """How much a filter makes of each input channel, for `src/winograd_guard.h`.
+    """Says how much a filter makes of each input channel, for `src/winograd_guard.h`.
 
     A channel's gain is its mean share of the squared weights of an output.
     """

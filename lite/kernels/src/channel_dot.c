@@ -1,5 +1,6 @@
-/* ChannelDot(a, b): the sum over the channels of two planar images' product, divided by `divisor`,
- * as (N, 1, h, w). `margins` cuts rows and columns off each: top, left, bottom and right. */
+/* ChannelDot(a, b) multiplies two planar images, sums over the channels and divides by `divisor`.
+ * The result is (N, 1, h, w). `margins` first cuts rows and columns off each image, in the order
+ * top, left, bottom, right. */
 #include "image.h"
 #include "parallel.h"
 
@@ -7,7 +8,7 @@ enum { MARGINS, DIVISOR };
 enum { CHAINS = 4 };
 
 typedef struct {
-    const float *data; /* from the top left of what is kept */
+    const float *data; /* `data` starts at the top left of what is kept. */
     int64_t row, plane, height, width;
 } Crop;
 
@@ -38,7 +39,8 @@ static void dot_row(const void *shared, int64_t index, void *scratch) {
     for (; at + CHAINS * LANES <= width; at += CHAINS * LANES)
         dot_vectors(job, a + at, b + at, CHAINS, y + at);
     for (; at < width && width >= LANES; at += LANES) {
-        const int64_t start = min(at, width - LANES); /* the last one overlaps */
+        /* The last vector may overlap the one before it. */
+        const int64_t start = min(at, width - LANES);
         dot_vectors(job, a + start, b + start, 1, y + start);
     }
     for (; at < width; at++) {
@@ -62,10 +64,10 @@ static Status read_crop(const Tensor *x, const int64_t *margins, Crop *crop) {
 }
 
 static Status run(Call *call) {
-    const Attribute margins = call->attributes[MARGINS], divisor = call->attributes[DIVISOR];
+    const Attribute margins = call->attributes[MARGINS];
     REQUIRE(call->input_count == 2 && margins.count == 8, "it takes two images and their margins");
     const Tensor *a = call->inputs, *b = call->inputs + 1;
-    Job job = {.divisor = divisor.count ? divisor.floats[0] : 1};
+    Job job = {.divisor = float_attribute(call, DIVISOR, 1)};
     TRY(read_crop(a, margins.ints, &job.a));
     TRY(read_crop(b, margins.ints + 4, &job.b));
     REQUIRE(a->shape[0] == b->shape[0] && a->shape[1] == b->shape[1] && a->shape[1] &&

@@ -1,5 +1,6 @@
-/* Conv(filter, bias, [residual], [transformed filter], parts of the image...): a dense convolution
- * with its epilogue. */
+/* Conv(filter, bias, [residual], [transformed filter], parts of the image...) is a dense
+ * convolution with its epilogue. This file checks the call, and hands it to direct.c or
+ * winograd.c. */
 #include "convolution.h"
 #include "winograd_transforms.h"
 
@@ -15,7 +16,8 @@ Status read_weights(const Call *call, int64_t first, Convolution *c) {
     return count_positions(&c->window, c->x.height, c->x.width, &c->rows, &c->columns);
 }
 
-/* The strides, then what is cropped before and after: each down, then across. */
+/* `numbers` holds three pairs of (h, w): the strides, what is cropped before, and what is cropped
+ * after. */
 static Status read_interleaving(Attribute numbers, const Convolution *c, Interleaving *made) {
     const int64_t *n = numbers.ints;
     REQUIRE(numbers.count == 6, "an interleaving takes six numbers");

@@ -1,6 +1,17 @@
-/* Convolution as a matrix product. A pointwise one reads its input in place. Any other copies a
- * band of rows, padded and sorted by their place in the stride, so that each tap finds its pixels
- * side by side. */
+/* This file computes a dense convolution as a matrix product, on the microkernels of gemm.c.
+ *
+ * Each result is a sum of terms, one for each input channel and tap of the window. A microkernel
+ * needs the pixels of a term side by side, which a pointwise convolution's input already has. For
+ * any other, gather_patches copies the rows that a region of the result reads, with their padding,
+ * and sorts rows and columns by their place within the stride. Taps that lie a stride apart then
+ * share one copy, where im2col would make one for each tap. multiply_patches passes the weights
+ * over these patches, a few blocks of outputs at a time. convolve_directly cuts the result into
+ * regions whose patches fit the L2 cache, and hands them to the workers.
+ *
+ * For example, take a 3x3 window with a stride of 2 and a padding of 1, on a wide image. One copy
+ * holds the columns -1, 1, 3, ... and another the columns 0, 2, 4, ... The left tap reads the first
+ * copy, the middle tap the second, and the right tap the first again, one pixel further on. Rows
+ * are sorted in the same way, so four copies, each a quarter of the input, serve all nine taps. */
 #include <string.h>
 
 #include "convolution.h"
@@ -11,10 +22,12 @@ enum { MIN_PIXELS = 56, WIDE_ROW = 24, PIECE_TILES = 8 };
 
 static bool is_pointwise(const Convolution *c) { return !memcmp(&c->window, &POINT, sizeof POINT); }
 
-/* A copy holds every `stride`th row or column. Without dilation, taps a stride apart share one. */
+/* shared_copies counts the copies along one axis. A copy holds every `stride`th row or column.
+ * Without dilation, taps that lie a stride apart share one. */
 static int64_t shared_copies(Extent e) { return e.dilation == 1 ? min(e.stride, e.size) : e.size; }
 
-/* Short rows are copied for each tap. They then have no gaps, and a tile can span several. */
+/* Short rows are copied once for each tap. They then have no gaps between them, and a tile can span
+ * several rows. */
 static int64_t copies_w(const Convolution *c) {
     return c->columns >= WIDE_ROW ? shared_copies(c->window.w) : c->window.w.size;
 }
@@ -35,7 +48,8 @@ int64_t patch_bytes(const Convolution *c, int64_t rows, int64_t columns) {
     return run_bytes(c) + times(times(c->x.span_count, copies_w(c)), times(lines, line));
 }
 
-/* Writes `count` pixels, of which those from `first` to `stop` come from a row of the image. */
+/* copy_line writes `count` pixels. Those from `first` to `stop` come from a row of the image, and
+ * the others are zero. */
 INLINE void copy_line(const bool planar, float *restrict to, const float *restrict from,
                       int64_t stride, int64_t first, int64_t stop, int64_t count) {
     if (planar) {
@@ -106,14 +120,15 @@ Patches gather_patches(const Convolution *c, Region region, void *scratch) {
     return (Patches){runs, end, region.rows, region.columns, length * (c->x.planar ? 1 : LANES)};
 }
 
-/* Some of the terms: their runs, and where their weights start. */
+/* A Slab is a range of the terms: `count` of them from `first` on, with their runs. */
 typedef struct {
     Patches patches;
     int64_t first, count;
 } Slab;
 
-/* The microkernel adds a residual and clips. Any other epilogue follows it on a few tiles at a
- * time, while they are in the first cache. */
+/* multiply_group multiplies a slab with the weights of a few blocks. The microkernel adds a
+ * residual and clips by itself. Any other epilogue follows it on a few tiles at a time, while they
+ * are in the L1 cache. */
 static void multiply_group(const Convolution *c, Slab slab, int64_t first, int blocks, vec *y,
                            const vec *residual, int64_t stride, const vec *next) {
     const Epilogue *e = &c->epilogue;
@@ -141,7 +156,8 @@ static void multiply_group(const Convolution *c, Slab slab, int64_t first, int b
         .ahead_stride = depth,
         .ahead_step = ahead_step(1, tiles * slab.patches.rows),
     };
-    /* The next weights are fetched ahead, unless this group has more results than weights. */
+    /* The next weights are prefetched, unless this group has more results than weights. In that
+     * case its residual or its results are prefetched. */
     if (total * slab.patches.rows > depth) {
         g.ahead = (uintptr_t)(residual ? residual : y) + narrow * VECTOR_BYTES,
         g.ahead_stride = stride;
@@ -162,7 +178,8 @@ static void multiply_group(const Convolution *c, Slab slab, int64_t first, int b
     }
 }
 
-/* All the weights pass one slab of the input, which stays in the second cache. */
+/* The terms are cut into slabs, so that a slab's input stays in the L2 cache while all the weights
+ * pass over it. */
 void multiply_patches(const Convolution *c, Patches patches, int64_t first, int64_t count, vec *y,
                       const vec *residual, int64_t stride) {
     const int64_t runs = patches.end - patches.runs, depth = terms(c);
@@ -203,8 +220,8 @@ static void interleave(const Convolution *c, Region region, int64_t block, const
     }
 }
 
-/* Each image is cut into bands, a band of one row perhaps into pieces, and the outputs into shares.
- */
+/* A Plan cuts each image into bands of rows, a band of one row perhaps into pieces, and the output
+ * channels into shares. */
 typedef struct {
     Convolution c;
     int64_t bands, pieces, shares, sum_bytes;
@@ -247,7 +264,7 @@ Status convolve_directly(Call *call, const Convolution *given) {
     if (is_pointwise(c) && !c->interleaving)
         c->rows = c->x.height = 1, c->columns = c->x.width = pixels;
     const int64_t workers = workers_for(call, times(times(batch * c->blocks, pixels), terms(c)));
-    /* A region's input stays in the second cache while all the weights pass. */
+    /* A region's input should stay in the L2 cache while all the weights pass over it. */
     const int64_t copies = times(shared_copies(c->window.h), copies_w(c));
     const int64_t pixel_bytes =
         times(times(c->x.span_count, copies), c->x.planar ? 4 : VECTOR_BYTES);

@@ -1,3 +1,4 @@
+/* This file reads an epilogue from a call's attributes, and applies it to sums in memory. */
 #include "epilogue.h"
 
 Status read_activation(Attribute kinds, Attribute numbers, int64_t stage, Epilogue *epilogue) {

@@ -1,4 +1,5 @@
-/* What a kernel does to its sums before it stores them: a residual and an activation. */
+/* An epilogue is what a kernel does to its sums before it stores them: it adds a residual, and
+ * applies an activation. */
 #pragma once
 
 #include "operator.h"
@@ -10,20 +11,23 @@ typedef struct {
     ResidualPlace residual;
 } Epilogue;
 
-/* From the attributes of kinds and of their pairs of numbers, which hold one for each stage. */
+/* read_activation reads the activation of one stage. For each stage, `kinds` holds a kind and
+ * `numbers` a pair of numbers. */
 Status read_activation(Attribute kinds, Attribute numbers, int64_t stage, Epilogue *epilogue);
 
-/* Applies the epilogue in place. */
+/* finish applies the epilogue to `count` vectors, in place. */
 void finish(const Epilogue *epilogue, vec *y, const vec *residual, int64_t count);
 
 enum { EPILOGUE_UNROLL = REGISTERS / 4 };
 
-/* Each within 3e-7 of e**x, relatively. It is 0 below -87.7, and infinite above 88.3. They go step
- * by step together, since one after the other they would wait for their own results. */
+/* exponentials replaces each x with e**x, to a relative error of 3e-7. The result is 0 below -87.7,
+ * and infinite above 88.3. The vectors take each step together, since one vector alone would wait
+ * for its own results. */
 INLINE void exponentials(vec *x, const int count) {
     static const float terms[] = {4.18979302e-2f, 1.66676357e-1f, 4.99991506e-1f, 9.99999702e-1f,
                                   1};
-    const float shift = 0x1.8p23f + 127; /* leaves the biased exponent in the low bits */
+    /* Adding `shift` leaves the biased exponent in the low bits. */
+    const float shift = 0x1.8p23f + 127;
     vec biased[EPILOGUE_UNROLL], p[EPILOGUE_UNROLL];
     UNROLLED(i, count) x[i] = min_floats(max_floats(x[i], splat(-88)), splat(89));
     UNROLLED(i, count) biased[i] = scale_add(1.44269504f, x[i], splat(shift));
@@ -48,7 +52,8 @@ INLINE vec hyperbolic_tangent(vec x, vec exp_2x) {
     return choose(square < 0.09f, near_zero, 1 - 2 / (exp_2x + 1));
 }
 
-/* The normal distribution function, by formula 7.1.26 of Abramowitz and Stegun. */
+/* This is the normal distribution function, by formula 7.1.26 of Abramowitz and Stegun. `bell` is
+ * e**(-x * x / 2). */
 INLINE vec normal_distribution(vec x, vec bell) {
     vec t = 1 / scale_add(0.3275911f * 0.70710678f, magnitude(x), splat(1));
     vec p = scale_add(1.061405429f / 2, t, splat(-1.453152027f / 2));
@@ -63,7 +68,7 @@ INLINE vec hard_sigmoid(vec x, vec alpha, vec beta) {
     return min_floats(max_floats(multiply_add(x, alpha, beta), ZERO), splat(1));
 }
 
-/* At most EPILOGUE_UNROLL values. */
+/* activate applies the activation to at most EPILOGUE_UNROLL vectors, in place. */
 INLINE void activate(const Epilogue *epilogue, vec *values, const int count) {
     const vec alpha = splat(epilogue->alpha), beta = splat(epilogue->beta);
     vec powers[EPILOGUE_UNROLL];

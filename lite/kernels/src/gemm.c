@@ -1,8 +1,22 @@
+/* This file holds the float microkernels, one for each size of tile and each layout of the input.
+ *
+ * A tile is the sums of `blocks` vectors of output channels for `pixels` pixels, and it stays in
+ * registers from the bias to the store. Each term is one input channel at one tap. For a term, the
+ * microkernel loads one vector of weights for each block, broadcasts one input number for each
+ * pixel, and adds every product of the two to its sum. The terms come as a list of runs, so that
+ * one loop serves every window, stride and join of images. The residual and the clipping are
+ * applied before the store. `multiply` is written once, and is inlined with constant sizes for each
+ * tile.
+ *
+ * For example, blocked_2x14 with AVX-512 computes 32 channels of 14 pixels. It takes 28 registers
+ * for sums, 2 for weights and 1 for the input, and a term costs 16 loads for 28 multiply-adds. For
+ * a pointwise convolution of 24 input channels it gets two runs, of 16 terms and of 8. */
 #include "gemm.h"
 
 enum { WIDEST = 14 };
 
-/* Hides where a pointer came from, or the compiler spends a register on each offset from it. */
+/* OPAQUE hides where a pointer came from, or the compiler would spend a register on each offset
+ * from it. */
 #define OPAQUE(pointer) __asm__("" : "+r"(pointer))
 
 INLINE void add_terms(const int blocks, const int pixels, const int pitch, const int count,
@@ -92,7 +106,7 @@ INLINE void multiply(const int blocks, const int pixels, const bool planar, Gemm
 #define EACH_TILE(F) UP_TO_12(F, 1) UP_TO_6(F, 2) UP_TO_4(F, 3)
 #endif
 
-/* Each is a function of its own, or the compiler would spill the sums. */
+/* Each tile has a function of its own, or the compiler would spill the sums. */
 #define DEFINE(b, p)                                                     \
     static void blocked_##b##x##p(Gemm *g) { multiply(b, p, false, g); } \
     static void planar_##b##x##p(Gemm *g) { multiply(b, p, true, g); }

@@ -1,6 +1,7 @@
+/* This file reads images, windows and weights from a call, and checks their sizes. */
 #include "image.h"
 
-/* With these, sums and products of two sizes stay far from 64 bits. */
+/* With these limits, sums and products of two sizes stay far from 64 bits. */
 #define LARGEST_SIZE (INT64_C(1) << 40)
 #define LARGEST_EXTENT (INT64_C(1) << 20)
 

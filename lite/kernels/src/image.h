@@ -1,16 +1,15 @@
-/* Images and windows, read from a call and checked.
+/* This header describes the images and windows of the float kernels.
  *
- * A blocked tensor is declared as (N, slots, H, W) and lies as (N, slots / LANES, H, W, LANES).
- * An image's channels may lie in any slots of several tensors, so a join or a slice needs no copy.
- */
+ * A blocked tensor is declared as (N, slots, H, W) and lies as (N, slots / LANES, H, W, LANES). An
+ * image's channels may lie in any slots of several tensors, so a join or a slice needs no copy. */
 #pragma once
 
 #include "operator.h"
 #include "vector.h"
 
-/* Channels that follow each other in one block. Of a planar image, one channel. */
+/* A Span is channels that follow each other in one block. In a planar image, it is one channel. */
 typedef struct {
-    const float *data; /* the block's first pixel in the first item of the batch */
+    const float *data; /* `data` is the block's first pixel in the batch's first item. */
     int64_t item_stride;
     int32_t lane, count;
 } Span;
@@ -22,7 +21,8 @@ typedef struct {
 } Image;
 
 typedef struct {
-    int64_t size, stride, dilation, before, after; /* the last two: of padding */
+    /* An Extent is one axis of a window. `before` and `after` are its padding. */
+    int64_t size, stride, dilation, before, after;
 } Extent;
 
 typedef struct {
@@ -31,18 +31,18 @@ typedef struct {
 
 static const Window POINT = {{1, 1, 1, 0, 0}, {1, 1, 1, 0, 0}};
 
-/* The image in the call's inputs from `first` on. `spans` holds (input, slot, count) for each span
- * of a blocked image, and nothing for a planar one. */
+/* read_image reads the image in the call's inputs from `first` on. `spans` holds (input, slot,
+ * count) for each span of a blocked image, and nothing for a planar one. */
 Status read_image(Call *call, int64_t first, Attribute spans, Image *image);
 
-/* Sizes, strides, dilations, pads before and pads after: each down, then across. */
+/* `numbers` holds five pairs of (h, w): sizes, strides, dilations, pads before and pads after. */
 Status read_window(Attribute numbers, Window *window);
 
-/* How often the window fits in the padded image. */
+/* count_positions finds how often the window fits in the padded image, along each axis. */
 Status count_positions(const Window *window, int64_t height, int64_t width, int64_t *rows,
                        int64_t *columns);
 
-/* The data of an input that must have this shape. */
+/* read_floats gives the data of an input, which must be float32 and have this shape. */
 Status read_floats(const Call *call, int64_t index, int64_t rank, const int64_t *shape,
                    const vec **data);
 

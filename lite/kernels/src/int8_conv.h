@@ -1,4 +1,4 @@
-/* What the int8 convolutions share. int8_conv.c describes the operators. */
+/* This header holds what the int8 convolutions share. int8_conv.c describes the operators. */
 #pragma once
 
 #include "int8_epilogue.h"
@@ -8,12 +8,12 @@
 
 typedef struct {
     ByteImage x;
-    uint8_t zero;  /* what the padding holds */
-    uint8_t shift; /* is taken from each byte before it is multiplied */
+    uint8_t zero;  /* The padding holds this byte. */
+    uint8_t shift; /* `shift` is taken from each byte before it is multiplied. */
     Operands operands;
     const Tensor *weights, *steps, *panel_steps;
     int64_t panels;
-    const ivec *starts; /* the sums before the first product */
+    const ivec *starts; /* The sums start from these. */
     Requantization result;
 } Int8Convolution;
 
@@ -28,7 +28,8 @@ static inline bool is_tensor(const Tensor *x, ElementType type, int64_t rank,
     return x->type == type && x->rank == rank && !memcmp(x->shape, shape, rank * sizeof *shape);
 }
 
-/* Into how many parts to cut the panels, so that each worker gets a few of the tiles' parts. */
+/* panel_parts says into how many parts to cut the panels, so that each worker gets a few items of
+ * work. An item is one part of one tile. */
 static inline int64_t panel_parts(int64_t panels, int64_t tiles, int64_t workers) {
     return workers > 1 ? min(divide_up(4 * workers, max(tiles, 1)), panels) : 1;
 }

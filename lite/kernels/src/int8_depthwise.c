@@ -1,7 +1,7 @@
-/* Depthwise convolutions. A worker turns a tile of one panel into floats, in which these few
- * products are exact: without dot products, no integer instruction is faster than a multiply-add.
- * int8_operands.py checks that no sum can pass 2**24.
- * The weights are float32 (panel, tap, channel of the panel). */
+/* This file computes int8 depthwise convolutions. A worker turns a tile of one panel into floats,
+ * since without dot products no integer instruction is faster than a multiply-add. The sums are
+ * exact, because int8_operands.py checks that none can pass 2**24. The weights are float32, and lie
+ * as (panel, tap, channel of the panel). */
 #include "int8_conv.h"
 
 enum { RUN = 7, MAX_ROWS = 8, CHUNK_ROWS = 4, MAX_COLUMNS = 2 * RUN, TILE_BYTES = 20000 };
@@ -9,7 +9,7 @@ enum { RUN = 7, MAX_ROWS = 8, CHUNK_ROWS = 4, MAX_COLUMNS = 2 * RUN, TILE_BYTES 
 typedef struct {
     const Int8Convolution *c;
     int64_t tile[2], tiles[2], parts;
-    int64_t pitch; /* the pixels in a row of the copy */
+    int64_t pitch; /* A row of the copy has this many pixels. */
 } Job;
 
 static void copy_tile(const Job *job, vec *to, int64_t item, int64_t top, int64_t left,
@@ -39,7 +39,8 @@ static void copy_tile(const Job *job, vec *to, int64_t item, int64_t top, int64_
     }
 }
 
-/* One vector of a tile. `stride` is that of a 3x3 window with no gaps, or 0 for any window. */
+/* slide sums one vector of channels for a tile. `stride` is that of a 3x3 window with no dilation,
+ * or 0 for any window. */
 INLINE void slide(const Job *job, const vec *copy, const vec *weights, vec start, ivec *sums,
                   int64_t rows, int64_t columns, const int stride) {
     const ByteImage *x = &job->c->x;
@@ -73,8 +74,8 @@ INLINE void slide(const Job *job, const vec *copy, const vec *weights, vec start
                     }
                 }
             }
-            ivec *to = sums + (row * columns + column) *
-                                  PANEL_VECTORS; /* the next row overwrites the excess */
+            /* A run may pass the end of its row, and the next row overwrites the excess. */
+            ivec *to = sums + (row * columns + column) * PANEL_VECTORS;
             UNROLLED(n, RUN) to[n * PANEL_VECTORS] = (ivec)totals[n];
         }
     }
@@ -103,8 +104,8 @@ static void run_tile(const void *shared, int64_t index, void *scratch) {
     __typeof__(&slide_any) kernel = !plain || x->stride[1] > 2 ? slide_any
                                     : x->stride[1] == 1        ? slide_by_one
                                                                : slide_by_two;
-    _Alignas(64)
-        ivec sums[(CHUNK_ROWS * MAX_COLUMNS + RUN) * PANEL_VECTORS] = {0}; /* no slow denormals */
+    /* The sums start as zeros, since stale memory could hold slow denormal numbers. */
+    _Alignas(64) ivec sums[(CHUNK_ROWS * MAX_COLUMNS + RUN) * PANEL_VECTORS] = {0};
     int64_t places[MAX_ROWS * MAX_COLUMNS];
     for (int64_t i = 0; i < rows; i++)
         for (int64_t j = 0; j < columns; j++)

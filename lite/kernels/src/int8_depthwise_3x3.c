@@ -1,4 +1,5 @@
-/* The common depthwise convolution: 3x3 with a stride of 1 or 2, and only a rounding after it.
+/* This file computes the common int8 depthwise convolution, which is 3x3 with a stride of 1 or 2,
+ * and has only a rounding after it.
  *
  * One vector of channels goes down a strip of columns. Each row of bytes becomes floats once, and
  * is added to the rows of the result that read it, whose sums stay in registers until they are
@@ -10,7 +11,7 @@ enum { RUN = REGISTERS > 16 ? 7 : 4, MAX_ROWS = 14, BAND_BYTES = 100000 };
 typedef struct {
     const Int8Convolution *c;
     int64_t band_rows, bands, parts;
-    int64_t row_bytes; /* in the padded copy of a band */
+    int64_t row_bytes; /* A row of a band's padded copy has this many bytes. */
 } Job;
 
 typedef struct {
@@ -19,7 +20,8 @@ typedef struct {
     int64_t rows, vector;
 } Strip;
 
-/* Adds a row to the sums whose window has it as its row `tap`. NULL stands for none. */
+/* add_row adds a row of the input to each `sums[tap]` that is not NULL, with row `tap` of the
+ * weights. */
 INLINE void add_row(const uint8_t *x, int64_t channels, const vec *weights, vec *const sums[3],
                     const int stride) {
     UNROLLED(at, (RUN - 1) * stride + 3) {
@@ -108,8 +110,8 @@ static void run_band(const void *shared, int64_t index, void *scratch) {
                   vectors = divide_up(x->channels, LANES);
     copy_band(job, scratch, item, top * stride - x->pad[0], reach_of(x, 0, rows));
     for (int64_t next = 0; next < x->out[1]; next += RUN) {
-        const int64_t left =
-            min(next, x->out[1] - RUN); /* the last strip may repeat some columns */
+        /* The last strip may repeat some columns. */
+        const int64_t left = min(next, x->out[1] - RUN);
         const uint8_t *from = (const uint8_t *)scratch + left * stride * x->channels;
         uint8_t *to =
             (uint8_t *)c->result.y + ((item * x->out[0] + top) * x->out[1] + left) * x->channels;
@@ -138,7 +140,7 @@ Status int8_depthwise_3x3(Call *call, const Int8Convolution *c, int64_t workers)
     job.band_rows = divide_up(x->out[0], divide_up(x->out[0], rows));
     job.bands = divide_up(x->out[0], job.band_rows);
     job.parts = min(divide_up(workers, x->batch * job.bands), c->panels);
-    const int64_t bytes =
-        times(reach_of(x, 0, job.band_rows), job.row_bytes) + LANES; /* for the last vector */
+    /* The load of the last vector may reach up to LANES bytes past the copy. */
+    const int64_t bytes = times(reach_of(x, 0, job.band_rows), job.row_bytes) + LANES;
     return parallel_for(call, run_band, &job, x->batch * job.bands * job.parts, workers, bytes);
 }

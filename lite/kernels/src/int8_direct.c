@@ -1,9 +1,18 @@
-/* Any convolution, as the products of each pixel's window with the weights.
+/* This file computes any int8 convolution, as the products of each pixel's window with the weights.
  *
- * A worker copies a band of rows with its padding. Each panel has its own list of steps, so one
- * loop serves stems, groups and dilation, and weights that would saturate can be spread over more
- * steps. `steps` has the row of the window and the element in that row at which each starts.
- * `panel steps` has, for each panel, the end of its steps and how many of them are paired. */
+ * A worker copies a band of the input's rows with their padding, less `shift`, as bytes or as
+ * 16-bit words. For each panel of output channels, int8_gemm.c then sums the band's pixels, and
+ * int8_epilogue.c turns the sums into results. A sum is made in steps. A step multiplies four
+ * neighbouring bytes of the copy with four bytes of weights for each output channel. Each panel has
+ * its own list of steps, so one loop serves stems, groups and dilation, and weights that would
+ * saturate can be spread over more steps. The input `steps` has the row of the window and the
+ * element in that row at which each step starts. `panel steps` has, for each panel, the end of its
+ * steps and how many of them are paired.
+ *
+ * For example, a row of a 3x3 window on 3 channels is 9 neighbouring bytes. Its steps start at the
+ * elements 0, 4 and 8, and the last has three weights of zero. The three rows make 9 steps. In a
+ * copy with rows of 100 bytes, their offsets from a pixel are 0, 4, 8, 100, 104, 108, 200, 204 and
+ * 208. */
 #include "int8_conv.h"
 
 enum { BAND_PIXELS = 256, CHUNK = 8 * BLOCK_ROWS, STEP_BYTES = 4 };
@@ -11,7 +20,7 @@ enum { BAND_PIXELS = 256, CHUNK = 8 * BLOCK_ROWS, STEP_BYTES = 4 };
 typedef struct {
     const Int8Convolution *c;
     ByteImage x;
-    int64_t element, row_bytes; /* in the copy */
+    int64_t element, row_bytes; /* These are the bytes of an element and of a row in the copy. */
     int64_t band_rows, bands, parts;
     const int32_t *offsets, *pixels;
 } Job;
@@ -141,7 +150,7 @@ Status int8_direct(Call *call, const Int8Convolution *c) {
     ByteImage *x = &job.x;
     int64_t total;
     TRY(check_panels(c, &total));
-    if (is_pointwise(x)) { /* one column of all the pixels */
+    if (is_pointwise(x)) { /* A pointwise convolution takes all its pixels as one column. */
         x->size[0] = x->out[0] = x->batch * x->size[0] * x->size[1];
         x->size[1] = x->out[1] = x->batch = 1;
     }

@@ -1,10 +1,13 @@
-/* Int8Add(a, b): round(((a - zero) * scale + (b - zero) * scale) * factor), for equal shapes.
- * Int8Quantize(x): round(x * factor). With `planar`, an image's channels move to its last axis. */
+/* Int8Add(a, b) gives round(((a - zero) * scale + (b - zero) * scale) * factor), for equal shapes.
+ * Each input has its own zero and scale.
+ *
+ * Int8Quantize(x) gives round(x * factor). With `planar`, an image's channels move to its last
+ * axis. */
 #include "int8_rounding.h"
 #include "parallel.h"
 
 enum { GRID, FACTOR, SCALES, ZEROS, PLANAR = SCALES };
-enum { STRETCH = 4096 }; /* the elements or pixels of an item of work */
+enum { STRETCH = 4096 }; /* An item of work has this many elements. */
 
 typedef struct {
     Rounding rounding;
@@ -86,7 +89,7 @@ static void quantize_stretch(const void *shared, int64_t index, void *scratch) {
 
 enum { PLANE_STRETCH = 256 };
 
-/* The first `width` of four planes become neighbouring bytes of each pixel. */
+/* interleave turns the first `width` of four planes into neighbouring bytes of each pixel. */
 INLINE void interleave(uint8_t *y, uint8_t planes[4][PLANE_STRETCH], int64_t count,
                        int64_t channels, const int width) {
     uint32_t quads[PLANE_STRETCH];
@@ -96,8 +99,8 @@ INLINE void interleave(uint8_t *y, uint8_t planes[4][PLANE_STRETCH], int64_t cou
         *(uvec *)(quads + at) = quad;
     }
     int64_t at = 0;
-    if (width == 3 &&
-        channels == 3) /* one store for a pixel: the next overwrites its fourth byte */
+    /* Three channels take one store for each pixel, whose fourth byte the next store overwrites. */
+    if (width == 3 && channels == 3)
         for (; at + 1 < count; at++) memcpy(y + 3 * at, quads + at, 4);
     for (; at < count; at++) memcpy(y + at * channels, quads + at, width);
 }

@@ -1,8 +1,9 @@
+/* This file turns a panel's sums into results, by the arithmetic that int8_epilogue.h gives. */
 #include "int8_epilogue.h"
 
-enum { GROUP = 4 / PANEL_VECTORS }; /* the pixels in a vector of bytes */
+enum { GROUP = 4 / PANEL_VECTORS }; /* A vector of bytes holds a panel of this many pixels. */
 
-/* What the buffer holds. */
+/* A Source says what the buffer of sums holds. */
 typedef enum { INTEGER_SUMS, FLOAT_SUMS, REAL_NUMBERS } Source;
 
 typedef struct {
@@ -39,7 +40,7 @@ INLINE void store_bytes(const Requantization *r, int64_t panel, const ivec *sums
             const bvec made = rounded(&rounding, x, divides, is_signed);
             UNROLLED(i, GROUP) store_panel(y + places[i] * channels, made, i);
         }
-    } else if (width <= LANES) { /* one vector of each of four pixels */
+    } else if (width <= LANES) { /* A narrow panel takes one vector from each of four pixels. */
         for (; stop - places >= 4; places += 4, sums += 4 * PANEL_VECTORS) {
             UNROLLED(i, 4) x[i] = real(&a, sums[i * PANEL_VECTORS], 0, source);
             const bvec made = rounded(&rounding, x, divides, is_signed);

@@ -1,4 +1,5 @@
-/* What becomes of a convolution's int32 sums. Each float operation rounds by itself, in this order:
+/* Requantization turns a convolution's int32 sums into its result. Each float operation rounds by
+ * itself, in this order:
  *
  *   x = sum * scale + term, by channel;   x = clip(x, bounds);   x += (residual - zero) * scale;
  *   x = activation(x);   y = round(x * factor), or round(x / factor)
@@ -15,19 +16,20 @@ typedef struct {
     ElementType type;
     void *y;
     int64_t channels;
-    bool sums_are_floats; /* never for an int32 result */
+    bool sums_are_floats; /* This is never set for an int32 result. */
     const vec *scales, *terms;
     float bounds[2];
     const uint8_t *residual;
     float residual_scale;
     int32_t residual_zero;
-    bool hard_swish; /* in MegEngine's order of operations, before `activation` */
+    /* A hard swish comes before `activation`, and keeps MegEngine's order of operations. */
+    bool hard_swish;
     Epilogue activation;
     Rounding rounding;
 } Requantization;
 
-/* `sums` has PANEL_VECTORS for each of `count` pixels, and room for one pixel more. It is
- * overwritten. `places` has the pixels' indices in the result. */
+/* requantize writes one panel of `count` pixels, whose indices in the result are in `places`.
+ * `sums` has PANEL_VECTORS for each pixel and room for one pixel more, and is overwritten. */
 void requantize(const Requantization *r, int64_t panel, ivec *sums, const int64_t *places,
                 int64_t count);
 
@@ -35,7 +37,7 @@ INLINE bool has_bounds(const Requantization *r) {
     return r->bounds[0] > -INFINITY || r->bounds[1] < INFINITY;
 }
 
-/* Whether the result is just round((sum * scale + term) * factor). */
+/* only_rounds says whether the result is just round((sum * scale + term) * factor). */
 INLINE bool only_rounds(const Requantization *r) {
     const bool activates = r->hard_swish || r->activation.kind != ACTIVATION_KIND_IDENTITY;
     return r->type == UINT8 && !(has_bounds(r) || r->residual || activates || r->rounding.divides);

@@ -1,3 +1,4 @@
+/* This file holds the integer microkernels, one for each kind of multiply instruction. */
 #include "int8_gemm.h"
 
 #include <stdatomic.h>
@@ -7,11 +8,13 @@
 static bool detect_dot_products(void) {
     unsigned a, b, c, d;
     if (!__get_cpuid_count(7, LANES == 16 ? 0 : 1, &a, &b, &c, &d)) return false;
-    return LANES == 16 ? c >> 11 & 1 : a >> 4 & 1; /* AVX512-VNNI, AVX-VNNI */
+    /* These bits stand for AVX512-VNNI and AVX-VNNI. */
+    return LANES == 16 ? c >> 11 & 1 : a >> 4 & 1;
 }
 #elif defined(DOT_INSTRUCTIONS) && defined(__linux__)
 #include <sys/auxv.h>
-static bool detect_dot_products(void) { return getauxval(AT_HWCAP) >> 20 & 1; } /* ASIMDDP */
+/* Bit 20 is HWCAP_ASIMDDP. */
+static bool detect_dot_products(void) { return getauxval(AT_HWCAP) >> 20 & 1; }
 #elif defined(DOT_INSTRUCTIONS) && defined(__APPLE__)
 static bool detect_dot_products(void) { return true; }
 #elif defined(VECTOR_REGISTER)
@@ -21,7 +24,8 @@ static bool detect_dot_products(void) { return true; }
 #endif
 
 int lite_kernels_have_dot_products(void) {
-    static _Atomic int known = -1; /* asking is slow in a virtual machine */
+    /* The answer is kept, since asking is slow in a virtual machine. */
+    static _Atomic int known = -1;
     if (known < 0) known = detect_dot_products();
     return known;
 }
@@ -37,7 +41,7 @@ INLINE ivec step(const Instruction instruction, ivec sum, ivec x, ivec w) {
     }
 }
 
-/* Pixels from `first` on, and vectors from `column` on. */
+/* block sums `rows` pixels from `first` on, for `vectors` vectors of the panel from `column` on. */
 INLINE void block(Products *p, int64_t first, int column, const Instruction instruction,
                   const int rows, const int vectors) {
     ivec sums[BLOCK_ROWS][PANEL_VECTORS], a[PANEL_VECTORS], b[PANEL_VECTORS];

@@ -1,4 +1,4 @@
-/* A uint8 image with its channels last, and a window that slides over it. */
+/* A ByteImage is a uint8 image with its channels last, and a window that slides over it. */
 #pragma once
 
 #include "operator.h"
@@ -6,11 +6,13 @@
 typedef struct {
     const uint8_t *data;
     int64_t batch, channels;
-    int64_t size[2], out[2]; /* rows and columns, of the image and of the result */
+    /* Each pair is (h, w). `size` is the image's, and `out` is the result's. */
+    int64_t size[2], out[2];
     int64_t window[2], stride[2], dilation[2], pad[2];
 } ByteImage;
 
-/* `window` has the last four pairs above. Every size is then below 2**31, or the call fails. */
+/* read_byte_image takes the sizes, strides, dilations and pads from `window`. It fails unless the
+ * padded height and width are below 2**31. */
 static inline Status read_byte_image(const Tensor *x, Attribute window, ByteImage *image) {
     REQUIRE(x->type == UINT8 && x->rank == 4, "it takes a uint8 image");
     REQUIRE(window.count == 8, "its window takes eight numbers");
@@ -31,7 +33,7 @@ static inline Status read_byte_image(const Tensor *x, Attribute window, ByteImag
     return NULL;
 }
 
-/* How many rows or columns `count` of the result's read. */
+/* reach_of counts the rows or columns of the input that `count` of the result's read. */
 static inline int64_t reach_of(const ByteImage *x, int axis, int64_t count) {
     return (count - 1) * x->stride[axis] + (x->window[axis] - 1) * x->dilation[axis] + 1;
 }

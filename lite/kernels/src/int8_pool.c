@@ -1,7 +1,7 @@
-/* Int8Pool(x): the maximum or the mean of each window.
+/* Int8Pool(x) gives the maximum or the mean of each window.
  *
- * `padding` is the byte outside the image, and halves are rounded away from the byte `centre`.
- * A mean is MegEngine's: the sum as a float32, divided by the count. */
+ * `padding` is the byte outside the image, and halves are rounded away from the byte `centre`. A
+ * mean is MegEngine's: the sum as a float32, divided by the count. */
 #include "int8_image.h"
 #include "int8_rounding.h"
 #include "parallel.h"
@@ -15,7 +15,7 @@ typedef struct {
     int32_t mode, zero, centre;
 } Job;
 
-/* The part of a window that lies in the image. */
+/* A Patch is the part of a window that lies in the image. */
 typedef struct {
     const uint8_t *corner;
     int64_t rows, columns, row_bytes, channels;

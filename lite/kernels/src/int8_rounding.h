@@ -1,20 +1,22 @@
-/* From floats to the bytes of a quantized type. */
+/* This header rounds floats to the bytes of a quantized type. */
 #pragma once
 
 #include "int8_vector.h"
 
 typedef struct {
-    vec factor, top; /* `top` is in steps from zero */
+    vec factor, top; /* `top` is the largest result, in steps from zero. */
     wvec zero;
     bvec low, span;
-    bool divides;   /* by the factor */
-    bool is_signed; /* false only if the least result is zero, and no number is 2**31 steps above it
-                     */
+    bool divides; /* If this is set, numbers are divided by the factor instead of multiplied. */
+    /* `is_signed` may be false only if the smallest result is zero, and no number lies 2**31 steps
+     * above it. */
+    bool is_signed;
 } Rounding;
 
 static inline bool is_byte(int64_t number) { return number >= 0 && number <= 255; }
 
-/* `grid` has the bytes for zero, the least and the greatest result, and then `divides`. */
+/* `grid` has the bytes for zero, for the smallest result and for the largest, and then
+ * `divides`. */
 static inline Status read_rounding(Attribute grid, float factor, Rounding *r) {
     REQUIRE(grid.count == 4, "its grid takes four numbers");
     const int64_t zero = grid.ints[0], low = grid.ints[1], high = grid.ints[2];
@@ -27,8 +29,8 @@ static inline Status read_rounding(Attribute grid, float factor, Rounding *r) {
     return NULL;
 }
 
-/* Halves go away from zero. MegEngine's x86 kernels add a half and truncate, which takes the last
- * float before 0.5 along. Its naive ones, which divide, do not. */
+/* nearest rounds halves away from zero. MegEngine's x86 kernels add a half and truncate, which also
+ * rounds up the last float below 0.5. Its naive kernels, which divide, round that float down. */
 INLINE ivec nearest(vec x, const bool naive, const bool is_signed) {
     const ivec half = (ivec)splat(naive ? 0x1.fffffep-2f : 0.5f);
     return truncated(x + (vec)(is_signed ? ((ivec)x & INT32_MIN) | half : half));
@@ -40,7 +42,7 @@ INLINE bvec rounded(const Rounding *r, const vec x[4], const bool divides, const
         const vec steps = divides ? x[i] / r->factor : x[i] * r->factor;
         whole[i] = nearest(is_signed ? min_floats(steps, r->top) : steps, divides, is_signed);
     }
-    if (!is_signed)
-        return min_bytes(narrowed(whole, NULL), r->span) + r->low; /* fewer instructions */
+    /* Without a sign, clamping takes fewer instructions. */
+    if (!is_signed) return min_bytes(narrowed(whole, NULL), r->span) + r->low;
     return max_bytes(narrowed(whole, &r->zero), r->low);
 }

@@ -1,5 +1,5 @@
-/* Vectors of bytes and of 16-bit words. All that differs between instruction sets in the int8
- * kernels is here. Their images are uint8, with the channels last. */
+/* This header defines vectors of bytes and of 16-bit words, with the operations of the int8 kernels
+ * that differ between instruction sets. Those kernels' images are uint8, with the channels last. */
 #pragma once
 
 #include <string.h>
@@ -13,7 +13,8 @@ enum { PANEL_VECTORS = LANES == 4 ? 4 : 2, PANEL = PANEL_VECTORS * LANES };
 typedef uint8_t bvec __attribute__((vector_size(4 * LANES), aligned(1)));
 typedef int16_t wvec __attribute__((vector_size(4 * LANES), aligned(1)));
 
-/* What a product takes its left bytes for. NEON has no mixed product before i8mm. */
+/* A product of bytes reads its input as this type. NEON cannot multiply unsigned with signed bytes
+ * before i8mm. */
 #if LANES == 4
 typedef int8_t InputByte;
 #else
@@ -36,7 +37,7 @@ typedef __m256i native;
 #define DOT_INSTRUCTIONS
 #endif
 
-/* The text of a VNNI instruction that adds the products of %1 and %2 to %0.
+/* VNNI gives the text of an instruction that adds the products of %1 and %2 to %0.
  *
  * Assemblers know the form for AVX2 only from binutils 2.36 on, and RHEL 9 pairs GCC 11 with 2.35.
  * So it is given as its five bytes, after a loop that finds the registers' numbers. They are the
@@ -56,7 +57,8 @@ typedef __m256i native;
     ".byte 0xc0 + (.Lsum & 7) * 8 + (.Lright & 7)"
 #endif
 
-/* Whether this processor has VNNI, or NEON's dot products. A portable build spells them out. */
+/* This function says whether the processor has VNNI, or NEON's dot products. A portable build
+ * always has them, spelled out in plain C. */
 EXPORTED int lite_kernels_have_dot_products(void);
 
 INLINE ivec splat_int(int32_t x) { return x - (ivec){0}; }
@@ -69,7 +71,8 @@ INLINE ivec splat_quad(const void *bytes) {
     return splat_int(quad);
 }
 
-/* Neighbouring products, added in 16 bits. The weights must be such that they fit. */
+/* byte_pairs multiplies bytes, and adds each two neighbouring products in 16 bits. The weights must
+ * be such that the sums fit. */
 INLINE wvec byte_pairs(ivec x, ivec w) {
 #if defined(X86)
     return (wvec)X86_INT(maddubs_epi16, x, w);
@@ -86,7 +89,7 @@ INLINE wvec byte_pairs(ivec x, ivec w) {
 #endif
 }
 
-/* Each lane gains its two products of words. */
+/* add_word_products adds to each lane its two products of 16-bit words. */
 INLINE ivec add_word_products(ivec sum, ivec x, ivec w) {
 #if defined(X86)
     return wrapping_add(sum, (ivec)X86_INT(madd_epi16, x, w));
@@ -100,7 +103,7 @@ INLINE ivec add_word_products(ivec sum, ivec x, ivec w) {
 #endif
 }
 
-/* Each lane gains its two words. */
+/* add_words adds to each lane its two 16-bit words. */
 INLINE ivec add_words(ivec sum, wvec words) {
 #ifdef NEON
     return vpadalq_s16(sum, (int16x8_t)words);
@@ -109,7 +112,7 @@ INLINE ivec add_words(ivec sum, wvec words) {
 #endif
 }
 
-/* Each lane gains its four products of bytes. Only where there are dot products. */
+/* dot_bytes adds to each lane its four products of bytes. The processor must have dot products. */
 INLINE ivec dot_bytes(ivec sum, ivec x, ivec w) {
 #if defined(DOT_INSTRUCTIONS) && defined(X86)
     __asm__ __inline__(VNNI("vpdpbusd", 0x50)
@@ -126,7 +129,7 @@ INLINE ivec dot_bytes(ivec sum, ivec x, ivec w) {
     return sum;
 }
 
-/* The same as add_word_products. Only where there are dot products. */
+/* dot_words gives what add_word_products gives. The processor must have dot products. */
 INLINE ivec dot_words(ivec sum, ivec x, ivec w) {
 #if defined(DOT_INSTRUCTIONS) && defined(X86)
     __asm__ __inline__(VNNI("vpdpwssd", 0x52)
@@ -138,7 +141,7 @@ INLINE ivec dot_words(ivec sum, ivec x, ivec w) {
 #endif
 }
 
-/* LANES bytes. */
+/* bytes_as_ints loads LANES bytes, and widens each to 32 bits. */
 INLINE ivec bytes_as_ints(const uint8_t *bytes) {
 #if defined(X86) && LANES == 16
     return (ivec)_mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)bytes));
@@ -153,7 +156,7 @@ INLINE ivec bytes_as_ints(const uint8_t *bytes) {
 #endif
 }
 
-/* Twice as many. */
+/* bytes_as_words loads 2 * LANES bytes, and widens each to 16 bits. */
 INLINE wvec bytes_as_words(const uint8_t *bytes) {
 #if defined(X86) && LANES == 16
     return (wvec)_mm512_cvtepu8_epi16(_mm256_loadu_si256((const void *)bytes));
@@ -183,7 +186,8 @@ INLINE bvec min_bytes(bvec a, bvec b) {
 #endif
 }
 
-/* Towards zero. `x` is below 2**31. A NaN gives a large negative number, as on x86. */
+/* truncated rounds towards zero. `x` must be below 2**31. A NaN gives a large negative number, as
+ * on x86. */
 INLINE ivec truncated(vec x) {
 #ifdef X86
     return (ivec)X86(cvttps_epi32)(x);
@@ -192,12 +196,13 @@ INLINE ivec truncated(vec x) {
 #endif
 }
 
-/* The four vectors in order, plus `zero` unless that is NULL, and clamped to 0..255. */
+/* narrowed turns four vectors into bytes, in order. It adds `zero` unless that is NULL, and clamps
+ * to 0..255. */
 INLINE bvec narrowed(const ivec x[4], const wvec *zero) {
 #if defined(X86)
     native low = X86_INT(packs_epi32, x[0], x[1]), high = X86_INT(packs_epi32, x[2], x[3]);
     if (zero) low = X86_INT(adds_epi16, low, *zero), high = X86_INT(adds_epi16, high, *zero);
-    ivec order; /* packing works within each 128 bits */
+    ivec order; /* Packing works within each 128 bits, and `order` sorts its result. */
     UNROLLED(i, LANES) order[i] = i % (LANES / 4) * 4 + i / (LANES / 4);
     return (bvec)PERMUTED(X86(packus_epi16)(low, high), order);
 #elif defined(NEON)
@@ -213,7 +218,7 @@ INLINE bvec narrowed(const ivec x[4], const wvec *zero) {
 #endif
 }
 
-/* Less than a vector's bytes, with no call. */
+/* copy_few copies fewer bytes than a vector has, without calling a function. */
 INLINE void copy_few(void *to, const void *from, int64_t count) {
     UNROLLED(bit, 6) {
         const int piece = 32 >> bit;
@@ -223,7 +228,7 @@ INLINE void copy_few(void *to, const void *from, int64_t count) {
     }
 }
 
-/* The first `count` bytes, and zeros after them. */
+/* load_few loads up to a vector of the first `count` bytes, and fills the rest with zeros. */
 INLINE bvec load_few(const uint8_t *bytes, int64_t count) {
     if (count >= VECTOR_BYTES) return *(const bvec *)bytes;
 #if defined(X86) && LANES == 16
@@ -235,8 +240,8 @@ INLINE bvec load_few(const uint8_t *bytes, int64_t count) {
 #endif
 }
 
-/* `count` bytes of the vector from `first` on. They are at most `limit`, and not the whole vector.
- */
+/* store_part stores `count` bytes of the vector, from byte `first` on. `count` is at most `limit`,
+ * and is less than the whole vector. */
 INLINE void store_part(uint8_t *bytes, bvec x, const int first, int64_t count, const int limit) {
 #if defined(X86) && LANES == 16
     const __mmask64 mask = ((UINT64_C(1) << count) - 1) << first;
@@ -247,7 +252,7 @@ INLINE void store_part(uint8_t *bytes, bvec x, const int first, int64_t count, c
 #endif
 }
 
-/* The vector holds the bytes of one panel for each of a few pixels. */
+/* store_panel stores one pixel of a vector that holds a panel's bytes for each of a few pixels. */
 INLINE void store_panel(uint8_t *bytes, bvec x, const int pixel) {
 #if defined(X86) && LANES == 16
     _mm256_storeu_si256((void *)bytes, pixel ? _mm512_extracti64x4_epi64((native)x, 1)
@@ -260,7 +265,7 @@ INLINE void store_panel(uint8_t *bytes, bvec x, const int pixel) {
 #endif
 }
 
-/* The vector holds LANES bytes for each of four pixels. */
+/* store_lanes stores one pixel of a vector that holds LANES bytes for each of four pixels. */
 INLINE void store_lanes(uint8_t *bytes, bvec x, const int pixel) {
 #if defined(X86) && LANES == 16
     const __m128i part = pixel == 0   ? _mm512_castsi512_si128((native)x)
@@ -283,7 +288,7 @@ INLINE void store_few(uint8_t *bytes, bvec x, int64_t count) {
     else store_part(bytes, x, 0, count, VECTOR_BYTES);
 }
 
-/* LANES bytes, of which only `count` may be read. */
+/* few_as_ints is bytes_as_ints for memory of which only `count` bytes may be read. */
 INLINE ivec few_as_ints(const uint8_t *bytes, int64_t count) {
     if (count >= LANES) return bytes_as_ints(bytes);
     const bvec few = load_few(bytes, count);

@@ -1,9 +1,16 @@
-/* 3x3 convolutions by Winograd's F(4, 3), in integers and with no error.
+/* This file computes 3x3 int8 convolutions by Winograd's F(4x4, 3x3), in integers and with no
+ * error.
  *
- * The transformed inputs and weights fit 16 bits. The transform of the weights is scaled to have no
- * fractions, so a result comes out 576 = 9 * 64 times too large, modulo 2**32. Nine has an inverse
- * there, which leaves the result's low 26 bits: int8_operands.py checks that it has no more.
- * The weights are (panel, position in the tile, pair of input channels, channel of the panel). */
+ * A worker transforms the 6x6 patches of a group of tiles into 36 positions, multiplies each
+ * position with its weights in int8_gemm.c, and transforms each tile's 36 sums into 4x4 results.
+ * The transformed inputs and weights fit 16 bits. int8_operands.py transforms the weights, and lays
+ * them out as (panel, position, pair of input channels, channel of the panel). It scales them by 24
+ * along each axis to avoid fractions, so a result comes out 576 = 9 * 64 times too large, modulo
+ * 2**32. Nine has an inverse modulo 2**32, and a shift removes the 64. That leaves the result's low
+ * 26 bits, and int8_operands.py checks that it has no more.
+ *
+ * For example, a sum of 10,000,000 comes out as 5,760,000,000, which wraps to 1,465,032,704.
+ * Multiplying that by NINTH wraps to 640,000,000, and a shift by 6 bits gives 10,000,000. */
 #include "int8_conv.h"
 
 enum { TILE = 4, SIDE = 6, POSITIONS = SIDE * SIDE, MAX_TILES = 32, WORD_LANES = 2 * LANES };
@@ -11,9 +18,12 @@ enum { TILE = 4, SIDE = 6, POSITIONS = SIDE * SIDE, MAX_TILES = 32, WORD_LANES =
 
 typedef struct {
     const Int8Convolution *c;
-    int64_t tiles_w, per_item, tiles; /* in a row, in an image, and in all */
-    int64_t group, parts;             /* the tiles that a worker takes at a time */
-    int64_t input_stride, sum_stride; /* from one position to the next, in bytes and in vectors */
+    /* These count the tiles in a row, in an image, and in the whole batch. */
+    int64_t tiles_w, per_item, tiles;
+    /* A worker takes `group` tiles at a time, and one of `parts` parts of the panels. */
+    int64_t group, parts;
+    /* These strides lead from one position to the next, in bytes and in vectors. */
+    int64_t input_stride, sum_stride;
     int32_t pixels[MAX_TILES + BLOCK_ROWS];
     const int32_t *offsets;
 } Job;
@@ -46,7 +56,8 @@ static void transform_input(const Job *job, Corner at, char *to) {
     }
     const int64_t channels = x->channels, stride = job->input_stride;
     for (int64_t next = 0; next < channels; next += WORD_LANES) {
-        const int64_t first = min(next, channels - WORD_LANES); /* the last ones overlap */
+        /* The last vector of channels may overlap the one before it. */
+        const int64_t first = min(next, channels - WORD_LANES);
         wvec rows[SIDE][SIDE], line[SIDE], made[SIDE];
         for (int i = 0; i < SIDE; i++) {
             UNROLLED(j, SIDE)
@@ -61,7 +72,7 @@ static void transform_input(const Job *job, Corner at, char *to) {
     }
 }
 
-/* The weights of the last position are half of what they should be, so that they fit. */
+/* The weights of the last position were halved to fit 16 bits, so its sums count twice. */
 INLINE void gather_line(const uvec m[SIDE], uvec y[TILE]) {
     const uvec a = m[1] + m[2], b = m[1] - m[2], c = m[3] + m[4], d = m[3] - m[4];
     y[0] = m[0] + a + c, y[1] = b + (d + d), y[2] = a + (c << 2),
@@ -81,7 +92,7 @@ static void transform_sums(const Job *job, Corner at, int64_t panel, const ivec 
             UNROLLED(i, SIDE) line[i] = (uvec)sums[(i * SIDE + j) * stride + v];
             gather_line(line, halves[j]);
         }
-        UNROLLED(i, TILE) { /* what lies beyond the last column is overwritten, or never read */
+        UNROLLED(i, TILE) { /* What lies beyond the last column is overwritten, or never read. */
             UNROLLED(j, SIDE) line[j] = halves[j][i];
             gather_line(line, made);
             UNROLLED(j, TILE)
@@ -145,9 +156,11 @@ Status int8_winograd(Call *call, const Int8Convolution *c) {
     job.group = divide_up(even, BLOCK_ROWS / 2) * (BLOCK_ROWS / 2);
     job.group = min(job.group, MAX_TILES);
     const int64_t groups = divide_up(job.tiles, job.group);
-    /* Each part transforms the inputs again. */
+    /* The panels are cut only if there are few groups, since each part transforms the inputs
+     * again. */
     job.parts = groups >= 3 * workers ? 1 : min(groups % workers ? workers : 1, c->panels);
-    /* An odd number of cache lines, so that the positions fall into different sets. */
+    /* Each stride is an odd number of cache lines, so that the positions fall into different
+     * sets. */
     job.input_stride = (divide_up(job.group * 2 * x->channels, 64) | 1) * 64;
     job.sum_stride = (divide_up((job.group + BLOCK_ROWS) * PANEL, 16) | 1) * (16 / LANES);
     for (int64_t i = 0; i < job.group; i++) job.pixels[i] = i * 2 * x->channels;

@@ -1,11 +1,12 @@
-/* Block(x), Unblock(parts...) and Select(parts...): an image's channels, moved into a blocked
- * tensor with zeros after them, out of blocked tensors, or from some to one. With `channels_last`,
- * the planar side is (N, H, W, C). */
+/* These operators move an image's channels between layouts. Block(x) makes a blocked tensor, with
+ * zeros after the last channel. Unblock(parts...) makes a planar tensor from blocked ones, and
+ * Select(parts...) makes one blocked tensor from them. With `channels_last`, the planar side is (N,
+ * H, W, C). */
 #include "image.h"
 #include "parallel.h"
 
 enum { SPANS, CHANNELS_LAST };
-enum { STRETCH = 512 }; /* pixels in an item of work */
+enum { STRETCH = 512 }; /* An item of work has this many pixels. */
 
 typedef struct {
     Image x;
@@ -100,15 +101,16 @@ static void unblock_stretch(const void *shared, int64_t index, void *scratch) {
     }
 }
 
-/* Moves `count` lanes of each pixel. The first lanes of a block clear the others. */
+/* move_lanes moves `count` lanes of each pixel. A move to lane 0 also clears the block's other
+ * lanes. */
 static void move_lanes(vec *y, int64_t to, const vec *x, int64_t from, int64_t count,
                        int64_t pixels) {
     ivec lanes;
     for (int i = 0; i < LANES; i++) lanes[i] = i;
     const ivec moved = (lanes >= (int32_t)to) & (lanes < (int32_t)(to + count));
     for (int64_t p = 0; p < pixels; p++) {
-        /* A load that is shifted reaches into a neighbour, which the ends of the stretch may lack.
-         */
+        /* A shifted load reaches into a neighbouring pixel, which the first and the last may
+         * lack. */
         vec value = x[p];
         if (from == to || (p > 0 && p + 1 < pixels))
             value = *(const vec *)((const float *)(x + p) + (from - to));

@@ -1,13 +1,11 @@
-/* Mean(parts of the image...): each channel's mean over its plane. Each span of the input gives one
- * block, and keeps its lanes. */
+/* Mean(parts of the image...) gives each channel's mean over its plane. Each span of the input
+ * gives one block, and keeps its lanes. */
 #include "image.h"
 #include "parallel.h"
 
 enum { SPANS };
-enum {
-    CHAINS = 4,
-    STRETCH = 64 * CHAINS
-}; /* so many pixels are added in float32, then in float64 */
+/* STRETCH pixels are added in float32, and the stretches' sums in float64. */
+enum { CHAINS = 4, STRETCH = 64 * CHAINS };
 
 typedef struct {
     Image x;

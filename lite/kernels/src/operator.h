@@ -1,7 +1,8 @@
-/* What an operator is, and what it may ask of its host: ONNX Runtime (ort.c) or the tests' driver.
+/* This header says what an operator is, and what it may ask of its host, which is ONNX Runtime
+ * (ort.c) or the tests' driver.
  *
- * An operator trusts neither its attributes nor its inputs. It keeps nothing between calls, and
- * any number of threads may call it at once. */
+ * An operator trusts neither its attributes nor its inputs. It keeps nothing between calls, and any
+ * number of threads may call it at once. */
 #pragma once
 
 #include <stdbool.h>
@@ -12,7 +13,7 @@
 
 #define EXPORTED __attribute__((visibility("default")))
 
-typedef const char *Status; /* NULL, or why the call failed */
+typedef const char *Status; /* A Status is NULL for success, or else says why the call failed. */
 
 #define TRY(step)                    \
     do {                             \
@@ -24,7 +25,7 @@ typedef const char *Status; /* NULL, or why the call failed */
         if (!(condition)) return message; \
     } while (0)
 
-/* ONNX's numbers. */
+/* Element types have the numbers that ONNX gives them. */
 typedef enum { FLOAT32 = 1, UINT8 = 2, INT8 = 3, INT32 = 6, INT64 = 7 } ElementType;
 
 enum { MAX_ATTRIBUTES = 16, MAX_INPUTS = 32, MAX_WORKERS = 64 };
@@ -36,7 +37,7 @@ typedef struct {
     const int64_t *shape;
 } Tensor;
 
-/* Every attribute is a list, of FLOAT32 or INT64. One that the node lacks is empty. */
+/* Every attribute is a list of FLOAT32 or of INT64. An attribute that the node lacks is empty. */
 typedef struct {
     const char *name;
     ElementType type;
@@ -54,11 +55,11 @@ typedef struct {
 typedef struct {
     const Tensor *inputs;
     int64_t input_count;
-    const Attribute *attributes; /* in the order of the operator's specs */
+    const Attribute *attributes; /* The attributes have the order of the operator's specs. */
     int64_t threads;
 } Call;
 
-/* It takes any number of inputs, and has one output. */
+/* An operator takes any number of inputs, and has one output. */
 typedef struct {
     const char *name;
     Status (*run)(Call *call);
@@ -66,9 +67,9 @@ typedef struct {
     AttributeSpec attributes[MAX_ATTRIBUTES];
 } Operator;
 
-extern const Operator *const OPERATORS[]; /* ends with NULL */
+extern const Operator *const OPERATORS[]; /* The list of operators ends with NULL. */
 
-/* The host's part. Scratch is aligned to 64 bytes, and lasts until the call ends. */
+/* The host defines these three. Scratch is aligned to 64 bytes, and lasts until the call ends. */
 Status make_output(Call *call, int64_t rank, const int64_t *shape, void **data);
 Status take_scratch(Call *call, int64_t bytes, void **data);
 Status run_workers(Call *call, int64_t count, void (*work)(void *job, size_t worker), void *job);
@@ -77,15 +78,16 @@ static inline int64_t min(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t max(int64_t a, int64_t b) { return a > b ? a : b; }
 static inline int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
-/* A product of sizes. It stops at a size that no allocation can have, and that can still be added
- * to a few others. */
+/* times multiplies two sizes without overflow. It saturates at a size that no allocation can have,
+ * and that can still be added to a few others. */
 static inline int64_t times(int64_t a, int64_t b) {
     const int64_t limit = INT64_C(1) << 56;
     int64_t product;
     return __builtin_mul_overflow(a, b, &product) ? limit : min(product, limit);
 }
 
-/* Where part `index` starts when `total` things are cut into `parts` nearly equal ones. */
+/* part_start gives the start of part `index` when `total` things are cut into `parts` nearly equal
+ * parts. */
 static inline int64_t part_start(int64_t total, int64_t parts, int64_t index) {
     return total / parts * index + min(index, total % parts);
 }

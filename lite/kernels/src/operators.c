@@ -1,4 +1,4 @@
-/* The operators that the library registers. */
+/* This file lists the operators that the library registers. */
 #include "operator.h"
 
 extern const Operator BLOCK, CONV, DEPTHWISE, MEAN, SELECT, UNBLOCK;

@@ -1,4 +1,4 @@
-/* Registers the operators with ONNX Runtime, and lends them its threads and its arena. */
+/* This file registers the operators with ONNX Runtime, and lends them its threads and its arena. */
 #include <stdlib.h>
 
 #include "operator.h"
@@ -9,8 +9,8 @@
 enum { API_VERSION = 24, CUSTOM_OP_VERSION = 16, MAX_OPERATORS = 64, MAX_SCRATCH = 16 };
 enum { ORT_FAIL = 1, ORT_ARENA = 1, ORT_DEFAULT_MEMORY = 0, ORT_SINGLE = 0, ORT_VARIADIC = 2 };
 
-/* Its wheel has no header. Its C API is a table of functions that only grows: these are the slots
- * used here, with their types. All its objects are opaque. */
+/* ONNX Runtime's wheel has no header. Its C API is a table of functions that only grows, and these
+ * are the slots used here, with their types. All its objects are opaque. */
 static void (*const *api)(void);
 #define SLOT(number, result, ...) ((result (*)(__VA_ARGS__))api[number])
 #define CreateStatus SLOT(0, void *, int, const char *)
@@ -77,7 +77,7 @@ typedef struct {
 static const char NO_MEMORY[] = "out of memory";
 static void *cpu_memory;
 
-/* Keeps ONNX Runtime's own status, to hand it back when the call ends. */
+/* kept saves ONNX Runtime's own status, to hand it back when the call ends. */
 static Status kept(OrtCall *call, void *status) {
     if (status) call->status = status;
     return status ? "ONNX Runtime failed" : NULL;
@@ -90,8 +90,7 @@ Status make_output(Call *call, int64_t rank, const int64_t *shape, void **data) 
     return kept(own, GetTensorMutableData(value, data));
 }
 
-/* KernelContext_GetScratchBuffer draws on the same arena, but aborts the process when that is full.
- */
+/* KernelContext_GetScratchBuffer uses the same arena, but aborts the process if that is full. */
 Status take_scratch(Call *call, int64_t bytes, void **data) {
     OrtCall *own = (OrtCall *)call;
     REQUIRE(own->scratch_count < MAX_SCRATCH, NO_MEMORY);
@@ -226,7 +225,7 @@ static void *make_domain(void **made) {
 EXPORTED void *RegisterCustomOps(void *options, const void *(*const *base)(uint32_t)) {
     static void *domain;
     if (!domain) api = base[0](API_VERSION);
-    if (!api) return NULL; /* too old a release, which will then not know the operators */
+    if (!api) return NULL; /* The release is too old, and will not know the operators. */
     void *status = domain ? NULL : make_domain(&domain);
     return status ? status : AddCustomOpDomain(options, domain);
 }

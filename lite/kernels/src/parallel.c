@@ -1,3 +1,4 @@
+/* This file gives each worker a queue of items, and lets idle workers take from other queues. */
 #include "parallel.h"
 
 #include <stdatomic.h>

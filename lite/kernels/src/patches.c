@@ -1,12 +1,12 @@
-/* Patches(images): the windows of planar images (N, C, H, W), padded with zeros, as
- * (N, C, rows, columns, window height, window width). */
+/* Patches(images) gives the windows of planar images (N, C, H, W), padded with zeros, as (N, C,
+ * rows, columns, window height, window width). */
 #include <string.h>
 
 #include "image.h"
 #include "parallel.h"
 
 enum { WINDOW };
-enum { LONG_ROW = 16 }; /* from here on, memcpy is faster than a loop */
+enum { LONG_ROW = 16 }; /* From this length on, memcpy is faster than a loop. */
 
 typedef struct {
     const float *x;
@@ -23,7 +23,7 @@ static inline void copy_row(const float *x, int64_t left, int64_t width, Extent 
             y[j] = at >= 0 && at < width ? x[at] : 0;
 }
 
-/* One row of one plane's windows. */
+/* copy_windows copies one row of one plane's windows. */
 static void copy_windows(const void *shared, int64_t index, void *scratch) {
     const Job *job = shared;
     const Extent h = job->window.h, w = job->window.w;

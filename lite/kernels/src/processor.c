@@ -1,4 +1,5 @@
-/* Whether this processor can run this build. It is the one function that any processor can run. */
+/* lite_kernels_can_run says whether this processor can run this build. It is the one function of
+ * the build that any processor can run. */
 #include "operator.h"
 
 #ifdef __x86_64__

@@ -1,5 +1,5 @@
-/* Remap(images, coordinates...): bilinear samples of planar images (N, C, H, W). The coordinates
- * are one tensor (N, h, w, 2) of x and y, or a tensor (N, h, w) for each. */
+/* Remap(images, coordinates...) gives bilinear samples of planar images (N, C, H, W). The
+ * coordinates are one tensor (N, h, w, 2) of x and y, or a tensor (N, h, w) for each. */
 #include <math.h>
 #include <string.h>
 
@@ -7,8 +7,9 @@
 #include "parallel.h"
 
 enum { BORDER, FILL };
-enum { STRETCH = 256, OUTSIDE = -1 }; /* so many samples' taps serve all the channels */
-enum { EXACT = 1 << 24 };             /* a float holds every whole number up to here */
+/* The taps of STRETCH samples are found together, and serve all the channels. */
+enum { STRETCH = 256, OUTSIDE = -1 };
+enum { EXACT = 1 << 24 }; /* A float holds every whole number up to here. */
 
 typedef struct {
     const float *image, *x, *y;
@@ -16,22 +17,24 @@ typedef struct {
     int64_t channels, height, width, samples, step, border;
 } Job;
 
-/* A sample's four pixels: the upper two, then the lower two. */
+/* An Edge lists a sample's four pixels: the upper two, then the lower two. */
 typedef struct {
     int64_t sample, at[4];
 } Edge;
 
-/* An inner sample's pixels form a square. One at or past the image's edge is listed by itself. */
+/* The pixels of an inner sample form a square. A sample at or past the image's edge is listed by
+ * itself, in `edges`. */
 typedef struct {
     float weights[4][STRETCH];
-    int32_t corners[STRETCH]; /* the upper left pixel; -1 at an edge */
+    /* A corner is a square's upper left pixel. find_inner_taps gives -1 at an edge. */
+    int32_t corners[STRETCH];
     Edge edges[STRETCH];
     int64_t edge_count;
 } Taps;
 
 static int64_t modulo(int64_t a, int64_t b) { return (a % b + b) % b; }
 
-/* The pixel that an index stands for. */
+/* folded gives the pixel that an index stands for under the border's rule, or OUTSIDE. */
 static inline int64_t folded(int64_t i, int64_t size, int64_t border) {
     if (i >= 0 && i < size) return i;
     const int64_t period = border == BORDER_REFLECT ? 2 * size : max(2 * size - 2, 1);
@@ -44,11 +47,12 @@ static inline int64_t folded(int64_t i, int64_t size, int64_t border) {
     }
 }
 
-/* The pixel before a coordinate. `part` is NaN unless that is finite. */
+/* split gives the pixel at or before a coordinate, and the fraction in `part`. That is NaN unless
+ * the coordinate is finite. */
 static inline int64_t split(float coordinate, float *part) {
     if (!(fabsf(coordinate) < 0x1p31f)) {
         *part = coordinate - coordinate;
-        return INT32_MIN; /* as MegEngine's conversion to int32 gives */
+        return INT32_MIN; /* MegEngine's conversion to int32 gives this too. */
     }
     int64_t whole = (int64_t)coordinate;
     whole -= (float)whole > coordinate;
@@ -61,7 +65,7 @@ static inline void weigh(Taps *taps, int64_t i, float dy, float dx) {
     taps->weights[2][i] = dy * (1 - dx), taps->weights[3][i] = dy * dx;
 }
 
-/* Without branches, so that the compiler takes a vector of samples at a time. */
+/* find_inner_taps has no branches, so that the compiler takes a vector of samples at a time. */
 INLINE void find_inner_taps(const Job *job, const float *restrict xs, const float *restrict ys,
                             int step, int64_t count, Taps *restrict taps) {
     const bool fits = times(job->height, job->width) < INT32_MAX;
@@ -105,7 +109,8 @@ static void find_taps(const Job *job, int64_t first, int64_t count, Taps *taps) 
 static void sample_plane(const Job *job, const float *plane, const Taps *taps, int64_t count,
                          float *restrict y) {
     float rows[2][2 * STRETCH];
-    if (taps->edge_count < count) /* then the image has a square at 0 too */
+    /* If any sample is an inner one, the image also has a square at 0 for the others to read. */
+    if (taps->edge_count < count)
         for (int64_t i = 0; i < count; i++) {
             const float *corner = plane + taps->corners[i];
             memcpy(rows[0] + 2 * i, corner, 2 * sizeof(float));
@@ -140,11 +145,10 @@ static Status run(Call *call) {
     const vec *x, *y;
     TRY(read_floats(call, 1, rank, shape, &x));
     TRY(read_floats(call, count - 1, rank, shape, &y));
-    const Attribute fill = call->attributes[FILL];
     Job job = {.image = image->data,
                .x = (const float *)x,
                .y = (const float *)y + (count == 2),
-               .fill = fill.count ? fill.floats[0] : 0,
+               .fill = float_attribute(call, FILL, 0),
                .channels = n[1],
                .height = n[2],
                .width = n[3],

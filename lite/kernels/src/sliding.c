@@ -1,10 +1,12 @@
+/* This file slides a window over one block of channels. Common windows have unrolled kernels that
+ * keep a few pixels of a row in registers, and slide_anything takes all others. */
 #include "sliding.h"
 
 #include <float.h>
 
 enum { WIDEST = 7, LONGEST = 7 };
 
-/* The rows of the window that lie in the image, for one row of the result. */
+/* A Line describes one row of the result, and the rows of its window that lie in the image. */
 typedef struct {
     const vec *x, *filter;
     int64_t count, x_stride;
@@ -15,7 +17,8 @@ INLINE vec combine(const bool is_max, vec total, vec x, vec weight) {
     return is_max ? max_floats(total, x) : multiply_add(x, weight, total);
 }
 
-/* Only the first and the last `size / 2` columns may lie outside the image. */
+/* slide_tile computes `pixels` neighbouring results. Of the columns that it reads, only the first
+ * and the last `size / 2` may lie outside the image. */
 INLINE void slide_tile(const bool is_max, const int size, const int stride, const int pixels,
                        const Line *line, int64_t at, int64_t left, int64_t width) {
     const int columns = (pixels - 1) * stride + size;
@@ -38,7 +41,7 @@ INLINE void slide_tile(const bool is_max, const int size, const int stride, cons
     UNROLLED(p, pixels) line->y[at + p] = min_floats(max_floats(totals[p], line->low), line->high);
 }
 
-/* The last tile overlaps the one before it. */
+/* slide_tiles covers a row with tiles, of which the last may overlap the one before it. */
 INLINE void slide_tiles(const bool is_max, const int size, const int stride, const int pixels,
                         const Sliding *s, const Line *given) {
     const Line line = *given;
@@ -51,7 +54,7 @@ INLINE void slide_tiles(const bool is_max, const int size, const int stride, con
 
 typedef void LineKernel(const Sliding *s, const Line *line);
 
-/* Adds one tap after the other to the whole row. */
+/* slide_anything takes any window, and applies one tap after the other to the whole row. */
 static void slide_anything(const Sliding *s, const Line *line) {
     const Extent w = s->window.w;
     const int64_t columns = s->columns, stride = w.stride;
@@ -77,7 +80,7 @@ static void slide_anything(const Sliding *s, const Line *line) {
     for (int64_t at = 0; at < columns; at++) y[at] = min_floats(max_floats(y[at], low), high);
 }
 
-/* Whether it is the maximum; the window's columns; its stride. */
+/* Each unrolled kernel is listed as F(is_max, the window's columns, its stride). */
 /* clang-format off */
 #define EACH_SHAPE(F) \
     F(0, 1, 1) F(0, 3, 1) F(0, 3, 2) F(0, 5, 1) F(0, 5, 2) F(0, 7, 1) F(0, 7, 2) \

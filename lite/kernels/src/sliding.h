@@ -1,4 +1,4 @@
-/* Windows that slide over each channel by itself: depthwise convolution and max pooling. */
+/* A sliding window works on each channel by itself, as in depthwise convolution and max pooling. */
 #pragma once
 
 #include "epilogue.h"
@@ -6,15 +6,20 @@
 
 typedef struct {
     Window window;
-    int64_t height, width, rows, columns; /* of the input, and of the result */
-    const vec *filter, *bias;             /* (block, tap, LANES); NULL for the maximum */
-    int64_t item_stride;                  /* of the filter: a gate has one for each item */
+    /* The input is `height` by `width`, and the result is `rows` by `columns`. */
+    int64_t height, width, rows, columns;
+    /* The filter lies as (block, tap, LANES). It is NULL for the maximum. */
+    const vec *filter, *bias;
+    /* A gate has a filter for each item of the batch, and those lie `item_stride` apart. */
+    int64_t item_stride;
     Epilogue epilogue;
 } Sliding;
 
-/* The rows of the input, from `*first` to `*stop`, that some rows of the result read. */
+/* rows_read finds the input's rows, from `*first` to `*stop`, that `rows` rows of the result read
+ * from row `top` on. */
 void rows_read(const Sliding *s, int64_t top, int64_t rows, int64_t *first, int64_t *stop);
 
-/* Those rows of one block. `x` starts at the first row that they read. */
+/* slide computes those rows of the result for one block. `x` starts at the first row that they
+ * read. */
 void slide(const Sliding *s, int64_t item, int64_t block, int64_t top, int64_t rows, const vec *x,
            vec *y, const vec *residual);

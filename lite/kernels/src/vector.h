@@ -1,5 +1,6 @@
-/* A vector of LANES floats, which is one block of channels. All that differs between instruction
- * sets is here. The compiler contracts nothing by itself, so equal formulas give equal bits. */
+/* A vec is a vector of LANES floats, which is one block of channels. This header holds the float
+ * operations that differ between instruction sets. The compiler fuses no multiply-add by itself, so
+ * equal formulas give equal bits. */
 #pragma once
 
 #include <stdint.h>
@@ -22,8 +23,8 @@
 
 #define OUT_OF_LINE static __attribute__((noinline))
 
-/* Inlining and unrolling put arrays in vector registers. Without those, they only cost build time.
- */
+/* Inlining and unrolling put arrays in vector registers. In a portable build they would only cost
+ * build time. */
 #ifndef VECTOR_REGISTER
 #define INLINE static inline
 #define UNROLL
@@ -56,12 +57,12 @@ typedef uint32_t uvec __attribute__((vector_size(4 * LANES), aligned(4)));
 
 INLINE vec splat(float x) { return x - ZERO; }
 
-/* `mask` is a comparison's result. */
+/* choose takes each lane from `yes` or from `no`, by the result of a comparison. */
 INLINE vec choose(ivec mask, vec yes, vec no) {
     return (vec)((mask & (ivec)yes) | (~mask & (ivec)no));
 }
 
-/* A NaN in `x` stays. */
+/* max_floats and min_floats keep a NaN in `x`. */
 #if defined(X86)
 INLINE vec multiply_add(vec a, vec b, vec c) { return X86(fmadd_ps)(a, b, c); }
 INLINE vec max_floats(vec x, vec low) { return X86(max_ps)(low, x); }
@@ -76,8 +77,8 @@ INLINE vec max_floats(vec x, vec low) { return choose(x < low, low, x); }
 INLINE vec min_floats(vec x, vec high) { return choose(x > high, high, x); }
 #endif
 
-/* `*sum += a * b`, in the sum's own register. Compilers otherwise move and spill a block of sums.
- */
+/* accumulate does `*sum += a * b` in the sum's own register. Compilers otherwise move and spill a
+ * tile's sums. */
 INLINE void accumulate(vec *sum, vec a, vec b) {
 #ifdef X86
     __asm__("vfmadd231ps %2, %1, %0" : "+v"(*sum) : "v"(a), "v"(b));
@@ -86,7 +87,8 @@ INLINE void accumulate(vec *sum, vec a, vec b) {
 #endif
 }
 
-/* The same with a number from memory. AVX-512 loads and multiplies in one instruction. */
+/* accumulate_number does the same with a number from memory. AVX-512 loads and multiplies it in one
+ * instruction. */
 INLINE void accumulate_number(vec *sum, const float *a, vec b) {
 #if defined(X86) && LANES == 16
     __asm__("vfmadd231ps %2%{1to16%}, %1, %0" : "+v"(*sum) : "v"(b), "m"(*a));
@@ -116,11 +118,12 @@ INLINE float sum_of_lanes(vec x) {
 INLINE void copy_vectors(vec *to, const vec *from, int64_t count) {
     for (int64_t i = 0; i < count; i++) {
         vec v = from[i];
-        PIN(v); /* or this becomes a call of memcpy, which is slow for a few vectors */
+        /* Without PIN, the loop becomes a call of memcpy, which is slow for a few vectors. */
+        PIN(v);
         to[i] = v;
     }
 }
 
-/* The address may lie anywhere. */
+/* A prefetch never faults, so its address may lie anywhere. */
 INLINE void prefetch_near(uintptr_t address) { __builtin_prefetch((const void *)address, 0, 3); }
 INLINE void prefetch_far(uintptr_t address) { __builtin_prefetch((const void *)address, 0, 2); }

@@ -1,27 +1,40 @@
-/* A 3x3 convolution by Winograd's F(4x4, 3x3): 36 products for 16 pixels, in place of 144.
+/* This file computes a 3x3 convolution by Winograd's F(4x4, 3x3), which takes 36 products for a
+ * tile of 4x4 results where the direct sum takes 144.
  *
- * A transformed filter is four times as large. So lite transforms a small one ahead of time, and a
- * large one is transformed as it is read: in registers, or a slab at a time into the first cache.
- * The tiles that this algorithm would spoil are computed again, as winograd_guard.h describes.
- */
+ * A worker takes a chunk of tiles through three steps. It transforms each tile's 6x6 patch of input
+ * into 36 positions. At each position it multiplies the tiles with the transformed filter, as a
+ * matrix product over the channels. Then it transforms each tile's 36 sums into 16 results, and
+ * applies the epilogue. A tile that rounding would spoil is computed again, as winograd_guard.h
+ * describes.
+ *
+ * A transformed filter is four times as large, so only a small one comes transformed ahead of time.
+ * A large one is transformed as it is read: a slab at a time into the L1 cache, or in registers if
+ * there are few tiles (winograd_quads.c).
+ *
+ * For example, 64 channels to 64 on 56x56 pixels make 196 tiles. At each position, a 196x64 matrix
+ * of inputs meets a 64x64 matrix of weights. That is 29 million multiplications, against 116
+ * million. */
 #include "convolution.h"
 #include "parallel.h"
 #include "winograd_guard.h"
 #include "winograd_quads.h"
 
 enum { SLAB_SPANS = 32 / LANES, MAX_TILES = 96, FEW_TILES = 2 * QUAD };
-enum { SLAB_SIZE = SIDE * (3 * SLAB_SPANS * LANES + 1) }; /* a row of positions for three blocks */
-enum { CACHED_BYTES = 700 << 10, SMALL_CHUNK_BYTES = 200 << 10 }; /* for the second cache */
+/* A slab holds one row of positions for up to three blocks. */
+enum { SLAB_SIZE = SIDE * (3 * SLAB_SPANS * LANES + 1) };
+/* These sizes are chosen for the L2 cache. */
+enum { CACHED_BYTES = 700 << 10, SMALL_CHUNK_BYTES = 200 << 10 };
 
 typedef struct {
     Convolution c;
-    const vec *gains;                /* of each span */
-    int64_t tiles_h, tiles_w, tiles; /* tiles along each axis of an image, and in the whole batch */
+    const vec *gains; /* Each span has one vector of gains. */
+    /* These count the tiles along each axis of an image, and in the whole batch. */
+    int64_t tiles_h, tiles_w, tiles;
     int64_t chunks, shares, chunk_size;
-    int64_t input_stride, sum_stride; /* from position to position */
+    int64_t input_stride, sum_stride; /* These strides lead from one position to the next. */
 } Plan;
 
-/* A dilated convolution is a plain one on each of the grids that take every so many pixels. */
+/* A dilated convolution is a plain one on each of the grids that take every `dilation`th pixel. */
 static int64_t tiles_along(int64_t size, int64_t dilation) {
     return min(dilation, size) * divide_up(divide_up(size, dilation), TILE);
 }
@@ -49,7 +62,8 @@ INLINE vec sum_of_squares(const vec d[SIDE]) {
     return sum;
 }
 
-/* Transforms one span of each tile's patch, and adds its energy to the tile's. */
+/* transform_input transforms one span of each tile's patch, and adds the span's energy to the
+ * tile's. */
 OUT_OF_LINE void transform_input(const Plan *plan, int64_t index, const Tile *tiles, int64_t count,
                                  vec *to, int64_t stride, vec *energies) {
     const Convolution *c = &plan->c;
@@ -123,7 +137,7 @@ OUT_OF_LINE void transform_output(const Convolution *c, int64_t block, const Til
     }
 }
 
-/* One row of positions, for some spans of one block's filter. */
+/* transform_filter makes one row of positions, for some spans of one block's filter. */
 OUT_OF_LINE void transform_filter(const vec *filter, const Span *span, const Span *end, int row,
                                   vec *to, int64_t stride) {
     const float point = POINTS[row];
@@ -142,7 +156,8 @@ OUT_OF_LINE void transform_filter(const vec *filter, const Span *span, const Spa
     }
 }
 
-/* The products of some positions, whose weights lie `weight_step` apart. */
+/* multiply_positions does the matrix products of some positions, whose weights lie `weight_step`
+ * apart. */
 static void multiply_positions(const Plan *plan, Gemm *g, int blocks, int64_t count, int first,
                                int positions, const vec *weights, int64_t weight_step, vec *sums) {
     const int64_t groups = divide_up(count, widest_tile(blocks));
@@ -202,7 +217,8 @@ static void multiply_by_slabs(const Plan *plan, const Run *runs, int64_t first, 
                   .y_stride = plan->chunk_size,
                   .ahead_stride = block_size,
                   .ahead_step = ahead_step(1, 4 * groups)};
-        /* The next slab, or the next group's first. */
+        /* The next slab is prefetched, or after the last one the first slab of the next group of
+         * blocks. */
         g.ahead =
             (uintptr_t)filter +
             (9 * depth + (stop < c->x.span_count ? 0 : (blocks - 1) * block_size)) * VECTOR_BYTES;
@@ -217,7 +233,7 @@ static void multiply_by_slabs(const Plan *plan, const Run *runs, int64_t first, 
     }
 }
 
-/* Copies the tiles that need the direct sum, and returns their number. */
+/* find_unbalanced copies the tiles that need the direct sum, and returns their number. */
 static int64_t find_unbalanced(const Plan *plan, const Tile *tiles, const vec *energies,
                                int64_t count, Tile *unbalanced) {
     int64_t found = 0;
@@ -262,7 +278,7 @@ static void convolve_chunk(const void *job, int64_t index, void *scratch) {
         convolve_tile_directly(c, unbalanced[i], first, stop, scratch);
 }
 
-/* An item is a share of the outputs, for all the tiles. */
+/* convolve_quads computes one share of the output channels, for all the tiles. */
 static void convolve_quads(const void *job, int64_t share, void *scratch) {
     const Plan *plan = job;
     const Convolution *c = &plan->c;
@@ -295,8 +311,8 @@ bool suits_winograd(const Convolution *c) {
            !c->interleaving;
 }
 
-/* By counts of instructions for one image, so that an item's result does not depend on its batch.
- */
+/* winograd_pays compares counts of instructions. It counts for one image, so that an item's result
+ * does not depend on its batch. */
 bool winograd_pays(const Convolution *c) {
     const double tiles = (double)tiles_along(c->rows, c->window.h.dilation) *
                          tiles_along(c->columns, c->window.w.dilation);
@@ -319,7 +335,8 @@ Status convolve_by_winograd(Call *call, const Convolution *c) {
         return parallel_for(call, convolve_quads, &plan, plan.shares, workers,
                             max(bytes, direct_tile_bytes(c)));
     }
-    /* A filter that stays in the cache may pass often. Others need many tiles for each pass. */
+    /* A filter that stays in the cache may be read often, so its chunks can be small. Any other
+     * needs many tiles for each time that it is read. */
     const bool stays = c->transformed && filter_size < CACHED_BYTES / VECTOR_BYTES;
     const int64_t fitting =
         stays ? max(SMALL_CHUNK_BYTES / tile_bytes, 14) : max(CACHED_BYTES / tile_bytes, 30);

@@ -1,9 +1,10 @@
+/* This file finds the tiles that Winograd's algorithm would spoil, and sums them directly. */
 #include "winograd_guard.h"
 
 #include <float.h>
 
 /* A patch may have this many times the energy of its weakest window. Rounding errors grow with the
- * root, so they stay within 16 times those on even data. */
+ * square root of the energy, so they stay within 16 times those on even data. */
 enum { MAX_IMBALANCE = 1024 };
 
 Status spread_gains(Call *call, const Convolution *c, const vec **gains) {
@@ -22,7 +23,7 @@ Status spread_gains(Call *call, const Convolution *c, const vec **gains) {
     return NULL;
 }
 
-/* Where a pixel of the tile's patch lies in its plane. It is -1 in the padding. */
+/* place_of gives the index in its plane of a pixel of the tile's patch, or -1 in the padding. */
 INLINE int64_t place_of(const Convolution *c, Tile tile, int r, int s) {
     const Extent h = c->window.h, w = c->window.w;
     const int64_t row = tile.top - h.before + r * h.dilation;
@@ -32,13 +33,14 @@ INLINE int64_t place_of(const Convolution *c, Tile tile, int r, int s) {
     return is_inside ? row * c->x.width + column : -1;
 }
 
-/* How many of a tile's results along one axis lie within the image. */
+/* results_along counts the results of a tile along one axis that lie within the image. */
 INLINE int results_along(int64_t start, int64_t size, int64_t dilation) {
     return start + (TILE - 1) * dilation < size ? TILE : divide_up(size - start, dilation);
 }
 
-/* Each window holds one of the four pixels in the middle of the patch, so these settle most tiles,
- * often by their first channels. A tile that the image's edge cuts short needs fewer. */
+/* Each window holds one of the four pixels in the middle of the patch. Those pixels alone show most
+ * tiles to be balanced, often by their first channels. A tile that the image's edge cuts short
+ * needs fewer of them. */
 static bool has_strong_middle(const Convolution *c, const vec *gains, Tile tile, int rows,
                               int columns, float enough) {
     enum { SPANS_AT_ONCE = 64 / LANES };

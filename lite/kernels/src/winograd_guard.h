@@ -1,9 +1,9 @@
-/* Keeps Winograd's errors to the size of rounding, whatever the data.
+/* The guard keeps Winograd's errors to the size of rounding, whatever the data.
  *
  * Winograd's algorithm mixes a whole 6x6 patch into each of a tile's 16 results. Each result so has
- * the rounding error of the patch's largest pixel, even one that lies outside its own 3x3 window.
- * A tile is therefore balanced only if no window is far weaker than the patch, and any other tile
- * is computed again by the direct sum.
+ * the rounding error of the patch's largest pixel, even one that lies outside its own 3x3 window. A
+ * tile is therefore balanced only if no window is far weaker than the patch, and any other tile is
+ * computed again by the direct sum.
  *
  * Strength is measured as energy: the sum of the squares, with each channel counted by its gain,
  * which says how much the filter makes of it. On even data a patch has 4 times the energy of a
@@ -16,21 +16,24 @@
 #include "winograd_transforms.h"
 
 typedef struct {
-    int64_t item, top, left; /* of its first result */
+    int64_t item, top, left; /* `top` and `left` locate the tile's first result. */
 } Tile;
 
-/* Gives each span a vector with the gains of its channels, and 0 in its other lanes. */
+/* spread_gains gives each span a vector with the gains of its channels, and 0 in its other
+ * lanes. */
 Status spread_gains(Call *call, const Convolution *c, const vec **gains);
 
-/* The other lanes of a span's block may hold anything, a NaN included. */
+/* add_energy leaves out the lanes that are not the span's, since they may hold anything, even a
+ * NaN. */
 INLINE vec add_energy(vec energy, vec squares, vec gain) {
     return multiply_add(choose(gain > 0, squares, ZERO), gain, energy);
 }
 
-/* The lanes of `energy` add up to that of the tile's patch. */
+/* is_balanced says whether Winograd's algorithm may compute the tile. The lanes of `energy` add up
+ * to the energy of the tile's patch. */
 bool is_balanced(const Convolution *c, const vec *gains, Tile tile, const vec *energy);
 
-/* Writes the tile's results for the blocks from `first` to `stop`. */
+/* convolve_tile_directly writes the tile's results for the blocks from `first` to `stop`. */
 void convolve_tile_directly(const Convolution *c, Tile tile, int64_t first, int64_t stop,
                             void *scratch);
 int64_t direct_tile_bytes(const Convolution *c);

@@ -1,10 +1,12 @@
+/* This file transforms a filter in registers, and multiplies it with the tiles at once. */
 #include "winograd_quads.h"
 
-/* The filter of so many spans stays in the first cache for all positions and quads. */
+/* The filter of this many spans stays in the L1 cache for all positions and quads. */
 enum { SLAB_SPANS = 32 / LANES };
 
-/* A pass keeps the sums of a row of positions in registers, or with 16 of those of half a row. Each
- * half starts with the position that is a plain tap, which frees a register. */
+/* A pass keeps the sums of a row of positions in registers, or of half a row if there are only 16
+ * registers. Each half starts with the position whose weight is a plain tap, which frees a
+ * register. */
 #define PASS (REGISTERS == 32 ? SIDE : SIDE / 2)
 static const int ORDER[SIDE] = {5, 3, 4, 0, 1, 2};
 static const float SQUARES[SIDE] = {0, SQUARE_A, SQUARE_A, SQUARE_B, SQUARE_B, 0};
@@ -14,17 +16,18 @@ typedef struct {
     const vec *filter, *inputs;
     vec *sums;
     bool is_first;
-    uintptr_t ahead; /* the next slab is fetched meanwhile */
+    uintptr_t ahead; /* The next slab is prefetched from here. */
     int64_t ahead_step;
 } Slab;
 
-/* With 16 registers it is loaded for each use, or it would push a sum out. */
+/* With 16 registers a constant is loaded for each use, or it would push a sum out of its
+ * register. */
 INLINE vec constant(const float *number) {
     if (REGISTERS == 16) __asm__ volatile("" : "+r"(number));
     return splat(*number);
 }
 
-/* One channel, whose taps lie `n` apart. */
+/* add_channel adds the products of one input channel, whose taps lie `n` vectors apart. */
 INLINE void add_channel(const int row, const int first, const vec *g, int64_t n, const float *x,
                         vec sums[PASS][QUAD]) {
     vec taps[3];

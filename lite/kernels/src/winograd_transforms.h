@@ -1,6 +1,6 @@
-/* Winograd's F(4, 3) along one axis, at the points 0, A, -A, B, -B and infinity. These have under
- * a third of the rounding error of the usual 1 and 2. The filter's divisors are applied to the
- * sums. */
+/* These are the transforms of Winograd's F(4, 3) along one axis, at the points 0, A, -A, B, -B and
+ * infinity. This A and B give under a third of the rounding error of the usual 1 and 2. The
+ * divisors of the filter's transform are applied to the sums instead. */
 #pragma once
 
 #include "vector.h"
@@ -14,7 +14,7 @@ enum { TILE = 4, SIDE = TILE + 2, POSITIONS = SIDE * SIDE };
 
 static const float POINTS[SIDE] = {0, POINT_A, -POINT_A, POINT_B, -POINT_B, 0 /* infinity */};
 
-/* Three taps as a polynomial, at one point. */
+/* evaluate takes three taps as the coefficients of a polynomial, and gives its value at a point. */
 INLINE vec evaluate(vec g0, vec g1, vec g2, float point) {
     return scale_add(point, g1, scale_add(point * point, g2, g0));
 }
