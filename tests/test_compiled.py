@@ -19,7 +19,7 @@ for _ in range(2):
 
 
 def test_without_the_compiled_parts(tmp_path):
-    ignore = shutil.ignore_patterns("*.so", "*.pyd")
+    ignore = shutil.ignore_patterns("*.so", "*.pyd", "*.pyc.*")  # the last are being written
     shutil.copytree(Path(lite.__file__).parent, tmp_path / "lite", ignore=ignore)
     # No .pth file runs, so that an editable install cannot lend its modules.
     folders = [str(tmp_path), str(ROOT / "cli"), str(ROOT / "capi"), *sys.path]

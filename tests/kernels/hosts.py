@@ -106,12 +106,18 @@ def any_tool(names):
 @contextlib.contextmanager
 def driver(build, folder, compiler=("cc",), more=(), emulator=()):
     """The compiler and the emulator are given by the names that they may have."""
-    command = [any_tool(compiler), *build.flags(), "-Werror", "-pthread", f"-I{SOURCE}", *more]
+    command = [any_tool(compiler), *build.flags(), "-Werror", "-pthread", "-I.", *more]
     launcher = [any_tool(emulator)] if emulator else []
     sources = [path for path in SOURCE.glob("*.c") if path.name != "ort.c"]
     sources.append(Path(__file__).with_name("driver.c"))
+    cache = ["ccache"] if shutil.which("ccache") else []
+
+    def compile_one(source):  # by a relative path, so that the cache serves every checkout
+        target = folder / f"{source.stem}.o"
+        run(*cache, *command, "-c", os.path.relpath(source, SOURCE), "-o", target, cwd=SOURCE)
+
     with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(lambda source: run(*command, "-c", source, cwd=folder), sources))
+        list(pool.map(compile_one, sources))
     run(*command, *folder.glob("*.o"), "-o", folder / "driver")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     # The leak checker needs ptrace, which containers often refuse. The kernels allocate nothing.
