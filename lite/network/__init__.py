@@ -1,11 +1,8 @@
 """A model, opened on a device."""
 
-import collections
 import functools
 import os
-import threading
-import time
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self, cast
 
@@ -14,29 +11,21 @@ from lite.arguments import name_list
 from lite.errors import Error, InvalidInput, listed
 from lite.execution.caching.folder import cache_for
 from lite.execution.engine import Engine, Footprint
-from lite.execution.ort import forks
 from lite.execution.ort.opening import require
 from lite.ir.dtypes import Array
 from lite.model import Model, Source, TensorInfo, as_model, loaded
-from lite.network.binding import Binding, lookup
+from lite.network.binding import Binding
 from lite.network.choices import KEYWORDS, settings_for, tuned
 from lite.network.feeds import Feed as Feed
 from lite.network.feeds import input_arrays
-from lite.network.jobs import Job
+from lite.network.forward_runs import ForwardRuns
 from lite.network.shape_ranges import ShapeRanges
 from lite.settings import Settings
-from lite.tensor import Tensor
 from lite.tuning.record import Tuning, as_tuning
 
 if TYPE_CHECKING:
-    from concurrent.futures import Future, ThreadPoolExecutor
-
     from lite.observing.profiling import Profile
     from lite.observing.tracing import Assertion, Trace
-
-TensorCallback = Callable[[dict[str, Tensor]], object]
-
-_WORTH_A_THREAD = 0.0005  # seconds; a shorter pass runs inside `forward`
 
 
 def _opened(
@@ -50,7 +39,7 @@ def _opened(
     return engine, tuple(TensorInfo(name, port.shape, port.dtype) for name, port in ports)
 
 
-class Network:
+class Network(ForwardRuns):
     """Runs a model: on arrays with `run`, or on its bound tensors with `forward` and `wait`.
 
     `device` and `threads` default to what the `tuning` or a packed model asks for, and else to the
@@ -93,38 +82,19 @@ class Network:
         self._start(model, *_opened(model, settings, cache_dir), on_device)
 
     def _start(
-        self,
-        model: Model,
-        engine: Engine,
-        outputs: tuple[TensorInfo, ...],
-        on_device: Collection[str],
+        self, model: Model, engine: Engine, outputs: tuple[TensorInfo, ...], on_device: object
     ) -> None:
         self.inputs, self.outputs = model.inputs, outputs
         self.device, self.threads = str(engine.settings.device), engine.settings.threads
-        on_device = name_list("on_device", on_device)
-        if unknown := set(on_device) - {info.name for info in (*self.inputs, *outputs)}:
+        self._on_device = name_list("on_device", on_device)
+        if unknown := set(self._on_device) - {info.name for info in (*self.inputs, *outputs)}:
             raise InvalidInput(f"on_device names no input or output: {listed(unknown)}")
-        self.on_start: TensorCallback | None = None
-        self.on_finish: TensorCallback | None = None
-        self.on_done: Callable[[], object] | None = None
         self._open: tuple[Model, Engine] | None = (model, engine)
         self._output_names = [info.name for info in outputs]
-        self._on_device = tuple(on_device)
-        self._binding: Binding | None = None
-        self._lock = threading.RLock()
-        self._worker: ThreadPoolExecutor | None = None
-        self._worker_id: int | None = None
-        self._job: Job | None = None
-        self._callbacks: Future[None] | None = None  # the last to be queued; they run in order
-        self._callback_errors = collections.deque[BaseException]()  # not yet raised to a caller
-        self._is_quick = self._unfinished = False
-        forks.watch(self._after_fork)
+        ForwardRuns.__init__(self)
 
-    def _after_fork(self) -> None:
-        self._lock, self._worker = threading.RLock(), None
-        self._worker_id = self._callbacks = None
-        if self._job is not None:
-            self._job.after_fork()
+    def _new_binding(self) -> Binding:
+        return Binding(self._parts()[1], self.inputs, self.outputs, self._on_device)
 
     def _parts(self) -> tuple[Model, Engine]:
         if self._open is None:
@@ -173,12 +143,8 @@ class Network:
     def close(self) -> None:
         """Free the sessions, weights and threads. Tensors that you still hold keep their values."""
         with self._lock:
-            self._settle()
-            self._open = self._binding = self._job = self._callbacks = None
-            self._is_quick = False
-            if self._worker is not None:
-                self._worker.shutdown(wait=False)
-                self._worker = None
+            self._release()
+            self._open = None
 
     def __enter__(self) -> Self:
         return self
@@ -223,123 +189,6 @@ class Network:
         from lite.observing.profiling import profile
 
         return profile(self.model, self._parts()[1], self._arrays(feed), runs)
-
-    def _tensors(self) -> Binding:
-        with self._lock:
-            if self._binding is None:
-                self._binding = Binding(
-                    self._parts()[1], self.inputs, self.outputs, self._on_device
-                )
-            return self._binding
-
-    def input(self, name: str) -> Tensor:
-        """The bound tensor that `forward` reads. It starts as zeros of the dumped shape."""
-        return lookup("input", self._tensors().inputs, name)
-
-    def output(self, name: str) -> Tensor:
-        """The bound tensor that `forward` writes. Reading it waits for the pass."""
-        return lookup("output", self._tensors().outputs, name)
-
-    def input_items(self, name: str) -> tuple[Tensor, ...]:
-        """One tensor for each item along the input's first axis. From now on they feed it."""
-        return tuple(self._tensors().split(name))
-
-    def forward(self, block: bool = False) -> bool:
-        """Start a pass from the input tensors to the output tensors. One runs at a time.
-
-        With `block` it is computed on this thread, before the call returns. A very short pass
-        always is, and then gives True: there is nothing to wait for but `on_finish`.
-        An error of an earlier pass or callback that nobody has seen is raised, and no pass starts.
-        """
-        with self._lock:
-            binding = self._binding or self._tensors()
-            if (job := self._job) is not None:
-                self._settle()
-                if job.unreported:
-                    self._raise_errors(job)
-            if self._callback_errors:
-                self._raise_errors(None)
-            if self.on_start is not None:
-                self.on_start(dict(binding.inputs))
-            if binding.items:
-                binding.gather()
-            shapes_fit = True
-            if not binding.is_current():
-                self._is_quick, shapes_fit = False, binding.renew()
-            self._unfinished = False
-            if self._is_quick and self.on_done is None:
-                binding.compute()
-            else:
-                self._launch(binding, at_once=block or not shapes_fit)
-            self._unfinished = self.on_done is None
-            return self._job is None
-
-    def _launch(self, binding: Binding, at_once: bool) -> None:
-        compute, on_done = binding.compute, self.on_done
-
-        def timed() -> None:
-            start = time.perf_counter()
-            compute()
-            self._is_quick = time.perf_counter() - start < _WORTH_A_THREAD
-
-        def in_background() -> None:
-            self._worker_id = threading.get_ident()
-            job.complete()
-            if on_done is None:
-                return
-            try:
-                on_done()
-                if self.on_finish is not None and job.error is None:
-                    self.on_finish(dict(binding.outputs))
-            except BaseException as error:
-                self._callback_errors.append(error)
-
-        job = Job(timed)
-        if at_once:  # so that a wrong shape raises here
-            job.result()
-        binding.input_gate.wait, binding.output_gate.wait = job.complete, job.result
-        self._job = job
-        if self._worker is None:
-            from concurrent.futures import ThreadPoolExecutor
-
-            self._worker = ThreadPoolExecutor(1, "lite")
-        future = self._worker.submit(in_background)
-        if on_done is not None:
-            self._callbacks = future
-
-    def _settle(self) -> None:
-        """Let the last pass end."""
-        job, self._job = self._job, None
-        if job is not None and self._binding is not None:
-            job.complete()
-            self._binding.input_gate.wait = self._binding.output_gate.wait = None
-            self._unfinished &= job.error is None
-
-    def _raise_errors(self, job: Job | None) -> None:
-        """That of the pass, or else the callbacks' first. The others become its notes."""
-        errors = [job.error] if job is not None and job.error is not None else []
-        with self._lock:
-            errors += [self._callback_errors.popleft() for _ in range(len(self._callback_errors))]
-        for other in errors:
-            if other is not errors[0]:
-                errors[0].add_note(f"a callback also raised {other!r}")
-        if errors:
-            raise errors[0]
-
-    def wait(self) -> None:
-        """Return once the last pass has ended and its callbacks have run, or raise their error."""
-        job, callbacks = self._job, self._callbacks
-        if callbacks is not None and self._worker_id != threading.get_ident():
-            callbacks.exception()  # without the lock: a callback may use the network
-        if job is not None:
-            with self._lock:
-                if self._job is job:
-                    self._settle()
-        if self._callback_errors or (job is not None and job.error is not None):
-            self._raise_errors(job)
-        if self.on_finish is not None and self._unfinished:
-            self._unfinished = False
-            self.on_finish(dict(self._tensors().outputs))
 
 
 def reopen(network: Network, **switches: bool) -> None:
