@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from lite.errors import InvalidInput, RunFailed, ShapeError, UnsupportedModel, quoted
 from lite.execution.hardware import target_for
-from lite.execution.ort.locks import Lock
+from lite.execution.ort import origins
+from lite.execution.ort.forks import Lock
 from lite.execution.ort.session import Session
 from lite.frontends.megengine.graph import Graph
 from lite.ir.dtypes import Array
@@ -105,7 +106,8 @@ class Engine:
 
     def cpu_nodes(self) -> list[str]:
         settings = replace(self.settings, record_placement=True, cuda_graph=False)
-        return Session(self.compile().program(), settings).cpu_nodes()
+        session = Session(self.compile().program(), settings)
+        return origins.cpu_nodes(session.program, session.ort_sessions)
 
     def session(self, shapes: Shapes) -> Session:
         latest, session = self._latest

@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 from lite.compiler.emit import plain_shape
 from lite.errors import InvalidInput
 from lite.execution.engine import Engine
-from lite.execution.ort.session import KernelTime, Session
+from lite.execution.ort.origins import KernelTime, end_profile
+from lite.execution.ort.session import Session
 from lite.files import whole_file
 from lite.frontends.megengine.graph import Graph
 from lite.ir.dtypes import Array
@@ -158,7 +159,7 @@ def profile(model: Model, engine: Engine, arrays: Sequence[Array], runs: int) ->
                 session.run(arrays)
                 end = time.perf_counter_ns()
         finally:
-            timed = [_by_operator(kernels) for kernels in session.end_profile()[1:]]
+            timed = [_by_operator(kernels) for kernels in end_profile(session.ort_sessions)[1:]]
     as_dumped = replace(engine.settings, int8=None)
     values = Engine(exposed(graph, graph.names), as_dumped).compile(shapes).built.variables
 

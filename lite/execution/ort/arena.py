@@ -12,7 +12,7 @@ import numpy as np
 import onnxruntime
 
 from lite.errors import DeviceUnavailable
-from lite.execution.ort.locks import Lock
+from lite.execution.ort.forks import Lock
 from lite.execution.ort.opening import open_session
 from lite.execution.ort.probe import ZEROS
 from lite.execution.ort.providers import PROVIDERS, require

@@ -5,16 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lite.execution.ort import cuda
 from lite.execution.ort.cuda import DeviceArray
 from lite.execution.ort.recording import gate
 from lite.execution.ort.threads import flushing
+from lite.ir.dtypes import Array
 from lite.program import Port
 from lite.settings import CPU, Settings
-
-Array = NDArray[Any]
 
 
 def can_bind(inputs: Sequence[Array], outputs: Sequence[Array]) -> bool:

@@ -17,6 +17,23 @@ def watch(method: Any) -> None:
     _watched[method.__self__] = method.__func__
 
 
+class Lock:
+    """A forked child gets this lock unlocked, as the thread that held it does not exist there."""
+
+    def __init__(self) -> None:
+        self._after_fork()
+        watch(self._after_fork)
+
+    def _after_fork(self) -> None:
+        self._lock = threading.RLock()
+
+    def __enter__(self) -> None:
+        self._lock.acquire()
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
+
+
 def _a_native_thread_runs() -> bool:
     pythons = {threading.get_native_id(), *(thread.native_id for thread in threading.enumerate())}
     for task in Path("/proc/self/task").glob("*"):

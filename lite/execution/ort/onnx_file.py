@@ -9,13 +9,14 @@ from numpy.typing import NDArray
 
 from lite.errors import Error, InvalidModel, RunFailed, listed, printable, quoted, quoted_path
 from lite.execution.ort.opening import open_file
+from lite.execution.ort.origins import ERROR_PREFIX
 from lite.execution.ort.threads import flushing
 from lite.settings import Settings
 
 
 def _said(error: Exception) -> str:
     text = " ".join(str(error).split())
-    return printable(re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", text), 400)
+    return printable(re.sub(ERROR_PREFIX, "", text), 400)
 
 
 def _paired(ours: Sequence[str], theirs: Sequence[str]) -> dict[str, str]:

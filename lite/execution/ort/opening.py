@@ -1,17 +1,40 @@
 """Opens an ONNX Runtime session on the requested device, or says what is missing."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import onnxruntime
 
 from lite.execution.ort import allowlist, providers, threads
+from lite.execution.ort.forks import Lock
 from lite.execution.ort.probe import ZEROS
-from lite.execution.ort.serialized import SerializedSession
 from lite.kernels import libraries
 from lite.program import OnnxStage
 from lite.settings import CPU, Device, Settings
+
+
+class _SerializedSession:
+    """Wraps a session of a provider that crashes when two threads are in any of its sessions."""
+
+    _turn = Lock()
+    _session: Any = None
+
+    def __init__(self, open_session: Callable[[], Any]) -> None:
+        with self._turn:
+            self._session = open_session()
+
+    def __getattr__(self, method: str) -> Callable[..., Any]:
+        def call(*arguments: Any) -> Any:
+            with self._turn:
+                return getattr(self._session, method)(*arguments)
+
+        return call
+
+    def __del__(self) -> None:
+        with self._turn:
+            self._session = None
 
 
 def _session_options(settings: Settings) -> Any:
@@ -51,7 +74,7 @@ def require(device: Device) -> None:
 def open_session(stage: OnnxStage, settings: Settings) -> Any:
     options = _session_options(settings)
     if providers.PROVIDERS[settings.device.kind].serialized:
-        return SerializedSession(lambda: _open(stage, settings, options))
+        return _SerializedSession(lambda: _open(stage, settings, options))
     return _open(stage, settings, options)
 
 

@@ -14,7 +14,7 @@ import onnxruntime
 from lite.errors import DeviceUnavailable, printable
 from lite.execution.ort import allowlist, cuda, nvidia
 from lite.execution.ort.cpus import usable_cpus
-from lite.execution.ort.locks import Lock
+from lite.execution.ort.forks import Lock
 from lite.extras import install_command
 from lite.settings import CPU, Device, Settings
 

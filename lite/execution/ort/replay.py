@@ -9,14 +9,22 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from lite.errors import UnsupportedModel
 from lite.execution.ort import bound, cuda
 from lite.execution.ort.recording import gate
+from lite.ir.dtypes import Array
 from lite.program import Port, Program
 from lite.settings import Settings
 
-Array = NDArray[Any]
+
+def require_recordable(program: Program) -> None:
+    has_sizes = all(all(port.shape) for port in (*program.inputs, *program.outputs))
+    if len(program.stages) != 1 or program.checks or program.is_random or not has_sizes:
+        raise UnsupportedModel(
+            "a CUDA graph cannot hold sizes that depend on values, empty tensors, random "
+            "numbers or checks of values. Run it without cuda_graph"
+        )
 
 
 class Replay:

@@ -3,45 +3,29 @@
 import contextlib
 import ctypes
 import functools
-import json
 import math
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lite.errors import Error, OutOfMemory, RunFailed, UnsupportedModel
-from lite.execution.ort import bound, cuda, forks
+from lite.execution.ort import bound, cuda, forks, origins
 from lite.execution.ort.arena import Arena
 from lite.execution.ort.interrupts import RunWatchdog, stoppable
 from lite.execution.ort.opening import open_session
 from lite.execution.ort.providers import PROVIDERS
 from lite.execution.ort.recording import gate
-from lite.execution.ort.replay import Replay
+from lite.execution.ort.replay import Replay, require_recordable
 from lite.execution.ort.threads import flushing
+from lite.ir.dtypes import Array
 from lite.program import HostStage, OnnxStage, Program
 from lite.settings import CPU, Settings
 
-Array = NDArray[Any]
 Result = TypeVar("Result")
 
 _WORTH_BINDING = 2**19  # bytes
-_NO_MEMORY = re.compile("Available memory of|Failed to allocate memory|bad_alloc|out of memory")
-
-
-class KernelTime(NamedTuple):
-    origin: int | None  # None: a node that ONNX Runtime added
-    start: float  # seconds
-    duration: float
-
-
-def _position(name: str) -> int | None:
-    node = re.search(r"op(\d+)_\d", name)
-    return int(node[1]) if node else None
 
 
 def _large_outputs(program: Program) -> list[tuple[list[int], np.dtype[Any]]] | None:
@@ -74,7 +58,7 @@ class Session:
             raise UnsupportedModel(f"ONNX Runtime refuses it: {failure}") from None
         (first, *_), on_gpu = program.stages, PROVIDERS[settings.device.kind].on_gpu
         if self._is_simple and not on_gpu and set(first.inputs) == set(self._input_names):
-            self._direct = self._sessions[0].run
+            self._direct = self.ort_sessions[0].run
         forks.watch(self._after_fork)
 
     def _open(self, settings: Settings) -> None:
@@ -88,7 +72,7 @@ class Session:
 
         with self._gate:
             self._arena = None if settings.memory_limit is None else Arena(settings, open_all)
-            self._sessions = self._arena.sessions if self._arena else open_all()
+            self.ort_sessions = self._arena.sessions if self._arena else open_all()
 
     def _for_stage(self, stage: OnnxStage, settings: Settings) -> Settings:
         """With the ranges of its dynamic inputs, under its names, if all of those are known."""
@@ -99,26 +83,21 @@ class Session:
 
     def _open_graph(self) -> None:
         program, settings = self.program, self.settings
-        shapes = [port.shape for port in (*program.inputs, *program.outputs)]
-        if not (self._is_simple and all(map(all, shapes))) or program.is_random:
-            raise UnsupportedModel(
-                "a CUDA graph cannot hold sizes that depend on values, empty tensors, random "
-                "numbers or checks of values. Run it without cuda_graph"
-            )
+        require_recordable(program)
         self._stream = cuda.Stream(settings.device.number)
         stream = settings.stream or self._stream.handle
         self._open(replace(settings, stream=stream, record_placement=True))
-        if left := self.cpu_nodes():  # a replay would skip them
+        if left := origins.cpu_nodes(program, self.ort_sessions):  # a replay would skip them
             raise UnsupportedModel(f"{left[0]} runs on the CPU. Run it without cuda_graph")
-        self._replay = Replay(self._sessions[0], program, settings, stream)
+        self._replay = Replay(self.ort_sessions[0], program, settings, stream)
 
     @property
     def provider(self) -> str:
-        return PROVIDERS[self.settings.device.kind].name if any(self._sessions) else "numpy"
+        return PROVIDERS[self.settings.device.kind].name if any(self.ort_sessions) else "numpy"
 
     def __del__(self) -> None:
         with self._gate:  # freeing GPU memory must wait for a recording too
-            self._sessions = []
+            self.ort_sessions = []
             self._arena = self._replay = self._direct = None
 
     def _after_fork(self) -> None:
@@ -126,20 +105,8 @@ class Session:
         if self.settings.threads > 1:
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
 
-    def _failure(self, error: Exception, place: str = "") -> RunFailed:
-        """One line, in the model's own terms where the message names a node."""
-        text = " ".join(str(error).split())
-        node = re.search(r"\bop(\d+)_\d", text)
-        origin = place or (node and self.program.origins.get(int(node[1])))
-        place = f"{origin}: " if origin else ""
-        if isinstance(error, MemoryError | OutOfMemory) or _NO_MEMORY.search(text):
-            limit = self.settings.memory_limit
-            room = f"{self.settings.device} has"
-            room = f"its limit of {limit:,} bytes (`memory_limit`)" if limit else room
-            return OutOfMemory(f"{place}it needs more memory than {room}")
-        text = text.rpartition("Status Message: ")[2].rpartition(" was false. ")[2]
-        text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : |\S+\.(cc|h|cpp):\d+ \S+ ", "", text)
-        return RunFailed(place + text[:300])
+    def _failure(self, error: Exception, origin: str = "") -> RunFailed:
+        return origins.explained(error, self.program, self.settings, origin)
 
     def _recovered(self, error: Exception, action: Callable[[], Result]) -> Result:
         """Earlier runs may have left a bounded arena in blocks too small for this one."""
@@ -184,7 +151,7 @@ class Session:
 
     def _run(self, inputs: Sequence[Array], run_options: Any) -> list[Array]:
         values = dict(zip(self._input_names, inputs, strict=True))
-        for stage, session in zip(self.program.stages, self._sessions, strict=True):
+        for stage, session in zip(self.program.stages, self.ort_sessions, strict=True):
             try:
                 if isinstance(stage, HostStage):
                     results = self._on_host(stage, values)
@@ -234,7 +201,7 @@ class Session:
             replay = functools.partial(self._replay.run_into, inputs, outputs)
             return functools.partial(self._tried, replay)
         sides = self._read(inputs), dict(zip(self._output_names, outputs, strict=True))
-        start = self._tried(lambda: bound.bind(self._sessions[0], self.settings, *sides))
+        start = self._tried(lambda: bound.bind(self.ort_sessions[0], self.settings, *sides))
         size, watchdog = float(sum(array.nbytes for array in inputs)), self._watchdog
 
         def run() -> None:
@@ -252,36 +219,5 @@ class Session:
         """As `run`, from and to CUDA memory; None if that cannot be."""
         if self._replay is not None or not (self._is_simple and bound.can_bind(inputs, [])):
             return None
-        arguments = (self._sessions[0], self.settings, self._read(inputs), self.program.outputs)
+        arguments = (self.ort_sessions[0], self.settings, self._read(inputs), self.program.outputs)
         return self._tried(lambda: bound.run_on_gpu(*arguments))
-
-    def cpu_nodes(self) -> list[str]:
-        """The steps that run on the CPU. The session must have `record_placement`."""
-        found = []
-        for stage, session in zip(self.program.stages, self._sessions, strict=True):
-            if isinstance(stage, HostStage):
-                found.append(f"numpy, for {stage.origin}")
-                continue
-            for part in session.get_provider_graph_assignment_info():
-                for node in part.get_nodes() if part.ep_name == PROVIDERS["cpu"].name else ():
-                    position = _position(node.name)
-                    origin = None if position is None else self.program.origins.get(position)
-                    found.append(f"{node.op_type}, for {origin}" if origin else node.op_type)
-        return found
-
-    def end_profile(self) -> list[list[KernelTime]]:
-        """The kernels of each run so far. The session must have a `profile_prefix`."""
-        runs: dict[int, list[KernelTime]] = {}
-        for session in filter(None, self._sessions):
-            path = Path(session.end_profiling())
-            try:
-                events = json.loads(path.read_text())
-            except (OSError, ValueError):  # ONNX Runtime does not report a failed write
-                raise RunFailed(f"there is no room for a profile in {path.parent}") from None
-            count = 0
-            for event in events:
-                count += event["name"] == "model_run"
-                if event["name"].endswith("_kernel_time"):
-                    times = (event["ts"] / 1e6, event["dur"] / 1e6)
-                    runs.setdefault(count, []).append(KernelTime(_position(event["name"]), *times))
-        return list(runs.values())
