@@ -17,6 +17,7 @@ from lite.execution.ort.session import Session
 from lite.frontends.megengine import params as p
 from lite.model import loaded
 from lite.tools.autotune import accuracy, autotuner, benchmark, search
+from lite.tools.comparing import agrees
 from lite.tuning.record import tuning_text
 from recorded import MODELS, Case
 from tunings import Layers, error, in_int8, noise
@@ -92,8 +93,8 @@ def test_a_quantized_model_may_differ_by_a_few_steps():
     assert not accuracy.OutputAnalysis(loaded(lite.Model(DIGITS)).graph, [(1, 1, 8, 8)]).rounds
     steps = np.arange(-127, 128, dtype=np.float32)
     near, far = steps + (steps % 5 == 0), steps + 9 * (steps == 0)
-    assert accuracy.agrees([near], [steps], True) and not accuracy.agrees([near], [steps], False)
-    assert not any(accuracy.agrees([y], [steps], True) for y in (far, steps + 3, steps[1:]))
+    assert agrees([near], [steps], True) and not agrees([near], [steps], False)
+    assert not any(agrees([y], [steps], True) for y in (far, steps + 3, steps[1:]))
 
 
 @pytest.mark.parametrize(

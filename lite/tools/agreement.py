@@ -8,7 +8,7 @@ import numpy as np
 
 from lite.errors import InvalidInput, RunFailed, quoted
 from lite.ir.dtypes import Array
-from lite.tools.comparing import Difference, compare
+from lite.tools.comparing import Difference, compare, sums_of_squares
 
 Arrays = Mapping[str, Array]
 Key = str | int | None  # an input's file, or its place in a list; None for the only input
@@ -53,8 +53,7 @@ class _Tally:
                 tops = (side.reshape(len(got), -1).argmax(1) for side in (got, expected))
                 self._same += int(np.equal(*tops).sum())
         if not found.fault:  # so what is not finite is the same on both sides
-            a, b = (side[np.isfinite(side)].astype(np.float64) for side in (got, expected))
-            self._squares += [np.square(side).sum() for side in (a - b, a, b)]
+            self._squares += sums_of_squares(got[np.isfinite(got)], expected[np.isfinite(expected)])
 
     def agreement(self) -> Agreement:
         name, error, _, fault = self.largest

@@ -1,6 +1,6 @@
 """How far values are from the expected ones."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import NamedTuple
 
@@ -10,6 +10,8 @@ from lite.arguments import require_type
 from lite.errors import InvalidInput, no_such
 from lite.ir.dtypes import Array
 from lite.program import described
+
+Run = Sequence[Array]  # the values that one run gives
 
 
 class Difference(NamedTuple):
@@ -65,3 +67,64 @@ def compare(
         for name in got
         if name in expected
     ]
+
+
+def scaled_difference(name: str, got: Array, expected: Array, tolerance: float) -> Difference:
+    """Floats are measured in their own mean magnitude, so that small wrong ones do not pass. For
+    integers the error is the share that differ, as rounding can tip an argmax."""
+    plain = difference(name, got, expected, tolerance, 0)
+    if plain.fault or not plain.error:
+        return plain._replace(limit=tolerance)
+    if got.dtype.kind != "f":
+        return Difference(name, float(np.mean(got != expected)), tolerance)
+    unit = np.float64(np.abs(expected[np.isfinite(expected)]).mean(dtype=np.float64) or 1)
+    return difference(name, got / unit, expected / unit, tolerance, 0)
+
+
+def is_label(array: Array) -> bool:
+    """Whether it holds indices or truths, for which being near is no better than being far."""
+    return array.dtype.kind == "b" or (array.dtype.kind != "f" and array.itemsize > 1)
+
+
+def sums_of_squares(got: Array, expected: Array) -> tuple[float, ...]:
+    """Sums the squares of the differences, of `expected`'s finite numbers, and of `got`'s."""
+    a, b = got.astype(np.float64), expected.astype(np.float64)
+    if a.shape != b.shape:  # none of it counts as right
+        a, b = np.append(a, np.zeros(b.size)), np.append(np.zeros(a.size), b)
+    with np.errstate(all="ignore"):
+        parts = (a - b)[a != b], b[np.isfinite(b)], a[np.isfinite(a)]
+        return tuple(float(np.square(part).sum()) for part in parts)
+
+
+def _misses(got: Array, expected: Array) -> tuple[float, ...]:
+    size = max(got.size, expected.size)
+    return int(np.count_nonzero(got != expected)) if got.shape == expected.shape else size, size
+
+
+def overall_errors(got: Sequence[Run], expected: Sequence[Run]) -> list[float]:
+    """For each value, over all runs: the norm of its differences over its own norm, or for labels
+    the share that differ. A NaN makes it infinite."""
+    found = []
+    for mine, theirs in zip(zip(*got, strict=True), zip(*expected, strict=True), strict=True):
+        label = is_label(theirs[0])
+        measures = map(_misses if label else sums_of_squares, mine, theirs)
+        off, whole, *_ = map(sum, zip(*measures, strict=True))
+        share = 0.0 if off == 0 else off / whole if whole and np.isfinite(off) else np.inf
+        found.append(share if label else share**0.5)
+    return found
+
+
+def agrees(got: Run, expected: Run, rounds: bool) -> bool:
+    """Each number must be near, and so must the whole, which small numbers would pass unseen."""
+    for a, b, error in zip(got, expected, overall_errors([got], [expected]), strict=True):
+        if a.shape != b.shape:
+            return False
+        if rounds and not is_label(b):  # four steps of 8 bits that span the values
+            numbers = b.astype(np.float64)
+            reach = 4 * abs(numbers[np.isfinite(numbers)]).max(initial=0) / 127
+            near = error <= 0.02 and np.allclose(a, numbers, 0, reach)
+        else:
+            near = error <= 1e-4 and difference("", a, b, 1e-3, 0).ok
+        if not near:
+            return False
+    return True

@@ -2,23 +2,13 @@
 
 from collections.abc import Collection, Sequence
 
-import numpy as np
-
 from lite.compilation import Compiler
 from lite.frontends.megengine.graph import Graph
 from lite.ir.dtypes import Array
 from lite.program import Shape, Target
 from lite.settings import ALL, Settings
-from lite.tools.comparing import difference
-
-Run = Sequence[Array]
 
 _JOINS = ("AxisAddRemove", "Concat", "Dimshuffle", "Identity", "Reshape")
-
-
-def is_label(array: Array) -> bool:
-    """Whether it holds indices or truths, for which being near is no better than being far."""
-    return array.dtype.kind == "b" or (array.dtype.kind != "f" and array.itemsize > 1)
 
 
 def is_discrete(array: Array) -> bool:
@@ -71,46 +61,3 @@ class OutputAnalysis:
                 sources = operator.inputs if operator.type == "Concat" else operator.inputs[:1]
                 queue += [v for v in sources if v not in queue]
         return list(filter(self._is_real, found)) if len(found) > 1 else []
-
-
-def _squares(got: Array, expected: Array) -> tuple[float, float]:
-    """The sums of the squares of the differences, and of the expected numbers."""
-    a, b = got.astype(np.float64), expected.astype(np.float64)
-    if a.shape != b.shape:  # none of it counts as right
-        a, b = np.append(a, np.zeros(b.size)), np.append(np.zeros(a.size), b)
-    differ = a != b
-    with np.errstate(all="ignore"):
-        return float(np.square(a[differ] - b[differ]).sum()), float((b[np.isfinite(b)] ** 2).sum())
-
-
-def _misses(got: Array, expected: Array) -> tuple[float, float]:
-    size = max(got.size, expected.size)
-    return int(np.count_nonzero(got != expected)) if got.shape == expected.shape else size, size
-
-
-def errors(got: Sequence[Run], expected: Sequence[Run]) -> list[float]:
-    """For each value, over all runs: the norm of its differences over its own norm, or for labels
-    the share that differ. A NaN makes it infinite."""
-    found = []
-    for mine, theirs in zip(zip(*got, strict=True), zip(*expected, strict=True), strict=True):
-        label = is_label(theirs[0])
-        off, whole = map(sum, zip(*map(_misses if label else _squares, mine, theirs), strict=True))
-        share = 0.0 if off == 0 else off / whole if whole and np.isfinite(off) else np.inf
-        found.append(share if label else share**0.5)
-    return found
-
-
-def agrees(got: Run, expected: Run, rounds: bool) -> bool:
-    """Each number must be near, and so must the whole, which small numbers would pass unseen."""
-    for a, b, error in zip(got, expected, errors([got], [expected]), strict=True):
-        if a.shape != b.shape:
-            return False
-        if rounds and not is_label(b):  # four steps of 8 bits that span the values
-            numbers = b.astype(np.float64)
-            reach = 4 * abs(numbers[np.isfinite(numbers)]).max(initial=0) / 127
-            near = error <= 0.02 and np.allclose(a, numbers, 0, reach)
-        else:
-            near = error <= 1e-4 and difference("", a, b, 1e-3, 0).ok
-        if not near:
-            return False
-    return True

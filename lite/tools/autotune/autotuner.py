@@ -20,6 +20,7 @@ from lite.program import OnnxStage
 from lite.settings import Settings
 from lite.tools.autotune import accuracy
 from lite.tools.autotune.benchmark import Result, compare_speed, time_round
+from lite.tools.comparing import agrees
 from lite.tuning.record import Trial, Tuning
 
 Check = Callable[[Tuning], bool]
@@ -64,7 +65,7 @@ class Autotuner:
         self._inner = self._inner_values(default)
         if any(array.dtype.kind == "f" and np.isnan(array).any() for array in self._inner):
             self.note("these inputs give NaN, so nothing can be checked: tune on real ones")
-        elif not accuracy.agrees(self._engine(default).run(arrays), self._expected, False):
+        elif not agrees(self._engine(default).run(arrays), self._expected, False):
             self.note("the outputs change from run to run, so nothing can be checked")
         self.can_check = not self.notes
 
@@ -98,8 +99,8 @@ class Autotuner:
             right = not thorough or self.int8_check(candidate)
         else:
             got = self._engine(candidate, beside).run(self._arrays)
-            right = accuracy.agrees(got, self._expected, rounds) and (
-                not thorough or accuracy.agrees(self._inner_values(candidate), self._inner, rounds)
+            right = agrees(got, self._expected, rounds) and (
+                not thorough or agrees(self._inner_values(candidate), self._inner, rounds)
             )
         if not right:
             self._wrong.add(candidate)

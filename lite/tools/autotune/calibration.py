@@ -18,6 +18,7 @@ from lite.program import Target
 from lite.tools.autotune import accuracy
 from lite.tools.autotune.autotuner import engine_for
 from lite.tools.autotune.samples import Samples
+from lite.tools.comparing import is_label, overall_errors
 from lite.tuning.record import Int8, Tuning
 
 _PERCENTILES = (99.99, 99.9)
@@ -55,7 +56,7 @@ class Calibration:
         if candidate not in self._known:
             self._expected = self._expected or self._runs(self._default, self._unseen)
             self._known[candidate] = max(
-                accuracy.errors(self._runs(candidate, self._unseen), self._expected)
+                overall_errors(self._runs(candidate, self._unseen), self._expected)
             )
         return self._known[candidate]
 
@@ -73,8 +74,8 @@ class Calibration:
         expected = self._runs(self._default, samples)
 
         def harm(candidate: Tuning) -> float:
-            found = accuracy.errors(self._runs(candidate, samples), expected)
-            real = [e for e, x in zip(found, expected[0], strict=True) if not accuracy.is_label(x)]
+            found = overall_errors(self._runs(candidate, samples), expected)
+            real = [e for e, x in zip(found, expected[0], strict=True) if not is_label(x)]
             return max(real or found)
 
         return harm

@@ -3,12 +3,9 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-import numpy as np
-
 from lite.errors import UnsupportedModel, listed, quoted
-from lite.ir.dtypes import Array
 from lite.network import Network
-from lite.tools.comparing import Difference, difference
+from lite.tools.comparing import scaled_difference
 from lite.tools.conversion.process import EagerRun
 
 _ROUNDING = 1e-2
@@ -29,25 +26,13 @@ def shapes_text(shapes: Mapping[str, tuple[int, ...]]) -> str:
     return ", ".join(f"{quoted(name)} {list(shape)}" for name, shape in shapes.items())
 
 
-def _difference(name: str, got: Array, expected: Array, tolerance: float) -> Difference:
-    """Floats are measured in their own mean magnitude, so that small wrong ones do not pass. For
-    integers the error is the share that differ, as rounding can tip an argmax."""
-    plain = difference(name, got, expected, tolerance, 0)
-    if plain.fault or not plain.error:
-        return plain._replace(limit=tolerance)
-    if got.dtype.kind != "f":
-        return Difference(name, float(np.mean(got != expected)), tolerance)
-    unit = np.float64(np.abs(expected[np.isfinite(expected)]).mean(dtype=np.float64) or 1)
-    return difference(name, got / unit, expected / unit, tolerance, 0)
-
-
 def check(network: Network, run: EagerRun, tolerance: float) -> Check:
     shapes = {info.name: run.inputs[info.name].shape for info in network.inputs}
     got = network.run({name: run.inputs[name] for name in shapes})
     where = f"on {shapes_text(shapes)}"
     if got.keys() != run.outputs.keys():
         raise Disagreement(f"{where} the dump gives {listed(got)}, not {listed(run.outputs)}")
-    found = (_difference(name, got[name], run.outputs[name], tolerance) for name in got)
+    found = (scaled_difference(name, got[name], run.outputs[name], tolerance) for name in got)
     worst = max(found, key=lambda entry: entry.error)
     if worst.ok:
         return Check(shapes, worst.error)
