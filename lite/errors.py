@@ -6,7 +6,7 @@ shows its own flag of that name instead.
 
 import os
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 
 
 class Error(RuntimeError):
@@ -68,3 +68,10 @@ def with_keywords_as(message: str, flag: Callable[[str], str | None]) -> str:
 
 def no_such(role: str, name: str, names: Collection[str]) -> InvalidInput:
     return InvalidInput(f"there is no {role} {quoted(name)}; there are {listed(names)}")
+
+
+def require_known(role: str, given: Iterable[str], names: Collection[str]) -> None:
+    """Raises `no_such` for the first of the `given` names that is not among `names`."""
+    for name in given:
+        if name not in names:
+            raise no_such(role, name, names)

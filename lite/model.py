@@ -16,9 +16,9 @@ from lite.errors import (
     InvalidModel,
     ShapeError,
     UnsupportedModel,
-    no_such,
     quoted,
     quoted_path,
+    require_known,
 )
 from lite.execution.storage import checked_shape
 from lite.files import whole_file
@@ -286,14 +286,8 @@ def _restored(
 def _configured(
     graph: Graph, shapes: Mapping[str, Sequence[int]], shape_only: Collection[str]
 ) -> Graph:
-    for role, given, items in (
-        ("input", shapes, graph.inputs),
-        ("output", shape_only, graph.outputs),
-    ):
-        names = dict.fromkeys(item.name for item in items)
-        for name in given:
-            if name not in names:
-                raise no_such(role, name, names)
+    require_known("input", shapes, dict.fromkeys(item.name for item in graph.inputs))
+    require_known("output", shape_only, dict.fromkeys(item.name for item in graph.outputs))
     return graph._replace(
         inputs=tuple(
             i._replace(shape=checked_shape(shapes.get(i.name, i.shape))) for i in graph.inputs

@@ -198,7 +198,7 @@ def test_an_answer_that_stalls_gives_its_memory_back(monkeypatch, caplog):
 
         budget = transfers.Transfers(2**30)
         await Answer([bytes(2**20)], [], budget)({"method": "POST", "path": "/"}, None, send)
-        assert len(budget) == 0
+        assert (budget._open, budget._free) == (set(), 2**30)
 
     monkeypatch.setattr(transfers, "STALL", 0.01)
     asyncio.run(scenario())

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lite.arguments import require_type
-from lite.errors import InvalidInput, listed, no_such, quoted
+from lite.errors import InvalidInput, listed, quoted, require_known
 from lite.inputs.feeds import Feed
 from lite.inputs.preprocessing import Preprocessing
 from lite.ir.dtypes import Array
@@ -36,8 +36,7 @@ class Predictor:
         options["threads"] = options.get("threads") or 1  # what Ray reserves unless told
         self._spec = WorkerSpec(model, batch_size, pictures, options)
         self._columns = {info.name: info.name for info in self._spec.inputs}
-        for name in set(columns or ()).difference(self._columns):
-            raise no_such("input", name, self._columns)
+        require_known("input", columns or (), self._columns)
         self._columns |= columns or {}
         self._runner = self._spec.open()
         # The outputs whose axis 0 is that of the inputs, by their shapes.

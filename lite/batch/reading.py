@@ -11,6 +11,7 @@ from lite.batch.fingerprints import Fingerprint, digest_of, stamp_of
 from lite.batch.tables import UNREADABLE, Table
 from lite.errors import InvalidInput, quoted
 from lite.inputs.feeds import Item
+from lite.inputs.room import weight
 from lite.model import TensorInfo
 from lite.workers.batching import Outcome, stated
 from lite.workers.worker_spec import WorkerSpec
@@ -82,7 +83,7 @@ class Reader(NamedTuple):
 
 def chunk_size(inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> int:
     """How many inputs to take at a time. A small file may unpack or compute to large arrays."""
-    size = sum(math.prod(n or 1 for n in i.shape) * i.dtype.itemsize for i in (*inputs, *outputs))
+    size = sum(weight(info.shape, info.dtype) for info in (*inputs, *outputs))
     return max(1, min(_CHUNK_BYTES // max(size, 1), _CHUNK_INPUTS))
 
 

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Collection, Mapping
 from typing import Any, get_args, get_origin
 
-from lite.errors import InvalidInput, no_such, quoted
+from lite.errors import InvalidInput, quoted, require_known
 from lite.model import Model
 from lite.network import Network
 
@@ -25,8 +25,7 @@ def accepted_by(cls: type, options: Mapping[str, Any]) -> dict[str, Any]:
 
 def type_of(name: str) -> Any:
     known = _keywords(Network) | _keywords(Model)
-    if name not in known:
-        raise no_such("option", name, known)
+    require_known("option", [name], known)
     return known[name]
 
 

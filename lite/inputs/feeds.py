@@ -1,9 +1,9 @@
 """One item of many, as the arrays that a model takes."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
-from lite.errors import InvalidInput, listed, no_such, quoted
+from lite.errors import InvalidInput, listed, quoted, require_known
 from lite.inputs import NUMPY_START, PICTURE_START
 from lite.inputs.arrays import converted, numpy_from
 from lite.inputs.pictures import Pictures, read_picture
@@ -37,9 +37,7 @@ def feed_from(
         item = found if isinstance(found, dict) else {_only(inputs).name: found}
         if len(item) == len(infos) == 1:
             item = dict(zip(infos, item.values(), strict=True))
-    # Other arrays, such as labels, may come along unless one could be a misspelt input.
-    if (others := item.keys() - infos.keys()) and infos.keys() - item.keys():
-        raise no_such("input", min(others), infos)
+    refuse_misspelt(sorted(item), infos)
     feed, size = {}, 0
     for name in filter(item.__contains__, infos):
         info, what, given = infos[name], f"input {quoted(name)}", item[name]
@@ -51,6 +49,12 @@ def feed_from(
         values = converted(values, info.dtype, what)
         feed[name] = values[None] if values.ndim == len(info.shape) - 1 else values
     return feed
+
+
+def refuse_misspelt(given: Collection[str], inputs: Collection[str]) -> None:
+    """Lets other names, such as a label's, come along only if no input is missing."""
+    if not all(name in given for name in inputs):
+        require_known("input", given, inputs)
 
 
 def _only(inputs: Sequence[TensorInfo]) -> TensorInfo:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lite.arguments import require_type
-from lite.errors import InvalidInput, InvalidModel, no_such
+from lite.errors import InvalidInput, InvalidModel, require_known
 from lite.inputs.metadata import implied_pictures, stored
 from lite.inputs.pictures import Pictures, require_suitable
 from lite.model import Model, loaded
@@ -16,11 +16,8 @@ _FIELDS = [field.name for field in dataclasses.fields(Pictures)]
 
 
 def _changed(pictures: Pictures, fields: Mapping[str, Any]) -> Pictures:
-    for name, value in fields.items():
-        if name not in _FIELDS:
-            raise no_such("picture option", name, _FIELDS)
-        if name == "crop":
-            require_type(name, value, bool, "true or false")
+    require_known("picture option", fields, _FIELDS)
+    require_type("crop", fields.get("crop", False), bool, "true or false")
     return dataclasses.replace(pictures, **fields)
 
 

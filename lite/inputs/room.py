@@ -18,9 +18,14 @@ class TooLarge(InvalidInput):
     """A file or a request holds more than its reader was allowed to take."""
 
 
-def weight(shape: Sequence[int], dtype: np.dtype[Any]) -> int:
-    """Gives an array's bytes. An empty axis counts as 1, since the others still cause work."""
-    return math.prod(filter(None, shape)) * dtype.itemsize
+def value_count(shape: Sequence[int | None]) -> int:
+    """Counts an array's values. An empty or unknown axis counts as 1: the others still cost."""
+    return math.prod(filter(None, shape))
+
+
+def weight(shape: Sequence[int | None], dtype: np.dtype[Any]) -> int:
+    """Gives an array's bytes, as `value_count` counts its values."""
+    return value_count(shape) * dtype.itemsize
 
 
 def require_within(amount: int, limit: int, keyword: str, statement: str) -> None:

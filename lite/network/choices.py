@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from lite.arguments import name_list
-from lite.errors import DeviceUnavailable, InvalidInput, no_such, quoted
+from lite.errors import DeviceUnavailable, InvalidInput, quoted, require_known
 from lite.execution.ort.cpus import usable_cpus
 from lite.execution.ort.providers import PRECISIONS, PROVIDERS, device_named
 from lite.kernels import libraries
@@ -72,9 +72,7 @@ def _pass_names(argument: str, given: object) -> tuple[str, ...]:
 
     skips = argument == "skip_passes"
     role, known = ("optional pass", OPTIONAL) if skips else ("pass", tuple(PASSES))
-    for name in names:
-        if name not in (*known, ALL):
-            raise no_such(role, name, (*known, ALL))
+    require_known(role, names, (*known, ALL))
     return tuple(sorted(set(names)))
 
 

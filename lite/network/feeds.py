@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lite.errors import InvalidInput, no_such, quoted
+from lite.errors import InvalidInput, quoted, require_known
 from lite.frontends.megengine.graph import Graph
 from lite.ir.dtypes import Array
 from lite.model import TensorInfo
@@ -29,18 +29,12 @@ def input_arrays(graph: Graph, infos: Sequence[TensorInfo], feed: Feed) -> list[
         value = feed.get(item.name)
         missing += value is None
         if value is None and item.default is None:
-            raise _wrong_names(graph, feed, f"input {info} is missing")
+            require_known("input", feed, [each.name for each in infos])
+            raise InvalidInput(f"input {info} is missing")
         arrays.append(as_array(item.default if value is None else value))
         if arrays[-1].dtype != info.dtype:
             raise wrong_dtype(info, arrays[-1])
     if len(feed) > len(arrays) - missing:
-        raise _wrong_names(graph, feed, "an input is None")
+        require_known("input", feed, [each.name for each in infos])
+        raise InvalidInput("an input is None")
     return arrays
-
-
-def _wrong_names(graph: Graph, feed: Feed, otherwise: str) -> InvalidInput:
-    names = dict.fromkeys(item.name for item in graph.inputs)
-    for name in feed:
-        if name not in names:
-            return no_such("input", name, names)
-    return InvalidInput(otherwise)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from lite.arguments import name_list
-from lite.errors import InvalidInput, no_such, quoted
+from lite.errors import InvalidInput, quoted, require_known
 from lite.execution.storage import checked_shape
 from lite.model import TensorInfo
 from lite.settings import ShapeRange
@@ -38,19 +38,17 @@ def _range(info: TensorInfo, given: Any) -> ShapeRange:
     return ShapeRange(info.name, least, usual, most)
 
 
-def named_ranges(given: ShapeRanges | Collection[str] | None) -> list[tuple[str, Any]]:
+def named_ranges(given: ShapeRanges | Collection[str] | None) -> dict[str, Any]:
     """Gives each range with its input's name, from a mapping or from texts."""
     if isinstance(given, Mapping):
-        return list(given.items())
-    return list(map(_parsed, name_list("shape_ranges", () if given is None else given)))
+        return dict(given)
+    return dict(map(_parsed, name_list("shape_ranges", () if given is None else given)))
 
 
 def checked_ranges(
     inputs: Sequence[TensorInfo], given: ShapeRanges | Collection[str] | None
 ) -> tuple[ShapeRange, ...]:
     """One for each input, or none. An input that is not named keeps its dumped shape."""
-    given, names = dict(named_ranges(given)), [info.name for info in inputs]
-    for name in given:
-        if name not in names:
-            raise no_such("input", name, names)
+    given = named_ranges(given)
+    require_known("input", given, [info.name for info in inputs])
     return tuple(_range(i, given.get(i.name, [i.shape] * 2)) for i in inputs) if given else ()

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from lite.arguments import require_type
-from lite.errors import InvalidInput, no_such, quoted
+from lite.errors import InvalidInput, quoted, require_known
 from lite.inputs.labels import Labels, labels_for
 from lite.inputs.preprocessing import Preprocessing
 from lite.model import Model, Source
@@ -54,11 +54,9 @@ class Config:
 
         named = {name: model_for(source, options) for name, source in _by_name(models).items()}
         tunings, labelings = _for_each(named, options.get("tuning")), _for_each(named, labels)
-        ranges = dict(named_ranges(options.get("shape_ranges")))
+        ranges = named_ranges(options.get("shape_ranges"))
         inputs = dict.fromkeys(info.name for model in named.values() for info in model.inputs)
-        for name in ranges:
-            if name not in inputs:
-                raise no_such("input", name, inputs)
+        require_known("input", ranges, inputs)
         self.specs, self.labels = dict[str, WorkerSpec](), dict[str, list[str] | None]()
         for name, model in named.items():
             own = {"tuning": tunings[name], "shape_ranges": _ranges_for(model, ranges, batch_size)}
@@ -102,7 +100,5 @@ def _for_each(models: Mapping[str, Any], given: Any) -> dict[str, Any]:
     """`given` is for all models, or a mapping for some of them by name."""
     if not isinstance(given, Mapping):
         return dict.fromkeys(models, given)
-    for name in given:
-        if name not in models:
-            raise no_such("model", name, models)
+    require_known("model", given, models)
     return {name: given.get(name) for name in models}

@@ -6,13 +6,12 @@ a count of its brackets refuses one that is mostly lists.
 """
 
 import json
-import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from lite.inputs.room import Room, require_within
+from lite.inputs.room import Room, require_within, value_count
 from lite.ir.dtypes import Array
 
 _VALUES = 2**9  # in one piece. The event loop may wait for one after each of its system calls
@@ -63,7 +62,7 @@ dumps = json.JSONEncoder(default=to_json).encode
 def _count(value: object) -> int:
     """Counts the values in a part of a document. An empty axis counts as 1."""
     if isinstance(value, np.ndarray):
-        return math.prod(filter(None, value.shape))
+        return value_count(value.shape)
     if isinstance(value, dict | list):
         return 1 + sum(map(_count, value.values() if isinstance(value, dict) else value))
     return 1

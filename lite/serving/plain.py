@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from starlette.requests import Request
 
-from lite.errors import InvalidInput, no_such, quoted
+from lite.errors import InvalidInput, quoted
 from lite.inputs.arrays import write_arrays
-from lite.inputs.feeds import Feed, Item
+from lite.inputs.feeds import Feed, Item, refuse_misspelt
 from lite.inputs.labels import TOP, top_classes
 from lite.inputs.room import Room, TooLarge
 from lite.ir.dtypes import Array
@@ -58,9 +58,7 @@ def _from_json(body: bytes, names: Sequence[str], room: Room) -> Feed:
         raise InvalidInput(
             f"the JSON must map each input's name to lists of numbers with equal rows{reason}"
         ) from None
-    other = next((name for name in document if name not in feed), None)
-    if other is not None and len(feed) < len(names):  # it could be a misspelt input
-        raise no_such("input", other, names)
+    refuse_misspelt(document, names)
     return feed
 
 

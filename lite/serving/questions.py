@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from lite.inputs.feeds import Feed
+from lite.inputs.room import value_count
 
 JSON, BINARY = "application/json", "application/octet-stream"
 TEXT_BYTES = 20  # of a float32 in JSON, with its comma
@@ -20,7 +21,7 @@ class Extent(NamedTuple):
 
     @classmethod
     def of(cls, shape: Sequence[int | None], itemsize: int) -> "Extent":
-        values = math.prod(filter(None, shape))
+        values = value_count(shape)
         return cls((shape[0] or 1) if len(shape) > 1 else 1, values, values * itemsize)
 
     def top_bytes(self, count: int, labels: Sequence[str] | None) -> int:

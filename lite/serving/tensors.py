@@ -10,6 +10,7 @@ import numpy as np
 
 from lite.errors import InvalidInput, printable
 from lite.inputs.arrays import converted
+from lite.inputs.room import value_count
 from lite.ir.dtypes import Array
 from lite.program import MAX_RANK
 from lite.serving import json_text
@@ -34,7 +35,7 @@ def checked_shape(shape: Any, what: str) -> tuple[int, ...]:
         raise InvalidInput(f'the "shape" of {what} must list sizes from 0 up, not {shown(shape)}')
     if len(shape) > MAX_RANK:
         raise InvalidInput(f"{what} has more than {MAX_RANK} axes")
-    if math.prod(filter(None, shape)) >= 2**31:  # an empty tensor needs no data to claim that
+    if value_count(shape) >= 2**31:  # an empty tensor needs no data to claim that
         raise InvalidInput(f"the shape {shape} of {what} is too large")
     return tuple(shape)
 

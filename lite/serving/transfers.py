@@ -38,9 +38,6 @@ class Transfers:
     def __init__(self, budget: int) -> None:
         self._free, self._open = budget, set[Transfer]()
 
-    def __len__(self) -> int:
-        return len(self._open)
-
     @contextlib.asynccontextmanager
     async def transfer(self, what: str) -> AsyncIterator[Transfer]:
         """The block ends with an HTTP error if it stalls or is cut off."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lite.arguments import require_type
-from lite.errors import InvalidInput, no_such
+from lite.errors import InvalidInput, require_known
 from lite.ir.dtypes import Array
 from lite.program import described
 
@@ -59,9 +59,7 @@ def compare(
     require_type("steps", steps, Real, "a number")
     if not expected:
         raise InvalidInput("there are no expected values to compare with")
-    for name in expected:
-        if name not in got:
-            raise no_such("value", name, got)
+    require_known("value", expected, got)
     return [
         difference(name, np.asarray(got[name]), np.asarray(expected[name]), tolerance, steps)
         for name in got

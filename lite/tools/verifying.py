@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from lite.arguments import require_type
-from lite.errors import InvalidInput, RunFailed, no_such, quoted
+from lite.errors import InvalidInput, RunFailed, quoted, require_known
 from lite.execution.ort.onnx_file import OnnxFile
 from lite.inputs.lazy import Files
 from lite.inputs.seeded import completed
@@ -104,8 +104,7 @@ class Verifier(NamedTuple):
             require_type("each of samples", sample, Mapping, "a dict by name")
             if not sample:
                 raise InvalidInput(f"the sample {place} holds no input")
-            for name in sample.keys() - names:
-                raise no_such("input", name, names)
+            require_known("input", sample, names)
             arrays = {name: as_array(values) for name, values in sample.items()}
             feed = completed(self.network.model, arrays, self.batch_size)[0]
             yield samples.paths[place] if isinstance(samples, Files) else place, feed
