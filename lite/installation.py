@@ -3,10 +3,14 @@
 import functools
 import importlib.util
 import warnings
+from pathlib import Path
 
+from lite.errors import DeviceUnavailable
 from lite.kernels.builds import for_this_machine
 from lite.kernels.libraries import path_of
+from lite.settings import CPU, Device
 
+MANIFEST = "lite-bundle.json"
 _MODULES = {
     ".execution.ort._threads": "the flushing of denormals (they are slow, and not zero)",
     ".frontends.megengine.dump._rc4": "fast RC4 decryption",
@@ -30,3 +34,23 @@ def warn_once() -> None:
             "again with a C compiler and Python's headers",
             stacklevel=3,
         )
+
+
+@functools.cache
+def is_bundle() -> bool:
+    """There, this package is lib/pythonX.Y/site-packages/lite."""
+    return any((folder / MANIFEST).exists() for folder in Path(__file__).parents[4:5])
+
+
+def require_device(device: Device) -> None:
+    if device != CPU and is_bundle():
+        raise DeviceUnavailable(
+            f"{device} needs an installation of lite: a bundle has only the CPU"
+        )
+
+
+def lacking_module(module: str | None) -> str:
+    """The message for a command that cannot import it."""
+    if is_bundle():
+        return f"a bundle leaves out {module}, which this needs. Use an installation of lite"
+    return f"this needs {module}, which is not installed"

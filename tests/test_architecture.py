@@ -13,7 +13,7 @@ from recorded import ROOT
 LAYERS = [
     "errors variants program",
     "arguments extras settings",
-    "files bundled",
+    "files",
     "ir kernel_cache tuning",
     "kernels",
     "frontends.megengine compiler installation freezing",
@@ -33,7 +33,7 @@ BASICS = "lite.errors lite.extras lite.arguments lite.files lite.settings lite.p
 ONLY = {
     "lite.frontends.megengine": BASICS,
     "lite.execution.ort": f"{BASICS} lite.kernels",
-    "lite.tools.bundle": f"{BASICS} lite.bundled",
+    "lite.tools.bundle": f"{BASICS} lite.installation",
     "lite.tools.conversion.worker": "",  # its interpreter has MegEngine and no lite
 }
 
@@ -58,10 +58,10 @@ PACKAGES = {
     "lite_cli": "lite_cli click lite_capi.locations",
 }
 FOR_CLI = """
-    lite.bundled lite.errors lite.files lite.inputs lite.inputs.arrays lite.inputs.labels
+    lite.errors lite.files lite.inputs lite.inputs.arrays lite.inputs.labels lite.installation
     lite.inputs.metadata lite.inputs.samples lite.inputs.seeded lite.inputs.texts lite.ir.dtypes
     lite.tools lite.tools.conversion.samples lite.tools.doctor lite.tools.packaging
-    lite.tools.process lite.tools.verifying
+    lite.tools.cores_and_memory lite.tools.verifying
 """.split()
 FOLDERS = {"lite": ".", "megenginelite": "capi", "lite_capi": "capi", "lite_cli": "cli"}
 MODULES = {

@@ -14,7 +14,7 @@ import lite
 from command_line import lite_run, report
 from lite.execution import hardware
 from lite.execution.ort import arena, cuda, nvidia, opening, providers
-from lite.execution.ort.nvidia import Kernels
+from lite.execution.ort.nvidia import GpuCode
 from lite.execution.ort.providers import PROVIDERS, device_named
 from lite.frontends.megengine import params as p
 from lite.network.binding import Binding
@@ -87,9 +87,9 @@ def test_kernels_run_within_their_major_version_unless_they_are_ptx_or_specific(
     def gpus(kernels):
         return list(filter(kernels.runs_on, (75, 80, 87, 90, 120, 121)))
 
-    assert gpus(Kernels(80)) == [80, 87]
-    assert gpus(Kernels(90, is_ptx=True)) == [90, 120, 121]
-    assert gpus(Kernels(120, is_specific=True)) == [120]
+    assert gpus(GpuCode(80)) == [80, 87]
+    assert gpus(GpuCode(90, is_ptx=True)) == [90, 120, 121]
+    assert gpus(GpuCode(120, is_specific=True)) == [120]
 
 
 def test_the_doctor_reports_every_device():

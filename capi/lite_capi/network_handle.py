@@ -3,7 +3,7 @@
 from typing import Any
 
 import lite
-from lite.compat.config import Config, Port
+from lite.compat.config import Config, IoPort
 from lite.compat.network import PortCallback, StagedNetwork
 from lite_capi._core import ffi
 from lite_capi.entries import Pointer
@@ -31,7 +31,7 @@ class NetworkHandle(StagedNetwork):
     def with_tensors(self, callback: Pointer, *extra: Any) -> PortCallback:
         """A C start or finish callback, as a Python one."""
 
-        def call(given: list[tuple[Port, lite.Tensor]]) -> None:
+        def call(given: list[tuple[IoPort, lite.Tensor]]) -> None:
             ios = ffi.new("LiteIO[]", io_fields((port for port, _ in given), self.strings))
             callback(ios, [self.lend(tensor) for _, tensor in given], len(given), *extra)
 

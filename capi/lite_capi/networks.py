@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from lite.compat.config import Port
+from lite.compat.config import IoPort
 from lite_capi import environment
 from lite_capi._core import ffi
 from lite_capi.entries import DONE, Nullable, Pointer, Struct, entry, text
@@ -60,7 +60,7 @@ def LITE_destroy_network(network: int) -> None:
 
 def _describe(model: Path | bytes, config: Struct, ios: Pointer) -> None:
     info = read_config(config).read(model)
-    sides = [io_fields(map(Port.of, side), _info_strings) for side in (info.inputs, info.outputs)]
+    sides = [io_fields(map(IoPort.of, side), _info_strings) for side in (info.inputs, info.outputs)]
     arrays = [_info_arrays.setdefault(side, ffi.new("LiteIO[]", side)) for side in sides]
     ios[0] = (*arrays, *map(len, sides))
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lite.compat.config import Config, Port
+from lite.compat.config import Config, IoPort
 from lite_capi._core import ffi, lib
 from lite_capi.entries import Pointer, Struct, text
 
@@ -53,14 +53,14 @@ def read_config(config: Struct) -> Config:
     return Config(kind, cipher or None, bool(config.has_compression))
 
 
-def read_ios(items: Pointer, count: int) -> list[Port]:
+def read_ios(items: Pointer, count: int) -> list[IoPort]:
     ports = []
     for item in (items[index] for index in range(count)):
         if not item.name:
             raise ValueError("the name of a LiteIO is NULL")
         shape_only = member("LiteIOType", item.io_type) == lib.LITE_IO_SHAPE
         shape, dtype = read_layout(item.config_layout)
-        ports.append(Port(text(item.name), shape, dtype, not item.is_host, shape_only))
+        ports.append(IoPort(text(item.name), shape, dtype, not item.is_host, shape_only))
     return ports
 
 
@@ -71,7 +71,7 @@ class Strings(dict[str, Any]):
         return self.setdefault(text, ffi.new("char[]", text.encode("utf-8", "surrogateescape")))
 
 
-def io_fields(ports: Iterable[Port], strings: Strings) -> tuple[Any, ...]:
+def io_fields(ports: Iterable[IoPort], strings: Strings) -> tuple[Any, ...]:
     """What a C array of LiteIO is made from."""
     return tuple(
         (

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lite.compat.config import Config, Port
+from lite.compat.config import Config, IoPort
 from megenginelite._config import LiteConfig, LiteIO, LiteNetworkIO
 from megenginelite._layout import LiteLayout
 from megenginelite.base import _require
@@ -24,12 +24,12 @@ def source_of(file: Any) -> Any:
     return file
 
 
-def _port(io: LiteIO) -> Port:
+def _port(io: LiteIO) -> IoPort:
     layout, shape_only = io.config_layout, io.io_type == LiteIOType.LITE_IO_SHAPE
-    return Port(io.name, tuple(layout.shapes), np.dtype(layout.dtype), not io.is_host, shape_only)
+    return IoPort(io.name, tuple(layout.shapes), np.dtype(layout.dtype), not io.is_host, shape_only)
 
 
-def io_of(port: Port) -> LiteIO:
+def io_of(port: IoPort) -> LiteIO:
     kind = LiteIOType.LITE_IO_SHAPE if port.shape_only else LiteIOType.LITE_IO_VALUE
     return LiteIO(port.name, not port.on_device, kind, LiteLayout(port.shape, port.dtype))
 
@@ -52,4 +52,4 @@ def get_model_io_info(
     reader = config_of(config or LiteConfig(), LiteNetworkIO())
     model = reader.read(source_of(model_path), writer=writer)
     sides = (model.inputs, model.outputs)
-    return LiteNetworkIO(*([io_of(Port.of(info)) for info in side] for side in sides))
+    return LiteNetworkIO(*([io_of(IoPort.of(info)) for info in side] for side in sides))

@@ -169,9 +169,9 @@ def command(
         except BrokenPipeError:
             raise  # click ends quietly
         except ModuleNotFoundError as error:
-            from lite.bundled import without
+            from lite.installation import lacking_module
 
-            raise click.ClickException(without(error.name)) from None
+            raise click.ClickException(lacking_module(error.name)) from None
         except (lite.Error, OSError, MemoryError) as error:
             lines = [line.strip() for line in str(error).splitlines()] or ["not enough memory"]
             message = lines[0] + (f": {'; '.join(lines[1:])}" if lines[1:] else "")

@@ -25,11 +25,9 @@ def main(options: Options) -> None:
         rate = operator.flops / operator.seconds / 1e9
         names = (printable(operator.outputs[0].name, 40), printable(operator.name, 60))
         rows.append((f"{ms:.3f}", f"{share:.1%}", f"{rate:.1f}", operator.type, *names))
-        figures = {"ms": ms, "share": share, "flops": operator.flops, "gflops_per_second": rate}
+        values = {"ms": ms, "share": share, "flops": operator.flops, "gflops_per_second": rate}
         outputs = list(map(port, operator.outputs))
-        entries.append(
-            {"name": operator.name, "type": operator.type, **figures, "outputs": outputs}
-        )
+        entries.append({"name": operator.name, "type": operator.type, **values, "outputs": outputs})
     report.table(rows, numbers=3)
     report.line(f"all operators: {total * 1000:.3f} ms, measured (medians of {options.iter} runs)")
     report.line(f"kernels: {profile.kernels}")

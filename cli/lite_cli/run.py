@@ -13,7 +13,7 @@ from lite.files import whole_file
 from lite.inputs.arrays import write_arrays
 from lite.inputs.labels import TOP, has_classes, labels_for, top_by_output, top_classes
 from lite.tools import timing
-from lite.tools.process import peak_megabytes, pin_to_cores
+from lite.tools.cores_and_memory import peak_megabytes, pin_to_cores
 from lite_cli import old_flags, side_outputs
 from lite_cli.feeds import Feed, make_feeds
 from lite_cli.fitting import fit
@@ -71,18 +71,18 @@ def _test(
         for at, spent in enumerate(timed.times):
             place = f"{at % options.iter}/{options.iter}"
             report.line(f"iter {place}: e2e={spent:.3f} ms (host={spent:.3f} ms)")
-    figures = timed.figures()
+    statistics = timed.statistics()
     if timed.times:
         report.line(
             "=== finished test #{}: time={total_ms:.3f} ms avg_time={mean_ms:.3f} ms "
             "standard_deviation={deviation_ms:.3f} ms min={min_ms:.3f} ms max={max_ms:.3f} ms\n"
             "p50 {p50_ms:.3f} ms, p90 {p90_ms:.3f} ms, p99 {p99_ms:.3f} ms; "
             "{runs} runs, {} at once: {runs_per_second:.1f} a second".format(
-                number, len(copies), **figures
+                number, len(copies), **statistics
             )
         )
     first = next(iter(warm + timed.times), None)
-    return {"first_run_ms": first, **figures, "assertions": [e._asdict() for e in found]}
+    return {"first_run_ms": first, **statistics, "assertions": [e._asdict() for e in found]}
 
 
 def _show_outputs(

@@ -14,11 +14,11 @@ from lite.arguments import as_path, require_function, require_type
 from lite.batch.classes import classes_for
 from lite.batch.fingerprints import Ledger
 from lite.batch.folder import Folder
-from lite.batch.listing import Inputs
+from lite.batch.listing import InputFiles
 from lite.batch.parts import PartWriter, column_names
-from lite.batch.plan import Plan
 from lite.batch.reading import Chunk, Key, Reader, Results, chunk_size, decoded, results_of
 from lite.batch.resuming import resume
+from lite.batch.worklist import Worklist
 from lite.errors import Error, InvalidInput
 from lite.execution.ort.cpus import usable_cpus
 from lite.inputs.labels import Labels
@@ -76,20 +76,22 @@ def run(
         require_ray(ray)
     elif workers is not None:
         raise InvalidInput("`workers` counts the networks on Ray, and needs `ray`")
-    spec, source = WorkerSpec(model, batch_size, pictures, options), Inputs.named(inputs)
+    spec, source = WorkerSpec(model, batch_size, pictures, options), InputFiles.named(inputs)
     folder, classes = Folder(output), classes_for(spec.model, labels, top)
     with contextlib.ExitStack() as stack:
         stack.enter_context(_listing_errors())
-        plan = stack.enter_context(contextlib.closing(Plan()))
-        plan.fill(source, spec.inputs, key, but=output)
+        worklist = stack.enter_context(contextlib.closing(Worklist()))
+        worklist.fill(source, spec.inputs, key, but=output)
         job = {**spec.identity(), "inputs": _seen_from(folder, source)}
-        job |= {"key": key, "key_type": plan.key_type, **classes.identity()}
+        job |= {"key": key, "key_type": worklist.key_type, **classes.identity()}
         columns = column_names(spec.model.output_names)
-        stack.enter_context(folder.claimed(job, columns, plan.fingerprints))
+        stack.enter_context(folder.claimed(job, columns, worklist.fingerprints))
         ledger = stack.enter_context(contextlib.closing(Ledger(folder.ledger)))
         ledger.prepare()
-        skipped, unreadable = resume(plan, folder, ledger, Reader(source.root, spec.inputs, key))
-        summary = Summary(plan.total + len(plan.broken), 0, skipped, 0, plan.ignored, 0)
+        skipped, unreadable = resume(
+            worklist, folder, ledger, Reader(source.root, spec.inputs, key)
+        )
+        summary = Summary(worklist.total + len(worklist.broken), 0, skipped, 0, worklist.ignored, 0)
 
         def count(done: int, failures: list[tuple[Key, str]]) -> None:
             nonlocal summary
@@ -103,21 +105,23 @@ def run(
             if on_progress is not None:
                 on_progress(summary)
 
-        count(0, [*plan.broken.items(), *unreadable])
-        if plan.left:
+        count(0, [*worklist.broken.items(), *unreadable])
+        if worklist.left:
             runner = spec.open() if ray is None else None
             outputs = (runner.network if runner else spec.model).outputs
             size = chunk_size(spec.inputs, outputs)
             reader = Reader(source.root, spec.inputs, key, batch_size or 1, size)
             if runner is not None:
                 stack.enter_context(runner.network)
-                stream = _in_process(plan, reader, spec, runner)
+                stream = _in_process(worklist, reader, spec, runner)
             else:
                 from lite.batch.on_ray import on_ray
 
-                stream = on_ray(plan, reader, spec, str(ray), workers, folder.scratch())
+                stream = on_ray(worklist, reader, spec, str(ray), workers, folder.scratch())
             stack.callback(stream.close)
-            writer = PartWriter(folder.next_part, outputs, plan.key_type, classes, ledger.commit)
+            writer = PartWriter(
+                folder.next_part, outputs, worklist.key_type, classes, ledger.commit
+            )
             stack.callback(writer.close)
             for results in stream:
                 rows = [(name, found) for name, found, _ in results if isinstance(found, dict)]
@@ -128,7 +132,7 @@ def run(
 
 
 def _in_process(
-    plan: Plan, reader: Reader, spec: WorkerSpec, runner: Runner
+    worklist: Worklist, reader: Reader, spec: WorkerSpec, runner: Runner
 ) -> Generator[Results, None, None]:
     """One thread computes. Meanwhile others decode, and the caller's reads and writes."""
     rate = 0.0  # inputs a second
@@ -144,7 +148,7 @@ def _in_process(
     decoders, computer = ThreadPoolExecutor(ahead, "lite"), ThreadPoolExecutor(1, "lite")
     waiting = collections.deque[Future[Results]]()
     try:
-        for chunk in reader.chunks(plan.pieces(1024), lambda: rate * _CHUNK_SECONDS):
+        for chunk in reader.chunks(worklist.pieces(1024), lambda: rate * _CHUNK_SECONDS):
             feeds = decoders.submit(decoded, chunk, spec)
             waiting.append(computer.submit(compute, chunk, feeds))
             if len(waiting) > ahead:
@@ -156,7 +160,7 @@ def _in_process(
             pool.shutdown(cancel_futures=True)
 
 
-def _seen_from(folder: Folder, inputs: Inputs) -> str:
+def _seen_from(folder: Folder, inputs: InputFiles) -> str:
     """The inputs' path from the output folder, which stays the same when both are moved."""
     try:
         root = os.path.relpath(inputs.root, os.path.realpath(folder.path))

@@ -11,7 +11,7 @@ from lite.errors import InvalidInput, quoted_path
 _EVERYTHING = ("**", "*")
 
 
-class Inputs(NamedTuple):
+class InputFiles(NamedTuple):
     """The files under `root` whose paths match `pattern`, part by part."""
 
     root: str

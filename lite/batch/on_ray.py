@@ -22,8 +22,8 @@ import ray.data
 from ray.data.block import BlockMetadata
 from ray.data.exceptions import ExecutionTimeoutError
 
-from lite.batch.plan import Plan
 from lite.batch.reading import Chunk, Piece, Reader, Results, decoded, results_of
+from lite.batch.worklist import Worklist
 from lite.errors import DeviceUnavailable, Error, RunFailed, quoted
 from lite.workers.batching import Runner
 from lite.workers.cluster import last_line, ray_cluster
@@ -34,7 +34,12 @@ _STORE_BYTES = 2**26  # of Ray's object store, for each worker
 
 
 def on_ray(
-    plan: Plan, reader: Reader, spec: WorkerSpec, address: str, workers: int | None, scratch: Path
+    worklist: Worklist,
+    reader: Reader,
+    spec: WorkerSpec,
+    address: str,
+    workers: int | None,
+    scratch: Path,
 ) -> Generator[Results, None, None]:
     """A worker that dies loses its chunks, and another round takes what is left.
 
@@ -45,26 +50,26 @@ def on_ray(
     with ray_cluster(address), _quiet(), contextlib.ExitStack() as stack:
         stack.callback(scratch.unlink, missing_ok=True)
         shared, is_last_try = ray.put(spec), False
-        while before := plan.left:
+        while before := worklist.left:
             least, most = _pool(needs, workers)
-            size = min(reader.chunk_size, math.ceil(plan.left / (4 * most)))
+            size = min(reader.chunk_size, math.ceil(worklist.left / (4 * most)))
             size = math.ceil(size / reader.batch_size) * reader.batch_size
-            pool = [min(count, math.ceil(plan.left / size)) for count in (least, most)]
-            chunks = _chunks(plan, reader._replace(chunk_size=size), scratch, pool[1])
+            pool = [min(count, math.ceil(worklist.left / size)) for count in (least, most)]
+            chunks = _chunks(worklist, reader._replace(chunk_size=size), scratch, pool[1])
             chunks.context.max_errored_blocks = 0 if is_last_try else 4 * pool[1]
             cause = "they stopped"
             try:
                 for results in _computed(chunks, shared, pool, needs):
-                    yield [result for result in results if plan.strike(result[:1])]
+                    yield [result for result in results if worklist.strike(result[:1])]
             except (ray.exceptions.RayError, ExecutionTimeoutError) as error:
                 cause = last_line(error)
-            if is_last_try and plan.left == before:
-                first = next(plan.pieces(1)).entries[0][0]
+            if is_last_try and worklist.left == before:
+                first = next(worklist.pieces(1)).entries[0][0]
                 raise RunFailed(
-                    f"Ray's workers gave no result for {plan.left:,} inputs, from {quoted(first)} "
-                    f"on: {cause}"
+                    f"Ray's workers gave no result for {worklist.left:,} inputs, "
+                    f"from {quoted(first)} on: {cause}"
                 )
-            is_last_try = plan.left == before
+            is_last_try = worklist.left == before
 
 
 def _pool(needs: tuple[int, int], workers: int | None) -> tuple[int, int]:
@@ -84,11 +89,11 @@ def _pool(needs: tuple[int, int], workers: int | None) -> tuple[int, int]:
     return min(workers or room, room), workers or room
 
 
-def _chunks(plan: Plan, reader: Reader, scratch: Path, workers: int) -> Any:
+def _chunks(worklist: Worklist, reader: Reader, scratch: Path, workers: int) -> Any:
     """What is left, as a dataset with a chunk in each block."""
     offsets = []
     with open(scratch, "wb") as file:
-        for piece in plan.pieces(reader.chunk_size * _CHUNKS_IN_A_PIECE):
+        for piece in worklist.pieces(reader.chunk_size * _CHUNKS_IN_A_PIECE):
             offsets.append(file.tell())
             file.write(json.dumps(piece).encode() + b"\n")
     dataset = ray.data.read_datasource(

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from lite.batch.fingerprints import Fingerprint, digest_of, stamp_of
-from lite.batch.tables import UNREADABLE, Table
+from lite.batch.tables import UNREADABLE, ParquetTable
 from lite.errors import InvalidInput, quoted
 from lite.inputs.feeds import Item
 from lite.inputs.room import weight
@@ -71,7 +71,7 @@ class Reader(NamedTuple):
         try:
             path = os.path.join(self.root, piece.table or "")
             stamp = stamp_of(path)
-            with contextlib.closing(Table(path, self.inputs, self.key)) as table:
+            with contextlib.closing(ParquetTable(path, self.inputs, self.key)) as table:
                 for item in table.items(piece.group, rows):
                     content = b"" if isinstance(item, InvalidInput) else item
                     yield piece.entries[done][0], item, Fingerprint(stamp, digest_of(content))

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from lite.batch.fingerprints import Ledger, stamp_of
 from lite.batch.folder import Folder
-from lite.batch.plan import Plan
 from lite.batch.reading import Key, Reader
+from lite.batch.worklist import Worklist
 
 
 class Resumed(NamedTuple):
@@ -18,8 +18,8 @@ class Resumed(NamedTuple):
     unreadable: list[tuple[Key, str]]  # they keep their rows, which may or may not be current
 
 
-def resume(plan: Plan, folder: Folder, ledger: Ledger, reader: Reader) -> Resumed:
-    """Takes off the plan each input that has a row and has not changed since."""
+def resume(worklist: Worklist, folder: Folder, ledger: Ledger, reader: Reader) -> Resumed:
+    """Takes off the worklist each input that has a row and has not changed since."""
     skipped, has_stale_rows, unreadable = 0, False, list[tuple[Key, str]]()
 
     @functools.lru_cache(1)  # the rows of a Parquet file follow each other
@@ -27,24 +27,24 @@ def resume(plan: Plan, folder: Folder, ledger: Ledger, reader: Reader) -> Resume
         return stamp_of(os.path.join(reader.root, path))
 
     for keys in folder.finished_keys():
-        for key, path in plan.paths(keys):
+        for key, path in worklist.paths(keys):
             known = ledger.get(key)
             if known and known.stamp and known.stamp == present_stamp(path):
-                skipped += plan.strike([key])
+                skipped += worklist.strike([key])
             else:
-                plan.doubt(key)
-    for chunk in reader.chunks(plan.pieces(1024, doubted=True)):
+                worklist.doubt(key)
+    for chunk in reader.chunks(worklist.pieces(1024, doubted=True)):
         for key, item, present in chunk:
             known = ledger.get(key)
             if present is None:
-                plan.strike([key])
+                worklist.strike([key])
                 unreadable.append((key, str(item)))
             elif known is None or known.digest == present.digest:
                 ledger.put([(key, present)])
-                skipped += plan.strike([key])
+                skipped += worklist.strike([key])
             else:
                 has_stale_rows = True
     ledger.commit()
     if has_stale_rows:
-        folder.remove_rows(lambda keys: {key for key, _ in plan.paths(keys)})
+        folder.remove_rows(lambda keys: {key for key, _ in worklist.paths(keys)})
     return Resumed(skipped, unreadable)

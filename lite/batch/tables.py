@@ -31,7 +31,7 @@ _PERMUTATION = re.compile(r'permutation"?\s*[=:]\s*\[([\d,\s]*)\]')
 _RAY_TENSORS = ("ray.data.arrow_tensor", "ray.data.arrow_tensor_v2")
 
 
-class Table:
+class ParquetTable:
     def __init__(self, path: str, inputs: Sequence[TensorInfo], key: str | None) -> None:
         self._path, self._key = path, key
         if not os.path.isfile(path):

@@ -11,7 +11,7 @@ from lite.model import Model, Source, TensorInfo, as_dumped, known_fault, loaded
 from lite.program import described
 
 
-class Port(NamedTuple):
+class IoPort(NamedTuple):
     """An input or output."""
 
     name: str
@@ -21,7 +21,7 @@ class Port(NamedTuple):
     shape_only: bool = False
 
     @classmethod
-    def of(cls, info: TensorInfo) -> "Port":
+    def of(cls, info: TensorInfo) -> "IoPort":
         sizes = tuple(size for size in info.shape if size is not None)
         return cls(info.name, sizes if len(sizes) == len(info.shape) else (), info.dtype)
 
@@ -31,8 +31,8 @@ class Config(NamedTuple):
     decryption: str | None = None
     compressed: bool = False
     discrete_input: str = ""
-    inputs: Sequence[Port] = ()
-    outputs: Sequence[Port] = ()
+    inputs: Sequence[IoPort] = ()
+    outputs: Sequence[IoPort] = ()
 
     def read(self, source: Source, **options: Any) -> Model:
         own: dict[str, Any] = {"decryption": self.decryption, "compressed": self.compressed}
@@ -42,7 +42,7 @@ class Config(NamedTuple):
         return as_dumped(model)
 
 
-def _known(role: str, listed: Sequence[Port], names: Sequence[str]) -> dict[str, Port]:
+def _known(role: str, listed: Sequence[IoPort], names: Sequence[str]) -> dict[str, IoPort]:
     for port in listed:
         if port.name not in names:
             warn(f"the model has no {role} {port.name!r}; it has {list(names)}")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from lite.arguments import name_list
 from lite.compat import devices, options
-from lite.compat.config import Config, Listed, Port
+from lite.compat.config import Config, IoPort, Listed
 from lite.compat.process import FilePath, cache_folders, warn
 from lite.errors import DeviceUnavailable, Error, InvalidInput
 from lite.model import Model, Source
@@ -15,7 +15,7 @@ from lite.network import Network, reopen
 from lite.tensor import Tensor
 from lite.tuning.record import as_tuning
 
-PortCallback = Callable[[list[tuple[Port, Tensor]]], object]
+PortCallback = Callable[[list[tuple[IoPort, Tensor]]], object]
 _Item = TypeVar("_Item")
 
 _INPUT, _OUTPUT = 1, 2  # LiteTensorPhase; its other value stands for both
@@ -273,10 +273,10 @@ def _release(network: Network) -> None:
 
 
 def _with_ports(
-    callback: PortCallback | None, listed: Mapping[str, Port]
+    callback: PortCallback | None, listed: Mapping[str, IoPort]
 ) -> Callable[[dict[str, Tensor]], object] | None:
-    def port(name: str, tensor: Tensor) -> Port:
-        now = Port(name, tensor.shape, tensor.dtype)
+    def port(name: str, tensor: Tensor) -> IoPort:
+        now = IoPort(name, tensor.shape, tensor.dtype)
         return listed.get(name, now)._replace(shape=now.shape, dtype=now.dtype)
 
     if callback is None:

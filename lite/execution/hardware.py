@@ -8,7 +8,7 @@ import warnings
 
 import numpy as np
 
-from lite import bundled
+from lite import installation as bundled
 from lite.errors import DeviceUnavailable, Error, printable
 from lite.execution.ort.opening import require
 from lite.execution.ort.providers import PROVIDERS, device_count, may_work

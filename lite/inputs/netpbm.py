@@ -13,7 +13,7 @@ _HEADER = re.compile(rb"P([2356fF])%b(\d{1,18})%b(\d{1,18})%b([-+.\deE]+)\s" % (
 _LONGEST_HEADER = 2**16
 
 
-class Header(NamedTuple):
+class NetpbmHeader(NamedTuple):
     shape: tuple[int, int, int]
     dtype: str
     white: int | None  # floats have none
@@ -21,7 +21,7 @@ class Header(NamedTuple):
     text: bytes
 
 
-def read_header(file: IO[bytes]) -> Header | None:
+def read_header(file: IO[bytes]) -> NetpbmHeader | None:
     """Gives None for a file of any other kind."""
     start = file.read(_LONGEST_HEADER)
     if not (found := _HEADER.match(start)):
@@ -33,13 +33,13 @@ def read_header(file: IO[bytes]) -> Header | None:
     if kind in b"fF":  # the sign of its scale is the byte order; the magnitude is only a unit
         if not float(last):
             raise ValueError("its scale is 0, which tells no byte order")
-        return Header(shape, "<f4" if float(last) < 0 else ">f4", None, False, found[0])
+        return NetpbmHeader(shape, "<f4" if float(last) < 0 else ">f4", None, False, found[0])
     if not 0 < (white := int(last)) < 2**16:
         raise ValueError("its maximum is not from 1 to 65535")
-    return Header(shape, ">u2" if white > 255 else "u1", white, kind in b"23", found[0])
+    return NetpbmHeader(shape, ">u2" if white > 255 else "u1", white, kind in b"23", found[0])
 
 
-def read_values(file: IO[bytes], header: Header) -> Array:
+def read_values(file: IO[bytes], header: NetpbmHeader) -> Array:
     """Gives the stored values by row from the top, column and channel."""
     file.seek(len(header.text))
     count, data = math.prod(header.shape), file.read()

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self, cast
 
-from lite import bundled, installation
+from lite import installation
 from lite.arguments import name_list
 from lite.errors import Error, InvalidInput, listed
 from lite.execution.caching.folder import cache_for
@@ -76,7 +76,7 @@ class Network(ForwardRuns):
         tuning = as_tuning(tuning)
         model = as_model(model, low_memory, outputs)
         settings = settings_for(model, tuning, device, threads, **given)
-        bundled.require_device(settings.device)
+        installation.require_device(settings.device)
         installation.warn_once()
         self._keywords = {**given, "tuning": tuning, "cache_dir": cache_dir, "stream": None}
         self._start(model, *_opened(model, settings, cache_dir), on_device)

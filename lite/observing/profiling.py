@@ -185,6 +185,6 @@ def profile(model: Model, engine: Engine, arrays: Sequence[Array], runs: int) ->
     return Profile(graph, list(entries.values()), next(names, libraries.NONE))
 
 
-def _step(entry: OperatorProfile, seconds: float) -> timeline.Step:
+def _step(entry: OperatorProfile, seconds: float) -> timeline.OperatorTime:
     details = {"type": entry.type, "outputs": list(map(str, entry.outputs)), "flops": entry.flops}
-    return timeline.Step(entry.name, entry.outputs[0].name, round(seconds * 1e9), details)
+    return timeline.OperatorTime(entry.name, entry.outputs[0].name, round(seconds * 1e9), details)

@@ -14,7 +14,7 @@ from lite.files import whole_file
 _MOST_LEVELS = 32
 
 
-class Span(NamedTuple):
+class TimeSpan(NamedTuple):
     name: str
     kind: str
     start: int  # nanoseconds of `time.perf_counter_ns`
@@ -22,7 +22,7 @@ class Span(NamedTuple):
     details: Mapping[str, Any] = {}
 
 
-class Step(NamedTuple):
+class OperatorTime(NamedTuple):
     """An operator's time. `variable` is its result's name, such as "layer1.0.conv.RELU"."""
 
     name: str
@@ -31,7 +31,7 @@ class Step(NamedTuple):
     details: Mapping[str, Any]
 
 
-_Spans = list[tuple[int, Span]]  # each with its thread
+_Spans = list[tuple[int, TimeSpan]]  # each with its thread
 _recording: list[tuple["Timeline", _Spans]] = []
 
 
@@ -71,7 +71,7 @@ class Timeline:
             file.write(json.dumps({"traceEvents": events, "metadata": {"note": note}}).encode())
 
 
-def record(spans: Sequence[Span]) -> None:
+def record(spans: Sequence[TimeSpan]) -> None:
     for _, recorded in tuple(_recording):
         recorded += [(threading.get_native_id(), span) for span in spans]
 
@@ -83,7 +83,7 @@ def scope(name: str) -> Iterator[None]:
     try:
         yield
     finally:
-        record([Span(str(name), "scope", start, time.perf_counter_ns())])
+        record([TimeSpan(str(name), "scope", start, time.perf_counter_ns())])
 
 
 def _modules(variables: Sequence[str]) -> list[tuple[str, ...]]:
@@ -103,12 +103,12 @@ def _modules(variables: Sequence[str]) -> list[tuple[str, ...]]:
     ]
 
 
-def spans_of_run(start: int, end: int, steps: Sequence[Step]) -> list[Span]:
+def spans_of_run(start: int, end: int, steps: Sequence[OperatorTime]) -> list[TimeSpan]:
     """The operators, the modules around them and the run around those, from the inside out."""
     times = list(itertools.accumulate((step.nanoseconds for step in steps), initial=start))
     paths = _modules([step.variable for step in steps])
     spans = [
-        Span(step.name, "operator", times[at], times[at + 1], step.details)
+        TimeSpan(step.name, "operator", times[at], times[at + 1], step.details)
         for at, step in enumerate(steps)
     ]
     for depth in range(max(map(len, paths), default=0), 0, -1):
@@ -116,5 +116,5 @@ def spans_of_run(start: int, end: int, steps: Sequence[Step]) -> list[Span]:
         for path, group in itertools.groupby(path[:depth] for path in paths):
             first, at = at, at + len(list(group))
             if len(path) == depth:
-                spans.append(Span(".".join(path), "module", times[first], times[at]))
-    return [*spans, Span("run", "run", start, max(end, times[-1]))]
+                spans.append(TimeSpan(".".join(path), "module", times[first], times[at]))
+    return [*spans, TimeSpan("run", "run", start, max(end, times[-1]))]

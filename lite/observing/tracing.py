@@ -110,8 +110,8 @@ def _statistics(value: Array) -> str:
     with np.errstate(all="ignore"):
         x = value.astype(np.float64)
         spread = x.std(ddof=1) if x.size > 1 else 0
-        figures = {"min": x.min(), "max": x.max(), "mean": x.mean(), "l2": (x * x).mean() ** 0.5}
-    return " ".join(f"{name}={figure:.3g}" for name, figure in {**figures, "sd": spread}.items())
+        values = {"min": x.min(), "max": x.max(), "mean": x.mean(), "l2": (x * x).mean() ** 0.5}
+    return " ".join(f"{name}={number:.3g}" for name, number in {**values, "sd": spread}.items())
 
 
 def _run(

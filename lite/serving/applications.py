@@ -6,7 +6,7 @@ from typing import Any
 from lite.extras import require_modules
 from lite.inputs.labels import Labels
 from lite.inputs.preprocessing import Preprocessing
-from lite.serving.config import Config, Models
+from lite.serving.config import Models, ServerConfig
 from lite.serving.limits import DEFAULT
 
 
@@ -37,7 +37,7 @@ def application(
     requests that arrive within `batch_wait` seconds are joined along axis 0. docs/serving.md
     explains the limits.
     """
-    config = Config(**locals())
+    config = ServerConfig(**locals())
     require_modules("serving", "serve", "starlette", "prometheus_client", "python_multipart")
     from lite.serving.routes import make_application
 

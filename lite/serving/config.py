@@ -20,7 +20,7 @@ from lite.workers.worker_spec import WorkerSpec, model_for, require_count
 Models = Model | Source | Sequence[Model | Source] | Mapping[str, Model | Source]
 
 
-class Config:
+class ServerConfig:
     """It needs no device, and pickles with all that a replica needs."""
 
     def __init__(

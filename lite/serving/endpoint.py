@@ -20,7 +20,7 @@ from lite.inputs.labels import class_outputs
 from lite.serving import bodies, json_text, plain, protocol
 from lite.serving.backlog import Backlog
 from lite.serving.batcher import Batcher
-from lite.serving.config import Config
+from lite.serving.config import ServerConfig
 from lite.serving.costs import Cost, Costs
 from lite.serving.metrics import Metrics, ModelMetrics
 from lite.serving.questions import Extent, Question, Reply
@@ -36,7 +36,9 @@ _JSON_LENGTH = protocol.JSON_LENGTH.lower().encode()
 
 
 class Endpoint:
-    def __init__(self, name: str, config: Config, metrics: Metrics, transfers: Transfers) -> None:
+    def __init__(
+        self, name: str, config: ServerConfig, metrics: Metrics, transfers: Transfers
+    ) -> None:
         self.name, self.spec, self._limits = name, config.specs[name], config.limits
         self._metrics, self._transfers = ModelMetrics(metrics, name), transfers
         runner = self.spec.open_compiled()

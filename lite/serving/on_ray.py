@@ -9,7 +9,7 @@ from lite.arguments import require_type
 from lite.errors import DeviceUnavailable, Error
 from lite.inputs.labels import Labels
 from lite.inputs.preprocessing import Preprocessing
-from lite.serving.config import Config, Models
+from lite.serving.config import Models, ServerConfig
 from lite.serving.limits import DEFAULT
 from lite.serving.listening import listener, require_address, url_of
 from lite.workers import loopback
@@ -53,7 +53,7 @@ def deployment(
     from ray import serve
 
     require_count("replicas", replicas)
-    config = Config(model, **keywords)
+    config = ServerConfig(model, **keywords)
     cpus, gpus = map(max, zip(*(spec.for_worker() for spec in config.specs.values()), strict=True))
     declare = serve.deployment(
         name=_NAME,
@@ -116,7 +116,7 @@ def _require_room(application: Any) -> None:
 
 
 class _Replica:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: ServerConfig) -> None:
         loopback.keep_replica()
         self._config = config
 

@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from lite.errors import listed, no_such, quoted
 from lite.serving import log, metadata, metrics
-from lite.serving.config import Config
+from lite.serving.config import ServerConfig
 from lite.serving.endpoint import Endpoint
 from lite.serving.limits import DEFAULT
 from lite.serving.protocol import VERSION
@@ -23,7 +23,7 @@ Handler = Callable[[Request], Any]  # gives a document, or an ASGI application t
 _GET, _POST = ["GET", "HEAD"], ["POST"]
 
 
-def make_application(config: Config) -> ASGIApp:
+def make_application(config: ServerConfig) -> ASGIApp:
     """Opens the models, and does all the compiling that the flags foresee."""
     log.start(config.access_log)
     service, model = _Service(config), "/v2/models/{name}"
@@ -96,7 +96,7 @@ class _Path:
 
 
 class _Service:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: ServerConfig) -> None:
         self._metrics, limits = metrics.Metrics(), config.limits
         # Transfers may hold what a full queue of the largest bodies would, and one answer more.
         places = config.running + max(limits.max_queue or 0, DEFAULT.max_queue or 0)

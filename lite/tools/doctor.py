@@ -4,7 +4,7 @@ import importlib.metadata
 import platform
 from typing import NamedTuple
 
-from lite import bundled, installation
+from lite import installation
 from lite.errors import Error
 from lite.execution import hardware
 from lite.execution.ort import nvidia
@@ -43,7 +43,7 @@ def _cpu_facts() -> dict[str, str | None]:
 def _finding(device: Device) -> Finding:
     provider, facts = PROVIDERS[device.kind], dict[str, str | None]()
     try:
-        bundled.require_device(device)
+        installation.require_device(device)
         if device == CPU:
             facts = _cpu_facts()
         elif provider.libraries:

@@ -16,7 +16,7 @@ class Timing(NamedTuple):
     times: list[float]  # milliseconds, of every pass of every copy
     seconds: float  # by the wall clock
 
-    def figures(self) -> dict[str, float]:
+    def statistics(self) -> dict[str, float]:
         if not self.times:
             return {"runs": 0, "total_ms": 0.0}
         times = np.array(self.times)
@@ -32,7 +32,7 @@ class Timing(NamedTuple):
         }
 
 
-def _one_pass(network: Network) -> float:
+def _one_run(network: Network) -> float:
     start = time.perf_counter()
     network.forward(block=True)
     network.wait()
@@ -54,7 +54,7 @@ def measure(
         times: list[float] = []
         while (done := share(len(times))) < 1 and not stop.is_set():
             update(done)
-            times.append(_one_pass(network))
+            times.append(_one_run(network))
         return times
 
     with ThreadPoolExecutor(len(copies)) as pool:
@@ -71,4 +71,4 @@ def warm_up(copies: list[Network], feed: Feed, runs: int) -> list[float]:
     for copy in copies:
         for name, values in feed.items():
             copy.input(name).copy_from(values)
-    return [_one_pass(copy) for _ in range(runs) for copy in copies][:: len(copies)]
+    return [_one_run(copy) for _ in range(runs) for copy in copies][:: len(copies)]

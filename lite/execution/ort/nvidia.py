@@ -24,7 +24,7 @@ _CUDA = int((getattr(onnxruntime, "cuda_version", "") or "13").partition(".")[0]
 _FIRST_DRIVER = {12: 525, 13: 580}
 
 
-class Library(NamedTuple):
+class Dependency(NamedTuple):
     title: str
     linux: str
     windows: str | None  # None: it is not needed there
@@ -36,13 +36,15 @@ class Library(NamedTuple):
         return self.windows if _ON_WINDOWS else self.linux
 
 
-RUNTIME = Library(f"CUDA {_CUDA}", f"libcudart.so.{_CUDA}", f"cudart64_{_CUDA}.dll", "cuda")
-CUDNN = Library("cuDNN 9", "libcudnn.so.9", "cudnn64_9.dll", "cuda")
-TENSORRT = Library("TensorRT 10", "libnvinfer.so.10", "nvinfer_10.dll", "tensorrt", "tensorrt_libs")
+RUNTIME = Dependency(f"CUDA {_CUDA}", f"libcudart.so.{_CUDA}", f"cudart64_{_CUDA}.dll", "cuda")
+CUDNN = Dependency("cuDNN 9", "libcudnn.so.9", "cudnn64_9.dll", "cuda")
+TENSORRT = Dependency(
+    "TensorRT 10", "libnvinfer.so.10", "nvinfer_10.dll", "tensorrt", "tensorrt_libs"
+)
 FOR_CUDA = (
     RUNTIME,
-    Library("cuBLAS", f"libcublas.so.{_CUDA}", f"cublas64_{_CUDA}.dll", "cuda"),
-    Library("cuRAND", "libcurand.so.10", None, "cuda"),
+    Dependency("cuBLAS", f"libcublas.so.{_CUDA}", f"cublas64_{_CUDA}.dll", "cuda"),
+    Dependency("cuRAND", "libcurand.so.10", None, "cuda"),
     CUDNN,
 )
 FOR_TENSORRT = (
@@ -62,7 +64,7 @@ def _preload() -> None:
         onnxruntime.preload_dlls()
 
 
-def load(library: Library) -> ctypes.CDLL | None:
+def load(library: Dependency) -> ctypes.CDLL | None:
     """pip's copy, or else the system's. ONNX Runtime then finds it loaded."""
     _preload()
     if library.file is None:
@@ -75,7 +77,7 @@ def load(library: Library) -> ctypes.CDLL | None:
     return None
 
 
-def version(library: Library, loaded: ctypes.CDLL) -> str | None:
+def version(library: Dependency, loaded: ctypes.CDLL) -> str | None:
     if library.title == RUNTIME.title:
         loaded.cudaRuntimeGetVersion(ctypes.byref(number := ctypes.c_int()))
         return cuda.release(number.value)
@@ -85,7 +87,7 @@ def version(library: Library, loaded: ctypes.CDLL) -> str | None:
     return None
 
 
-class Kernels(NamedTuple):
+class GpuCode(NamedTuple):
     """Code for the GPUs of one compute capability, such as 86 for 8.6."""
 
     capability: int
@@ -99,7 +101,7 @@ class Kernels(NamedTuple):
 
 
 @functools.cache
-def provider_kernels() -> tuple[Kernels, ...]:
+def provider_kernels() -> tuple[GpuCode, ...]:
     """From the first fat binary in ONNX Runtime's CUDA provider; none if there is no such file."""
     folder, found = Path(onnxruntime.__file__).with_name("capi"), []
     for path in list(folder.glob("*onnxruntime_providers_cuda.*"))[:1]:
@@ -111,7 +113,7 @@ def provider_kernels() -> tuple[Kernels, ...]:
                 kind, header, size, capability, flags = struct.unpack_from(
                     "<H2xIQ12xI8xI", data, at
                 )
-                found.append(Kernels(capability, kind == 1, bool(flags & 1 << 20)))
+                found.append(GpuCode(capability, kind == 1, bool(flags & 1 << 20)))
                 at += max(header + size, 1)
     return tuple(found)
 
@@ -147,7 +149,7 @@ def require_provider(device: Device, name: str) -> None:
         )
 
 
-def require_libraries(device: Device, libraries: tuple[Library, ...]) -> None:
+def require_libraries(device: Device, libraries: tuple[Dependency, ...]) -> None:
     for library in libraries:
         if library.file is not None and load(library) is None:
             raise DeviceUnavailable(
@@ -156,7 +158,7 @@ def require_libraries(device: Device, libraries: tuple[Library, ...]) -> None:
             )
 
 
-def facts(device: Device, libraries: tuple[Library, ...]) -> dict[str, str | None]:
+def facts(device: Device, libraries: tuple[Dependency, ...]) -> dict[str, str | None]:
     """For a report. None stands for what is missing."""
     found: dict[str, str | None] = {"driver": cuda.driver_description()}
     if device.number < cuda.device_count():

@@ -27,7 +27,7 @@ class Provider(NamedTuple):
     options: Callable[[Settings], dict[str, Any]] = lambda _: {}
     hardware: str = ""  # ends the sentence "The device needs ..."
     plugin: str | None = None  # the package that brings it, and that the device's extra installs
-    libraries: tuple[nvidia.Library, ...] = ()  # NVIDIA's, which it loads
+    libraries: tuple[nvidia.Dependency, ...] = ()  # NVIDIA's, which it loads
     behind: tuple[str, ...] = ()  # kinds that take the nodes it leaves, before the CPU does
     on_gpu: bool = False
     cuda_memory: bool = False  # it reads and writes tensors on the CUDA device of its number

@@ -26,11 +26,11 @@ class OutputAnalysis:
         # A model that rounds to a few bits can land a step away after any change in its sums.
         self.rounds = any(self._values[v].kind is not None for v in self._producers)
 
-    def watched(self, mute: Collection[int]) -> list[int]:
+    def watched(self, discrete: Collection[int]) -> list[int]:
         """The outputs, the parts that they are joined from, and the nearest real numbers behind
-        the variables in `mute`."""
+        the variables in `discrete`."""
         outputs = [output.variable for output in self._graph.outputs]
-        behind = [found for v in mute for found in self._behind(v)]
+        behind = [found for v in discrete for found in self._behind(v)]
         parts = [part for v in outputs for part in self._parts(v)]
         return outputs + [v for v in dict.fromkeys(behind + parts) if v not in outputs]
 

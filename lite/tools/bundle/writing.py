@@ -10,8 +10,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from lite.bundled import MANIFEST, is_bundle
 from lite.errors import Error, InvalidInput, quoted_path
+from lite.installation import MANIFEST, is_bundle
 from lite.tools.bundle import binaries, contents, notices
 from lite.tools.bundle.contents import INTERPRETER, PYTHON, SITE, STANDARD_LIBRARY, Part
 

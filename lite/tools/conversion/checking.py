@@ -11,7 +11,7 @@ from lite.tools.conversion.process import EagerRun
 _ROUNDING = 1e-2
 
 
-class Check(NamedTuple):
+class EagerCheck(NamedTuple):
     """One comparison with the eager module. `error` is that of the worst output."""
 
     shapes: Mapping[str, tuple[int, ...]]
@@ -26,7 +26,7 @@ def shapes_text(shapes: Mapping[str, tuple[int, ...]]) -> str:
     return ", ".join(f"{quoted(name)} {list(shape)}" for name, shape in shapes.items())
 
 
-def check(network: Network, run: EagerRun, tolerance: float) -> Check:
+def check(network: Network, run: EagerRun, tolerance: float) -> EagerCheck:
     shapes = {info.name: run.inputs[info.name].shape for info in network.inputs}
     got = network.run({name: run.inputs[name] for name in shapes})
     where = f"on {shapes_text(shapes)}"
@@ -35,7 +35,7 @@ def check(network: Network, run: EagerRun, tolerance: float) -> Check:
     found = (scaled_difference(name, got[name], run.outputs[name], tolerance) for name in got)
     worst = max(found, key=lambda entry: entry.error)
     if worst.ok:
-        return Check(shapes, worst.error)
+        return EagerCheck(shapes, worst.error)
     how = worst.fault or f"the error is {worst.error:.3g}, and `tolerance` is {tolerance:g}"
     if worst.error < _ROUNDING:
         how += "; so little may be rounding, which is often less on real inputs"

@@ -30,7 +30,7 @@ from lite.ir.dtypes import Array
 from lite.model import TensorInfo
 from lite.network import Network
 from lite.program import MAX_RANK
-from lite.tools.conversion.checking import Check, Disagreement, check, shapes_text
+from lite.tools.conversion.checking import Disagreement, EagerCheck, check, shapes_text
 from lite.tools.conversion.process import Results, no_interpreter, run_worker
 from lite.tools.conversion.samples import other_values, resizings, sample_of
 
@@ -43,7 +43,7 @@ class Conversion(NamedTuple):
     inputs: tuple[TensorInfo, ...]
     outputs: tuple[TensorInfo, ...]
     free_axes: Mapping[str, tuple[int, ...]]  # by input: those that were right at another size
-    checks: tuple[Check, ...]
+    checks: tuple[EagerCheck, ...]
     megengine: str  # its version
     warnings: tuple[str, ...]
     # With `quantize`: how far int8 is from the trained module, in units of the largest output.
@@ -168,7 +168,7 @@ def _checked(results: Results, tolerance: float, fixed: list[int], one_path: boo
     ]
     if failure := results.report.get("symbolic_failure"):
         warnings.append(f"the trace took sizes as constants, after {printable(failure, 1000)}")
-    checks, wrong = list[Check](), list[tuple[Disagreement, list[tuple[str, int]]]]()
+    checks, wrong = list[EagerCheck](), list[tuple[Disagreement, list[tuple[str, int]]]]()
     with Network(results.dump, "cpu") as network:
         free = {info.name: set[int]() for info in network.inputs}
         if unused := [name for name in results.inputs if name not in free]:

@@ -52,10 +52,10 @@ def _agree(module: Any, feed: Mapping[str, Any], expected: Mapping[str, Any]) ->
     return all(np.array_equal(got[name], expected[name], equal_nan=True) for name in expected)
 
 
-def require_whole_state(module: Any, twin: Any, feed: Mapping[str, Any]) -> None:
+def require_whole_state(module: Any, rebuilt: Any, feed: Mapping[str, Any]) -> None:
     """Refuses a module whose results depend on something that differs each time it is built."""
     outputs = run_eagerly(module, feed).outputs
-    if not _agree(twin, feed, outputs) and _agree(module, feed, outputs):
+    if not _agree(rebuilt, feed, outputs) and _agree(module, feed, outputs):
         raise Refusal(
             "two modules that the code builds give different results with the same weights. So "
             "the state dict leaves out something, such as a random numpy array, and the trained "

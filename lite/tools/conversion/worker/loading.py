@@ -54,9 +54,9 @@ def read_checkpoint(path: str, code: ModuleType | None) -> Any:
 def module_of(
     saved: Any, code: ModuleType | None, expression: str, key: str | None, ignored: list[str]
 ) -> tuple[Any, Any, list[str]]:
-    """The module with its weights, a twin, and what the user should know of the weights.
+    """The module with its weights, a rebuilt, and what the user should know of the weights.
 
-    The twin is built anew and gets the same state dict. A module that was saved whole has none.
+    The rebuilt is built anew and gets the same state dict. A module that was saved whole has none.
     """
     entries = dict(held(saved))
     if key is not None:
@@ -80,9 +80,9 @@ def module_of(
         )
     module = _built(made, expression)
     warnings = load_weights(module, entries, ignored)
-    twin = _built(eval(expression, vars(code)), expression)
-    load_weights(twin, {"": module}, ["*"])
-    return module, twin, warnings
+    rebuilt = _built(eval(expression, vars(code)), expression)
+    load_weights(rebuilt, {"": module}, ["*"])
+    return module, rebuilt, warnings
 
 
 def _built(made: Any, expression: str) -> Any:

@@ -25,7 +25,7 @@ from .quantized import (
 )
 
 
-class Job:
+class ConversionJob:
     def __init__(self, folder: Path) -> None:
         self.folder, self.given = folder, json.loads((folder / "job.json").read_text())
         self.report: dict[str, Any] = {"version": megengine.__version__, "runs": [], "warnings": []}
@@ -40,21 +40,21 @@ class Job:
             return dict(zip(self.given["inputs"], held.values()))
 
     def load(self) -> tuple[Any, Any]:
-        """The module, and its twin if it was built from code."""
+        """The module, and its rebuilt if it was built from code."""
         given = self.given
         self.tell(step="importing the code")
         code = import_code(given["source"]) if given["source"] else None
         self.tell(step="reading the checkpoint")
         saved = read_checkpoint(given["checkpoint"], code)
         self.tell(step="building the module")
-        module, twin, warnings = module_of(
+        module, rebuilt, warnings = module_of(
             saved, code, given["call"], given["key"], given["ignored"]
         )
         self.report["warnings"] += warnings
-        for each in (module,) if twin is None else (module, twin):
+        for each in (module,) if rebuilt is None else (module, rebuilt):
             each.eval()
             freeze_scales(each)
-        return module, twin
+        return module, rebuilt
 
     def to_dump(self, trained: Any, feed: Mapping[str, Any]) -> Any:
         self.tell(step="reading the module's scales")
@@ -83,7 +83,7 @@ class Job:
         self.report["warnings"] += warnings
 
     def run(self) -> None:
-        (trained, twin), first, second = self.load(), self.sample(0), self.sample(1)
+        (trained, rebuilt), first, second = self.load(), self.sample(0), self.sample(1)
         module = self.to_dump(trained, first)
         # The trace comes first, or it would take what the module caches by size for constants.
         if self.given["symbolic_shape"]:
@@ -94,11 +94,11 @@ class Job:
         self.record(module, first, [])
         if not self.given["symbolic_shape"] or "symbolic_failure" in self.report:
             self.dump(module, first, False)
-        if twin is not None:
+        if rebuilt is not None:
             self.tell(step="running a second module with the same weights")
             if self.given["quantize"]:
-                simulate_int8(twin)
-            require_whole_state(trained, twin, first)
+                simulate_int8(rebuilt)
+            require_whole_state(trained, rebuilt, first)
         if self.given["quantize"]:
             self.tell(step="comparing the int8 module with the trained one")
             require_alike(module, trained, first)
@@ -128,7 +128,7 @@ class Job:
 
 
 def main(folder: str) -> None:
-    job = Job(Path(folder))
+    job = ConversionJob(Path(folder))
     try:
         megengine.config.async_level = 0  # or an error surfaces in some later call
         job.run()

@@ -181,9 +181,9 @@ def require_alike(int8: Any, trained: Any, feed: Mapping[str, Any]) -> None:
                 f"MegEngine's int8 module is not the trained one: it computes {place} less often. "
                 "A layer that the module holds under two names is quantized under one only"
             )
-        twin = kept[place].pop(0)
-        _require_close(place, twin, tensor)
-        replacement = Tensor(_real(twin))
+        counterpart = kept[place].pop(0)
+        _require_close(place, counterpart, tensor)
+        replacement = Tensor(_real(counterpart))
         replacement.qparams.update(tensor.qparams)  # the next layer rounds its bias by them
         return replacement
 

@@ -6,9 +6,9 @@ import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 
-from lite.batch.listing import Inputs, key_of
+from lite.batch.listing import InputFiles, key_of
 from lite.batch.reading import Key, Piece
-from lite.batch.tables import UNREADABLE, Table
+from lite.batch.tables import UNREADABLE, ParquetTable
 from lite.errors import InvalidInput, quoted, quoted_path
 from lite.inputs import PICTURE_SUFFIXES
 from lite.model import TensorInfo
@@ -18,7 +18,7 @@ _TABLES = (".parquet", ".pq")
 _MOST_ROWS = 2**16  # of one piece; reading it starts at the top of its row group
 
 
-class Plan:
+class Worklist:
     def __init__(self) -> None:
         self.total = self.left = self.ignored = 0
         self.key_type = "string"
@@ -34,7 +34,9 @@ class Plan:
     def close(self) -> None:
         self._list.close()
 
-    def fill(self, inputs: Inputs, infos: Sequence[TensorInfo], key: str | None, but: str) -> None:
+    def fill(
+        self, inputs: InputFiles, infos: Sequence[TensorInfo], key: str | None, but: str
+    ) -> None:
         for path in inputs.files(but):
             if path.lower().endswith(_TABLES):
                 self._add_table(inputs.root, path, infos, key)
@@ -57,7 +59,7 @@ class Plan:
     ) -> None:
         label = key_of(path)
         try:
-            with contextlib.closing(Table(os.path.join(root, path), infos, key)) as table:
+            with contextlib.closing(ParquetTable(os.path.join(root, path), infos, key)) as table:
                 self.key_type = table.key_type()
                 self._kinds.add(self.key_type)
                 if key is None:
