@@ -1,7 +1,9 @@
 """MegEngine's file of algorithm choices. lite needs none, but older programs load and save one, and
 MegEngine may read it again: so what was loaded is what gets saved."""
 
+import io
 import os
+import struct
 from pathlib import Path
 
 from lite.arguments import as_path
@@ -16,28 +18,19 @@ _held = _EMPTY
 
 def _is_cache(data: bytes) -> bool:
     """A count of categories; each has a name, a count, and that many keys and values."""
-    at = 0
+    file = io.BytesIO(data)
 
     def number() -> int:
-        nonlocal at
-        at += 4
-        if at > len(data):
-            raise EOFError
-        return int.from_bytes(data[at - 4 : at], "little")
-
-    def skip(blobs: int) -> None:
-        nonlocal at
-        for _ in range(blobs):
-            size = number()
-            at += size
+        return int(struct.unpack("<I", file.read(4))[0])
 
     try:
         for _ in range(number()):
-            skip(1)
-            skip(2 * number())
-    except EOFError:
+            file.seek(number(), os.SEEK_CUR)
+            for _ in range(2 * number()):
+                file.seek(number(), os.SEEK_CUR)
+    except struct.error:
         return False
-    return at == len(data)
+    return file.tell() == len(data)
 
 
 def load(path: str | os.PathLike[str]) -> None:

@@ -60,11 +60,8 @@ class Reader(NamedTuple):
         for key, name in piece.entries:
             path = os.path.join(self.root, name)
             stamp, data = stamp_of(path), _read(path)
-            yield (
-                key,
-                data,
-                Fingerprint(stamp, digest_of(data)) if isinstance(data, bytes) else None,
-            )
+            found = Fingerprint(stamp, digest_of(data)) if isinstance(data, bytes) else None
+            yield key, data, found
 
     def _rows(self, piece: Piece) -> Iterator[Read]:
         done, rows = 0, [row for _, row in piece.entries]

@@ -5,22 +5,20 @@ A stale row goes before its input runs again, so no kill can leave a key with tw
 
 import functools
 import os
-from typing import NamedTuple
 
 from lite.batch.fingerprints import Ledger, stamp_of
 from lite.batch.folder import Folder
 from lite.batch.reading import Key, Reader
 from lite.batch.worklist import Worklist
 
-
-class Resumed(NamedTuple):
-    skipped: int
-    unreadable: list[tuple[Key, str]]  # they keep their rows, which may or may not be current
+Failures = list[tuple[Key, str]]  # the keys of inputs, each with a reason
 
 
-def resume(worklist: Worklist, folder: Folder, ledger: Ledger, reader: Reader) -> Resumed:
+def resume(
+    worklist: Worklist, folder: Folder, ledger: Ledger, reader: Reader
+) -> tuple[int, Failures]:
     """Takes off the worklist each input that has a row and has not changed since."""
-    skipped, has_stale_rows, unreadable = 0, False, list[tuple[Key, str]]()
+    skipped, has_stale_rows, unreadable = 0, False, Failures()
 
     @functools.lru_cache(1)  # the rows of a Parquet file follow each other
     def present_stamp(path: str) -> bytes | None:
@@ -47,4 +45,4 @@ def resume(worklist: Worklist, folder: Folder, ledger: Ledger, reader: Reader) -
     ledger.commit()
     if has_stale_rows:
         folder.remove_rows(lambda keys: {key for key, _ in worklist.paths(keys)})
-    return Resumed(skipped, unreadable)
+    return skipped, unreadable

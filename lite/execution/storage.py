@@ -28,9 +28,7 @@ class Gate:
     """Shared by a network and its tensors: while `wait` is set, a run may be using them."""
 
     wait: Callable[[], None] | None = None
-    stream: int | None = (
-        None  # the network's. Other libraries' work on this memory is ordered there
-    )
+    stream: int | None = None  # the network's; other libraries' work on the memory queues there
 
 
 class Storage:

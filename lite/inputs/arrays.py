@@ -91,11 +91,8 @@ def _header(text: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
 def write_arrays(file: IO[bytes], arrays: Mapping[str, Array]) -> None:
     """As .npz. Unlike `np.savez`, this refuses a name that would leave its folder on unzipping."""
     for name in arrays:
-        if (
-            "\0" in name
-            or name.startswith(("/", "\\"))
-            or ".." in name.replace("\\", "/").split("/")
-        ):
+        parts = name.replace("\\", "/").split("/")
+        if "\0" in name or name.startswith(("/", "\\")) or ".." in parts:
             raise InvalidInput(f"the output {quoted(name)} has no safe name for a .npz file")
     with zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():

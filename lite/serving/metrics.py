@@ -24,23 +24,16 @@ class Metrics:
         self._registry = CollectorRegistry()
         ProcessCollector(registry=self._registry)
         own: dict[str, Any] = {"namespace": "lite", "registry": self._registry}
-        timed: dict[str, Any] = {"buckets": [round(s, 5) for s in _SECONDS], **own}
         self.requests = Counter("requests", "Inference requests", ["model", "status"], **own)
-        self.pending = Gauge(
-            "pending_requests", "Requests that arrive, wait or run", ["model"], **own
-        )
+        own["labelnames"] = ["model"]
+        self.pending = Gauge("pending_requests", "Requests that arrive, wait or run", **own)
+        timed: dict[str, Any] = {"buckets": [round(s, 5) for s in _SECONDS], **own}
         self.request_seconds = Histogram(
-            "request_duration_seconds",
-            "From the headers to the answer, for status 200",
-            ["model"],
-            **timed,
+            "request_duration_seconds", "From the headers to the answer, for status 200", **timed
         )
-        self.run_seconds = Histogram(
-            "run_duration_seconds", "Runs of the model", ["model"], **timed
-        )
-        self.batch_size = Histogram(
-            "batch_size", "Requests in a run", ["model"], buckets=[2**n for n in range(9)], **own
-        )
+        self.run_seconds = Histogram("run_duration_seconds", "Runs of the model", **timed)
+        powers = [2**n for n in range(9)]
+        self.batch_size = Histogram("batch_size", "Requests in a run", buckets=powers, **own)
 
     def text(self) -> bytes:
         return generate_latest(self._registry)

@@ -7,6 +7,7 @@ stands for the code that made it, so that after an upgrade a new entry takes the
 import contextlib
 import functools
 import hashlib
+import itertools
 import os
 import platform
 import shutil
@@ -14,11 +15,13 @@ import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
 
-from lite.errors import Error, InvalidInput, quoted_path
+from lite.arguments import require_type
+from lite.errors import Error, quoted_path
 from lite.execution.caching import entries
 from lite.execution.caching.leftovers import remove_leftovers
 from lite.execution.caching.stamp import code_digest
@@ -29,6 +32,7 @@ from lite.program import OnnxStage, Program, Shape
 from lite.settings import Settings
 
 _SUFFIX = ".litecache"
+_CPU_FACTS = ("flags", "Features", "model", "CPU part")
 _MOST_SHAPES = 8  # entries for one model and its settings
 
 
@@ -41,10 +45,8 @@ def _processor() -> str:
     """Blocked layouts and int8 kernels depend on it."""
     lines = []
     with contextlib.suppress(OSError), open("/proc/cpuinfo") as file:
-        for line in iter(file.readline, "\n"):
-            lines += [line] * line.startswith(("flags", "Features", "model", "CPU part"))
-            if not line:
-                break
+        first = itertools.takewhile(lambda line: line != "\n", file)  # the first core's lines
+        lines = [line for line in first if line.startswith(_CPU_FACTS)]
     # These come from the processor itself, and so are right under an emulator too.
     features = getattr(np._core._multiarray_umath, "__cpu_features__", {})  # type: ignore[attr-defined]  # noqa: SLF001
     return _digest(platform.machine(), lines or platform.processor(), features)
@@ -55,10 +57,9 @@ def _code() -> str:
     return _digest(code_digest(), onnxruntime.__version__, onnxruntime.get_build_info())
 
 
-def cache_for(model: LoadedModel, settings: Settings, folder: object) -> "Cache | None":
+def cache_for(model: LoadedModel, settings: Settings, folder: Any) -> "Cache | None":
     folder = os.environ.get("LITE_CACHE_DIR") if folder is None else folder
-    if not isinstance(folder, str | os.PathLike | None):
-        raise InvalidInput(f"cache_dir is a path, not a {type(folder).__name__}")
+    require_type("cache_dir", folder, str | os.PathLike | None, "a path")
     if not folder or model.file.encrypted:  # its weights would lie on the disk in the clear
         return None
     if settings.print_after or settings.verify_passes:  # they ask for the passes to run

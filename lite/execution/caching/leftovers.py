@@ -10,15 +10,9 @@ _OLD = 3600  # seconds without a write, after which no process is taken to be at
 _DRAFT = re.compile(r"\.[0-9a-f]{32}-[0-9a-f]{16}\.litecache\.[0-9a-f]{8}")  # of `whole_file`
 
 
-def _is_old(path: Path) -> bool:
-    return path.lstat().st_mtime < time.time() - _OLD
-
-
 def remove_leftovers(folder: Path) -> None:
-    names = []
     with contextlib.suppress(OSError):
-        names = os.listdir(folder)
-    for name in names:
-        with contextlib.suppress(OSError):  # it may be read-only, or another process at it too
-            if _DRAFT.fullmatch(name) and _is_old(folder / name):
-                (folder / name).unlink()
+        for name in filter(_DRAFT.fullmatch, os.listdir(folder)):
+            with contextlib.suppress(OSError):  # it may be read-only, or another process at it too
+                if (folder / name).lstat().st_mtime < time.time() - _OLD:
+                    (folder / name).unlink()

@@ -1,8 +1,7 @@
 """Opens, checks and times candidate tunings of one model. Only the latest two stay open."""
 
-import contextlib
 import statistics
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -43,12 +42,7 @@ class Autotuner:
     def __init__(
         self, model: Model, default: Tuning, arrays: Sequence[Array], log: Callable[[str], object]
     ) -> None:
-        self._graph, self._default, self._arrays, self._log = (
-            loaded(model).graph,
-            default,
-            arrays,
-            log,
-        )
+        self._graph, self._arrays, self._log = loaded(model).graph, arrays, log
         self._shapes = tuple(array.shape for array in arrays)
         self._engines: dict[Tuning, Engine] = {}
         self._times: dict[Tuning, list[float]] = {}
@@ -108,14 +102,6 @@ class Autotuner:
             self._right.add(candidate)
         return right
 
-    @contextlib.contextmanager
-    def _trying(self, candidate: Tuning) -> Iterator[None]:
-        try:
-            yield
-        except Error as error:
-            self._times.pop(candidate, None)
-            self.note(f"{candidate}: {error}")
-
     def enter(self, candidate: Tuning) -> bool:
         """Time it alone. False if its outputs are wrong."""
         engine = self._engine(candidate)
@@ -127,15 +113,12 @@ class Autotuner:
     def challenge(self, best: Tuning, challenger: Tuning) -> Result | None:
         """None if the challenger fails, is wrong, or is the best under another name."""
         first = self._engine(best, challenger)
-        with self._trying(challenger):
+        try:
             second = self._engine(challenger, best)
             if self._fingerprint(first) == self._fingerprint(second):
                 return None
             self._is_right(challenger, best, thorough=False)
-            alone = all(
-                (candidate.device, candidate.threads) == ("cpu", 1)
-                for candidate in (best, challenger)
-            )
+            alone = {(each.device, each.threads) for each in (best, challenger)} == {("cpu", 1)}
             result = compare_speed(
                 lambda: first.run(self._arrays), lambda: second.run(self._arrays), alone
             )
@@ -146,7 +129,10 @@ class Autotuner:
             verdict = "faster" if result.wins else "a tie" if result.ratio < 1.02 else "slower"
             self._report(challenger, f", {verdict}: {result.ratio:.2f} of the time of {best}")
             return None if challenger in self._wrong else result
-        return None
+        except Error as error:
+            self._times.pop(challenger, None)
+            self.note(f"{challenger}: {error}")
+            return None
 
     def _fingerprint(self, engine: Engine) -> object:
         """A variant that finds nothing to change leaves this as it is."""
@@ -166,18 +152,9 @@ class Autotuner:
 
     @property
     def trials(self) -> tuple[Trial, ...]:
-        return tuple(
-            Trial(
-                *(
-                    candidate.device,
-                    candidate.threads,
-                    candidate.variants,
-                    candidate.search_kernels,
-                    candidate.cuda_graph,
-                ),
-                int8=candidate.int8 is not None,
-                p50_ms=self._median_ms(candidate),
-                agrees=candidate not in self._wrong,
-            )
-            for candidate in self._times
-        )
+        return tuple(map(self._trial, self._times))
+
+    def _trial(self, tried: Tuning) -> Trial:
+        same = tried.device, tried.threads, tried.variants, tried.search_kernels, tried.cuda_graph
+        is_int8, is_right = tried.int8 is not None, tried not in self._wrong
+        return Trial(*same, is_int8, self._median_ms(tried), is_right)

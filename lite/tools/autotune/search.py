@@ -148,9 +148,8 @@ class _Search:
         self._autotuner.int8_check = calibration.allows
         start, winner = replace(default, int8=found), best
         if self._autotuner.enter(start):
-            if _gains_by_seven_bits(start) and not isinstance(
-                found := calibration.search(log, True), str
-            ):
+            found = calibration.search(log, reduced=True) if _gains_by_seven_bits(start) else ""
+            if not isinstance(found, str):
                 start = self._better(start, replace(default, int8=found))
             winner = self._better(best, self._refined(self._thinned(start, calibration)))
         if winner.int8 is None:

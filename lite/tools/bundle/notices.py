@@ -19,9 +19,8 @@ def among_its_files(part: Part) -> dict[Path, Path]:
     for path, source in part.files.items():
         if _NOTICE.search(str(path)) and path.suffix not in (".py", ".so"):
             inner = path.relative_to(SITE if path.is_relative_to(SITE) else STANDARD_LIBRARY)
-            found[FOLDER / part.name / re.sub(r".*\.dist-info/(licenses/)?", "", str(inner))] = (
-                source
-            )
+            name = re.sub(r".*\.dist-info/(licenses/)?", "", str(inner))
+            found[FOLDER / part.name / name] = source
     return found
 
 
@@ -50,8 +49,7 @@ def _of_debian(source: Path, target: Path) -> dict[Path, Path]:
 def of_library(name: str, source: Path) -> dict[Path, Path]:
     """Those of the system's package that holds it."""
     source, target = source.resolve(), FOLDER / name
-    if source.is_relative_to(Path(sys.base_prefix).resolve()) and (
-        found := _of_conda(source, target)
-    ):
+    is_pythons = source.is_relative_to(Path(sys.base_prefix).resolve())
+    if is_pythons and (found := _of_conda(source, target)):
         return found
     return _of_debian(source, target) if shutil.which("dpkg-query") else {}
