@@ -13,7 +13,7 @@ def wrong_type(argument: str, wanted: str, given: object) -> InvalidInput:
 
 
 def require_type(argument: str, given: object, kinds: Any, wanted: str) -> None:
-    """`kinds` is as for `isinstance`, and `wanted` says the same in words."""
+    """Raises an error unless `given` is an instance of `kinds`, which `wanted` says in words."""
     if not isinstance(given, kinds):
         raise wrong_type(argument, wanted, given)
 
@@ -31,7 +31,7 @@ def as_path(argument: str, given: Any) -> str:
 
 
 def as_bytes(argument: str, given: Any) -> bytes:
-    """Unlike `bytes`, this takes no number for a length."""
+    """Converts an argument to bytes. Unlike `bytes`, it does not take a number for a length."""
     if not isinstance(given, SupportsIndex) or getattr(given, "ndim", 0) > 0:
         with contextlib.suppress(TypeError, ValueError):
             return bytes(given)
@@ -39,7 +39,7 @@ def as_bytes(argument: str, given: Any) -> bytes:
 
 
 def name_list(argument: str, names: object) -> tuple[str, ...]:
-    """An argument that takes several names. A single one may stand alone."""
+    """Checks an argument that takes several names, and returns them. One name may stand alone."""
     names = (names,) if isinstance(names, str) else names
     if not isinstance(names, Collection) or not all(isinstance(name, str) for name in names):
         raise InvalidInput(f"{argument} is a list of names, not {printable(repr(names))}")

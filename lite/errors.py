@@ -1,4 +1,4 @@
-"""The errors that lite raises. All derive from RuntimeError, which older programs catch.
+"""Defines lite's errors. All derive from RuntimeError, which older programs catch.
 
 A message names no flag of `lite-run`. It writes a keyword argument in backticks, and the command
 shows its own flag of that name instead.
@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterable
 
 
 class Error(RuntimeError):
-    """The base of every error of lite."""
+    """Every error of lite derives from this class."""
 
 
 class InvalidModel(Error):
@@ -38,11 +38,11 @@ class OutOfMemory(RunFailed):
 
 
 class ShapeError(Exception):
-    """The input shapes do not suit an operator, which the message names. It never leaves lite."""
+    """The input shapes do not suit the operator that the message names. Users never get this."""
 
 
 def printable(name: object, limit: int = 120) -> str:
-    """Text from a model on one line, with nothing in it that a terminal would obey."""
+    """Returns text on one line, cut at `limit`, with nothing in it that a terminal would obey."""
     text = str(name)
     shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:limit])
     return shown + ("..." if len(text) > limit else "")
@@ -62,7 +62,7 @@ def listed(names: Collection[str]) -> str:
 
 
 def with_keywords_as(message: str, flag: Callable[[str], str | None]) -> str:
-    """Puts the flag of each keyword in its place. What stands in quotes is a name or a path."""
+    """Replaces each keyword in backticks with its flag. Quoted names and paths are left alone."""
     return re.sub(r'"[^"]*"|`(\w+)`', lambda m: (m[1] and flag(m[1])) or m[0], message)
 
 

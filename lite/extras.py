@@ -1,4 +1,4 @@
-"""How to install an extra. Messages take the command from here.
+"""Says how to install an extra. Messages take the command from here.
 
 The name `lite` on PyPI is another project's, so the command names the extra's own requirements.
 That also holds however lite was installed, and does not build it again.
@@ -16,7 +16,7 @@ def require_modules(purpose: str, extra: str, *modules: str) -> None:
 
 
 def install_command(extra: str) -> str:
-    """Such as `pip install "ray[data,serve]>=2.61"`, to run in lite's environment."""
+    """Returns the command that installs an extra, such as `pip install "ray[data,serve]>=2.61"`."""
     from importlib import metadata  # slow, and needed only after a failure
 
     found = next(iter(metadata.distributions(name="lite")), None)

@@ -11,7 +11,7 @@ from lite.arguments import as_path
 
 @contextlib.contextmanager
 def whole_file(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
-    """What was at `path` stays until the block ends without an error."""
+    """Opens a draft for writing, which replaces the file at `path` if the block raises no error."""
     path = as_path("path", path)
     if Path(path).exists() and not Path(path).is_file():  # a pipe or device cannot be replaced
         with open(path, "wb") as file:

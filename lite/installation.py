@@ -1,4 +1,8 @@
-"""Says which compiled parts an installation lacks. setup.py goes on without those that fail."""
+"""Says what this installation lacks.
+
+setup.py goes on without the compiled parts that fail to build. A folder that `lite-run bundle`
+wrote leaves out some modules, and every device but the CPU.
+"""
 
 import functools
 import importlib.util
@@ -18,7 +22,7 @@ _MODULES = {
 
 
 def missing() -> list[str]:
-    """The C library is not among them: `lite-run config` tells of that."""
+    """Describes the missing compiled parts. The C library is left to `lite-run config`."""
     parts = []
     if not all(path_of(build).exists() for build in for_this_machine() if build.is_timed):
         parts.append("its own CPU kernels (ONNX Runtime's are slower)")
@@ -38,7 +42,10 @@ def warn_once() -> None:
 
 @functools.cache
 def is_bundle() -> bool:
-    """There, this package is lib/pythonX.Y/site-packages/lite."""
+    """Tells whether lite runs from a folder that `lite-run bundle` wrote.
+
+    There, this package is lib/pythonX.Y/site-packages/lite.
+    """
     return any((folder / MANIFEST).exists() for folder in Path(__file__).parents[4:5])
 
 
@@ -50,7 +57,7 @@ def require_device(device: Device) -> None:
 
 
 def lacking_module(module: str | None) -> str:
-    """The message for a command that cannot import it."""
+    """Returns the message for a command that cannot import `module`."""
     if is_bundle():
         return f"a bundle leaves out {module}, which this needs. Use an installation of lite"
     return f"this needs {module}, which is not installed"

@@ -1,5 +1,7 @@
-"""MegEngine's file of algorithm choices. lite needs none, but older programs load and save one, and
-MegEngine may read it again: so what was loaded is what gets saved."""
+"""Keeps MegEngine's file of algorithm choices unchanged between `load` and `save`.
+
+lite needs no such file, but older programs load and save one, and MegEngine may read it again.
+"""
 
 import io
 import os
@@ -17,7 +19,10 @@ _held = _EMPTY
 
 
 def _is_cache(data: bytes) -> bool:
-    """A count of categories; each has a name, a count, and that many keys and values."""
+    """Tells whether the bytes have the form of a kernel cache.
+
+    That is a count of categories, each with a name, a count, and that many keys and values.
+    """
     file = io.BytesIO(data)
 
     def number() -> int:
@@ -34,7 +39,7 @@ def _is_cache(data: bytes) -> bool:
 
 
 def load(path: str | os.PathLike[str]) -> None:
-    """Hold the cache at `path`, which need not exist."""
+    """Reads the cache at `path`, which need not exist, and holds it for `save`."""
     global _held
     path = as_path("path", path)
     data = (Path(path).read_bytes() if Path(path).is_file() else b"") or _EMPTY

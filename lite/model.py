@@ -1,4 +1,4 @@
-"""A model file, read but not yet opened for running."""
+"""Defines `Model`, a model file that has been read but not opened for running."""
 
 import contextlib
 import mmap
@@ -39,7 +39,7 @@ Source = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes]
 
 
 class TensorInfo(NamedTuple):
-    """An input or output, at the dumped input shapes. A size of None depends on the values."""
+    """Describes an input or output at the dumped input shapes. A size of None depends on values."""
 
     name: str
     shape: Shape
@@ -50,7 +50,7 @@ class TensorInfo(NamedTuple):
 
 
 def _read(source: Source, mapped: bool) -> tuple[bytes | mmap.mmap, str]:
-    """The bytes, and what to call them in an error."""
+    """Returns the model's bytes, and what to call it in an error."""
     if isinstance(source, bytes | bytearray | memoryview):
         return bytes(source), "the model"
     if isinstance(source, str | os.PathLike):
@@ -69,7 +69,7 @@ def _read(source: Source, mapped: bool) -> tuple[bytes | mmap.mmap, str]:
 
 
 class Model:
-    """What a dump holds. Reading it opens no session and needs no device.
+    """Holds the contents of a dump. Reading one opens no session and needs no device.
 
     `decryption` names the cipher of a bare encrypted file, and `compressed` says that its weights
     are compressed; a packed model tells both itself. With `use_settings=False` a packed model's
@@ -96,8 +96,11 @@ class Model:
     def with_io(
         self, shapes: Mapping[str, Sequence[int]] | None = None, shape_only: Collection[str] = ()
     ) -> "Model":
-        """A model with other first shapes for some inputs, or with outputs that are not computed:
-        those in `shape_only` give zeros of the right shape. It shares this one's weights."""
+        """Returns a model that shares this one's weights, with other inputs or outputs.
+
+        `shapes` replaces the dumped shapes of some inputs. The outputs in `shape_only` are not
+        computed, and give zeros of the right shape.
+        """
         require_type("shapes", shapes, Mapping | None, "a dict by name")
         graph = _configured(self._loaded.graph, shapes or {}, name_list("shape_only", shape_only))
         return Model._of(replace(self._loaded, graph=graph))
@@ -109,7 +112,7 @@ class Model:
         return model
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """As the file's own bytes, so that an encrypted model stays encrypted."""
+        """Pickles the model as the file's own bytes, so that an encrypted model stays encrypted."""
         shapes = {item.name: item.shape for item in self._loaded.graph.inputs}
         shape_only = [output.name for output in self._loaded.graph.outputs if output.shape_only]
         named = [self._loaded.writer] if self._loaded.writer else []
@@ -122,11 +125,11 @@ class Model:
 
     @property
     def data(self) -> bytes:
-        """The file as it was read."""
+        """Gives the file as it was read."""
         return self._loaded.data[:]
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the file as it was read."""
+        """Writes the file as it was read."""
         with whole_file(path) as file:
             file.write(self._loaded.data)
 
@@ -136,7 +139,7 @@ class Model:
 
     @property
     def output_names(self) -> tuple[str, ...]:
-        """These are known even where an operator is not supported."""
+        """Gives the outputs' names, which are known even where an operator is not supported."""
         return tuple(output.name for output in self._loaded.graph.outputs)
 
     @property
@@ -152,33 +155,33 @@ class Model:
 
     @property
     def format(self) -> str:
-        """The dump's format, such as "v2 (mgv2)"."""
+        """Gives the dump's format, such as "v2 (mgv2)"."""
         return self._loaded.file.format
 
     @property
     def writer(self) -> str:
-        """The version of MegEngine that wrote the dump, or those that may have."""
+        """Gives the version of MegEngine that wrote the dump, or those that may have."""
         return self._loaded.file.writer
 
     @property
     def extra_info(self) -> Any:
-        """The `extra_info` of a packed model's JSON; None without one."""
+        """Gives the `extra_info` of a packed model's JSON, or None without one."""
         return self._loaded.file.settings.extra_info
 
     @property
     def device(self) -> str | None:
-        """The device that a packed model asks for."""
+        """Gives the device that a packed model asks for."""
         kind, number = self._loaded.file.settings.device_type, self._loaded.file.settings.device_id
         return kind and ("cpu" if kind == "CPU" else f"{kind.lower()}:{number}")
 
     @property
     def threads(self) -> int | None:
-        """The number of threads that a packed model asks for."""
+        """Gives the number of threads that a packed model asks for."""
         return self._loaded.file.settings.threads
 
     @property
     def test_cases(self) -> list[dict[str, Array]]:
-        """The inputs of each embedded test case. Its expected values are inputs `NAME:expect`."""
+        """Gives the inputs of each embedded test case. Expected values are inputs `NAME:expect`."""
         names, cases = sorted(item.name for item in self.inputs), []
         for graph in self._loaded.file.test_cases:
             held = [graph.constants.get(output.variable) for output in graph.outputs]
@@ -197,7 +200,7 @@ def unchecked(
     low_memory: bool = False,
     writer: str | None = None,
 ) -> Model:
-    """As `Model`, but it may hold operators of unknown types."""
+    """Reads a model as `Model` does, but lets it hold operators of unknown types."""
     require_type("decryption", decryption, str | None, "a cipher's name")
     require_type("writer", writer, str | None, "the name of a release")
     if writer is not None:
@@ -215,7 +218,7 @@ def refuse_unknown(model: Model) -> None:
 
 
 def known_fault(model: Model) -> str | None:
-    """Why the graph cannot be the network that was trained, if that shows."""
+    """Says why the graph cannot be the network that was trained, if that shows."""
     if not (found := clip_warnings(loaded(model).graph)):
         return None
     others = f". It has {len(found)} such operators" if found[1:] else ""
@@ -223,12 +226,12 @@ def known_fault(model: Model) -> str | None:
 
 
 def as_dumped(model: Model) -> Model:
-    """The same model, which runs even with a known fault. That is for MegEngine's own APIs."""
+    """Returns a copy of the model that runs even with a known fault, as MegEngine's APIs need."""
     return Model._of(replace(loaded(model), runs_as_dumped=True))  # noqa: SLF001
 
 
 def as_model(given: Model | Source, low_memory: bool = False, outputs: object = None) -> Model:
-    """A model that may run. With `outputs`, it holds only what these need of the file."""
+    """Returns a model that is fit to run. With `outputs`, it holds only what these need."""
     model = given if isinstance(given, Model) else unchecked(given, low_memory=bool(low_memory))
     if outputs is not None:
         model = with_outputs(model, name_list("outputs", outputs))
@@ -239,12 +242,12 @@ def as_model(given: Model | Source, low_memory: bool = False, outputs: object = 
 
 
 def loaded(model: Model) -> LoadedModel:
-    """The one way from a public model to its insides."""
+    """Returns the internals of a public model. No other module reads them directly."""
     return model._loaded  # noqa: SLF001
 
 
 def with_outputs(model: Model, names: Collection[str]) -> Model:
-    """A model that holds only what these outputs need."""
+    """Returns a model that holds only what these outputs need."""
     graph = with_only(loaded(model).graph, names)
     return Model._of(replace(loaded(model), graph=graph))  # noqa: SLF001
 
@@ -259,7 +262,7 @@ def output_infos(graph: Graph, built: "Built") -> tuple[TensorInfo, ...]:
 
 
 def _shapes_fit(graph: Graph) -> bool:
-    """Whether the dumped shapes suit every operator, as far as lite can follow them."""
+    """Tells whether the dumped shapes suit every operator, as far as lite can follow them."""
     from lite.compilation import Compiler
 
     try:

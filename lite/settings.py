@@ -1,4 +1,4 @@
-"""How a model is compiled and run. Every layer reads this one record."""
+"""Defines `Settings`, which says how a model is compiled and run. Every layer reads it."""
 
 import dataclasses
 import json
@@ -19,7 +19,7 @@ class Device(NamedTuple):
 
     @classmethod
     def named(cls, name: str, forms: Sequence[str] = ("cpu", "cuda:N")) -> "Device":
-        """The default `forms` are the places where a tensor can be."""
+        """Parses a device's name. The default `forms` are the places where a tensor can be."""
         match = (
             re.fullmatch(r"([a-z-]+)(?::([0-9]{1,4}))?", name) if isinstance(name, str) else None
         )
@@ -38,7 +38,7 @@ CPU = Device()
 
 
 class Int8(NamedTuple):
-    """The layers of a float model that run in int8, and the ranges of their values."""
+    """Holds the layers of a float model that run in int8, and the ranges of their values."""
 
     layers: tuple[int, ...]  # by their positions in the dump
     ranges: Mapping[str, tuple[float, float]]
@@ -48,14 +48,14 @@ class Int8(NamedTuple):
 
     @property
     def crc32(self) -> int:
-        """A damaged range would give wrong results and no error."""
+        """Gives a checksum, since a damaged range would give wrong results and no error."""
         ranges = [[name, *map(float, self.ranges[name])] for name in sorted(self.ranges)]
         covered = [sorted(self.layers), ranges, self.carry, *["reduced"] * self.reduced]
         return zlib.crc32(json.dumps(covered).encode())
 
 
 class ShapeRange(NamedTuple):
-    """Of one input. TensorRT picks its kernels for `opt`."""
+    """Holds the range of one input's shapes. TensorRT picks its kernels for `opt`."""
 
     name: str
     min: tuple[int, ...]
@@ -64,13 +64,13 @@ class ShapeRange(NamedTuple):
 
 
 def _keyed(default: Any) -> Any:
-    """A field that changes the compiled program."""
+    """Declares a field that changes the compiled program, and so is part of the cache's key."""
     return dataclasses.field(default=default, metadata={"key": True})
 
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """A field that is also a keyword argument of `Network` has the same meaning there."""
+    """Holds a network's options. A field means what the keyword of `Network` of its name does."""
 
     device: Device = _keyed(CPU)  # noqa: RUF009
     precision: str = _keyed("float32")

@@ -1,4 +1,4 @@
-"""A typed, shaped view of memory on the host or a GPU."""
+"""Defines `Tensor`, a typed and shaped view of memory on the host or a GPU."""
 
 import operator
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ def _checked_dtype(dtype: DTypeLike) -> np.dtype[Any]:
 
 
 def as_array(source: Any) -> Array:
-    """The values of a tensor, or of any library's array, on the host. No copy where they are."""
+    """Returns a tensor or any library's array as a numpy array. Host memory is not copied."""
     if type(source) is not np.ndarray:
         if _gpu_of(source) is not None:
             source = Tensor.wrap(source).numpy()
@@ -51,7 +51,7 @@ def _gpu_of(source: Any) -> int | None:
 
 
 class Tensor:
-    """Zeros of a shape and type. With the shape `()` it holds nothing yet.
+    """A tensor starts as zeros of its shape and type. With the shape `()` it holds nothing yet.
 
     On a CUDA device, `pinned=True` gives page-locked host memory instead of GPU memory.
     """
@@ -69,7 +69,7 @@ class Tensor:
 
     @classmethod
     def wrap(cls, array: Any) -> Self:
-        """A tensor on the memory of a numpy array, or of any array that speaks DLPack."""
+        """Returns a tensor on the memory of a numpy array, or of any array that speaks DLPack."""
         gpu = _gpu_of(array)
         tensor = cls(device="cpu" if gpu is None else f"cuda:{gpu}")
         tensor.share(array)
@@ -77,7 +77,7 @@ class Tensor:
 
     @classmethod
     def concat(cls, tensors: Sequence[Any], axis: int = 0, *, device: str | None = None) -> Self:
-        """A new tensor, by default on the first one's device."""
+        """Joins tensors into a new one, by default on the first one's device."""
         require_type("tensors", tensors, Sequence | np.ndarray, "a list")
         parts = [as_array(tensor) for tensor in tensors]
         try:
@@ -120,7 +120,7 @@ class Tensor:
 
     @property
     def address(self) -> int:
-        """Of the first element, in GPU memory if that is where the tensor is."""
+        """Gives the first element's address, in GPU memory if that is where the tensor is."""
         return self._storage.writable().ctypes.data
 
     def __repr__(self) -> str:
@@ -128,15 +128,18 @@ class Tensor:
         return f"lite.Tensor({shape}, {self.dtype.name!r}, device={self.device!r}{pinned})"
 
     def resize(self, shape: Sequence[int], dtype: DTypeLike | None = None) -> None:
-        """Take a new shape and type. The bytes stay if they suffice; else new zeros replace them,
-        and earlier views and shared arrays no longer follow the tensor."""
+        """Gives the tensor a new shape and type.
+
+        The bytes stay if they suffice. Otherwise new zeros replace them, and earlier views and
+        shared arrays no longer follow the tensor.
+        """
         self._storage.ready()
         self._storage.resize(
             checked_shape(shape), self.dtype if dtype is None else _checked_dtype(dtype)
         )
 
     def reshape(self, shape: Sequence[int]) -> None:
-        """Take a shape of as many elements, in place. One size may be -1."""
+        """Gives the tensor another shape of as many elements, in place. One size may be -1."""
         data = self._storage.ready()
         if not data.flags.c_contiguous:
             raise InvalidInput("a strided tensor cannot be reshaped in place; copy it first")
@@ -149,7 +152,7 @@ class Tensor:
         self._storage.resize(checked_shape(sizes or (1,)), data.dtype)
 
     def __getitem__(self, index: Any) -> Self:
-        """A view, by numbers and slices as in numpy."""
+        """Returns a view, indexed by numbers and slices as in numpy."""
         items = index if isinstance(index, tuple) else (index,)
         try:
             plain = [i if isinstance(i, slice) or i is ... else operator.index(i) for i in items]
@@ -169,7 +172,7 @@ class Tensor:
         return InvalidInput(f"{self._storage.label}: expected {wanted}, got {given}")
 
     def share(self, source: Any) -> None:
-        """Use the memory, shape and type of another tensor or array from now on.
+        """Uses the memory, shape and type of another tensor or array from now on.
 
         A read-only array is never written: the tensor takes a copy before its first write.
         """
@@ -193,8 +196,11 @@ class Tensor:
         self._storage.adopt(data.reshape(checked_shape(data.shape or (1,))))
 
     def share_address(self, address: int, nbytes: int, owner: object = None) -> None:
-        """Use raw memory of the tensor's device, keeping shape and type. The memory must stay
-        valid while anything views it; the tensor and its views keep `owner` alive."""
+        """Uses raw memory of the tensor's device, and keeps the shape and type.
+
+        The memory must stay valid while anything views it. The tensor and its views keep `owner`
+        alive.
+        """
         require_type("address", address, int | np.integer, "a number")
         require_type("nbytes", nbytes, int | np.integer, "a number")
         data = self._storage.ready()
@@ -205,7 +211,7 @@ class Tensor:
         self._storage.adopt_bytes(cuda.at_address(address, nbytes, owner))
 
     def copy_from(self, source: Any) -> None:
-        """Take the shape and contents of a tensor or array of this type, in place if they fit."""
+        """Copies the shape and contents of a tensor or array of this type, in place if they fit."""
         data = self._storage.ready()
         if type(source) is np.ndarray and source.ndim:
             values = source
@@ -239,7 +245,7 @@ class Tensor:
         self._storage.store(np.broadcast_to(element, self._storage.shape))
 
     def numpy(self, copy: bool = False) -> Array:
-        """A writable view that keeps its memory alive, or a copy. GPU memory is always copied."""
+        """Returns a writable view that keeps its memory alive, or a copy. GPU memory is copied."""
         data = self._storage.ready()
         if self._storage.on_gpu:
             return self._storage.on_host()
@@ -269,7 +275,7 @@ class Tensor:
 
 
 def storage_of(tensor: Tensor) -> Storage:
-    """The one way from a public tensor to its insides."""
+    """Returns the storage of a public tensor. No other module reads it directly."""
     return tensor._storage  # noqa: SLF001
 
 

@@ -1,1 +1,1 @@
-"""The core of liblite.so: it translates C calls to `megenginelite`. It has no Python API."""
+"""Translates the C calls of liblite.so to `lite.compat`. This package has no Python API."""

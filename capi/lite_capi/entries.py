@@ -42,10 +42,10 @@ def _report(name: str, error: BaseException) -> None:
 
 
 def entry(body: _Body) -> _Body:
-    """The C function returns 0, or -1 with the message of whatever `body` raises.
+    """Makes `body` a C function that returns 0, or -1 with the message of whatever it raises.
 
     Pointers are checked for NULL, and a parameter annotated `str` is decoded. A body that takes no
-    pointer may return DONE or more, and then runs with no wrapper: a tiny model notices that.
+    pointer may return DONE or more, and then runs with no wrapper, which saves a tiny model's time.
     """
     name = body.__name__
     function = getattr(lib, name)

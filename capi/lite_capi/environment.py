@@ -20,7 +20,7 @@ def _set(name: Any, value: Any = None) -> None:
 
 @contextlib.contextmanager
 def guarded() -> Iterator[None]:
-    """A host's own interpreter gets its functions back afterwards."""
+    """Has `os` set variables safely for the block. A host's interpreter gets its functions back."""
     guard()
     try:
         yield

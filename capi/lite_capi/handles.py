@@ -1,4 +1,4 @@
-"""The numbers that C holds in place of objects."""
+"""Issues the numbers that C holds in place of objects."""
 
 import itertools
 from typing import NoReturn, TypeVar
@@ -11,7 +11,10 @@ _STEP = 16  # aligned like an address, for languages that check
 
 
 class Table(dict[int, _Item]):
-    """A handle tells its kind and is never reused, so a wrong one is always noticed."""
+    """Maps handles to objects.
+
+    A handle tells its kind and is never reused, so a wrong one shows.
+    """
 
     def __init__(self, kind: str) -> None:
         self._kind = kind

@@ -1,4 +1,4 @@
-"""Where this installation keeps the C library and its headers."""
+"""Finds where this installation keeps the C library and its headers."""
 
 import contextlib
 import importlib.util
@@ -9,7 +9,7 @@ _HERE = Path(__file__).absolute().parent
 
 
 def _renew_note() -> None:
-    """An editable install notes its interpreter, but uv builds with one that it then deletes."""
+    """Renews an editable install's note of its interpreter, if uv has deleted that one."""
     note = _HERE / "interpreter.txt"
     with contextlib.suppress(OSError):
         if not Path(note.read_text("utf-8").rstrip("\n")).exists():
@@ -28,7 +28,7 @@ def library() -> Path:
 
 
 def include_folder() -> Path:
-    """A wheel has the headers inside this package, and a checkout beside it."""
+    """Returns the headers' folder, which is inside this package in a wheel, and else beside it."""
     return _HERE / "include" if (_HERE / "include").is_dir() else _HERE.parent / "include"
 
 

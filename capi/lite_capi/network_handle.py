@@ -1,4 +1,4 @@
-"""A network, with everything that C borrows from it."""
+"""Holds a network, with everything that C borrows from it."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ class NetworkHandle(StagedNetwork):
         self._lent: dict[lite.Tensor, int] = {}
 
     def lend(self, tensor: lite.Tensor) -> int:
-        """The handle of one of the network's tensors, which is the same each time."""
+        """Returns the handle of one of the network's tensors, which is the same each time."""
         if tensor not in self._lent:
             self._lent.setdefault(tensor, tensors.add(TensorHandle.of(tensor)))
         return self._lent[tensor]
@@ -29,7 +29,7 @@ class NetworkHandle(StagedNetwork):
             tensors.pop(self._lent.popitem()[1], None)
 
     def with_tensors(self, callback: Pointer, *extra: Any) -> PortCallback:
-        """A C start or finish callback, as a Python one."""
+        """Wraps a C start or finish callback as a Python one."""
 
         def call(given: list[tuple[IoPort, lite.Tensor]]) -> None:
             ios = ffi.new("LiteIO[]", io_fields((port for port, _ in given), self.strings))

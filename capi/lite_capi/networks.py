@@ -1,4 +1,4 @@
-"""The functions of network_c.h that make, load and run a network."""
+"""Implements the functions of network_c.h that make, load and run a network."""
 
 import json
 from collections.abc import Sequence
@@ -28,7 +28,10 @@ def LITE_make_network(network: Pointer, config: Struct, io: Struct) -> None:
 
 
 def _load(handle: NetworkHandle, source: Path | bytes) -> None:
-    """C programs load a network again, most often after sharing the same model's weights."""
+    """Loads a model, and takes back the lent tensors if they are replaced.
+
+    C programs may load a network again, most often after sharing the same model's weights.
+    """
     with environment.guarded():
         if handle.load(source):
             handle.take_back()

@@ -1,4 +1,4 @@
-"""The functions of global_c.h."""
+"""Implements the functions of global_c.h."""
 
 from collections.abc import Callable
 
@@ -69,12 +69,12 @@ def LITE_set_tensor_rt_cache(path: str) -> None:
 
 @entry
 def LITE_dump_tensor_rt_cache() -> None:
-    """Engines are written as they are built, so none waits."""
+    """Does nothing, since engines are written as they are built."""
 
 
 @entry
 def LITE_try_coalesce_all_free_memory() -> None:
-    """Memory goes back when its network does."""
+    """Does nothing, since memory is freed with its network."""
 
 
 @entry

@@ -1,4 +1,4 @@
-"""The functions of network_c.h that set or get a network's options."""
+"""Implements the functions of network_c.h that set or get a network's options."""
 
 import lite
 from lite.compat import options, process

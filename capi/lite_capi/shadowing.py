@@ -52,7 +52,7 @@ def _is_ours(file: object) -> bool:
 
 
 def find_lite() -> None:
-    """Call this before the first module that imports lite."""
+    """Makes our `lite` importable. Call this before the first module that imports it."""
     if "lite" in sys.modules:
         found = getattr(sys.modules["lite"], "__file__", None)
     else:

@@ -1,4 +1,4 @@
-"""Hands the front its entry points."""
+"""Hands the C library its entry points into Python."""
 
 # Imported now, so that a fork never finds another thread halfway through it.
 import concurrent.futures.thread  # noqa: F401
@@ -11,12 +11,12 @@ from lite_capi._core import ffi
 
 
 def _one_line(message: Warning | str, *_: object, **__: object) -> str:
-    """A C program has no use for Python's file names and source lines."""
+    """Formats a warning without Python's file name and source line, which C has no use for."""
     return f"lite: warning: {' '.join(str(message).split())}\n"
 
 
 def connect(address: int) -> None:
-    """Fill the LiteLink at `address`."""
+    """Fills the LiteLink at `address`."""
     link: Any = ffi.cast("LiteLink*", address)
     environment.setters.append(link.set_variable)
     if sys.flags.isolated and not sys.orig_argv:  # the library started this interpreter

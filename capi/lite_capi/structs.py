@@ -1,4 +1,4 @@
-"""Between the C structs and the records of `lite.compat`."""
+"""Converts between the C structs and the records of `lite.compat`."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -46,7 +46,7 @@ def layout_fields(shape: Sequence[int], dtype: np.dtype[Any]) -> tuple[tuple[int
 
 
 def read_config(config: Struct) -> Config:
-    """All but `discrete_input_name`, which is garbage from callers older than 1.11."""
+    """Reads a LiteConfig, but not `discrete_input_name`, which is garbage before version 1.11."""
     member("LiteBackend", config.backend)
     cipher = text(config.bare_model_cryption_name) if config.bare_model_cryption_name else ""
     kind = member("LiteDeviceType", config.device_type)
@@ -65,14 +65,14 @@ def read_ios(items: Pointer, count: int) -> list[IoPort]:
 
 
 class Strings(dict[str, Any]):
-    """C copies of strings, which last as long as this does."""
+    """Keeps C copies of strings, which last as long as this object does."""
 
     def __missing__(self, text: str) -> Pointer:
         return self.setdefault(text, ffi.new("char[]", text.encode("utf-8", "surrogateescape")))
 
 
 def io_fields(ports: Iterable[IoPort], strings: Strings) -> tuple[Any, ...]:
-    """What a C array of LiteIO is made from."""
+    """Returns the fields from which cffi makes a C array of LiteIO."""
     return tuple(
         (
             strings[port.name],

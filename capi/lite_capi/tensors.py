@@ -1,4 +1,4 @@
-"""The functions of tensor_c.h."""
+"""Implements the functions of tensor_c.h."""
 
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ class TensorHandle(NamedTuple):
 
 
 tensors: Table[TensorHandle] = Table("tensor")
-_callers: set[int] = set()  # the others belong to networks
+_callers: set[int] = set()  # the handles that callers own; the others belong to networks
 
 
 def _give(tensor: TensorHandle, result: Pointer) -> None:

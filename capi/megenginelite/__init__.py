@@ -1,4 +1,4 @@
-"""The Python API of MegEngine Lite 1.13, on top of `lite`.
+"""Provides the Python API of MegEngine Lite 1.13, on top of `lite`.
 
 There is no `__all__`: programs rely on a star import to bring in ctypes, `np` and `os` too.
 """
@@ -25,7 +25,7 @@ __version__ = version
 
 
 def check_misc() -> None:
-    """There is nothing to check before a network loads."""
+    """Does nothing, since there is nothing to check before a network loads."""
 
 
 config_env()

@@ -1,4 +1,4 @@
-"""The records that configure a LiteNetwork."""
+"""Defines the records that configure a LiteNetwork."""
 
 import ctypes
 from collections.abc import Iterable
@@ -10,7 +10,10 @@ from megenginelite.struct import LiteDeviceType, LiteIOType
 
 
 class LiteOptions(_Struct):
-    """They tune MegEngine's own executor. None can change a result, and lite reads none."""
+    """These options tune MegEngine's own executor.
+
+    None can change a result, and lite reads none.
+    """
 
     _fields_ = tuple(
         (name, ctypes.c_int)

@@ -1,4 +1,4 @@
-"""The two forms of a decryption function, and both as a cipher of `lite`."""
+"""Defines the two forms of a decryption function, and turns either into a cipher of `lite`."""
 
 import ctypes
 from collections.abc import Callable
@@ -25,8 +25,10 @@ def _array_at(pointer: Any, size: int) -> _Bytes:
 
 
 def decryption_func(func: _Decrypt) -> Any:
-    """Decorate `func(in_arr, key_arr, out_arr)`. It returns the plain length, and is called twice:
-    with `out_arr` None, and then to fill it."""
+    """Decorates `func(in_arr, key_arr, out_arr)`, which returns the plain length.
+
+    The function is called twice: with `out_arr` None, and then to fill that array.
+    """
 
     def raw(data: int, size: int, key: Any, key_size: int, plain: int | None) -> int:
         arrays = _array_at(data, size), _array_at(key, key_size)

@@ -1,4 +1,4 @@
-"""LiteLayout, and the three ways to name an element type."""
+"""Defines LiteLayout, and converts among the three ways to name an element type."""
 
 import ctypes
 from collections.abc import Iterable

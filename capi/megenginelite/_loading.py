@@ -1,4 +1,4 @@
-"""Between LiteConfig, LiteNetworkIO and LiteIO, and the records of `lite.compat`."""
+"""Converts LiteConfig, LiteNetworkIO and LiteIO to and from the records of `lite.compat`."""
 
 import importlib
 from typing import Any
@@ -48,7 +48,7 @@ def config_of(config: LiteConfig, io: LiteNetworkIO) -> Config:
 def get_model_io_info(
     model_path: Any, config: LiteConfig | None = None, *, writer: str | None = None
 ) -> LiteNetworkIO:
-    """`writer` is as for `lite.Model`."""
+    """Returns a model's inputs and outputs. `writer` is as for `lite.Model`."""
     reader = config_of(config or LiteConfig(), LiteNetworkIO())
     model = reader.read(source_of(model_path), writer=writer)
     sides = (model.inputs, model.outputs)

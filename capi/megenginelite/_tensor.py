@@ -1,4 +1,4 @@
-"""LiteTensor, and the `lite.Tensor` inside it."""
+"""Defines LiteTensor, which wraps a `lite.Tensor`."""
 
 import ctypes
 from collections.abc import Iterable, Sequence
@@ -19,7 +19,7 @@ _Place = tuple[LiteDeviceType, int]
 
 
 def _address(data: Any, needed: int) -> int:
-    """Of an int, or of what a ctypes pointer or array points to."""
+    """Returns the address that an int, bytes, or a ctypes pointer or array stands for."""
     if isinstance(data, ctypes.Array):
         size = ctypes.sizeof(data)
         _require(size >= needed, f"the data has {size} bytes, and the tensor needs {needed}")
@@ -98,7 +98,7 @@ class LiteTensor:
         return self._tensor.device == "cpu" or self._tensor.pinned
 
     def update(self) -> None:
-        """Nothing is cached here, so nothing can be out of date."""
+        """Does nothing, since the tensor caches nothing that could be out of date."""
 
     def set_data_by_copy(
         self, data: Any, data_length: int = 0, layout: LiteLayout | None = None
@@ -153,7 +153,7 @@ class LiteTensor:
             tensor.share_address(_address(data, needed), needed, owner=data)
 
     def _as_layout(self, array: NDArray[Any], keep_shape: bool) -> NDArray[Any]:
-        """The array's bytes in the shape and type that the tensor is to have."""
+        """Views the array's bytes in the shape and type that the tensor is to have."""
         shape, dtype = self._tensor.shape, self._tensor.dtype
         if array.dtype != dtype and (self._model_dtype is not None or not shape):
             return array  # a network's tensor refuses another type
@@ -209,7 +209,7 @@ class LiteTensor:
 
 
 def wrap(tensor: lite.Tensor, model_dtype: np.dtype[Any] | None = None) -> LiteTensor:
-    """`model_dtype` is that of the network's input or output, if the tensor is one."""
+    """Wraps a tensor. `model_dtype` is that of the network's input or output, if it is one."""
     kind, number = devices.place(tensor.device)
     place = LiteDeviceType(kind), number
     return LiteTensor._of(tensor, model_dtype, place)  # noqa: SLF001

@@ -1,4 +1,4 @@
-"""The version, the log level, and how this package reports."""
+"""Holds the version and the log level, and the helpers that warn and raise for this package."""
 
 import ctypes
 from typing import Any
@@ -11,7 +11,7 @@ version = "1.13.0"  # of the API that this package provides
 
 
 def set_log_level(level: int) -> None:
-    """At ERROR, this package gives no warnings."""
+    """Sets the log level. At ERROR, only warnings of a wrong result or of lost data are given."""
     _process.set_log_level(LiteLogLevel(level))
 
 
@@ -20,7 +20,7 @@ def get_log_level() -> LiteLogLevel:
 
 
 def config_env() -> None:
-    """Have CUDA load its kernels on demand, unless the user has chosen."""
+    """Makes CUDA load its kernels on demand, unless the user has chosen how it loads them."""
     _process.load_cuda_lazily()
 
 
@@ -29,7 +29,7 @@ def _warn(message: str) -> None:
 
 
 def _require(condition: object, message: str) -> None:
-    """Programs catch AssertionError for a wrong argument, also under `python -O`."""
+    """Raises AssertionError for a wrong argument, as programs expect, also under `python -O`."""
     if not condition:
         raise AssertionError(message)
 

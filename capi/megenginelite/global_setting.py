@@ -1,4 +1,4 @@
-"""LiteGlobal."""
+"""Defines LiteGlobal, whose functions apply to the whole process."""
 
 import os
 from collections.abc import Iterable
@@ -38,7 +38,7 @@ class LiteGlobal:
 
     @staticmethod
     def set_persistent_cache(path: _Path, always_sync: bool = False) -> None:
-        """The file stays MegEngine's. Compiled models go into the folder `PATH.lite` beside it."""
+        """Loads MegEngine's kernel cache, and keeps compiled models in the folder `PATH.lite`."""
         _process.set_persistent_cache(path)
 
     @staticmethod
@@ -51,7 +51,7 @@ class LiteGlobal:
 
     @staticmethod
     def dump_tensorrt_cache() -> None:
-        """Engines are written as they are built, so none waits."""
+        """Does nothing, since engines are written as they are built."""
 
     @staticmethod
     def get_device_count(device_type: LiteDeviceType) -> int:
@@ -59,7 +59,7 @@ class LiteGlobal:
 
     @staticmethod
     def try_coalesce_all_free_memory() -> None:
-        """Memory goes back when its network does."""
+        """Does nothing, since memory is freed with its network."""
 
     @staticmethod
     def register_memory_pair(

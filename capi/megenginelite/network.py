@@ -1,4 +1,4 @@
-"""LiteNetwork."""
+"""Defines LiteNetwork and the types of its callbacks."""
 
 import ctypes
 import os
@@ -39,7 +39,7 @@ def wrap_async_callback(func: Callable[[], Any]) -> Any:
 
 
 def start_finish_callback(func: _TensorCallback) -> _TensorCallback:
-    """No C code lies between a network and its callbacks, so they need no wrapping."""
+    """Returns `func` unchanged, since no C code lies between a network and its callbacks."""
     return func
 
 
@@ -67,7 +67,7 @@ class LiteNetwork:
         return repr({"config": self.config, "IOs": self.network_io})
 
     def _configured(self) -> _StagedNetwork:
-        """A program may change `config` and `network_io` after it has made the network."""
+        """Reads `config` and `network_io` anew, since a program may change them at any time."""
         self._staged.config = _config_of(self.config, self.network_io)
         return self._staged
 
@@ -119,7 +119,7 @@ class LiteNetwork:
         return self._staged.output_names()
 
     def get_model_extra_info(self) -> Any:
-        """The `extra_info` of a packed model's JSON, parsed; None without one."""
+        """Returns the parsed `extra_info` of a packed model's JSON, or None without one."""
         return self._staged.loaded().model.extra_info
 
     @property
@@ -156,11 +156,11 @@ class LiteNetwork:
         self._staged.before_load("use_tensorrt").tensorrt = True
 
     def set_option(self, name: str, value: Any) -> None:
-        """Load with a keyword argument of `lite.Network` or `lite.Model`."""
+        """Sets a keyword argument of `lite.Network` or `lite.Model` for the load."""
         self._staged.set_option(name, value)
 
     def set_tuning(self, path: _Path) -> None:
-        """Load with what `lite-run tune` found. Its device and threads come before the config's."""
+        """Uses what `lite-run tune` found. Its device and threads override the config's."""
         self._staged.before_load("set_tuning").set_option("tuning", lite.Tuning.load(path))
 
     def enable_global_layout_transform(self) -> None:
@@ -188,7 +188,7 @@ class LiteNetwork:
     def set_network_algo_policy(
         self, policy: int, shared_batch_size: int = 0, binary_equal_between_batch: bool = False
     ) -> None:
-        """REPRODUCIBLE is the option `deterministic`, and PROFILE is `search_kernels`."""
+        """Sets the option `deterministic` for REPRODUCIBLE, and `search_kernels` for PROFILE."""
         self._staged.set_policy(policy)
 
     def set_network_algo_workspace_limit(self, size_limit: int) -> None:

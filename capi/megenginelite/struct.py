@@ -1,4 +1,4 @@
-"""The enumerations."""
+"""Defines MegEngine Lite's enumerations."""
 
 from enum import IntEnum
 

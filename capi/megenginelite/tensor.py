@@ -1,4 +1,4 @@
-"""LiteTensor, its layout, and LiteTensorConcat."""
+"""Provides LiteTensor, its layout, and LiteTensorConcat."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""TensorBatchCollector."""
+"""Defines TensorBatchCollector."""
 
 import threading
 from collections.abc import Callable, Iterable

@@ -1,1 +1,1 @@
-"""The `lite-run` command: arguments in, text out."""
+"""Implements the `lite-run` command, which turns arguments into calls and results into text."""

@@ -1,4 +1,4 @@
-"""The inputs that two runs are compared on, and the figures of their agreement."""
+"""Reads the inputs that two runs are compared on, and formats their agreement."""
 
 from collections.abc import Sequence
 
@@ -11,13 +11,13 @@ COLUMNS = ("norm", "top-1")
 
 
 def cells(entry: lite.Agreement) -> tuple[str, str]:
-    """The share is rounded down, so that 100% means every item."""
+    """Formats the norm and the top-1 share, which is rounded down so that 100% means every item."""
     top1 = "-" if entry.top1 is None else f"{int(entry.top1 * 1000 + 1e-9) / 10:g}%"
     return f"{entry.norm:.3g}", top1
 
 
 def input_files(model: lite.Model, given: Feed, options: Options) -> Sequence[Feed] | None:
-    """Those of `--inputs`, each completed by the `given` inputs."""
+    """Returns the samples of `--inputs`, each completed by the `given` inputs."""
     if options.inputs is None:
         return None
     from lite.inputs.samples import input_files

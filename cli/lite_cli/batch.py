@@ -1,4 +1,4 @@
-"""`lite-run batch`"""
+"""Implements `lite-run batch`."""
 
 import contextlib
 import dataclasses
@@ -20,7 +20,7 @@ _WIDTH = 20
 
 
 class _Bar:
-    """One line on a terminal, rewritten in place."""
+    """Shows a job's progress as one line on a terminal, rewritten in place."""
 
     def __init__(self) -> None:
         self._visible, self._due = sys.stderr.isatty(), 0.0

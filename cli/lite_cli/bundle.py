@@ -1,4 +1,4 @@
-"""`lite-run bundle`"""
+"""Implements `lite-run bundle`."""
 
 from lite.errors import quoted_path
 from lite.tools import bundle

@@ -1,4 +1,4 @@
-"""`lite-run config`: prints what a C or C++ build needs."""
+"""Implements `lite-run config`, which prints what a C or C++ build needs."""
 
 import shlex
 

@@ -1,4 +1,4 @@
-"""`lite-run convert`"""
+"""Implements `lite-run convert`."""
 
 import os
 import re
@@ -20,7 +20,7 @@ _TYPED_SHAPE = re.compile(rf"(?P<shape>{SHAPE.pattern})(?::\s*(?P<dtype>\w+))?")
 
 
 def _read(name: str | None, value: str, random: np.random.Generator) -> Feed:
-    """There is no model yet to say an input's name or dtype."""
+    """Reads one `--input` item, with no model yet to say an input's name or dtype."""
     if found := _TYPED_SHAPE.fullmatch(value):
         if (dtype := found["dtype"] or "float32") not in DTYPES:
             raise lite.InvalidInput(f"{quoted(dtype)} is none of {', '.join(DTYPES)}")

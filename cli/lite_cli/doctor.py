@@ -1,4 +1,4 @@
-"""`lite-run doctor`"""
+"""Implements `lite-run doctor`."""
 
 from lite.tools.doctor import examine, versions
 from lite_cli.options import Options

@@ -1,4 +1,4 @@
-"""`lite-run export`"""
+"""Implements `lite-run export`."""
 
 import click
 

@@ -1,4 +1,4 @@
-"""A run's inputs, from `--input` or made up."""
+"""Reads a run's inputs from `--input`, and makes up the others."""
 
 import os
 import re
@@ -23,7 +23,7 @@ LITERAL = re.compile(r"[][\s,.+\-eE\d]*\d[][\s,.]*")
 
 
 def _split(item: str, names: Sequence[str]) -> tuple[str | None, str]:
-    """Names and paths may both hold colons, so the model's names and the files there decide."""
+    """Splits NAME:VALUE. Both may hold colons, so the model's names and existing files decide."""
     for name in sorted(names, key=len, reverse=True):
         if item.startswith(f"{name}:"):
             return name, item[len(name) + 1 :]
@@ -41,7 +41,7 @@ def input_items(flags: Sequence[str], names: Sequence[str]) -> Iterator[tuple[st
 def _read_file(
     path: str, model: lite.Model, target: Callable[[], lite.TensorInfo], options: Options
 ) -> Array | Feed:
-    """It is known by its content, as names mislead: a browser saves WebP as photo.jpg."""
+    """Reads arrays or a picture by the file's content: a browser may save WebP as photo.jpg."""
     with open(path, "rb") as file:
         start, what = file.peek(32), quoted_path(path)
         if start.startswith(NUMPY_START) or not start:

@@ -1,4 +1,4 @@
-"""`--fitting`: runs with what `lite.tune` finds."""
+"""Implements `--fitting`, which runs with what `lite.tune` finds."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from lite_cli.tune import findings
 
 
 def fit(model: lite.Model, feed: Feed, options: Options, report: Report) -> dict[str, Any]:
-    """Sets the winner in `options`."""
+    """Tunes the model, sets the winner in `options`, and returns the findings for the report."""
     if options.tuning:
         raise click.UsageError("--fitting makes a tuning of its own, and takes no --tuning")
     devices = packable_devices() if options.dump_fitting_model else None

@@ -19,7 +19,7 @@ def _lines(path: str) -> list[str]:
 
 
 def respelled(command: click.Command, arguments: Sequence[str]) -> list[str]:
-    """One or two dashes, `_` or `-`, `--noflag`, `--flag=false` and `--flagfile`."""
+    """Rewrites one or two dashes, `_` or `-`, `--noflag`, `--flag=false` and `--flagfile`."""
     flags = {n: p for p in command.params if isinstance(p, click.Option) for n in p.opts}
     waiting, result, files = list(reversed(arguments)), list[str](), 0
     while waiting:

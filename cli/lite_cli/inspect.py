@@ -1,4 +1,4 @@
-"""`lite-run inspect`"""
+"""Implements `lite-run inspect`."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -26,7 +26,7 @@ def port_rows(
 
 
 def _settings_line(settings: Mapping[str, Any]) -> str:
-    """Labels are only counted."""
+    """Returns a packed model's settings as one line, in which labels are only counted."""
     if isinstance(own := settings.get(KEY), dict) and isinstance(own.get("labels"), list):
         settings = {**settings, KEY: own | {"labels": f"{len(own['labels'])} names"}}
     return json.dumps(settings)

@@ -27,7 +27,7 @@ def read_model(options: Options) -> lite.Model:
 
 
 def network_options(options: Options) -> dict[str, Any]:
-    """The DEVICE flags, as keyword arguments of `lite.Network`."""
+    """Returns the DEVICE flags, as keyword arguments of `lite.Network`."""
     return {str(flag.name): getattr(options, str(flag.name)) for flag in DEVICE}
 
 

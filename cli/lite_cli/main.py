@@ -1,4 +1,4 @@
-"""`lite-run`: picks the subcommand. Without one, the arguments name a model to run."""
+"""Starts `lite-run`, and picks the subcommand. Without one, the arguments name a model to run."""
 
 import functools
 import signal
@@ -11,7 +11,7 @@ from lite_cli.gflags import respelled
 
 
 class _Ended(KeyboardInterrupt):
-    """Its argument is the number of a signal that asks the process to end."""
+    """A signal asks the process to end. The exception's argument is the signal's number."""
 
 
 @functools.wraps(signal.default_int_handler)  # by this, a long run knows to stop for it
@@ -21,7 +21,7 @@ def _interrupt(number: int, _: object) -> None:
 
 
 def _clean_up_on_signals() -> None:
-    """SIGTERM and SIGHUP then unwind as Ctrl-C does, which removes drafts and ends workers."""
+    """Makes SIGTERM and SIGHUP unwind as Ctrl-C does, which removes drafts and ends workers."""
     for number in signal.Signals:
         if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) is signal.SIG_DFL:
             signal.signal(number, _interrupt)

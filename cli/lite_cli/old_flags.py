@@ -1,4 +1,4 @@
-"""The flags of MegEngine's `load_and_run`. A name that ends in `=` takes a value."""
+"""Declares the flags of MegEngine's `load_and_run`. A name that ends in `=` takes a value."""
 
 import click
 
@@ -77,7 +77,7 @@ HIDDEN = [
 
 
 def answer(options: Options) -> None:
-    """Refuse a flag that cannot be honoured, and note those that do nothing."""
+    """Refuses a flag that cannot be honoured, and notes those that do nothing."""
 
     def given(table: dict[str, str]) -> list[tuple[str, str]]:
         flags = [(n.rstrip("="), why) for why, names in table.items() for n in names.split()]

@@ -1,4 +1,4 @@
-"""The flags that several commands share, and how a command finds its code.
+"""Declares the flags that several commands share, and connects a command to its code.
 
 Nothing here imports lite, so that `--help` and usage errors answer at once.
 """
@@ -38,7 +38,7 @@ def magnitude(text: str) -> float:
 
 
 def axes(text: str) -> bool | tuple[int, ...]:
-    """True stands for all."""
+    """Parses a list of axes, or gives True for "all"."""
     if text != "all" and not re.fullmatch(r"\d(, ?\d)*", text):
         raise ValueError(f"{text} is no list of axes such as 2,3")
     return text == "all" or tuple(map(int, text.split(",")))
@@ -136,8 +136,11 @@ READING = [
 
 
 def with_flags(message: str) -> str:
-    """A message of lite, with the running command's flags for the keywords in backticks,
-    and those of a conversion that it advises."""
+    """Rewrites a message of lite for the command line.
+
+    Keywords in backticks become the running command's flags, and advice to convert a file becomes a
+    whole command.
+    """
     from lite.errors import with_keywords_as
 
     options = (p for p in click.get_current_context().command.params if isinstance(p, click.Option))
@@ -149,14 +152,14 @@ def with_flags(message: str) -> str:
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    """Without Python's file name and source line."""
+    """Prints a warning without Python's file name and source line."""
     click.echo(f"warning: {message}", err=True)
 
 
 def command(
     module: str, help: str, flags: Sequence[click.Parameter], takes_model: bool = True
 ) -> click.Command:
-    """A command whose work is `main(options)` of `module`, which may return an exit status."""
+    """Makes a command that calls `main(options)` of `module`, which may return an exit status."""
 
     def callback(**values: Any) -> None:
         warnings.showwarning = _show_warning

@@ -1,4 +1,4 @@
-"""`lite-run pack`"""
+"""Implements `lite-run pack`."""
 
 import click
 

@@ -1,4 +1,4 @@
-"""The flags for pictures."""
+"""Applies the flags for pictures."""
 
 import io
 from typing import IO, Any
@@ -11,7 +11,7 @@ _FLAGS = ("size", "crop", "layout", "channels", "depth", "mean", "scale")
 
 
 def picture_options(options: Options) -> dict[str, Any]:
-    """Only those that are given: a packed model may store the others."""
+    """Returns the picture flags that were given. A packed model may store the others."""
     return {name: value for name in _FLAGS if (value := getattr(options, name)) is not None}
 
 

@@ -1,4 +1,4 @@
-"""`lite-run profile`"""
+"""Implements `lite-run profile`."""
 
 from pathlib import Path
 

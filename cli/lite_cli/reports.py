@@ -1,4 +1,4 @@
-"""What the commands print: lines and tables, or one JSON document, and progress."""
+"""Prints the commands' output: lines and tables, or one JSON document, and progress."""
 
 import contextlib
 import json
@@ -18,7 +18,7 @@ def port(info: lite.TensorInfo) -> dict[str, Any]:
 
 
 def _finite(item: Any) -> Any:
-    """JSON has no NaN or infinity: they become null."""
+    """Replaces each NaN and infinity with None, since JSON has neither."""
     if isinstance(item, dict):
         return {key: _finite(value) for key, value in item.items()}
     if isinstance(item, list | tuple):
@@ -37,7 +37,7 @@ class Report:
             click.echo(text)
 
     def table(self, rows: Sequence[Sequence[str]], numbers: int = 0) -> None:
-        """The first `numbers` columns are aligned to the right."""
+        """Prints rows as a table, with the first `numbers` columns aligned to the right."""
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         for row in rows:
             cells = (

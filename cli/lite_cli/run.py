@@ -1,4 +1,4 @@
-"""`lite-run MODEL`: loads a model, runs it, and prints timings and a summary of each output."""
+"""Implements `lite-run MODEL`, which runs a model and prints timings and output summaries."""
 
 import os
 import sys
@@ -25,7 +25,7 @@ from lite_cli.summaries import summary
 
 
 def _settle_flags(options: Options) -> None:
-    """Turn load_and_run's ways to say a thing into lite-run's own."""
+    """Translates load_and_run's flags into lite-run's own, and refuses those that conflict."""
     old_flags.answer(options)
     threads = {options.threads, options.multithread, options.multithread_default} - {None}
     on_cpu = (

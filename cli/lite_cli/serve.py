@@ -1,4 +1,4 @@
-"""`lite-run serve`"""
+"""Implements `lite-run serve`."""
 
 import contextlib
 import os
@@ -33,7 +33,7 @@ def _paths(given: Sequence[str]) -> dict[str, str]:
 
 
 def _files(flag: str, items: Sequence[str], names: Collection[str]) -> dict[str, str]:
-    """Each model's file, from items NAME:FILE, and FILE for the other models."""
+    """Returns each model's file, from items NAME:FILE and a bare FILE for the other models."""
     files: dict[str | None, str] = {}
     for item in items:
         name = max((n for n in names if item.startswith(f"{n}:")), key=len, default=None)
@@ -48,7 +48,7 @@ def _files(flag: str, items: Sequence[str], names: Collection[str]) -> dict[str,
 
 
 def _exit_soon(status: int) -> None:
-    """Python would wait for a thread that is inside one long kernel, or that compiles."""
+    """Ends the process in a few seconds, even if a thread is in a long kernel or is compiling."""
     timer = threading.Timer(_EXIT_WAIT, os._exit, [status])
     timer.daemon = True
     timer.start()

@@ -1,4 +1,4 @@
-"""What load_and_run's flags write and check beside a benchmark. None of it is timed."""
+"""Writes and checks what load_and_run's flags ask for beside a benchmark. None of it is timed."""
 
 from pathlib import Path
 

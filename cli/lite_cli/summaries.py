@@ -1,4 +1,4 @@
-"""An output in one line."""
+"""Summarises an output in one line."""
 
 from typing import Any
 

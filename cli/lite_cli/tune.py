@@ -1,4 +1,4 @@
-"""`lite-run tune`"""
+"""Implements `lite-run tune`."""
 
 import errno
 import os
@@ -25,7 +25,7 @@ def findings(tuning: lite.Tuning) -> dict[str, Any]:
 
 
 def _require_place(path: str) -> None:
-    """Now, and not after the search."""
+    """Raises an error if `path` is a folder or lies in none, so that no search is wasted."""
     if os.path.isdir(path) or not Path(path).parent.is_dir():
         number = errno.EISDIR if os.path.isdir(path) else errno.ENOENT
         raise OSError(number, os.strerror(number), path)

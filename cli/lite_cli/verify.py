@@ -1,4 +1,4 @@
-"""`lite-run verify`"""
+"""Implements `lite-run verify`."""
 
 from typing import Any
 

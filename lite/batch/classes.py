@@ -1,4 +1,4 @@
-"""The top classes of a job's results, by name."""
+"""Names the top classes in a batch job's results."""
 
 import hashlib
 import json
@@ -18,7 +18,7 @@ class Classes(NamedTuple):
     top: int = TOP
 
     def of(self, values: Array) -> list[dict[str, Any]]:
-        """There are none where an input's size has led to another number of values."""
+        """Returns the top classes, or none if the output does not have one value for each label."""
         fits = has_classes(values.shape, self.labels)
         return top_classes(values, self.top, self.labels) if fits else []
 

@@ -19,14 +19,14 @@ _SETTLING_NANOSECONDS = 2 * 10**9
 
 
 class Fingerprint(NamedTuple):
-    """The digest decides. An equal stamp only spares reading the file again."""
+    """Identifies an input's content. The digest decides; an equal stamp only spares a read."""
 
     stamp: bytes | None  # of the file's size, times and inode, taken before it was read
     digest: bytes  # of the input's content
 
 
 def stamp_of(path: str) -> bytes | None:
-    """A hash of what the system knows of a file; None if that cannot vouch for its content."""
+    """Hashes a file's size, times and inode, or gives None if they cannot vouch for its content."""
     try:
         found = os.stat(path)
     except OSError:
@@ -38,7 +38,7 @@ def stamp_of(path: str) -> bytes | None:
 
 
 def digest_of(item: Item) -> bytes:
-    """A hash of a file's bytes, or of the cells of a Parquet row."""
+    """Returns a hash of a file's bytes, or of the cells of a Parquet row."""
     if isinstance(item, bytes):
         return xxhash.xxh3_64_digest(item)
     digest = xxhash.xxh3_64()
@@ -50,7 +50,7 @@ def digest_of(item: Item) -> bytes:
 
 
 class Ledger:
-    """A job's fingerprints by key, in an SQLite file. One whose key has no row means nothing."""
+    """Stores a job's fingerprints by key in an SQLite file. Those with no result are ignored."""
 
     def __init__(self, path: Path) -> None:
         self._path = path

@@ -1,4 +1,4 @@
-"""The output folder: which job it belongs to, and which inputs it has results for."""
+"""Manages the output folder: which job it belongs to, and which inputs it has results for."""
 
 import contextlib
 import json
@@ -26,7 +26,10 @@ _FORMAT, _VERSION = "lite-batch", 1
 
 
 class Folder:
-    """Only the files of results say what is done, so no kill can leave two records at odds."""
+    """Holds a job's results.
+
+    The result files alone say what is done, so a killed job cannot leave two records that disagree.
+    """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path, self._label = Path(path), quoted_path(path)
@@ -74,7 +77,10 @@ class Folder:
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[None]:
-        """SQLite's lock works on every system, and ends with its process."""
+        """Holds the folder's lock.
+
+        SQLite's lock works on every system, and ends with its process.
+        """
         with contextlib.ExitStack() as stack:
             try:
                 lock = sqlite3.connect(self.path / _LOCK, timeout=0)
@@ -127,12 +133,12 @@ class Folder:
         return known
 
     def finished_keys(self) -> Iterator[list[Key]]:
-        """The keys of the results that were there at the start, some at a time."""
+        """Yields the keys of the results that earlier runs left, some at a time."""
         for part in self._parts:
             yield from _keys_of(part)
 
     def remove_rows(self, choose: Callable[[list[Key]], set[Key]]) -> None:
-        """Removes those results from the start whose keys `choose` picks."""
+        """Removes those results of earlier runs whose keys `choose` picks."""
         for part in self._parts:
             if chosen := set[Key]().union(*map(choose, _keys_of(part))):
                 rewrite_without(part, chosen)
@@ -142,7 +148,7 @@ class Folder:
         return self.path / f"part-{self._number:06}.parquet"
 
     def scratch(self) -> Path:
-        """A path for a file that the next job removes, if this one cannot."""
+        """Returns a path for a scratch file, which the next job removes if this one cannot."""
         return self.path.absolute() / f".plan.{os.urandom(4).hex()}"
 
     def note_failure(self, key: Key, reason: str) -> None:

@@ -1,4 +1,4 @@
-"""A batch job: lists the inputs, runs those that have no result yet, and stores the results."""
+"""Runs a batch job: lists the inputs, runs those with no result yet, and stores the results."""
 
 import collections
 import contextlib
@@ -28,12 +28,16 @@ from lite.workers.batching import Outcome, Runner
 from lite.workers.cluster import require_ray
 from lite.workers.worker_spec import WorkerSpec, require_count
 
-_CHUNK_SECONDS = 0.25  # or a slow model would hold up progress, saving and Ctrl-C
+_CHUNK_SECONDS = 0.25  # a longer chunk would hold up progress, saving and Ctrl-C
 
 
 @dataclasses.dataclass(frozen=True)
 class Summary:
-    """At the end, `total` inputs are `done` by this run, `skipped` as done before, or `failed`."""
+    """Counts a job's inputs.
+
+    At the end, each of the `total` is `done` by this run, `skipped` because it was done before, or
+    `failed`.
+    """
 
     total: int
     done: int
@@ -59,7 +63,7 @@ def run(
     on_failure: Callable[[Key, str], object] | None = None,
     **options: Any,
 ) -> Summary:
-    """Run `model` over a folder, glob or Parquet file, and write Parquet into the folder `output`.
+    """Runs `model` over a folder, glob or Parquet file, and writes Parquet into `output`.
 
     The same call resumes, and runs again each input that has changed.
     `ray` is "local" or a cluster's address. `options` go to `Network`.
@@ -134,7 +138,10 @@ def run(
 def _in_process(
     worklist: Worklist, reader: Reader, spec: WorkerSpec, runner: Runner
 ) -> Generator[Results, None, None]:
-    """One thread computes. Meanwhile others decode, and the caller's reads and writes."""
+    """Yields the results of the worklist's chunks, computed in this process.
+
+    One thread computes, others decode meanwhile, and the caller's thread reads and writes.
+    """
     rate = 0.0  # inputs a second
 
     def compute(chunk: Chunk, decoding: Future[list[Outcome]]) -> Results:
@@ -161,7 +168,7 @@ def _in_process(
 
 
 def _seen_from(folder: Folder, inputs: InputFiles) -> str:
-    """The inputs' path from the output folder, which stays the same when both are moved."""
+    """Returns the inputs' path from the output folder, which stays the same if both are moved."""
     try:
         root = os.path.relpath(inputs.root, os.path.realpath(folder.path))
     except ValueError:  # on another drive

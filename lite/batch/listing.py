@@ -12,7 +12,7 @@ _EVERYTHING = ("**", "*")
 
 
 class InputFiles(NamedTuple):
-    """The files under `root` whose paths match `pattern`, part by part."""
+    """Stands for the files under `root` whose paths match `pattern`, part by part."""
 
     root: str
     pattern: tuple[str, ...]
@@ -20,7 +20,10 @@ class InputFiles(NamedTuple):
 
     @classmethod
     def named(cls, inputs: str | os.PathLike[str]) -> Self:
-        """What exists is taken as it is, even with `[` or `*` in its name."""
+        """Parses a file, folder or glob.
+
+        A path that exists is no glob, even with `[` or `*` in it.
+        """
         path = Path(os.path.expanduser(inputs))
         if os.path.isdir(path):
             return cls(os.path.realpath(path), _EVERYTHING)
@@ -31,7 +34,7 @@ class InputFiles(NamedTuple):
         return cls(os.path.realpath(root), pattern + ("*",) * (pattern[-1] == "**"), literal)
 
     def files(self, but: str) -> Iterator[str]:
-        """Paths from the root, with `/`. A folder that cannot be listed comes with a last `/`.
+        """Yields the paths from the root, with `/`. A folder that cannot be listed ends in `/`.
 
         As in a shell, `*` and `**` match no hidden name. The folder `but` is left out.
         """
@@ -40,7 +43,10 @@ class InputFiles(NamedTuple):
         return self._walk("", {0}, {os.path.realpath(but), self.root})
 
     def _walk(self, folder: str, places: set[int], closed: set[str]) -> Iterator[str]:
-        """`places` are the parts of the pattern that a name in `folder` may match."""
+        """Yields the matching files under `folder`.
+
+        `places` are the indices of the pattern's parts that a name in this folder may match.
+        """
         pattern, last = self.pattern, len(self.pattern) - 1
         for at in range(last):
             places = places | {at + 1} if at in places and pattern[at] == "**" else places
@@ -76,5 +82,5 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
 
 
 def key_of(path: str) -> str:
-    """Parquet's text is UTF-8. Other bytes of a name are written as in `\\xff`."""
+    """Returns a path as a key. Parquet's text is UTF-8, so other bytes are written as `\\xff`."""
     return os.fsencode(path).decode("utf-8", "backslashreplace")

@@ -1,4 +1,4 @@
-"""A job's chunks on Ray Data.
+"""Runs a job's chunks on Ray Data.
 
 Tasks on the driver's node read the files, workers decode and compute, and the driver stores the
 results. So workers need no file, and one process decides what is done.
@@ -41,10 +41,11 @@ def on_ray(
     workers: int | None,
     scratch: Path,
 ) -> Generator[Results, None, None]:
-    """A worker that dies loses its chunks, and another round takes what is left.
+    """Yields the results of the worklist's chunks, computed on Ray in rounds.
 
-    Ray would restart it and repeat them, for ever if they are what kills it. So a worker refuses
-    to restart. Where no node is left for one, Ray Data's timeout without progress ends the round.
+    A worker that dies loses its chunks, and another round takes what is left. Ray would restart the
+    worker and repeat them, for ever if they are what kills it. So a worker refuses to restart.
+    Where no node is left for one, Ray Data's timeout without progress ends the round.
     """
     needs = spec.for_worker()
     with ray_cluster(address), _quiet(), contextlib.ExitStack() as stack:
@@ -73,7 +74,7 @@ def on_ray(
 
 
 def _pool(needs: tuple[int, int], workers: int | None) -> tuple[int, int]:
-    """How many workers start, and how many there may be if the cluster grows."""
+    """Returns how many workers start, and how many there may be if the cluster grows."""
     cpus, gpus = needs
     known = ray.nodes()  # type: ignore[no-untyped-call, unused-ignore]
     nodes = [node["Resources"] for node in known if node["Alive"]]
@@ -90,7 +91,7 @@ def _pool(needs: tuple[int, int], workers: int | None) -> tuple[int, int]:
 
 
 def _chunks(worklist: Worklist, reader: Reader, scratch: Path, workers: int) -> Any:
-    """What is left, as a dataset with a chunk in each block."""
+    """Returns the inputs that are left, as a dataset with one chunk in each block."""
     offsets = []
     with open(scratch, "wb") as file:
         for piece in worklist.pieces(reader.chunk_size * _CHUNKS_IN_A_PIECE):
@@ -113,7 +114,7 @@ def _chunks(worklist: Worklist, reader: Reader, scratch: Path, workers: int) -> 
 
 
 def _no_restarts() -> dict[str, int]:
-    """Nothing depends on this. It only spares the user a line of Ray's about restarts."""
+    """Returns the option that turns restarts off, if Ray takes it. It only spares a log line."""
     taken = inspect.signature(ray.data.Dataset.map_batches).parameters
     return {"max_restarts": 0} if "ray_remote_args" in taken else {}
 
@@ -141,7 +142,7 @@ def _computed(
 
 
 class _Source(ray.data.Datasource):  # type: ignore[misc, unused-ignore]
-    """A task for each piece. The pieces are lines of a file, not objects in memory."""
+    """Gives Ray a read task for each piece. The pieces are lines of a file, to save memory."""
 
     def __init__(self, reader: Reader, path: Path, offsets: list[int]) -> None:
         super().__init__()  # type: ignore[no-untyped-call, unused-ignore]
@@ -164,7 +165,10 @@ def _read(reader: Reader, path: Path, offset: int) -> Iterator[Any]:
 
 
 class _Worker:
-    """An error that ends the job goes back as a value, so that it keeps its type and words."""
+    """Computes chunks on Ray.
+
+    An error that ends the job goes back as a value, so that it keeps its type and message.
+    """
 
     def __init__(self, spec: list[Any]) -> None:
         if ray.get_runtime_context().was_current_actor_reconstructed:
@@ -190,7 +194,7 @@ class _Worker:
 
 
 def _packed(value: object) -> Any:
-    """As a block of one row: inputs and errors have no common schema."""
+    """Pickles a value into a block of one row, since inputs and errors have no common schema."""
     return pa.table({"pickle": pa.array([pickle.dumps(value, 5)], pa.large_binary())})
 
 
@@ -200,7 +204,7 @@ def _unpacked(block: Any) -> Iterator[Any]:
 
 @contextlib.contextmanager
 def _quiet() -> Iterator[None]:
-    """Ray Data goes on logging to its files, but not to the terminal."""
+    """Keeps Ray Data's log off the terminal while the block lasts. Its log files go on."""
     handlers = [h for h in logging.getLogger("ray.data").handlers if h.name == "console"]
     levels = [handler.level for handler in handlers]
     for handler in handlers:

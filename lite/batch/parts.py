@@ -1,4 +1,4 @@
-"""Results as Parquet files. Each file appears whole or not at all."""
+"""Writes results as Parquet files. Each file appears whole or not at all."""
 
 import contextlib
 import os
@@ -27,7 +27,7 @@ _CLASS = {"item": pa.int64(), "index": pa.int64(), "value": pa.float64(), "label
 
 
 def column_names(outputs: Sequence[str]) -> dict[str, str]:
-    """An output's column has its name, with `output_` in front while that is taken."""
+    """Returns each output's column: its name, with `output_` in front while that is taken."""
     taken, columns = {KEY}, {}
     for name in dict.fromkeys(outputs):
         column = name
@@ -39,8 +39,9 @@ def column_names(outputs: Sequence[str]) -> dict[str, str]:
 
 
 class PartWriter:
-    """A kill loses the open file, so that is closed often at first, and then once a minute.
+    """Writes rows of results into a series of Parquet files.
 
+    A killed job loses the open file, so files are closed often at first, and later once a minute.
     `before_commit` is called before each file appears.
     """
 
@@ -83,13 +84,13 @@ class PartWriter:
                 self._commit()
 
     def close(self) -> None:
-        """Keeps what was added, also when the job ends with an error."""
+        """Saves the rows that were added, also when the job ends with an error."""
         with self._dropped_on_error():
             self._commit()
 
     @contextlib.contextmanager
     def _dropped_on_error(self) -> Iterator[None]:
-        """After a write was cut short, nobody knows which rows the open file holds."""
+        """Discards the open file if the block fails, as it is then unknown which rows it holds."""
         try:
             yield
         except BaseException:
@@ -153,7 +154,7 @@ def _flat(values: Array) -> Any:
 
 
 def _cut(values: Any, rows: Sequence[Sized]) -> Any:
-    """Into lists as long as the rows."""
+    """Cuts flat values into one list for each of the rows, of that row's length."""
     offsets = np.cumsum([0, *map(len, rows)], dtype=np.int64)
     return pa.LargeListArray.from_arrays(_flat(offsets), values)
 

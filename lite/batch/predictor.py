@@ -1,4 +1,4 @@
-"""A model as a step of a Ray Data pipeline."""
+"""Runs a model as a step of a Ray Data pipeline."""
 
 from collections.abc import Container, Mapping
 from typing import Any
@@ -15,7 +15,7 @@ from lite.workers.worker_spec import WorkerSpec
 
 
 class Predictor:
-    """The class for `Dataset.map_batches`. A row is one input; the outputs replace its columns.
+    """Runs a model in `Dataset.map_batches`. A row is one input, and outputs replace its columns.
 
     An input is read from the column of its name, or from the one that `columns` gives for it.
     Rows are joined along axis 0 only with a `batch_size`. `options` go to `Network`.
@@ -73,7 +73,7 @@ class Predictor:
 
 
 def _cell(value: Any) -> Array | bytes:
-    """Ray gives nested lists as arrays of arrays."""
+    """Converts a cell to an array or to bytes. Ray gives nested lists as arrays of arrays."""
     if isinstance(value, bytes):
         return value
     try:
@@ -84,7 +84,10 @@ def _cell(value: Any) -> Array | bytes:
 
 
 def _gained_axis(item: Mapping[str, Array | bytes], feed: Feed) -> bool:
-    """Whether the row had no axis 0 of its own. A file counts as such if it gives one row."""
+    """Tells whether decoding added axis 0 to a row.
+
+    For a file, that is when the axis has size 1.
+    """
     return all(
         len(feed[name]) == 1 if isinstance(value, bytes) else value.ndim < feed[name].ndim
         for name, value in item.items()

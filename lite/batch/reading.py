@@ -1,4 +1,4 @@
-"""Reads inputs as they are stored, in chunks of a bounded size, and decodes them apart."""
+"""Reads stored inputs in chunks of a bounded size. Decoding them is a separate step."""
 
 import contextlib
 import math
@@ -26,7 +26,7 @@ _CHUNK_INPUTS = 64
 
 
 class Piece(NamedTuple):
-    """Keys with their files' paths, or with their rows in one row group of `table`."""
+    """Names inputs to read: keys with their paths, or with their rows in a row group of `table`."""
 
     table: str | None
     group: int
@@ -43,7 +43,11 @@ class Reader(NamedTuple):
     def chunks(
         self, pieces: Iterable[Piece], enough: Callable[[], float] = lambda: math.inf
     ) -> Iterator[Chunk]:
-        """Whole batches. `enough` tells, as it goes, how many inputs fill a chunk sooner."""
+        """Reads the pieces, and yields their inputs in chunks of whole batches.
+
+        `enough` returns a count of inputs at which a chunk ends early, and may change as the job
+        runs.
+        """
         chunk, size = Chunk(), 0
         for piece in pieces:
             for read in self._files(piece) if piece.table is None else self._rows(piece):
@@ -79,7 +83,7 @@ class Reader(NamedTuple):
 
 
 def chunk_size(inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> int:
-    """How many inputs to take at a time. A small file may unpack or compute to large arrays."""
+    """Returns how many inputs to take at a time. A small file may still lead to large arrays."""
     size = sum(weight(info.shape, info.dtype) for info in (*inputs, *outputs))
     return max(1, min(_CHUNK_BYTES // max(size, 1), _CHUNK_INPUTS))
 

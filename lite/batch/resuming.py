@@ -17,7 +17,11 @@ Failures = list[tuple[Key, str]]  # the keys of inputs, each with a reason
 def resume(
     worklist: Worklist, folder: Folder, ledger: Ledger, reader: Reader
 ) -> tuple[int, Failures]:
-    """Takes off the worklist each input that has a row and has not changed since."""
+    """Takes each input off the worklist that has a result and has not changed since.
+
+    Returns their number, and the inputs that have a result and cannot be read now. Those keep their
+    rows, which may or may not be current.
+    """
     skipped, has_stale_rows, unreadable = 0, False, Failures()
 
     @functools.lru_cache(1)  # the rows of a Parquet file follow each other

@@ -1,4 +1,4 @@
-"""Parquet files as inputs: a row is one input, with a column for each input of the model."""
+"""Reads Parquet files as inputs: a row is one input, with a column for each of the model's."""
 
 import hashlib
 import json
@@ -49,7 +49,10 @@ class ParquetTable:
         return InvalidInput(f"{quoted_path(self._path)} {reason}")
 
     def _columns_for(self, inputs: Sequence[TensorInfo]) -> dict[TensorInfo, str]:
-        """By name. The one input of a model also takes the one column that can hold arrays."""
+        """Finds each input's column by name.
+
+        A model's only input also takes the only column that can hold arrays.
+        """
         names = self._schema.names
         columns = {info: info.name for info in inputs if info.name in names}
         if not columns and len(inputs) == 1:
@@ -64,7 +67,7 @@ class ParquetTable:
         return columns
 
     def fingerprint(self) -> str:
-        """Of the footer, which has the sizes and the least and greatest values of each part."""
+        """Hashes the file's footer, which has the size and the range of values of each part."""
         with open(self._path, "rb") as file:
             file.seek(-self._file.metadata.serialized_size - 8, os.SEEK_END)
             return hashlib.sha256(file.read()).hexdigest()[:16]
@@ -79,7 +82,7 @@ class ParquetTable:
         raise self._error(f"has keys of the type {kind}, which is neither text nor integers")
 
     def keys(self, label: str) -> Iterator[tuple[str | int, int, int]]:
-        """Each row's key, row group, and place in that."""
+        """Yields each row's key, its row group, and its index in that group."""
         first = 0
         for group in range(self._file.num_row_groups):
             count = self._file.metadata.row_group(group).num_rows
@@ -95,7 +98,7 @@ class ParquetTable:
             yield from batch.column(self._key).to_pylist()
 
     def items(self, group: int, rows: Sequence[int]) -> Iterator[Item | InvalidInput]:
-        """For the given rows of a row group, which are in order."""
+        """Yields the input or the error for each of a row group's `rows`, given in order."""
         names = {name for column in self._columns.values() for name in (column, f"{column}_shape")}
         about = self._file.metadata.row_group(group)
         size = min(max(2**20 * about.num_rows // max(about.total_byte_size, 1), 1), 256)
@@ -157,7 +160,7 @@ def _require_plain_order(field: Any, what: str) -> None:
 
 
 def _declared(field: Any, what: str) -> Any:
-    """The shape that a tensor column's type gives each cell."""
+    """Returns the shape that a tensor column's type gives each cell, or None for other columns."""
     kind, notes = field.type, field.metadata or {}
     if isinstance(kind, pa.FixedShapeTensorType):
         return kind.shape
@@ -190,7 +193,10 @@ def _values(cell: Any, what: str) -> Array | bytes:
 
 
 def _unflattened(values: Array, info: TensorInfo) -> Array:
-    """A flat list is one row of a matrix. For more axes, it must have just the right size."""
+    """Gives a flat list the input's shape, if that has three or more axes and the size matches.
+
+    Other values stay as they are, so a flat list becomes one row of a matrix.
+    """
     sizes = [size or 0 for size in info.shape]
     for shape in (sizes, sizes[1:]) if values.ndim == 1 and len(sizes) > 2 else ():
         if values.size == math.prod(shape):

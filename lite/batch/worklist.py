@@ -1,4 +1,4 @@
-"""The inputs that have no result yet. The list is on disk, so that millions take no memory."""
+"""Lists the inputs that have no result yet. The list is on disk, so millions take no memory."""
 
 import contextlib
 import itertools
@@ -23,7 +23,7 @@ class Worklist:
         self.total = self.left = self.ignored = 0
         self.key_type = "string"
         self.broken: dict[str, str] = {}  # the Parquet files that cannot be read, and why
-        self.fingerprints: dict[str, str] = {}  # of those whose rows are known only by number
+        self.fingerprints: dict[str, str] = {}  # of the Parquet files whose rows have no key
         self._kinds: set[str] = set()
         self._list = sqlite3.connect("")  # a temporary file, which not even a kill leaves behind
         self._list.execute("PRAGMA journal_mode = OFF")
@@ -81,24 +81,27 @@ class Worklist:
         self.left += 1
 
     def strike(self, keys: Iterable[Key]) -> int:
-        """Takes these off the list, and tells how many were on it."""
+        """Takes these keys off the list, and returns how many were on it."""
         count = self._list.executemany("DELETE FROM inputs WHERE key = ?", zip(keys)).rowcount
         self.left -= count
         return count
 
     def paths(self, keys: Iterable[Key]) -> Iterator[tuple[Key, str]]:
-        """Those of the keys that are on the list, each with the path of its file."""
+        """Yields those of the keys that are on the list, each with the path of its file."""
         for key in keys:
             found = self._list.execute("SELECT path FROM inputs WHERE key = ?", (key,)).fetchone()
             if found:
                 yield key, os.fsdecode(found[0])
 
     def doubt(self, key: Key) -> None:
-        """Notes that the input has a row, and may have changed since."""
+        """Notes that the input has a result already, and may have changed since."""
         self._list.execute("UPDATE inputs SET is_doubted = 1 WHERE key = ?", (key,))
 
     def pieces(self, files: int, doubted: bool = False) -> Iterator[Piece]:
-        """What is left, or only what is doubted, as so many files or as rows of one row group."""
+        """Yields the inputs that are left, or only the doubted ones, in pieces.
+
+        A piece holds up to `files` files, or rows of one Parquet row group.
+        """
         entries = self._list.execute(
             "SELECT key, path, part, row FROM inputs WHERE is_doubted >= ? "
             "ORDER BY path, part, row",

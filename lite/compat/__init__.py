@@ -1,1 +1,1 @@
-"""What the calls of MegEngine Lite mean, for `megenginelite` and the C library alike."""
+"""Implements the calls of MegEngine Lite, for `megenginelite` and the C library alike."""

@@ -1,4 +1,4 @@
-"""What a program says of a network before it loads a model: a LiteConfig and a LiteNetworkIO."""
+"""Holds what a LiteConfig and a LiteNetworkIO say of a network before it loads a model."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from lite.program import described
 
 
 class IoPort(NamedTuple):
-    """An input or output."""
+    """Describes an input or output, as a LiteIO does."""
 
     name: str
     shape: tuple[int, ...]  # empty if it is not given, or not known
@@ -50,7 +50,7 @@ def _known(role: str, listed: Sequence[IoPort], names: Sequence[str]) -> dict[st
 
 
 class Listed:
-    """What a config says of the inputs and outputs that a model has, and that are `wanted`."""
+    """Holds what a config says of the model's inputs, and of those outputs that are `wanted`."""
 
     def __init__(self, config: Config, model: Model, wanted: Sequence[str]) -> None:
         self.inputs = _known("input", config.inputs, [info.name for info in model.inputs])

@@ -1,4 +1,4 @@
-"""Between MegEngine Lite's numbers for devices and lite's names."""
+"""Converts between MegEngine Lite's numbers for devices and lite's names."""
 
 from lite.errors import DeviceUnavailable
 from lite.execution.ort.providers import device_count
@@ -17,7 +17,7 @@ def device_name(kind: int, number: int) -> str:
 
 
 def place(device: str) -> tuple[int, int]:
-    """The type and number of the memory that a device's tensors are in."""
+    """Returns the type and number of the memory that a device's tensors are in."""
     _, numbered, number = device.partition(":")
     return (CUDA, int(number)) if numbered else (CPU, 0)
 

@@ -1,4 +1,4 @@
-"""A network as MegEngine Lite has it: made empty, configured call by call, and then loaded."""
+"""Provides MegEngine Lite's kind of network: made empty, configured call by call, then loaded."""
 
 import contextlib
 import os
@@ -30,8 +30,11 @@ class _Loaded(NamedTuple):
 
 
 class StagedNetwork:
-    """An option comes before a tuning, that before a packed model's settings, and those before
-    the config and the attributes."""
+    """Collects settings, and opens a `Network` with them once a model is loaded.
+
+    An option overrides a tuning, a tuning overrides a packed model's settings, and those override
+    the config and the attributes.
+    """
 
     def __init__(self, config: Config, device_id: int = 0) -> None:
         self.config, self.options = config, dict[str, Any]()
@@ -59,7 +62,7 @@ class StagedNetwork:
     # Settings
 
     def set_option(self, name: str, value: Any) -> None:
-        """A keyword argument of `Network` or `Model`. None stands for its default."""
+        """Sets a keyword argument of `Network` or `Model`. None stands for its default."""
         options.type_of(name)
         self.before_load(f"setting `{name}`")
         if value is None:
@@ -74,7 +77,10 @@ class StagedNetwork:
         self.options["use_settings"] = use
 
     def set_policy(self, policy: int) -> None:
-        """At any time. With 0 the present one stays."""
+        """Sets the algorithm policy, before or after the load.
+
+        A policy of 0 keeps the present one.
+        """
         policy = int(policy) or self._policy
         if (loaded := self._loaded) is not None:
             switches = self._switches(policy)
@@ -90,7 +96,7 @@ class StagedNetwork:
 
     @property
     def device_type(self) -> int:
-        """Once loaded, the one in use: a packed model may have chosen it."""
+        """Gives the config's device type or, after the load, the one that is really in use."""
         if self._loaded is None:
             return self.config.device_type
         return devices.place(self._loaded.network.device)[0]
@@ -98,7 +104,10 @@ class StagedNetwork:
     # Loading
 
     def load(self, source: Source) -> bool:
-        """Returns whether there are new tensors: loading the present model changes nothing."""
+        """Loads a model, and tells whether the tensors are new.
+
+        Loading the same one changes nothing.
+        """
         model = self.config.read(source, **options.accepted_by(Model, self.options))
         if (earlier := self._loaded) is not None:
             if model.data == earlier.model.data:
@@ -152,7 +161,7 @@ class StagedNetwork:
         self._inputs = self._outputs = {}
 
     def save_model(self, path: FilePath) -> None:
-        """lite chooses layouts when it loads, so the best file for it is the model as it is."""
+        """Writes the model unchanged, since lite chooses its layouts anew at each load."""
         if not self.transforms_layouts:
             raise InvalidInput("call enable_global_layout_transform before load")
         self.loaded().model.save(path)
@@ -178,14 +187,14 @@ class StagedNetwork:
         return _at(self.input_names(), index, "inputs")
 
     def output_name(self, index: int) -> str:
-        """The index is the dump's, whichever outputs are computed."""
+        """Returns the name of the dump's output at `index`, whichever outputs are computed."""
         return _at(self.loaded().model.output_names, index, "outputs")
 
     def input_names(self) -> list[str]:
         return [info.name for info in self.loaded().network.inputs]
 
     def output_names(self) -> list[str]:
-        """Those that are computed, with the listed ones first."""
+        """Returns the outputs that are computed, with those that the config lists first."""
         return list(dict.fromkeys([*self.loaded().listed.outputs, *self._outputs]))
 
     # Running
@@ -220,7 +229,7 @@ class StagedNetwork:
         self._binary_dump = folder
 
     def forward(self) -> bool:
-        """Returns whether it leaves nothing for `wait` to do."""
+        """Starts a run, and tells whether it leaves nothing for `wait` to do."""
         network = (self._loaded or self.loaded()).network
         ended = network.forward(self.in_place)
         if self._binary_dump is not None or self._text_dump is not None:
@@ -239,7 +248,7 @@ class StagedNetwork:
             network.profile(runs=1).save(self.profile_path)
 
     def settle(self) -> None:
-        """Let a pass end, without waiting for any callback."""
+        """Lets the current run end, without waiting for any callback."""
         if self._loaded is not None:
             with contextlib.suppress(Error):  # an input leaves a failure for the caller to see
                 _ = next(iter((self._inputs or self._outputs).values())).shape
@@ -261,7 +270,7 @@ def _open_network(model: Model, tensorrt: bool, **keywords: Any) -> Network:
 
 
 def _finish(network: Network) -> None:
-    """Wait until the library no longer uses the caller's async callback."""
+    """Waits until the library no longer uses the caller's async callback."""
     if network.on_done is not None:
         with contextlib.suppress(Error):  # nobody has asked for the result
             network.wait()

@@ -1,4 +1,4 @@
-"""The keyword arguments of `Model` and `Network`, by name. Their signatures are the only list."""
+"""Looks up the keyword arguments of `Model` and `Network` by name, in their signatures."""
 
 import functools
 import inspect
@@ -14,7 +14,7 @@ _TRUTH = {"true": True, "1": True, "false": False, "0": False}
 
 @functools.cache
 def _keywords(cls: type) -> dict[str, Any]:
-    """With their types."""
+    """Returns the class's optional parameters, each with its annotated type."""
     parameters = inspect.signature(cls).parameters.values()
     return {p.name: p.annotation for p in parameters if p.default is not p.empty}
 
@@ -30,7 +30,7 @@ def type_of(name: str) -> Any:
 
 
 def from_text(name: str, text: str, present: Any) -> Any:
-    """An option's value, or None for its default. A list gets one more item than `present`."""
+    """Parses an option's value. Empty text gives None, and a list gets one item after `present`."""
     annotation = type_of(name)
     kinds = {get_origin(kind) or kind for kind in (annotation, *get_args(annotation))}
     if not text:

@@ -1,4 +1,4 @@
-"""The settings that hold for the whole process."""
+"""Holds the settings that hold for the whole process."""
 
 import os
 import warnings
@@ -25,24 +25,24 @@ def set_log_level(level: int) -> None:
 
 
 def alert(message: str, stacklevel: int = 3) -> None:
-    """Tells of a wrong result or of lost data, at every log level."""
+    """Warns of a wrong result or of lost data, at every log level."""
     warnings.warn(message, stacklevel=stacklevel)
 
 
 def warn(message: str, stacklevel: int = 3) -> None:
-    """Tells of what changes no result, if the program has asked for that with the log level."""
+    """Warns of something that changes no result, if the log level asks for that."""
     if log_level <= _WARN:
         warnings.warn(message, stacklevel=stacklevel)
 
 
 def load_cuda_lazily() -> None:
-    """Have CUDA load its kernels on demand, unless the user has chosen."""
+    """Makes CUDA load its kernels on demand, unless the user has chosen how it loads them."""
     if not os.getenv("ALREADY_CONFIG_CUDA_LOADING_MODE"):
         os.environ.setdefault("CUDA_MODULE_LOADING", "LAZY")
 
 
 def set_persistent_cache(path: FilePath) -> None:
-    """The file stays MegEngine's. Compiled models go into the folder `PATH.lite` beside it."""
+    """Loads MegEngine's kernel cache, and keeps compiled models in the folder `PATH.lite`."""
     try:
         kernel_cache.load(path)
         cache_folders["models"] = os.path.abspath(path) + ".lite"

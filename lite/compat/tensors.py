@@ -10,7 +10,7 @@ from lite.tensor import Tensor
 def sliced(
     tensor: Tensor, starts: Sequence[int], ends: Sequence[int], steps: Sequence[int] = ()
 ) -> Tensor:
-    """A view as in Python, except that a negative bound may not reach before the axis begins."""
+    """Returns a view as Python's slices do, but refuses a bound before the start of its axis."""
     shape = list(tensor.shape)
     if len(starts) > len(shape) or any(
         min(start, end) < -size for start, end, size in zip(starts, ends, shape, strict=False)
@@ -20,7 +20,10 @@ def sliced(
 
 
 def joined(parts: Sequence[Tensor], axis: int, device_type: int, device_id: int) -> Tensor:
-    """The default device is the first part's. No parts give a tensor that has no layout yet."""
+    """Joins tensors, by default on the first one's device.
+
+    No parts give a tensor with no layout.
+    """
     if not parts:
         return Tensor()
     chosen = device_type != devices.DEFAULT

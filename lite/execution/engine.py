@@ -29,11 +29,12 @@ Shapes = tuple[Shape, ...]
 Result = TypeVar("Result")
 
 _MOST_SESSIONS = 4  # each holds its own threads and repacked weights
-_PATIENCE = 32  # changes of size, none of them to the first, after which its own session goes
+# The first fixed session is closed after this many changes of size without a return to its own.
+_PATIENCE = 32
 
 
 class Footprint(NamedTuple):
-    """What a run will make. A size that depends on values counts as 1."""
+    """Holds the sizes that a run will make. A size that depends on values counts as 1."""
 
     outputs: list[tuple[int, ...]]
     largest: int  # the bytes of the largest tensor that it computes
@@ -53,7 +54,10 @@ class Engine:
         self._needs_sizes = settings.cuda_graph
 
     def open(self) -> Session:
-        """Open the session for the dumped shapes. It gives way if the first run has others."""
+        """Opens the session for the dumped shapes.
+
+        It is replaced if the first run has other shapes.
+        """
         shapes: Shapes = tuple(item.shape for item in self.graph.inputs)
         if ranges := self.settings.shape_ranges:
             shapes = _widened(tuple(r.min for r in ranges), tuple(r.max for r in ranges))
@@ -62,7 +66,7 @@ class Engine:
         return self._sessions[shapes]
 
     def open_rows(self, names: Collection[str]) -> None:
-        """Replace the first session with one that takes any size on axis 0 of these inputs."""
+        """Replaces the first session with one that takes any size on axis 0 of these inputs."""
         if self.settings.shape_ranges or self._needs_sizes:
             return
         inputs = self.graph.inputs
@@ -74,7 +78,7 @@ class Engine:
             self._kept = shapes if self._most_sessions > 1 else None
 
     def footprint(self, shapes: Shapes) -> Footprint:
-        """This lowers the graph for the shapes, and neither opens nor runs anything."""
+        """Lowers the graph for these shapes to find their footprint. Nothing is opened or run."""
         if self.settings.shape_ranges:
             self._require_in_range(shapes)
         built = self.compile_checked(shapes).built
@@ -162,7 +166,7 @@ class Engine:
         return key, self._open(key, compiled)
 
     def compile_checked(self, shapes: Shapes) -> "Compiled":
-        """Lower for a caller's shapes, and blame them if that fails."""
+        """Compiles for a caller's shapes, and reports a failure as a fault of those inputs."""
         for item, shape in zip(self.graph.inputs, shapes, strict=True):
             if len(shape) > MAX_RANK:
                 raise InvalidInput(f"input {quoted(item.name)} has more than {MAX_RANK} axes")

@@ -1,4 +1,4 @@
-"""The memory behind a `Tensor`, which a network's passes read and write directly."""
+"""Holds the memory behind a `Tensor`, which a network's runs read and write directly."""
 
 import math
 import operator
@@ -25,14 +25,17 @@ def checked_shape(shape: Sequence[int]) -> tuple[int, ...]:
 
 
 class Gate:
-    """Shared by a network and its tensors: while `wait` is set, a run may be using them."""
+    """Links a network to its tensors. While `wait` is set, a run may be using them."""
 
     wait: Callable[[], None] | None = None
     stream: int | None = None  # the network's; other libraries' work on the memory queues there
 
 
 class Storage:
-    """Only `ready` and `writable` wait at the gate: a pass itself uses the other members."""
+    """Holds a tensor's memory.
+
+    Only `ready` and `writable` wait at the gate: a run uses the rest.
+    """
 
     def __init__(self, device: Device, pinned: bool, dtype: np.dtype[Any]) -> None:
         self.device, self.pinned = device, pinned
@@ -65,7 +68,7 @@ class Storage:
         return self.owned()
 
     def owned(self) -> Array:
-        """The data, copied first if it is a read-only array's."""
+        """Returns the data for writing, after copying it if it belongs to a read-only array."""
         if not self.data.flags.writeable:
             values = self.data
             self.adopt(self._allocate(values.nbytes).view(values.dtype).reshape(values.shape))
@@ -84,26 +87,26 @@ class Storage:
         self._buffer, self.shape = buffer, shape
 
     def adopt(self, data: Array) -> None:
-        """Use an array's memory, shape and type."""
+        """Uses an array's memory, shape and type."""
         self.data, self.shape = data, data.shape
         self._buffer = (
             data.reshape(-1).view(np.uint8) if data.flags.c_contiguous else self._allocate(0)
         )
 
     def adopt_bytes(self, buffer: Array) -> None:
-        """Use other memory, and keep the shape and type."""
+        """Uses other memory, and keeps the shape and type."""
         data = self.data
         self._buffer = buffer.view(cuda.DeviceArray) if self.on_gpu else buffer
         self.data = self._buffer[: data.nbytes].view(data.dtype).reshape(data.shape)
 
     def make_safe(self, stream: int | None = None) -> None:
-        """Wait for other libraries' work on this memory, unless `stream` comes after it anyway."""
+        """Waits for other libraries' work on this memory, unless `stream` comes after it anyway."""
         own, other = (each or cuda.DEFAULT_STREAM for each in (self.gate.stream, stream))
         if self.on_gpu and other not in (own, cuda.ANY_STREAM):
             cuda.finish(self.device.number, self.gate.stream)
 
     def store(self, values: Array) -> None:
-        """Take the shape and contents of an array."""
+        """Takes the shape and contents of an array."""
         if values.shape != self.shape or values.dtype != self.data.dtype:
             self.resize(checked_shape(values.shape), values.dtype)
         if self.on_gpu:

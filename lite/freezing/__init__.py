@@ -4,5 +4,5 @@ from pathlib import Path
 
 
 def hook_folders() -> list[str]:
-    """PyInstaller finds this function through the entry point in pyproject.toml."""
+    """Returns the folder of lite's hook. PyInstaller calls this through an entry point."""
     return [str(Path(__file__).parent)]

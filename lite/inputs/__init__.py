@@ -1,4 +1,4 @@
-"""Files of arrays and pictures as a model's inputs, for lite-run, batch jobs and serving."""
+"""Reads files of arrays and pictures as a model's inputs, for lite-run, batch jobs and serving."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Arrays in numpy's files, and in the dtype that a model wants."""
+"""Reads and writes numpy's files, and converts arrays to the dtype that a model wants."""
 
 import contextlib
 import functools
@@ -17,7 +17,7 @@ from lite.ir.dtypes import Array
 
 
 def converted(values: Array, dtype: DTypeLike, what: str) -> Array:
-    """Floats may round; no other value may change."""
+    """Converts values to `dtype`. Floats may round, and any other change of a value is an error."""
     wanted = np.dtype(dtype)
     if values.dtype.kind not in "biuf":
         raise InvalidInput(f"{what} holds text, nulls or other values that are not real numbers")
@@ -35,7 +35,7 @@ def converted(values: Array, dtype: DTypeLike, what: str) -> Array:
 
 
 def read_numpy(path: str) -> Array | dict[str, Array]:
-    """A .npy file, or the arrays of a .npz file by name."""
+    """Reads a .npy file, or the arrays of a .npz file by name."""
     with open(path, "rb") as file:
         return parse_numpy(file, file.peek(6), quoted_path(path))
 
@@ -43,7 +43,7 @@ def read_numpy(path: str) -> Array | dict[str, Array]:
 def parse_numpy(
     file: IO[bytes], start: bytes, what: str, room: Room | None = None
 ) -> Array | dict[str, Array]:
-    """`start` is how the file begins: a pipe cannot be read twice."""
+    """Reads a .npy or .npz file. `start` is how it begins, since a pipe cannot be read twice."""
     if not any(mark.startswith(start[: len(mark)]) for mark in NUMPY_START) or not start:
         raise InvalidInput(f"{what} is {'no .npy or .npz file' if start else 'empty'}")
     names: list[str] = []
@@ -73,7 +73,7 @@ def _member(archive: zipfile.ZipFile, name: str) -> Array:
 
 
 def numpy_from(data: bytes, what: str, room: Room | None = None) -> Array | dict[str, Array]:
-    """As `parse_numpy`, but an ordinary .npy file becomes a read-only view of `data`."""
+    """Reads bytes as `parse_numpy` does, but gives an ordinary .npy file as a read-only view."""
     start = 10 + int.from_bytes(data[8:10], "little")
     if data.startswith(b"\x93NUMPY\1\0"):
         with contextlib.suppress(Exception):  # the general reader tells what is wrong
@@ -89,7 +89,10 @@ def _header(text: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
 
 
 def write_arrays(file: IO[bytes], arrays: Mapping[str, Array]) -> None:
-    """As .npz. Unlike `np.savez`, this refuses a name that would leave its folder on unzipping."""
+    """Writes a .npz file.
+
+    Unlike `np.savez`, it refuses a name that would unzip out of its folder.
+    """
     for name in arrays:
         parts = name.replace("\\", "/").split("/")
         if "\0" in name or name.startswith(("/", "\\")) or ".." in parts:

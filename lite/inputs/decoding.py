@@ -1,4 +1,4 @@
-"""The pixels of a picture file: upright, and with the values that it stores."""
+"""Decodes a picture file to its pixels: upright, and with the values that it stores."""
 
 import contextlib
 import sys
@@ -50,10 +50,10 @@ class Decoded(NamedTuple):
 
 
 class _Jpeg(JpegImagePlugin.JpegImageFile):
-    """Pillow's reader, without the steps that look for a camera's previews and its resolution."""
+    """Reads JPEG as Pillow does, but does not look for a camera's previews or its resolution."""
 
     def _read_dpi_from_exif(self) -> None:
-        """Some cameras write the resolution with a wrong type, which would fail the whole file."""
+        """Does nothing, since some cameras give the resolution a type that fails the file."""
 
 
 def as_image(values: Array) -> Image.Image:
@@ -62,7 +62,7 @@ def as_image(values: Array) -> Image.Image:
 
 
 def decode(file: IO[bytes], what: str, room: Room | None) -> Decoded:
-    """A picture that does not fit the `room` is refused by its header."""
+    """Decodes a picture. One that does not fit the `room` is refused by its header alone."""
     try:
         if not (header := netpbm.read_header(file)):
             return _with_pillow(file, what, room)
@@ -101,7 +101,7 @@ def _without_warnings() -> Iterator[None]:
 
 
 def _opened(file: IO[bytes]) -> Any:
-    """Only the header is read."""
+    """Opens a picture with Pillow, which reads only its header."""
     file.seek(0)
     is_jpeg = file.read(2) == b"\xff\xd8"
     file.seek(0)
@@ -110,7 +110,7 @@ def _opened(file: IO[bytes]) -> Any:
 
 
 def _raw_mode(picture: Any) -> str:
-    """How Pillow will unpack the file's bytes."""
+    """Returns Pillow's raw mode, which says how it will unpack the file's bytes."""
     arguments = picture.tile[0][3] if picture.tile else ""
     return str(arguments[0] if isinstance(arguments, tuple) else arguments)
 
@@ -130,7 +130,7 @@ def _loaded(picture: Any, raw_mode: str | None = None) -> Image.Image:
 
 
 def _has_several_frames(file: IO[bytes], picture: Any) -> bool:
-    """A TIFF's later pages do not count if they are marked as previews or masks of the first."""
+    """Tells whether a file holds several pictures. A TIFF's previews and masks do not count."""
     is_animated = getattr(picture, "is_animated", False)
     if picture.format != "TIFF" or not is_animated:
         return is_animated
@@ -196,7 +196,11 @@ def _with_pillow(file: IO[bytes], what: str, room: Room | None) -> Decoded:
 
 
 def _colour(file: IO[bytes], picture: Any, raw_mode: str) -> Array:
-    """Pillow keeps the high byte of 16-bit colour. Told the other byte order, it keeps the low."""
+    """Reads 16-bit colour in two loads.
+
+    Pillow keeps only the high byte of each value, and keeps the low byte when it is told the other
+    byte order.
+    """
     if raw_mode == "LA;16B":  # four bytes to a pixel, which RGBA holds as they are
         return np.asarray(_loaded(picture, "RGBA")).view(">u2")
     if raw_mode[:-1] not in ("RGB;16", "RGBA;16"):

@@ -1,4 +1,4 @@
-"""One item of many, as the arrays that a model takes."""
+"""Turns one item, such as a file or a table's row, into the arrays that a model takes."""
 
 import io
 from collections.abc import Collection, Mapping, Sequence
@@ -19,7 +19,7 @@ Item = bytes | Mapping[str, bytes | Array]
 def feed_from(
     item: Item, inputs: Sequence[TensorInfo], pictures: Pictures, room: Room | None = None
 ) -> Feed:
-    """Files are known by their content. `room` bounds what they may become.
+    """Decodes an item into a feed. Files are known by their content, and `room` bounds them.
 
     An array that has one axis fewer than its input gets a first axis of 1.
     """

@@ -1,4 +1,4 @@
-"""The names of a classifier's classes, and its top classes by those names."""
+"""Reads the names of a classifier's classes, and gives its top classes by those names."""
 
 import math
 import os
@@ -19,7 +19,7 @@ TOP = 5  # classes that are given by default
 
 
 def read_labels(path: str) -> list[str]:
-    """One to a line; or JSON: a list, names by number, or those under "id2label"."""
+    """Reads one name to a line, or JSON: a list, names by number, or those under "id2label"."""
     if path.lower().endswith(".json"):
         document = read_json(path)
         table = document.get("id2label", document) if isinstance(document, dict) else document
@@ -39,7 +39,7 @@ def checked_labels(table: object, what: str) -> list[str]:
 
 
 def _packed_labels(model: Model) -> list[str] | None:
-    """They may be for an output that was not asked for."""
+    """Returns a packed model's labels, unless they seem to be for an output that was left out."""
     if (table := stored(model, "labels")) is None:
         return None
     try:
@@ -52,7 +52,7 @@ def _packed_labels(model: Model) -> list[str] | None:
 
 
 def labels_for(model: Model, labels: Labels | None) -> list[str] | None:
-    """The names that a caller gave, as a list or as a file; or else those of a packed model."""
+    """Returns the names that a caller gave as a list or a file, or else those of a packed model."""
     if labels is None:
         return _packed_labels(model)
     if isinstance(labels, str | os.PathLike):
@@ -62,7 +62,7 @@ def labels_for(model: Model, labels: Labels | None) -> list[str] | None:
 
 
 def top_classes(array: Array, count: int, labels: Sequence[str] | None) -> list[dict[str, Any]]:
-    """The largest values of each item of a batch: its `item`, `index`, `value` and `label`."""
+    """Lists the largest values of each item of a batch, as `item`, `index`, `value` and `label`."""
     if array.size == 0:
         return []
     items = array.reshape(len(array) if array.ndim > 1 else 1, -1).astype(np.float64)
@@ -77,18 +77,21 @@ def top_classes(array: Array, count: int, labels: Sequence[str] | None) -> list[
 def top_by_output(
     outputs: Mapping[str, Array], labels: Sequence[str], count: int = TOP
 ) -> dict[str, list[dict[str, Any]]]:
-    """`top_classes` of each output that has one value for each label in an item."""
+    """Returns the `top_classes` of each output whose items have one value for each label."""
     names = class_outputs({name: array.shape for name, array in outputs.items()}, labels)
     return {name: top_classes(outputs[name], count, labels) for name in names}
 
 
 def has_classes(shape: Sequence[int | None], labels: Sequence[str]) -> bool:
-    """Whether an item has one value for each label."""
+    """Tells whether each item of an output of this shape has one value for each label."""
     return math.prod(size or 0 for size in shape[1:] or shape) == len(labels)
 
 
 def class_outputs(shapes: Mapping[str, Sequence[int | None]], labels: Sequence[str]) -> list[str]:
-    """An output with one axis counts only where no other does: that axis is often the batch."""
+    """Returns the outputs that the labels fit, or raises an error if there is none.
+
+    An output with one axis counts only where no other does, since that axis is often the batch.
+    """
     fitting = [name for name, shape in shapes.items() if has_classes(shape, labels)]
     if names := [name for name in fitting if shapes[name][1:]] or fitting:
         return names

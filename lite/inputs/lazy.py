@@ -1,4 +1,4 @@
-"""Samples that stay in their files until they are asked for."""
+"""Provides samples that stay in their files until they are asked for."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""What lite keeps among a packed model's settings: picture preprocessing and labels.
+"""Reads and writes lite's own part of a packed model's settings: picture options and labels.
 
 It is read only when it is needed, so a model loads whatever stands there.
 """
@@ -16,7 +16,7 @@ _UNSTATED: dict[int, dict[str, str]] = {1: {"channels": "rgb", "depth": "any"}, 
 
 
 def metadata(pictures: Mapping[str, Any], labels: Sequence[str] | None) -> dict[str, Any]:
-    """The settings to add."""
+    """Returns the entry that stores these options and labels among a packed model's settings."""
     parts = {name: part for name, part in (("pictures", pictures), ("labels", labels)) if part}
     return {KEY: {"version": _VERSION, **parts}} if parts else {}
 
@@ -36,7 +36,7 @@ def _checked(model: Model) -> dict[str, Any]:
 
 
 def stored(model: Model, name: str) -> Any:
-    """The part of that name, unchecked; None if there is none."""
+    """Returns the part of the metadata that has this name, unchecked, or None if there is none."""
     return _checked(model).get(name)
 
 

@@ -1,4 +1,4 @@
-"""PPM, PGM and PFM files. Pillow would stretch the values of some, and refuse others."""
+"""Reads PPM, PGM and PFM files. Pillow would stretch the values of some, and refuse others."""
 
 import math
 import re
@@ -22,7 +22,7 @@ class NetpbmHeader(NamedTuple):
 
 
 def read_header(file: IO[bytes]) -> NetpbmHeader | None:
-    """Gives None for a file of any other kind."""
+    """Parses a file's header, or returns None if it is no PPM, PGM or PFM file."""
     start = file.read(_LONGEST_HEADER)
     if not (found := _HEADER.match(start)):
         if re.match(rb"P[2356fF]\s", start):

@@ -1,4 +1,7 @@
-"""A picture file as an input. What the file and the input leave open is asked, never guessed."""
+"""Turns a picture file into an input.
+
+What the two leave open must be stated, and is not guessed.
+"""
 
 import dataclasses
 import math
@@ -24,7 +27,7 @@ Pixels = Image.Image | Array
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Pictures:
-    """How a picture becomes an array. The fields are the flags of `lite-run`.
+    """Says how a picture becomes an array. The fields are the flags of `lite-run`.
 
     `size` is (width, height), or () to keep each picture's own; by default it is the input's.
     `channels` is the order in which the model takes colours: "rgb" or "bgr".
@@ -103,7 +106,7 @@ def require_suitable(info: TensorInfo, options: Pictures) -> None:
 
 
 def _takes_8_bits(info: TensorInfo, depth: int | str | None) -> bool:
-    """Whether the values of a 16-bit picture are brought to the range from 0 to 255."""
+    """Tells whether the values of a 16-bit picture are brought to the range from 0 to 255."""
     return depth == "8" or (info.dtype.itemsize == 1 and depth != "16")
 
 
@@ -187,7 +190,7 @@ def _fitted(picture: Image.Image, channels: int, size: Sequence[int], crop: bool
 
 
 def _deep_fitted(values: Array, channels: int, size: Sequence[int], crop: bool) -> Array:
-    """Does the same for values that bytes cannot hold."""
+    """Brings a picture whose values do not fit in bytes to the input's channels and size."""
     colour, fourth = np.split(values, [1 if values.shape[2] < 3 else 3], axis=2)
     if channels == 1:
         is_grey = (colour == colour[..., :1]).all() or colour.shape[2] == 1
@@ -204,7 +207,7 @@ def _deep_fitted(values: Array, channels: int, size: Sequence[int], crop: bool) 
 def read_picture(
     file: IO[bytes], what: str, info: TensorInfo, options: Pictures, room: Room | None = None
 ) -> Array:
-    """Every command reads its pictures here.
+    """Reads a picture as the array for the input `info`. Every command uses this function.
 
     `what` names the picture in messages, and `room` bounds its pixels and the array.
     """

@@ -1,4 +1,4 @@
-"""The options for a model's pictures: a caller's, over those that a packed model stores."""
+"""Merges a caller's options for pictures with those that a packed model stores."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -36,7 +36,7 @@ def pictures_for(model: Model, given: Preprocessing | None) -> Pictures:
 
 
 def require_picture_input(model: Model, pictures: Pictures) -> None:
-    """Some input must take a picture with these options."""
+    """Raises an error unless some input of the model can take a picture with these options."""
     faults = []
     for info in sorted(model.inputs, key=lambda info: len(info.shape) not in (3, 4)):
         try:

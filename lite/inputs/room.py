@@ -1,4 +1,4 @@
-"""Limits on what a stranger's files may become. Each is checked before the memory is taken."""
+"""Limits what an untrusted file may become. Each limit is checked before the memory is taken."""
 
 import math
 import zipfile
@@ -29,7 +29,10 @@ def weight(shape: Sequence[int | None], dtype: np.dtype[Any]) -> int:
 
 
 def require_within(amount: int, limit: int, keyword: str, statement: str) -> None:
-    """`statement` has `{}` for the amount, and `keyword` names the argument that sets the limit."""
+    """Raises `TooLarge` if `amount` is over `limit`.
+
+    `statement` has `{}` for the amount, and `keyword` names the argument that sets the limit.
+    """
     if amount > limit:
         start, _, end = statement.rpartition("{}")  # a name before it may hold braces
         raise TooLarge(f"{start}{amount:,}{end}, and `{keyword}` is {limit:,}")

@@ -40,13 +40,16 @@ def _reader(model: Model, given: Feed, options: Preprocessing) -> Callable[[str]
 def read_samples(
     source: str, model: Model, given: Feed, pictures: Preprocessing
 ) -> Feed | Sequence[Feed]:
-    """One file of arrays holds all samples; else each file is one. They lack the `given` inputs."""
+    """Reads samples that lack the `given` inputs.
+
+    A single file of arrays holds all samples, stacked. Otherwise each file is one sample.
+    """
     paths, read = _paths(source), _reader(model, given, pictures)
     is_stack = paths == [source] and source.lower().endswith(_ARRAYS)
     return read(source) if is_stack else Files(paths, read)
 
 
 def input_files(source: str, model: Model, given: Feed, pictures: Preprocessing) -> Files:
-    """Each file is one sample, with the `given` inputs."""
+    """Returns one sample for each file, completed by the `given` inputs."""
     read = _reader(model, given, pictures)
     return Files(_paths(source), lambda path: given | read(path))

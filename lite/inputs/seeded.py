@@ -1,4 +1,4 @@
-"""Made-up values for an input that nobody gave."""
+"""Makes up values for the inputs that nobody gave."""
 
 from collections.abc import Mapping
 
@@ -11,7 +11,11 @@ from lite.model import Model, TensorInfo
 
 
 def seeded(info: TensorInfo, random: np.random.Generator) -> Array:
-    """Integers are often indices or masks, so they are 0 or 1; bytes are often pixels."""
+    """Draws random values for an input.
+
+    Integers are 0 or 1, since they are often indices or masks. uint8 takes its whole range, since
+    it often holds pixels.
+    """
     shape = [size or 0 for size in info.shape]
     try:
         if info.dtype.kind == "f":
@@ -33,8 +37,12 @@ def _batched(values: Array, size: int | None) -> Array:
 def completed(
     model: Model, given: Mapping[str, Array], batch_size: int | None = None
 ) -> list[dict[str, Array]]:
-    """Whole feeds: one for each embedded test case, whose checks made-up data would fail; else
-    just one. With a `batch_size`, every input's first axis is repeated or cut to it."""
+    """Completes the `given` inputs to whole feeds.
+
+    The other inputs come from the embedded test cases, whose checks made-up data would fail, or
+    else are seeded. Each test case gives a feed if nothing is given; otherwise there is one feed.
+    With a `batch_size`, every input's first axis is repeated or cut to it.
+    """
     infos, random = {info.name: info for info in model.inputs}, np.random.default_rng(0)
     cases = model.test_cases[: 1 if given else None]
     rest = cases or [{n: seeded(info, random) for n, info in infos.items() if n not in given}]

@@ -1,4 +1,4 @@
-"""Text that holds JSON or arrays."""
+"""Reads text that holds JSON or arrays."""
 
 import ast
 import json
@@ -32,7 +32,7 @@ def read_json(path: str) -> Any:
 
 
 def read_json_arrays(path: str) -> dict[str, Array]:
-    """`{NAME: {"shape": [...], "type": T, "raw": [flat values]}}`"""
+    """Reads a file of the form `{NAME: {"shape": [...], "type": T, "raw": [flat values]}}`."""
     document, arrays = read_json(path), {}
     try:
         for name, item in document.items():
@@ -50,7 +50,10 @@ def read_json_arrays(path: str) -> dict[str, Array]:
 
 
 def literal(text: str) -> Array:
-    """`1,2` has the shape [2], and each level of brackets adds an axis."""
+    """Parses a list of numbers.
+
+    `1,2` has the shape [2], and each level of brackets adds an axis.
+    """
     try:
         return np.array(ast.literal_eval(f"[{text}]"))
     except (ValueError, SyntaxError, TypeError, RecursionError):

@@ -1,4 +1,4 @@
-"""A model, opened on a device."""
+"""Defines `Network`, a model that has been opened on a device."""
 
 import functools
 import os
@@ -107,15 +107,15 @@ class Network(ForwardRuns):
 
     @property
     def provider(self) -> str:
-        """The first of ONNX Runtime's providers that the open session really has."""
+        """Gives the first of ONNX Runtime's providers that the open session really has."""
         return self._parts()[1].provider
 
     def cpu_nodes(self) -> list[str]:
-        """The steps that the device's provider leaves to the CPU, at the dumped shapes."""
+        """Lists the steps that the device's provider leaves to the CPU, at the dumped shapes."""
         return self._parts()[1].cpu_nodes()
 
     def clone(self, *, on_device: Collection[str] | None = None) -> Self:
-        """A network with tensors of its own that shares this one's weights and sessions."""
+        """Returns a network with tensors of its own that shares this one's weights and sessions."""
         names = self._on_device if on_device is None else on_device
         clone: Network = object.__new__(type(self))
         clone._keywords = self._keywords
@@ -136,12 +136,15 @@ class Network(ForwardRuns):
                 self._binding.use(engine)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """As its model and options: not the tensors' contents, the callbacks or the stream."""
+        """Pickles the model and options, but not the tensors' contents, callbacks or stream."""
         reopen = functools.partial(type(self), on_device=self._on_device, **self._keywords)
         return reopen, (self.model, self.device, self.threads)
 
     def close(self) -> None:
-        """Free the sessions, weights and threads. Tensors that you still hold keep their values."""
+        """Frees the sessions, weights and threads.
+
+        Tensors that you still hold keep their values.
+        """
         with self._lock:
             self._release()
             self._open = None
@@ -153,7 +156,7 @@ class Network(ForwardRuns):
         self.close()
 
     def _arrays(self, feed: Feed | None) -> list[Array]:
-        """The inputs' values: those of `feed`, or else those of the bound tensors."""
+        """Returns the inputs' values: those of `feed`, or else those of the bound tensors."""
         if feed is None:
             binding = self._tensors()
             binding.gather()
@@ -161,47 +164,53 @@ class Network(ForwardRuns):
         return input_arrays(self._parts()[1].graph, self.inputs, feed)
 
     def run(self, feed: Feed) -> dict[str, Array]:
-        """New arrays for the outputs, by name. Any number of threads may call this at once."""
+        """Returns new arrays for the outputs, by name.
+
+        Any number of threads may call this at once.
+        """
         results = self._parts()[1].run(self._arrays({} if feed is None else feed))
         return dict(zip(self._output_names, results, strict=True))
 
     async def run_async(self, feed: Feed) -> dict[str, Array]:
-        """`run` on a thread of the event loop's executor. Leave the arrays alone until it ends."""
+        """Calls `run` on the event loop's executor. Leave the arrays alone until it ends."""
         import asyncio
 
         return await asyncio.to_thread(self.run, feed)
 
     def trace(self, feed: Feed | None = None, names: Collection[str] | None = None) -> "Trace":
-        """The values of the named variables, or of all, from a run of their own."""
+        """Returns the values of the named variables, or of all, from a run of their own."""
         from lite.observing.tracing import trace
 
         names = None if names is None else name_list("names", names)
         return trace(self.model, self._parts()[1], self._arrays(feed), names)
 
     def check(self, feed: Feed | None = None) -> "list[Assertion]":
-        """What each of the model's own AssertEqual operators finds, from a run of their own."""
+        """Returns what each of the model's AssertEqual operators finds, in a separate run."""
         from lite.observing.tracing import assertions
 
         return assertions(self.model, self._parts()[1], self._arrays(feed))
 
     def profile(self, feed: Feed | None = None, runs: int = 5) -> "Profile":
-        """Time each operator, in a session of its own: ordinary runs never pay for profiling."""
+        """Times each operator in a separate session, so that ordinary runs never pay for it."""
         from lite.observing.profiling import profile
 
         return profile(self.model, self._parts()[1], self._arrays(feed), runs)
 
 
 def reopen(network: Network, **switches: bool) -> None:
-    """Give a network new sessions with other switches. Its tensors stay, and so do its clones."""
+    """Gives a network new sessions with other switches.
+
+    Its tensors and its clones do not change.
+    """
     network._reopen(switches)  # noqa: SLF001
 
 
 def open_rows(network: Network, names: Collection[str]) -> None:
-    """Compile now for any size on axis 0 of these inputs, so that no batch has to wait for it."""
+    """Compiles now for any size on axis 0 of these inputs, so that no batch has to wait for it."""
     network._parts()[1].open_rows(names)  # noqa: SLF001
 
 
 def footprint(network: Network, feed: Feed) -> Footprint:
-    """Tell what running the feed would make, or raise the error that its shapes would get."""
+    """Tells what running the feed would make, or raises the error that its shapes would get."""
     shapes = tuple(array.shape for array in network._arrays(feed))  # noqa: SLF001
     return network._parts()[1].footprint(shapes)  # noqa: SLF001

@@ -1,4 +1,4 @@
-"""A network's bound input and output tensors, and how they are tied to a session."""
+"""Holds a network's bound input and output tensors, and ties their memory to a session."""
 
 import functools
 from collections.abc import Callable, Collection, Sequence
@@ -43,7 +43,7 @@ class Binding:
                 self.inputs[item.name].copy_from(item.default)
         self._inputs = list(map(storage_of, self.inputs.values()))
         self._outputs = list(map(storage_of, self.outputs.values()))
-        # Unless the outputs' sizes depend on values, one pass tells them for the passes after it.
+        # Unless the outputs' sizes depend on values, one run tells them for the runs after it.
         self._follows_shapes = all(None not in info.shape for info in outputs)
         self._learned: dict[Shapes, list[Shape]] = {}
         self.use(engine)
@@ -52,7 +52,7 @@ class Binding:
         self.input_gate.stream = self.output_gate.stream = None  # the tensors may outlive it
 
     def use(self, engine: Engine) -> None:
-        """From the next pass on."""
+        """Makes `engine` compute the tensors from the next run on."""
         self._engine = engine
         self._bound: list[tuple[Storage, Array | None]] = [
             (storage, None) for storage in (*self._inputs, *self._outputs)
@@ -93,7 +93,7 @@ class Binding:
         return True
 
     def renew(self) -> bool:
-        """Tie the tensors' present memory to the session for their shapes.
+        """Ties the tensors' present memory to the session for their shapes.
 
         Returns whether the shapes are known to suit the model, with no run.
         """
@@ -127,7 +127,7 @@ def _learn(
     learned: dict[Shapes, list[Shape]],
     bound: list[tuple[Storage, Array | None]],
 ) -> None:
-    """Compute, and have the next pass bind outputs of the shapes that came out."""
+    """Computes the outputs, and has the next run bind outputs of the shapes that came out."""
     compute()
     learned.clear()
     learned[given] = [storage.shape for storage in outputs]

@@ -26,7 +26,7 @@ KEYWORDS = (*_SWITCHES, *_PASS_LISTS, "precision", "stream", "memory_limit", "sh
 def settings_for(
     model: Model, tuning: Tuning | None, device: str | None, threads: int | None, **given: Any
 ) -> Settings:
-    """An argument comes before the tuning, and that before a packed model's settings."""
+    """Returns the checked settings. An argument overrides the tuning, and that a packed model's."""
     given |= {name: bool(given[name]) for name in _SWITCHES}
     given |= {name: _pass_names(name, given[name]) for name in _PASS_LISTS}
     given["shape_ranges"] = checked_ranges(model.inputs, given["shape_ranges"])
@@ -53,7 +53,7 @@ def require_made_for(model: Model, tuning: Tuning) -> None:
 
 
 def tuned(settings: Settings, tuning: Tuning) -> Settings:
-    """What a tuning found on one kind of device says nothing of another, but for its int8."""
+    """Applies a tuning to the settings. On another kind of device, only its int8 layers apply."""
     if settings.device.kind != device_named(tuning.device).kind:
         return replace(settings, int8=tuning.int8)
     return replace(

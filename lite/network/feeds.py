@@ -21,7 +21,7 @@ def wrong_dtype(info: TensorInfo, given: Array) -> InvalidInput:
 
 
 def input_arrays(graph: Graph, infos: Sequence[TensorInfo], feed: Feed) -> list[Array]:
-    """In the graph's order. An input that is left out takes its default."""
+    """Returns a feed's arrays in the graph's order. An input that is left out takes its default."""
     if not isinstance(feed, Mapping):
         raise InvalidInput(f"inputs are a dict by name, not a {type(feed).__name__}")
     arrays, missing = [], 0

@@ -39,7 +39,7 @@ class ForwardRuns:
         self._job: Job | None = None
         self._callbacks: Future[None] | None = None  # the last to be queued; they run in order
         self._callback_errors = collections.deque[BaseException]()  # not yet raised to a caller
-        self._is_quick = self._unfinished = False  # the second: `wait` has yet to call `on_finish`
+        self._is_quick = self._unfinished = False  # unfinished: `wait` has yet to call `on_finish`
         forks.watch(self._after_fork)
 
     def _after_fork(self) -> None:
@@ -67,23 +67,23 @@ class ForwardRuns:
             return self._binding
 
     def input(self, name: str) -> Tensor:
-        """The bound tensor that `forward` reads. It starts as zeros of the dumped shape."""
+        """Returns the bound tensor that `forward` reads. It starts as zeros of the dumped shape."""
         return lookup("input", self._tensors().inputs, name)
 
     def output(self, name: str) -> Tensor:
-        """The bound tensor that `forward` writes. Reading it waits for the pass."""
+        """Returns the bound tensor that `forward` writes. Reading it waits for the run."""
         return lookup("output", self._tensors().outputs, name)
 
     def input_items(self, name: str) -> tuple[Tensor, ...]:
-        """One tensor for each item along the input's first axis. From now on they feed it."""
+        """Returns a tensor for each item on the input's first axis. From now on they feed it."""
         return tuple(self._tensors().split(name))
 
     def forward(self, block: bool = False) -> bool:
-        """Start a pass from the input tensors to the output tensors. One runs at a time.
+        """Starts a run from the input tensors to the output tensors. Runs take place one at a time.
 
-        With `block` it is computed on this thread, before the call returns. A very short pass
-        always is, and then gives True: there is nothing to wait for but `on_finish`.
-        An error of an earlier pass or callback that nobody has seen is raised, and no pass starts.
+        With `block` the run is computed on this thread, before the call returns. A very short run
+        always is, and then gives True: there is nothing to wait for but `on_finish`. An error of an
+        earlier run or callback that nobody has seen is raised, and no run starts.
         """
         with self._lock:
             binding = self._binding or self._tensors()
@@ -142,7 +142,7 @@ class ForwardRuns:
             self._callbacks = future
 
     def _settle(self) -> None:
-        """Let the last pass end."""
+        """Lets the last run end, and opens the gates of the tensors."""
         job, self._job = self._job, None
         if job is not None and self._binding is not None:
             job.complete()
@@ -150,7 +150,7 @@ class ForwardRuns:
             self._unfinished &= job.error is None
 
     def _raise_errors(self, job: Job | None) -> None:
-        """That of the pass, or else the callbacks' first. The others become its notes."""
+        """Raises the run's error, or else the callbacks' first, with the others as its notes."""
         errors = [job.error] if job is not None and job.error is not None else []
         with self._lock:
             errors += [self._callback_errors.popleft() for _ in range(len(self._callback_errors))]
@@ -161,7 +161,7 @@ class ForwardRuns:
             raise errors[0]
 
     def wait(self) -> None:
-        """Return once the last pass has ended and its callbacks have run, or raise their error."""
+        """Returns once the last run and its callbacks have ended, or raises their error."""
         job, callbacks = self._job, self._callbacks
         if callbacks is not None and self._worker_id != threading.get_ident():
             callbacks.exception()  # without the lock: a callback may use the network

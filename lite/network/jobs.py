@@ -1,4 +1,4 @@
-"""One forward pass that may run in the background."""
+"""Defines `Job`, one run that may take place in the background."""
 
 import threading
 from collections.abc import Callable
@@ -8,9 +8,9 @@ from lite.execution.ort import interrupts
 
 
 class Job:
-    """Whichever thread first asks for the result computes it.
+    """Holds one run, which is computed by whichever thread first asks for its result.
 
-    A caller who waits at once therefore runs the pass on its own thread, with its warm caches.
+    A caller who waits at once therefore computes the run on its own thread, with its warm caches.
     """
 
     def __init__(self, compute: Callable[[], None]) -> None:
@@ -21,7 +21,11 @@ class Job:
         self.unreported = False  # it has failed, and no caller has been told
 
     def complete(self) -> None:
-        """Ctrl-C ends the pass, on whichever thread it is: an exit would wait for it."""
+        """Computes the run, or waits for the thread that does.
+
+        An error is kept in `error`. Ctrl-C ends the run on whichever thread it is, since an exit
+        would wait for it.
+        """
         try:
             with self._lock:
                 if self._compute is not None:
@@ -51,7 +55,7 @@ class Job:
             raise self.error
 
     def after_fork(self) -> None:
-        """The thread that was to compute it is not in the child."""
+        """Fails a run that was under way at a fork, since its thread is not in the child."""
         if self._lock.locked():
             self._compute = None
             self.error = RunFailed("the process was forked during this run; run it again")

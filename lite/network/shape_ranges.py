@@ -48,7 +48,10 @@ def named_ranges(given: ShapeRanges | Collection[str] | None) -> dict[str, Any]:
 def checked_ranges(
     inputs: Sequence[TensorInfo], given: ShapeRanges | Collection[str] | None
 ) -> tuple[ShapeRange, ...]:
-    """One for each input, or none. An input that is not named keeps its dumped shape."""
+    """Returns a range for every input, or none if none is given.
+
+    An input that is not named keeps its dumped shape.
+    """
     given = named_ranges(given)
     require_known("input", given, [info.name for info in inputs])
     return tuple(_range(i, given.get(i.name, [i.shape] * 2)) for i in inputs) if given else ()

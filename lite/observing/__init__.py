@@ -1,1 +1,1 @@
-"""Traces and profiles of a run, which a `Network` gives on request."""
+"""Makes the traces and profiles of a run, which a `Network` gives on request."""

@@ -1,4 +1,4 @@
-"""When each tensor of a run is alive, derived from the shapes, and a picture of that."""
+"""Derives from the shapes when each tensor of a run is alive, and draws a picture of that."""
 
 import html
 import itertools
@@ -21,7 +21,7 @@ class Lifetime(NamedTuple):
 
 
 def live_bytes(lifetimes: Sequence[Lifetime]) -> list[int]:
-    """For each step."""
+    """Returns the bytes that are alive at each step."""
     changes = [0] * (max((item.last for item in lifetimes), default=0) + 2)
     for item in lifetimes:
         changes[item.first] += item.size
@@ -30,7 +30,7 @@ def live_bytes(lifetimes: Sequence[Lifetime]) -> list[int]:
 
 
 def _stacked(lifetimes: Sequence[Lifetime]) -> list[tuple[int, Lifetime]]:
-    """The largest first, each at the lowest offset that is free for its whole life."""
+    """Places the largest tensors first, each at the lowest offset that is free all its life."""
     placed: list[tuple[int, Lifetime]] = []
     for item in sorted(lifetimes, key=lambda item: -item.size)[:_MOST_BOXES]:
         offset = 0

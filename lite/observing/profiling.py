@@ -1,4 +1,4 @@
-"""Where a run's time goes, by the model's own operators."""
+"""Measures where a run's time goes, by the model's own operators."""
 
 import collections
 import json
@@ -29,8 +29,11 @@ from lite.program import OnnxStage, described
 
 
 class OperatorProfile(NamedTuple):
-    """`seconds` is measured. An operator that is folded away has none, and a fused group's time
-    stands with one of its members. `flops` is derived from the shapes."""
+    """Describes one operator of a profile.
+
+    `seconds` is measured, and `flops` is derived from the shapes. An operator that is folded away
+    has no time, and a fused group's time stands with one of its members.
+    """
 
     name: str
     type: str
@@ -49,7 +52,7 @@ class Profile:
         self.kernels = kernels  # the instruction set of lite's own, or "onnxruntime" if none ran
 
     def _lifetimes(self) -> list[memory_flow.Lifetime]:
-        """Inputs live from the start, and outputs to the end."""
+        """Returns each variable's lifetime. Inputs live from the start, and outputs to the end."""
         graph, found = self._graph, dict[int, memory_flow.Lifetime]()
         for step, (operator, entry) in enumerate(zip(graph.operators, self.operators, strict=True)):
             infos = (*entry.inputs, *entry.outputs)
@@ -67,16 +70,16 @@ class Profile:
 
     @property
     def peak_bytes(self) -> int:
-        """The most that the file's variables hold at once, derived from their shapes."""
+        """Gives the most bytes that the file's variables hold at once, by their shapes."""
         return max(memory_flow.live_bytes(self._lifetimes()))
 
     def save_memory_flow(self, path: str | os.PathLike[str]) -> None:
-        """Write an SVG picture of the variables' lifetimes and their peak."""
+        """Writes an SVG picture of the variables' lifetimes and their peak."""
         with whole_file(path) as file:
             file.write(memory_flow.picture(self._lifetimes()).encode())
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the JSON that MegEngine's `profile_analyze` reads."""
+        """Writes the JSON that MegEngine's `profile_analyze` reads."""
         operators: dict[str, dict[str, Any]] = {}
         variables: dict[str, dict[str, Any]] = {}
         times, footprints = {}, {}
@@ -133,8 +136,11 @@ def _variable(number: str, info: TensorInfo) -> dict[str, Any]:
 
 
 def _by_operator(kernels: Sequence[KernelTime]) -> dict[int | None, float]:
-    """The last to run comes first. A change of layout that ONNX Runtime adds counts towards the
-    next operator, or the last."""
+    """Sums the kernels' times by operator, in the reverse order of the run.
+
+    A node that ONNX Runtime adds, such as a change of layout, counts towards the next operator, or
+    else the last.
+    """
     seconds: dict[int | None, float] = collections.defaultdict(float)
     owner = next((kernel.origin for kernel in reversed(kernels) if kernel.origin is not None), None)
     for kernel in reversed(kernels):

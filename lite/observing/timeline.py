@@ -1,4 +1,4 @@
-"""Spans of time, in the Trace Event JSON that Perfetto and Chrome open."""
+"""Records spans of time, in the Trace Event JSON that Perfetto and Chrome open."""
 
 import contextlib
 import itertools
@@ -23,7 +23,7 @@ class TimeSpan(NamedTuple):
 
 
 class OperatorTime(NamedTuple):
-    """An operator's time. `variable` is its result's name, such as "layer1.0.conv.RELU"."""
+    """Holds an operator's time. `variable` is its result's name, such as "layer1.0.conv.RELU"."""
 
     name: str
     variable: str
@@ -36,7 +36,7 @@ _recording: list[tuple["Timeline", _Spans]] = []
 
 
 class Timeline:
-    """While its `with` block lasts, it records every `scope` and every profiled run."""
+    """Records every `scope` and every profiled run while its `with` block lasts."""
 
     def __init__(self) -> None:
         self._spans: _Spans = []
@@ -78,7 +78,7 @@ def record(spans: Sequence[TimeSpan]) -> None:
 
 @contextlib.contextmanager
 def scope(name: str) -> Iterator[None]:
-    """Name a stretch of your program in every timeline that is recording."""
+    """Names a stretch of your program in every timeline that is recording."""
     start = time.perf_counter_ns()
     try:
         yield
@@ -87,7 +87,10 @@ def scope(name: str) -> Iterator[None]:
 
 
 def _modules(variables: Sequence[str]) -> list[tuple[str, ...]]:
-    """A made-up name, such as "ADD(a,b)[7]", lies in the modules that its neighbours share."""
+    """Returns the path of modules that each variable lies in, from its dotted name.
+
+    A made-up name, such as "ADD(a,b)[7]", lies in the modules that its neighbours share.
+    """
     known = [
         None if "(" in name or "." not in name else tuple(name.split(".")[:-1][:_MOST_LEVELS])
         for name in variables
@@ -104,7 +107,7 @@ def _modules(variables: Sequence[str]) -> list[tuple[str, ...]]:
 
 
 def spans_of_run(start: int, end: int, steps: Sequence[OperatorTime]) -> list[TimeSpan]:
-    """The operators, the modules around them and the run around those, from the inside out."""
+    """Returns spans for the operators, then for the modules around them, and last for the run."""
     times = list(itertools.accumulate((step.nanoseconds for step in steps), initial=start))
     paths = _modules([step.variable for step in steps])
     spans = [

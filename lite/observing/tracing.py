@@ -1,4 +1,4 @@
-"""The values of a model's variables in one run, and MegEngine's two formats for them."""
+"""Traces the values of a model's variables in a run, and writes them in MegEngine's two formats."""
 
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -22,7 +22,7 @@ from lite.observing import value_dumps
 
 
 def exposed(graph: Graph, variables: Collection[int]) -> Graph:
-    """The graph with these variables as its outputs."""
+    """Returns the graph with these variables as its outputs."""
     return graph._replace(outputs=tuple(Output(str(i), v) for i, v in enumerate(variables)))
 
 
@@ -36,7 +36,7 @@ class _Variable(NamedTuple):
 
 
 class Trace(Mapping[str, Array]):
-    """Arrays by variable name, in the file's order. A quantized one holds its stored integers.
+    """Maps variables' names to arrays, in the file's order. A quantized one holds its integers.
 
     Where several variables have one name, the later ones get `#` and their number after it.
     """
@@ -55,13 +55,15 @@ class Trace(Mapping[str, Array]):
         return len(self._named)
 
     def producer(self, name: str) -> str | None:
-        """The operator that makes a variable; None for an input or a constant."""
+        """Names the operator that makes a variable, or returns None for an input or a constant."""
         operator = self._named[name].producer
         return operator and str(operator)
 
     def save_binary(self, folder: str | os.PathLike[str], run: int | None = None) -> None:
-        """One file for each variable, as `compare_binary_iodump` reads them. With the number of a
-        `run` in their names, files of several runs can share the folder."""
+        """Writes one file for each variable, as `compare_binary_iodump` reads them.
+
+        With the number of a `run` in their names, the files of several runs can share the folder.
+        """
         folder = as_path("folder", folder)
         require_type("run", run, Integral | None, "a number")
         Path(folder).mkdir(parents=True, exist_ok=True)
@@ -71,7 +73,7 @@ class Trace(Mapping[str, Array]):
             value_dumps.write(Path(folder, stem), description, variable.dtype, variable.value)
 
     def text(self) -> str:
-        """A few lines for each variable, in the form of MegEngine's text dump."""
+        """Returns a few lines for each variable, in the form of MegEngine's text dump."""
         lines = []
         for variable in self._variables.values():
             value = np.ascontiguousarray(variable.value)
@@ -117,7 +119,7 @@ def _statistics(value: Array) -> str:
 def _run(
     graph: Graph, variables: Sequence[int], engine: Engine, arrays: Sequence[Array]
 ) -> tuple[Built, list[Array]]:
-    """Assertions are off: a run that fails them is one that people want to look into."""
+    """Computes these variables, with assertions off so that a failing run can be looked into."""
     settings = replace(engine.settings, assertions=False, cuda_graph=False, int8=None)
     compiled = Engine(exposed(graph, variables), settings).compile_checked(
         tuple(a.shape for a in arrays)
@@ -126,7 +128,7 @@ def _run(
 
 
 class Assertion(NamedTuple):
-    """The error that an AssertEqual operator finds, by the model's own measure."""
+    """Holds the error that an AssertEqual operator finds, by the model's own measure."""
 
     name: str
     id: int

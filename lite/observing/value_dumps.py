@@ -1,4 +1,4 @@
-"""MegEngine's binary form of one variable's value: a header, a description, and the elements."""
+"""Reads and writes MegEngine's binary dump of a variable: a header, a description, the values."""
 
 import math
 import os
@@ -50,7 +50,7 @@ def _read(path: Path) -> tuple[str, Array]:
 
 
 def read_dumps(folder: str | os.PathLike[str]) -> dict[str, Array]:
-    """The values in a folder of binary I/O dumps, by variable name.
+    """Reads the values in a folder of binary I/O dumps, by variable name.
 
     A name that several variables have gets `#` and their number after it, as in a `Trace`.
     """

@@ -1,4 +1,4 @@
-"""Models over HTTP, in the Open Inference Protocol. docs/serving.md is the manual."""
+"""Serves models over HTTP, in the Open Inference Protocol. docs/serving.md is the manual."""
 
 from lite.serving.applications import application
 from lite.serving.on_aiohttp import run

@@ -1,4 +1,4 @@
-"""The complete requests that one model has yet to answer, and the memory that they hold.
+"""Tracks the complete requests that one model has yet to answer, and the memory that they hold.
 
 A request waits as the bytes that were sent. Decoding can make those thousands of times larger,
 so it starts only while the decoded requests before it leave room.
@@ -33,7 +33,7 @@ class Backlog:
         return self._room > 0
 
     def await_room(self, request: object) -> bool:
-        """Blocks the thread until there is room. It gives False if the request has left."""
+        """Blocks the thread until there is room. Returns False if the request has left."""
         with self._lock:
             self._change.wait_for(lambda: self.has_room or request not in self)
             return request in self

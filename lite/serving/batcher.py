@@ -1,4 +1,4 @@
-"""One model's queue of decoded requests, and the threads that run them, joined where allowed."""
+"""Queues one model's decoded requests, and runs them on threads, joined where that is allowed."""
 
 import collections
 import contextlib
@@ -33,8 +33,11 @@ def _weight(requests: Iterable[_Request]) -> int:
 
 
 class Batcher:
-    """A request waits up to `wait` seconds for others. The largest tensors of those that share a
-    run come to no more than `most_bytes`."""
+    """Joins requests into runs.
+
+    A request waits up to `wait` seconds for others. The largest tensors of those that share a run
+    come to no more than `most_bytes`.
+    """
 
     def __init__(self, runner: Runner, workers: int, wait: float, most_bytes: int) -> None:
         self._runner, self._wait, self._most_bytes = runner, wait, most_bytes
@@ -48,7 +51,7 @@ class Batcher:
         self._may_be_quick = is_steady and runner.batch_size is None
 
     def is_quick(self, feed: Feed) -> bool:
-        """Whether it needs no others, and the last run at these sizes was not worth a thread."""
+        """Tells whether a feed may skip the queue: nothing runs, and its sizes were just quick."""
         return self._may_be_quick and not self._running and self._quick == _shapes(feed)
 
     def run(self, feeds: Sequence[Feed]) -> list[Outcome]:
@@ -60,7 +63,7 @@ class Batcher:
         return outcomes
 
     def submit(self, feed: Feed, cost: Cost) -> Future[Outcome]:
-        """Cancelling the future takes the request out of the queue, or stops its run."""
+        """Queues a request. Cancelling the future takes it out of the queue, or stops its run."""
         future = Future[Outcome]()
         future.add_done_callback(self._forget)
         with self._change:
@@ -70,7 +73,10 @@ class Batcher:
         return future
 
     def _forget(self, future: Future[Outcome]) -> None:
-        """A run stops once most of its work is for nobody. What is still wanted runs again."""
+        """Drops a cancelled request, and stops a run once most of its work is for nobody.
+
+        The requests that are still wanted then run again.
+        """
         if not future.cancelled():
             return
         with self._change:

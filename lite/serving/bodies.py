@@ -24,7 +24,7 @@ def _require_size(size: int, limit: int, verb: str = "has") -> None:
 
 
 def check_headers(headers: Mapping[bytes, bytes], limit: int) -> bool:
-    """Refuses what it can before the body comes, and tells whether that is compressed."""
+    """Refuses what it can before the body comes, and tells whether the body is compressed."""
     encoding = headers.get(b"content-encoding", b"identity").decode("latin-1").lower()
     if encoding not in ("identity", "gzip", "deflate"):
         raise HTTPException(415, f"the encoding must be gzip or deflate, not {quoted(encoding)}")
@@ -64,7 +64,10 @@ def unpacked(body: bytes, limit: int) -> bytes:
 
 
 class Answer(Response):
-    """A body of several parts. If its client is cut off, it ends short of its stated length."""
+    """Sends a body of several parts.
+
+    If the client is cut off, it ends short of its stated length.
+    """
 
     def __init__(
         self,

@@ -45,7 +45,7 @@ class _Connection(web.RequestHandler):
         exc: BaseException | None = None,
         message: str | None = None,
     ) -> web.StreamResponse:
-        """aiohttp's own answer and log would quote the client's bytes, which may be a token."""
+        """Refuses invalid HTTP without quoting it, as aiohttp would: the bytes may hold a token."""
         if not isinstance(exc, HttpProcessingError):
             return super().handle_error(request, status, exc, message)
         reason = f"the request is no valid HTTP/1.1: {exc.message.partition(':')[0]}"
@@ -57,7 +57,7 @@ class _Connection(web.RequestHandler):
 
 
 class _Exchange:
-    """One request and its response, as ASGI's `scope`, `receive` and `send`."""
+    """Presents one request and its response, as ASGI's `scope`, `receive` and `send`."""
 
     def __init__(self, request: web.BaseRequest, bridge: "Bridge") -> None:
         self._request, self._bridge, url = request, bridge, request.rel_url
@@ -124,7 +124,7 @@ class _Exchange:
 
 
 class Bridge:
-    """Calling it makes the asyncio protocol for one connection."""
+    """Connects aiohttp to the application. A call makes the asyncio protocol for one connection."""
 
     def __init__(self, application: ASGIApp) -> None:
         self._application, self._server = application, web.Server(self._handle)

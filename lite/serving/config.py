@@ -1,4 +1,4 @@
-"""What a server offers and how: checked here, and opened in the process that serves."""
+"""Checks what a server is to offer, and how. The process that serves opens the models later."""
 
 import math
 import os
@@ -21,7 +21,10 @@ Models = Model | Source | Sequence[Model | Source] | Mapping[str, Model | Source
 
 
 class ServerConfig:
-    """It needs no device, and pickles with all that a replica needs."""
+    """Holds a server's checked options.
+
+    It needs no device, and pickles with all a replica needs.
+    """
 
     def __init__(
         self,
@@ -97,7 +100,7 @@ def _by_name(models: Models) -> dict[str, Any]:
 
 
 def _for_each(models: Mapping[str, Any], given: Any) -> dict[str, Any]:
-    """`given` is for all models, or a mapping for some of them by name."""
+    """Returns an option for each model. `given` is one value for all, or a mapping for some."""
     if not isinstance(given, Mapping):
         return dict.fromkeys(models, given)
     require_known("model", given, models)

@@ -34,7 +34,10 @@ class _Sizes(NamedTuple):
 
 
 class Costs:
-    """The usual sizes are the dumped ones, or a range's `opt`. A run at those is never refused."""
+    """Estimates the costs of one model's requests from those at its usual sizes.
+
+    The usual sizes are the dumped ones, or a range's `opt`. A run at those is never refused.
+    """
 
     def __init__(self, spec: WorkerSpec, network: Network, limits: Limits) -> None:
         self._network, self._limits = network, limits
@@ -73,7 +76,7 @@ class Costs:
         return max(self._limits.max_tensor_bytes, self._usual.largest)
 
     def estimated(self, question: Question) -> Cost | None:
-        """Gives the cost at once, or None if it takes `exact` to tell."""
+        """Gives the cost at once, or None if only `exact` can tell it."""
         size, growth = 0, 1.0
         for name, values in question.feed.items():
             size += weight(values.shape, values.dtype)
@@ -94,7 +97,10 @@ class Costs:
         return Cost(size + int(_total(outputs) * growth), int(largest * factor))
 
     def exact(self, question: Question) -> Cost:
-        """This may lower the graph, so it belongs on a thread."""
+        """Gives the cost, or refuses the request.
+
+        It may lower the graph, so call it on a thread.
+        """
         if (cost := self.estimated(question)) is None and not self._is_lowered:
             self._lower_usual()
             cost = self.estimated(question)
@@ -108,14 +114,20 @@ class Costs:
         return Cost(size + _total(outputs), largest)
 
     def answer_bytes(self, question: Question, outputs: Mapping[str, Extent]) -> int:
-        """It is asked again after the run, since values can decide an output's size."""
+        """Returns the answer's size, or refuses it.
+
+        This is asked again after the run, since values can decide an output's size.
+        """
         size, limit = question.answer_bytes(outputs), self._limits.max_response_bytes
         require_within(size, limit, "max_response_bytes", "the answer counts as {} bytes")
         return size
 
 
 def _growth(shape: Sequence[int], usual: Sequence[int]) -> float:
-    """An axis that shrinks does not make up for one that grows."""
+    """Returns how many times larger than `usual` a shape is.
+
+    Axes that shrink count as unchanged.
+    """
     if len(shape) != len(usual):
         return math.inf
     return math.prod(max(size / (own or 1), 1) for size, own in zip(shape, usual, strict=True))

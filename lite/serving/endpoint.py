@@ -1,4 +1,4 @@
-"""An inference request's way through one model.
+"""Takes an inference request through one model.
 
 Its body arrives first, and holds no place meanwhile. Then it enters the backlog, is decoded,
 has its cost checked, runs, and has its answer written. A step that is short takes place on the
@@ -31,7 +31,7 @@ from lite.workers.batching import stated
 
 _MOST_HELPERS = 8  # threads that decode, beyond one for each worker
 _SHORT_TEXT = 2**15  # bytes of a request's JSON that are not worth a thread
-_SHORT_ANSWER = 2**16  # likewise
+_SHORT_ANSWER = 2**16  # bytes of an answer that are not worth a thread
 _JSON_LENGTH = protocol.JSON_LENGTH.lower().encode()
 
 

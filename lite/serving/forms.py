@@ -1,4 +1,4 @@
-"""The files of a form, as a browser or `curl -F` sends them."""
+"""Reads the files of a form, as a browser or `curl -F` sends them."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Collection
@@ -10,7 +10,10 @@ from lite.errors import InvalidInput, listed, quoted
 
 
 def is_form(headers: Headers) -> bool:
-    """curl calls any body a URL-encoded form, so that type says nothing."""
+    """Tells whether the body is a multipart form.
+
+    curl calls any body URL-encoded, so that is none.
+    """
     return headers.get("content-type", "").lower().startswith("multipart/form-data")
 
 

@@ -14,14 +14,14 @@ import numpy as np
 from lite.inputs.room import Room, require_within, value_count
 from lite.ir.dtypes import Array
 
-_VALUES = 2**9  # in one piece. The event loop may wait for one after each of its system calls
+_VALUES = 2**9  # in a piece. The event loop may wait for a piece after each of its system calls
 _LIST_BYTES = 64  # of an empty list in Python
 _LONG = 2**22  # bytes of text that take a tenth of a second to read
 _YIELDING: dict[str, Any] = {"parse_int": lambda t: int(t), "parse_float": lambda t: float(t)}
 
 
 def loads(text: bytes, room: Room) -> Any:
-    """NaN and the infinities come as strings, whether or not they stand in quotes."""
+    """Parses JSON. NaN and the infinities come as strings, whether or not they stand in quotes."""
     size = (text.count(b"[") + text.count(b"{")) * _LIST_BYTES
     statement = "send flat or binary data: the JSON's lists count as {} bytes"
     require_within(size, room.inputs, "max_input_bytes", statement)
@@ -48,7 +48,7 @@ def as_floats(values: list[Any], check: Callable[[list[Any]], object]) -> Array:
 
 
 def to_json(values: Array) -> Any:
-    """JSON has no NaN or infinity. They become the words that `float` and JavaScript read."""
+    """Converts an array to lists. NaN and infinities become the words that `float` and JS read."""
     if np.isfinite(values).all():
         return values.tolist()
     mixed = values.astype(object)

@@ -1,4 +1,4 @@
-"""The limits on what requests may cost. Each field has the name of its keyword and of its flag."""
+"""Defines the limits on what requests may cost. Each field is named as its keyword and flag."""
 
 import math
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""The server's log. Each entry is one line, in which nothing from a client can be obeyed."""
+"""Writes the server's log. Each entry is one line, with a client's control characters escaped."""
 
 import logging
 import time
@@ -14,7 +14,7 @@ _failures, _accesses = logging.getLogger("lite.serving"), logging.getLogger("lit
 
 
 def start(access_log: bool) -> None:
-    """The lines go to standard error, unless the program has set up logging."""
+    """Sends the log to standard error, unless the program has set up logging."""
     if not _failures.hasHandlers():
         _failures.addHandler(handler := logging.StreamHandler())
         handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))

@@ -1,4 +1,4 @@
-"""What the server says of itself and of a model: in the protocol's forms, Triton's and its own."""
+"""Describes the server and its models, in the protocol's forms, in Triton's and in lite's own."""
 
 from collections.abc import Sequence
 from importlib import import_module
@@ -45,7 +45,7 @@ def model(endpoint: Endpoint) -> dict[str, Any]:
 
 
 def configuration(endpoint: Endpoint) -> dict[str, Any]:
-    """Triton leaves the axis of a batch out of `dims`."""
+    """Describes a model as Triton's configuration, which leaves the batch axis out of `dims`."""
     batch_size = endpoint.spec.batch_size or 0
     inputs, outputs = (
         [
@@ -59,7 +59,7 @@ def configuration(endpoint: Endpoint) -> dict[str, Any]:
 
 
 def description(endpoint: Endpoint) -> dict[str, Any]:
-    """This is for plain requests. An input's shape is the dumped one, and its open axes follow."""
+    """Describes a model for plain requests: the dumped shapes, and the axes that are open."""
 
     def entry(info: TensorInfo, opened: TensorInfo) -> dict[str, Any]:
         axes = [axis for axis, size in enumerate(opened.shape) if size == -1]

@@ -1,4 +1,4 @@
-"""A server's Prometheus metrics."""
+"""Defines a server's Prometheus metrics."""
 
 import functools
 from typing import Any
@@ -18,7 +18,7 @@ _SECONDS = [step * 10.0**power for power in range(-4, 2) for step in (1, 2.5, 5)
 
 
 class Metrics:
-    """In a registry of their own, since a process may hold several applications."""
+    """Holds the metrics in their own registry, since a process may hold several applications."""
 
     def __init__(self) -> None:
         self._registry = CollectorRegistry()

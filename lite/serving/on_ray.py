@@ -1,4 +1,4 @@
-"""The application, as a Ray Serve deployment."""
+"""Serves the application, as a Ray Serve deployment."""
 
 import contextlib
 import logging
@@ -42,7 +42,7 @@ def deployment(
     labels: Labels | Mapping[str, Labels] | None = None,
     **options: Any,
 ) -> Any:
-    """What `application` makes, in each of `replicas` processes: for `start` or `ray.serve.run`.
+    """Returns a deployment for `start` or `ray.serve.run`, with `application` in each replica.
 
     Without a `max_queue`, any number of requests may wait.
     """
@@ -103,7 +103,10 @@ def _is_trouble(record: logging.LogRecord) -> bool:
 
 
 def _require_room(application: Any) -> None:
-    """Serve would wait for ever for what a cluster lacks."""
+    """Raises an error if the cluster lacks the replicas' CPUs or GPUs.
+
+    Serve would wait for ever.
+    """
     import ray
 
     bound, there = application._bound_deployment, ray.cluster_resources()  # noqa: SLF001
@@ -126,5 +129,5 @@ class _Replica:
         return make_application(self._config)
 
     def check_health(self) -> None:
-        """Serve calls this before the first request, and then every few seconds."""
+        """Checks the replica. Serve calls this before the first request, and every few seconds."""
         loopback.check_replica()

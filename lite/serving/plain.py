@@ -1,4 +1,4 @@
-"""Plain requests: the body is a file of arrays, a picture, a form, or JSON by input name."""
+"""Reads plain requests, whose body is a file of arrays, a picture, a form, or JSON by input."""
 
 import functools
 import io
@@ -87,7 +87,10 @@ def _json_bytes(labels: Labels, top: int, outputs: Mapping[str, Extent]) -> int:
 
 
 def _as_json(labels: Labels, top: int, outputs: Feed) -> Reply:
-    """An output that has `labels` is followed by its `top` classes, as NAME_top."""
+    """Replies in JSON.
+
+    An output that has `labels` is followed by its `top` classes, as NAME_top.
+    """
     document: dict[str, Any] = dict(outputs)
     for name, names in labels.items():
         key = f"{name}_top"

@@ -1,4 +1,4 @@
-"""Inference requests and responses of the Open Inference Protocol.
+"""Reads the inference requests of the Open Inference Protocol, and writes their responses.
 
 Triton's extensions for binary tensors and for classification are part of it here.
 """
@@ -37,7 +37,7 @@ class RequestedOutput(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Served:
-    """What the protocol needs to know of a model."""
+    """Holds what the protocol needs to know of a model."""
 
     name: str
     inputs: Sequence[TensorInfo]
@@ -67,7 +67,10 @@ def json_length(header: bytes | None, body: bytes) -> int:
 
 
 def read_request(body: bytes, length: int, model: Served) -> Question:
-    """The first `length` bytes are JSON, and the rest are the binary inputs, in its order."""
+    """Decodes a request.
+
+    Its first `length` bytes are JSON, and the binary inputs follow in order.
+    """
     if not body:
         raise InvalidInput("the request is empty")
     if not length:
@@ -193,7 +196,7 @@ def _feed(inputs: Sequence[_Input], binary: memoryview, model: Served) -> Feed:
 
 
 def _raw(body: bytes, inputs: Sequence[TensorInfo]) -> Feed:
-    """The values of a model's only input, with no JSON. Their number gives the size of axis 0."""
+    """Reads a body that is just the values of a model's only input. Their number sizes axis 0."""
     if len(inputs) != 1:
         raise InvalidInput(f"{JSON_LENGTH} may be 0 only for a model with one input")
     name, shape, dtype = inputs[0]
@@ -233,7 +236,7 @@ def _reply(model: Served, wanted: list[RequestedOutput], id: str | None, outputs
 def _classification(
     values: Array, count: int, labels: Sequence[str] | None
 ) -> tuple[list[int], list[str]]:
-    """The top classes of each item, as `VALUE:INDEX` or `VALUE:INDEX:LABEL`."""
+    """Returns a shape and the top classes of each item, as `VALUE:INDEX` or `VALUE:INDEX:LABEL`."""
     items, classes = ([len(values)], values.shape[1:]) if values.ndim > 1 else ([], values.shape)
     fits = labels is not None and has_classes(values.shape, labels)
     texts = [

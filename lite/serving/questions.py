@@ -1,4 +1,4 @@
-"""A decoded request, in the one form that both the protocol's and the plain ones take."""
+"""Defines a decoded request and its reply, in one form for the protocol and for plain requests."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -13,7 +13,7 @@ _CLASS_BYTES = 200  # of one top class while it is written, without its label
 
 
 class Extent(NamedTuple):
-    """How large an output is, or will be. An empty axis counts as 1."""
+    """Says how large an output is, or will be. An empty axis counts as 1."""
 
     rows: int
     values: int
@@ -31,7 +31,7 @@ class Extent(NamedTuple):
 
 
 class Reply(NamedTuple):
-    """The body of an answer is its document as JSON, if it has one, and then its binary parts."""
+    """Holds an answer's body: its document as JSON, if it has one, and then its binary parts."""
 
     media_type: str
     document: object = None  # it may hold arrays

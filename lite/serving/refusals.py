@@ -30,7 +30,7 @@ def json_response(
 
 
 def refusal(scope: Scope, error: Exception) -> Response:
-    """A client never learns more of an unexpected error than that there was one."""
+    """Logs an error and returns its response. An unexpected error's cause goes only to the log."""
     headers = None
     if isinstance(error, HTTPException):
         status, reason, headers = error.status_code, error.detail, error.headers

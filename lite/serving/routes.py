@@ -1,4 +1,4 @@
-"""The ASGI application: its paths, and its token."""
+"""Builds the ASGI application, with its paths and the check of its token."""
 
 import hmac
 from collections.abc import Awaitable, Callable, Sequence

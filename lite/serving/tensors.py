@@ -1,4 +1,4 @@
-"""Tensors as the Open Inference Protocol writes them: in JSON, or as little-endian bytes."""
+"""Reads and writes the tensors of the Open Inference Protocol, in JSON or little-endian bytes."""
 
 import json
 import math
@@ -24,7 +24,7 @@ def datatype(dtype: np.dtype[Any]) -> str:
 
 
 def shown(value: object) -> str:
-    """A part of a request, for a message."""
+    """Shows a part of a request briefly, for an error message."""
     if isinstance(value, dict) or (isinstance(value, list) and {list, dict} & {*map(type, value)}):
         return "an object" if isinstance(value, dict) else "a nested list"
     return printable(json.dumps(value[:20] if isinstance(value, list) else value), 60)
@@ -52,7 +52,7 @@ def from_bytes(data: memoryview, dtype: np.dtype[Any], shape: Sequence[int], wha
 
 
 def from_json(data: list[Any], dtype: np.dtype[Any], shape: Sequence[int], what: str) -> Array:
-    """`data` is flat, or nested as the shape says. NaN and the infinities are strings in it."""
+    """Reads a tensor from `data`, flat or nested by its shape. NaN and infinities are strings."""
     if data and isinstance(data[0], list):
         if (flat := json_text.flattened(data, shape)) is None:
             raise InvalidInput(f"the lists of {what} do not have its shape {list(shape)}")
@@ -85,6 +85,6 @@ def to_bytes(values: Array) -> bytes:
 
 
 def texts_to_bytes(texts: Sequence[str]) -> bytes:
-    """A tensor of the type BYTES: each element follows its length."""
+    """Encodes texts as a tensor of the type BYTES, in which each element follows its length."""
     elements = (text.encode(errors="backslashreplace") for text in texts)
     return b"".join(struct.pack("<I", len(element)) + element for element in elements)

@@ -33,14 +33,14 @@ class Transfer:
 
 
 class Transfers:
-    """Only the event loop's thread uses it."""
+    """Shares a budget of bytes among the open transfers. Only the event loop's thread uses it."""
 
     def __init__(self, budget: int) -> None:
         self._free, self._open = budget, set[Transfer]()
 
     @contextlib.asynccontextmanager
     async def transfer(self, what: str) -> AsyncIterator[Transfer]:
-        """The block ends with an HTTP error if it stalls or is cut off."""
+        """Opens a transfer for the block, and raises an HTTP error if it stalls or is cut off."""
         try:
             async with asyncio.timeout(None) as timer:
                 self._open.add(transfer := Transfer(self, timer))

@@ -13,7 +13,10 @@ Result = TypeVar("Result")
 
 
 class Waiter:
-    """It is made when the body is complete. A request that never waits pays for no timer."""
+    """Waits for one request's work, from the moment that its body is complete.
+
+    A request that never waits pays for no timer.
+    """
 
     def __init__(self, receive: Receive, timeout: float) -> None:
         self._receive, self._start = receive, time.monotonic()
@@ -25,7 +28,7 @@ class Waiter:
             self._departure.cancel()
 
     def shorten(self, timeout: float) -> None:
-        """A client may ask for less time than the server allows, and never for more."""
+        """Applies a client's own timeout, if that is shorter than the server's."""
         if timeout < self._timeout:
             self._timeout, self._setter = timeout, 'its own "timeout"'
 

@@ -1,4 +1,4 @@
-"""How well two ways to run a model agree, over many inputs."""
+"""Measures how well two ways to run a model agree, over many inputs."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping
@@ -15,7 +15,7 @@ Key = str | int | None  # an input's file, or its place in a list; None for the 
 
 
 class Agreement(NamedTuple):
-    """Of one output, over all inputs."""
+    """Says how well two ways to run a model agree on one output, over all inputs."""
 
     name: str
     error: float  # the largest, as in a `Difference`
@@ -33,7 +33,7 @@ class Comparison(NamedTuple):
 
 
 def _has_classes(array: Array) -> bool:
-    """Scores are floats or quantized bytes, with one long axis after the batch."""
+    """Tells whether an array holds scores: floats or bytes, with one long axis after the batch."""
     is_score = array.dtype.kind == "f" or array.dtype in (np.int8, np.uint8)
     return is_score and array.size > 0 and sum(size > 1 for size in array.shape[1:]) == 1
 
@@ -74,7 +74,10 @@ def compare_runs(
     tolerance: float = 1e-3,
     steps: int = 0,
 ) -> Comparison:
-    """It holds one input at a time, and the worst one."""
+    """Compares two ways to run a model on the feeds.
+
+    Only the current and the worst feed are held.
+    """
     tallies: dict[str, _Tally] = {}
     worst: tuple[float, Key, Arrays] = (-1, None, {})
     count = 0

@@ -1,4 +1,9 @@
-"""How far values are from the expected ones."""
+"""Decides whether two results are close, for every tool that compares them.
+
+`difference` is the worst single element, as `verify` and `compare` report it. `scaled_difference`
+is the same in units of the expected values, for `convert`. `overall_errors` is a norm over many
+runs, for int8 calibration. `agrees` combines the first and the third, for the autotuner.
+"""
 
 from collections.abc import Mapping, Sequence
 from numbers import Real
@@ -15,8 +20,11 @@ Run = Sequence[Array]  # the values that one run gives
 
 
 class Difference(NamedTuple):
-    """For floats, `error` is the largest |a - b| / max(|a|, |b|, 1), as in MegEngine's tools. For
-    integers it is the largest |a - b|. It is infinite where `fault` says what else differs."""
+    """Says how far one array is from the expected one.
+
+    For floats, `error` is the largest |a - b| / max(|a|, |b|, 1), as in MegEngine's tools. For
+    integers it is the largest |a - b|. It is infinite where `fault` says what else differs.
+    """
 
     name: str
     error: float
@@ -51,8 +59,10 @@ def compare(
     tolerance: float = 1e-3,
     steps: int = 0,
 ) -> list[Difference]:
-    """One entry for each expected name, in the order of `got`. Floats may differ by `tolerance`,
-    and integers by `steps`."""
+    """Returns a `Difference` for each expected name, in the order of `got`.
+
+    Floats may differ by `tolerance`, and integers by `steps`.
+    """
     require_type("got", got, Mapping, "a dict by name")
     require_type("expected", expected, Mapping, "a dict by name")
     require_type("tolerance", tolerance, Real, "a number")
@@ -68,8 +78,10 @@ def compare(
 
 
 def scaled_difference(name: str, got: Array, expected: Array, tolerance: float) -> Difference:
-    """Floats are measured in their own mean magnitude, so that small wrong ones do not pass. For
-    integers the error is the share that differ, as rounding can tip an argmax."""
+    """Measures floats in units of their mean magnitude, so that small wrong ones do not pass.
+
+    For integers the error is the share that differ, since rounding can tip an argmax.
+    """
     plain = difference(name, got, expected, tolerance, 0)
     if plain.fault or not plain.error:
         return plain._replace(limit=tolerance)
@@ -80,7 +92,7 @@ def scaled_difference(name: str, got: Array, expected: Array, tolerance: float) 
 
 
 def is_label(array: Array) -> bool:
-    """Whether it holds indices or truths, for which being near is no better than being far."""
+    """Tells whether an array holds indices or booleans, for which near is no better than far."""
     return array.dtype.kind == "b" or (array.dtype.kind != "f" and array.itemsize > 1)
 
 
@@ -100,8 +112,11 @@ def _misses(got: Array, expected: Array) -> tuple[float, ...]:
 
 
 def overall_errors(got: Sequence[Run], expected: Sequence[Run]) -> list[float]:
-    """For each value, over all runs: the norm of its differences over its own norm, or for labels
-    the share that differ. A NaN makes it infinite."""
+    """Returns each value's error over all runs.
+
+    That is the norm of its differences over its own norm, or for labels the share that differ. A
+    NaN makes it infinite.
+    """
     found = []
     for mine, theirs in zip(zip(*got, strict=True), zip(*expected, strict=True), strict=True):
         label = is_label(theirs[0])
@@ -113,7 +128,11 @@ def overall_errors(got: Sequence[Run], expected: Sequence[Run]) -> list[float]:
 
 
 def agrees(got: Run, expected: Run, rounds: bool) -> bool:
-    """Each number must be near, and so must the whole, which small numbers would pass unseen."""
+    """Tells whether a candidate's run gives the expected values.
+
+    Each number must be near, and so must each array as a whole, since small numbers would pass the
+    first test unseen. With `rounds`, the model is quantized, and may be a few steps off.
+    """
     for a, b, error in zip(got, expected, overall_errors([got], [expected]), strict=True):
         if a.shape != b.shape:
             return False

@@ -1,4 +1,4 @@
-"""The cores and the memory of this process."""
+"""Pins this process to cores, and measures its peak memory."""
 
 import os
 import sys
@@ -8,7 +8,7 @@ from lite.errors import InvalidInput
 
 
 def pin_to_cores(cores: Collection[str]) -> None:
-    """Threads that start later, as ONNX Runtime's do, inherit the set."""
+    """Keeps this thread on these cores. Later threads, such as ONNX Runtime's, inherit the set."""
     if not hasattr(os, "sched_setaffinity"):
         raise InvalidInput("this system cannot pin threads to cores")
     allowed = {str(core) for core in os.sched_getaffinity(0)}

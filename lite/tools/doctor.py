@@ -55,7 +55,7 @@ def _finding(device: Device) -> Finding:
 
 
 def examine(device: str | None = None) -> list[Finding]:
-    """One device, or all. This opens each, so it is for a process of its own."""
+    """Examines one device, or all. It opens each, so call it in a process of its own."""
     if device is not None:
         return [_finding(device_named(device))]
     return [

@@ -18,7 +18,7 @@ _LARGE = 4096
 
 
 def _places(graph: Graph, item: str) -> tuple[str, list[tuple[int, int]]]:
-    """The symbol of an item, and its axes as (input, axis)."""
+    """Parses an item of `dynamic` into its symbol and its axes, as pairs of input and axis."""
     form = rf"({_SYMBOL})=(?:(.+):)?(-?[0-9]{{1,3}})"
     if not (match := re.fullmatch(form, "batch=0" if item == "batch" else item, re.S)):
         raise InvalidInput(f"`dynamic` is batch, NAME=AXIS or NAME=INPUT:AXIS, not {quoted(item)}")
@@ -38,7 +38,10 @@ def _places(graph: Graph, item: str) -> tuple[str, list[tuple[int, int]]]:
 
 
 class DynamicAxes:
-    """An item of `items` is `batch`, `NAME=AXIS` or `NAME=INPUT:AXIS`, or several with commas."""
+    """Holds the named axes of an export.
+
+    Each of `items` is `batch`, `NAME=AXIS` or `NAME=INPUT:AXIS`, or several of those with commas.
+    """
 
     def __init__(self, graph: Graph, items: Sequence[str]) -> None:
         shapes: list[list[int | str]] = [list(each.shape) for each in graph.inputs]
@@ -59,11 +62,14 @@ class DynamicAxes:
         self.inputs: list[Named] = list(map(tuple, shapes))
 
     def shapes(self, sizes: Sizes) -> list[Shape]:
-        """Of the inputs. A symbol that has no size stays open."""
+        """Returns the inputs' shapes at these sizes. A symbol that has no size stays open."""
         return [tuple(sizes.get(n) if isinstance(n, str) else n for n in s) for s in self.inputs]
 
     def _trials(self) -> Iterator[Sizes]:
-        """Multiples suit strides, odd sizes show roundings, and the ends show bounds."""
+        """Yields sizes to try.
+
+        Multiples suit strides, odd sizes show rounding, and ends show bounds.
+        """
         yield {symbol: 2 * size for symbol, size in self._dumped.items()}
         for symbol, size in self._dumped.items():
             large = size * max(_LARGE // max(size, 1), 4)
@@ -71,7 +77,7 @@ class DynamicAxes:
                 yield {**self._dumped, symbol: other}
 
     def outputs(self, compiler: Compiler, built: Built) -> list[Named]:
-        """The outputs' shapes, where `built` has the axes open.
+        """Returns the outputs' shapes with named axes, where `built` has the axes open.
 
         The lowering loses track of a size that a model computes with, so the shapes are those that
         it finds at other, known sizes. A symbol for which no other size fits is refused.

@@ -1,4 +1,4 @@
-"""What can be told about a model with no session."""
+"""Finds what can be told about a model without opening a session."""
 
 import collections
 import copy
@@ -14,7 +14,7 @@ from lite.observing.costs import flops_by_operator
 
 
 class Inspection(NamedTuple):
-    """`outputs` is empty and `flops` is None if anything is unsupported."""
+    """Describes a model. `outputs` is empty and `flops` is None if anything is unsupported."""
 
     outputs: tuple[TensorInfo, ...]
     operators: Mapping[str, int]  # counts by type, the most frequent first

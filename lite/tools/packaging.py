@@ -23,7 +23,7 @@ def set_built_in_key(key: bytes) -> None:
 
 
 def packable_devices() -> list[str]:
-    """Those that work here, and that a packed model can ask for."""
+    """Lists the devices that work here, and that a packed model can ask for."""
     return [name for name in devices() if name.startswith(("cpu", "cuda"))]
 
 
@@ -60,7 +60,7 @@ def _plain_dump(model: Model) -> bytes:
 
 
 def encrypted(model: Model, cipher: str) -> Model:
-    """A bare encrypted dump: whoever loads it must name the cipher."""
+    """Returns the model as a bare encrypted dump. Whoever loads that must name the cipher."""
     data = ciphers.encrypt(_plain_dump(model), cipher)
     compressed, writer = loaded(model).reading.compressed, loaded(model).writer
     return unchecked(data, decryption=cipher, compressed=compressed, writer=writer)
@@ -73,7 +73,7 @@ def packed(
     pictures: Mapping[str, Any] | None = None,
     labels: Labels | None = None,
 ) -> Model:
-    """A plain dump in the container. `cipher` encrypts both it and the settings."""
+    """Packs a plain dump with its settings. `cipher` encrypts both."""
     plain = _plain_dump(model)
     added = metadata(pictures or {}, labels_for(model, labels))
     if added and (KEY in settings or not settings.get("valid", True)):
@@ -110,7 +110,7 @@ def _require_usable_metadata(model: Model) -> None:
 def packed_as_it_is(
     model: Model, settings: bytes, settings_cipher: str | None = None, kernel_cache: bytes = b""
 ) -> Model:
-    """The file's own bytes in the container, which names the cipher that they were read with."""
+    """Packs the file's own bytes, and names the cipher that they were read with."""
     names = {"cipher": loaded(model).reading.decryption, "settings_cipher": settings_cipher}
     data = pack(model.data, settings, **names, kernel_cache=kernel_cache)
     return _read_back(data, model)

@@ -1,4 +1,4 @@
-"""Times passes, on one network or on several copies at once."""
+"""Times runs, on one network or on several copies at once."""
 
 import threading
 import time
@@ -13,7 +13,7 @@ from lite.network.feeds import Feed
 
 
 class Timing(NamedTuple):
-    times: list[float]  # milliseconds, of every pass of every copy
+    times: list[float]  # milliseconds, of every run of every copy
     seconds: float  # by the wall clock
 
     def statistics(self) -> dict[str, float]:
@@ -42,7 +42,7 @@ def _one_run(network: Network) -> float:
 def measure(
     copies: list[Network], runs: int, duration: float | None, update: Callable[[float], None]
 ) -> Timing:
-    """Each copy makes `runs` passes, or as many as start within `duration` seconds."""
+    """Times `runs` runs on each copy, or as many as start within `duration` seconds."""
     stop, start = threading.Event(), time.perf_counter()
 
     def share(done: int) -> float:
@@ -67,7 +67,7 @@ def measure(
 
 
 def warm_up(copies: list[Network], feed: Feed, runs: int) -> list[float]:
-    """Gives every copy the inputs, and `runs` passes. Returns the first copy's milliseconds."""
+    """Gives every copy the inputs and `runs` runs, and returns the first one's milliseconds."""
     for copy in copies:
         for name, values in feed.items():
             copy.input(name).copy_from(values)

@@ -36,7 +36,10 @@ class Verdict(NamedTuple):
 
 
 def against_test_cases(network: Network) -> Verdict:
-    """It has no outputs if the model embeds no expected ones."""
+    """Checks the embedded test cases.
+
+    The verdict is empty if the model embeds no expected values.
+    """
     return Verdict(
         [
             Difference(f"case {number}: {entry.name}", abs(entry.error), entry.limit)
@@ -47,7 +50,10 @@ def against_test_cases(network: Network) -> Verdict:
 
 
 class Verifier(NamedTuple):
-    """Inputs come from `given`, then from beside the expected values, and else are made up."""
+    """Compares a network with a reference.
+
+    Inputs come from `given`, then from beside the expected values, and else are made up.
+    """
 
     network: Network
     given: Arrays
@@ -65,7 +71,7 @@ class Verifier(NamedTuple):
         return compare(got, expected, self.tolerance, self.steps)
 
     def _first_divergence(self, trace: "Trace", expected: Arrays) -> Divergence | None:
-        """The first variable that differs, among those that both sides have in one type."""
+        """Finds the first variable that differs, among those that both sides have in one type."""
         common = {
             n: expected[n] for n in trace if n in expected and expected[n].dtype == trace[n].dtype
         }
@@ -75,7 +81,7 @@ class Verifier(NamedTuple):
         return None
 
     def against_arrays(self, held: Arrays) -> Verdict:
-        """`held` has outputs by name, and may have inputs."""
+        """Compares with the arrays in `held`, which has outputs by name and may have inputs."""
         network = self.network
         inputs = {info.name for info in network.inputs}.difference(network.model.output_names)
         outputs = network.run(self._feed({name: held[name] for name in inputs & held.keys()}))
@@ -83,7 +89,7 @@ class Verifier(NamedTuple):
         return Verdict(self._compare(outputs, expected))
 
     def against_dumps(self, held: Arrays) -> Verdict:
-        """`held` has the variables of one run."""
+        """Compares with the binary dumps in `held`, which has the variables of one run."""
         for info in self.network.inputs:
             if info.name not in held and info.name not in self.given:
                 raise InvalidInput(f"the dumps lack the input {quoted(info.name)}: give `input`")
@@ -117,7 +123,7 @@ class Verifier(NamedTuple):
         return Verdict(found.differences, None, found)
 
     def against_network(self, other: Network, samples: Iterable[Arrays] | None = None) -> Verdict:
-        """The divergence is that of the worst input."""
+        """Compares with another network, and on a mismatch finds where the worst input diverges."""
         network, feeds = self.network, self._feeds(samples)
         found = compare_runs(network.run, other.run, feeds, self.tolerance, self.steps)
         if (verdict := Verdict(found.differences, None, found)).ok:

@@ -1,1 +1,1 @@
-"""The tuning file. Pickles name this path."""
+"""Holds the record of a tuning. Pickles name this path."""

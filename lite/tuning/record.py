@@ -1,4 +1,4 @@
-"""What `tune` found for one model, and its file. docs/tuning.md describes the format."""
+"""Defines what `tune` found for one model, and its file. docs/tuning.md describes the format."""
 
 import dataclasses
 import json
@@ -18,7 +18,7 @@ _LARGEST = 3e38  # about that of float32
 
 
 class Trial(NamedTuple):
-    """One candidate that `tune` tried."""
+    """Describes one candidate that `tune` tried."""
 
     device: str
     threads: int
@@ -32,7 +32,7 @@ class Trial(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Tuning:
-    """How to run one model. Pass it, or the path of its file, as a `Network`'s `tuning`.
+    """Says how to run one model. Pass it, or the path of its file, as a `Network`'s `tuning`.
 
     `trials` and `notes` tell how `tune` came to it, and are not saved.
     """
@@ -90,8 +90,10 @@ def as_tuning(given: Tuning | str | os.PathLike[str] | None) -> Tuning | None:
 
 
 def tuning_text(tuning: Tuning) -> str:
-    """Its file, in the oldest version that holds it: a batch job resumes only while this stays
-    the same."""
+    """Returns the text of a tuning's file, in the oldest version that can hold it.
+
+    A batch job resumes only while this text stays the same.
+    """
     version = 2 if tuning.int8 and tuning.int8.reduced else 1
     fields = {"format": _FORMAT, "version": version}
     fields |= {name: getattr(tuning, name) for name in _FIELDS}

@@ -31,7 +31,10 @@ class Runner:
         self._too_large = float("inf")  # the fewest bytes of input that have run out of memory
 
     def run(self, feeds: Sequence[Outcome]) -> list[Outcome]:
-        """The outputs of each feed, or why it has none. An error among `feeds` stays in place."""
+        """Returns each feed's outputs, or why it has none.
+
+        An error among `feeds` stays in place.
+        """
         outcomes = list(feeds)
         for batch in self.batches(feeds):
             for at, outcome in zip(batch, self.run_batch(list(batch.values())), strict=True):
@@ -49,7 +52,7 @@ class Runner:
         return [dict(g[at : at + size]) for g in groups.values() for at in range(0, len(g), size)]
 
     def _rows(self, feed: Feed) -> int:
-        """The size of axis 0, if the feed may be joined and cut there; otherwise 0."""
+        """Returns the size of axis 0 if the feed may be joined and cut there, and otherwise 0."""
         sizes = {len(values) if values.size and values.ndim else 0 for values in feed.values()}
         if self._independence is None or len(sizes) != 1 or 0 in sizes:
             return 0
@@ -70,7 +73,7 @@ class Runner:
         return self.run_batch(feeds[: len(feeds) // 2]) + self.run_batch(feeds[len(feeds) // 2 :])
 
     def _fitted(self, feed: Feed, count: int) -> Feed:
-        """Runs it whole if that fits in memory, and else in halves."""
+        """Runs a feed whole if that fits in memory, and else in halves."""
         size = sum(values.nbytes for values in feed.values())
         if size < self._too_large or self._rows(feed) < 2:
             try:
@@ -96,7 +99,7 @@ class Runner:
 
 
 def stated(error: InvalidInput | RunFailed | MemoryError) -> InvalidInput | RunFailed:
-    """Without the traceback, whose frames would keep a batch's arrays alive."""
+    """Copies an error without its traceback, whose frames would keep a batch's arrays alive."""
     if isinstance(error, MemoryError):
         return OutOfMemory("it needs more memory than there is")
     return type(error)(str(error))

@@ -1,4 +1,4 @@
-"""A model and how to run it, checked here and opened wherever it is sent."""
+"""Describes a model and how to run it, in a form that a worker can be sent and then open."""
 
 import hashlib
 import inspect
@@ -39,7 +39,7 @@ def model_for(source: Model | Source, options: Mapping[str, Any]) -> Model:
 
 
 class WorkerSpec:
-    """Making one needs no device. It pickles with all that a worker needs, and names no file."""
+    """Holds a model and its checked options. It needs no device, and its pickle names no file."""
 
     def __init__(
         self,
@@ -69,7 +69,7 @@ class WorkerSpec:
         return Runner(Network(self.model, **self.options), self.batch_size, self._independence)
 
     def open_compiled(self) -> Runner:
-        """Opens it, and does now the compiling and the proofs that batches would wait for."""
+        """Opens the network, and does now the compiling and proofs that batches would wait for."""
         runner = self.open()
         if self._independence is None:
             return runner
@@ -97,7 +97,7 @@ class WorkerSpec:
         return feed_from(item, self.inputs, self.pictures, room)
 
     def identity(self) -> dict[str, Any]:
-        """All that the results depend on, as JSON."""
+        """Returns all that the results depend on, as JSON."""
         tuning, graph = self.options["tuning"], loaded(self.model).graph
         writer = loaded(self.model).writer
         return {
@@ -124,7 +124,7 @@ def _opened(sizes: ShapeRange, dumped: Shape, changed: Collection[int]) -> Shape
 
 
 class _Ciphers:
-    """The ciphers that one model names, with their keys. Unpickling registers them."""
+    """Holds the ciphers that one model names, with their keys. Unpickling registers them."""
 
     def __init__(self, model: Model) -> None:
         names, data = {loaded(model).reading[0]}, memoryview(loaded(model).data)

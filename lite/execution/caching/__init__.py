@@ -1,1 +1,1 @@
-"""The compiled-model cache: programs on disk, ready to open."""
+"""Keeps compiled programs on disk, ready to open."""

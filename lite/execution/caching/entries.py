@@ -1,4 +1,4 @@
-"""The file that holds one compiled program.
+"""Reads and writes the file that holds one compiled program.
 
     "litecach", a CRC-32 of all that follows it, the header's length, the header, the blobs
 
@@ -30,7 +30,7 @@ def _flat(array: Array) -> Array:
 
 
 def write(path: Path, stamp: str, program: Program, source: Array) -> None:
-    """`program` has one stage, and `source` is the model's file."""
+    """Writes a program of one stage as a cache entry. `source` holds the model's file."""
     (stage,) = program.stages
     assert isinstance(stage, OnnxStage)
     blobs: list[Array | bytes] = []
@@ -85,7 +85,7 @@ def _contents(path: Path, mapped: bool) -> Array:
 
 
 def read(path: Path, stamp: str, source: Array, mapped: bool) -> Program | None:
-    """None if the entry is missing, damaged, or made under another `stamp`."""
+    """Returns an entry's program, or None if it is missing, damaged or has another `stamp`."""
     try:
         data = _contents(path, mapped) if path.is_file() else np.empty(0, np.uint8)
         magic, checksum, length = _HEAD.unpack(data[: _HEAD.size].tobytes())

@@ -1,4 +1,4 @@
-"""Which entry of a cache folder serves a model, and when it is stale.
+"""Decides which entry of a cache folder serves a model, and when that entry is stale.
 
 An entry's name stands for the model, the settings, the processor and the shapes. Its stamp also
 stands for the code that made it, so that after an upgrade a new entry takes the old one's place.
@@ -42,7 +42,7 @@ def _digest(*parts: object) -> str:
 
 @functools.cache
 def _processor() -> str:
-    """Blocked layouts and int8 kernels depend on it."""
+    """Returns a digest of the processor's model and features, which layouts and kernels follow."""
     lines = []
     with contextlib.suppress(OSError), open("/proc/cpuinfo") as file:
         first = itertools.takewhile(lambda line: line != "\n", file)  # the first core's lines
@@ -109,7 +109,7 @@ class Cache:
     def _store(self, path: Path, stamp: str, program: Program) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
         entries.write(path, stamp, program, self._source)
-        with contextlib.suppress(OSError):  # another process may be at it too
+        with contextlib.suppress(OSError):  # another process may be removing them too
             alike = sorted(self._folder.glob(f"{self._key}-*{_SUFFIX}"), key=os.path.getmtime)
             for old in alike[1 : 1 - _MOST_SHAPES]:  # the first is for the dumped shapes
                 old.unlink()

@@ -1,4 +1,4 @@
-"""A digest of lite's own code, wherever that is kept."""
+"""Computes a digest of lite's own code, wherever that is kept."""
 
 import hashlib
 import os
@@ -17,13 +17,13 @@ def _files(package: Path) -> list[Path]:
 
 
 def _archives(package: Path) -> list[Path]:
-    """A frozen application has its modules in its executable, and a zipped one in its zip file."""
+    """Returns the files that hold the modules of a frozen or zipped application."""
     zipped = [path for path in package.parents if path.is_file()]
     return zipped + [Path(sys.executable)] * bool(getattr(sys, "frozen", False))
 
 
 def code_digest(package: Path = Path(__file__).parents[2]) -> bytes:
-    """Of the modules and the compiled libraries. Raises OSError if they cannot be read."""
+    """Hashes lite's modules and compiled libraries. Raises OSError if they cannot be read."""
     if not (files := _files(package) + _archives(package)):
         raise OSError(0, "lite cannot find its own code, and so could not tell a stale entry")
     digest = hashlib.sha256()

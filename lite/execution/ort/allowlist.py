@@ -1,6 +1,6 @@
 """Keeps on the CPU the nodes that a provider would take, and get wrong.
 
-Not for CUDA's provider, which crashes on many graphs whose nodes are placed this way.
+CUDA's provider has no such list, since it crashes on many graphs whose nodes are placed this way.
 """
 
 from collections.abc import Callable
@@ -39,7 +39,7 @@ _WIDE = (1, 6, 7, 9, 10)  # ONNX's float32, int32, int64, bool and float16
 
 
 class Facts:
-    """About the values of a stage."""
+    """Holds what the rules need to know of a stage's values: types, constants and data flow."""
 
     def __init__(self, stage: OnnxStage) -> None:
         import onnx
@@ -49,11 +49,12 @@ class Facts:
         self._constants = {tensor.name: tensor for tensor in graph.initializer}
         values = (*graph.input, *graph.value_info, *graph.output)
         self._types = {value.name: value.type.tensor_type for value in values}
-        self.from_data = {value.name for value in graph.input}  # and not from sizes alone
+        self.from_data = {value.name for value in graph.input}  # what depends on inputs' values
         for node in graph.node:
             if node.op_type != "Shape" and not self.from_data.isdisjoint(node.input):
                 self.from_data.update(node.output)
-        self.truncated: set[str] = set()  # an error in their last bit can move a whole number
+        # These values reach a Floor or Ceil, where an error in the last bit moves a whole number.
+        self.truncated: set[str] = set()
         for node in reversed(graph.node):
             passes = node.op_type in _KEEP_ERRORS and node.output[0] in self.truncated
             if passes or node.op_type in ("Floor", "Ceil"):
@@ -67,7 +68,7 @@ class Facts:
         return numpy_helper.to_array(self._constants[name])
 
     def first_size(self, name: str) -> int:
-        """0 if it is unknown."""
+        """Returns the size of a value's first axis, or 0 if it is unknown."""
         if name in self._constants:
             return int(self._constants[name].dims[0])
         dims = self._types[name].shape.dim if name in self._types else ()
@@ -101,7 +102,7 @@ def on_webgpu(node: Any, facts: Facts) -> bool:
         return outputs > 0 and (outputs < 4 or outputs % 4 == 0)  # else its vectors span two groups
     if op == "ConvTranspose":
         return {*lists.get("group", ()), *lists.get("dilations", ())} <= {1}
-    if op == "Div":  # a shader's is not correctly rounded
+    if op == "Div":  # a shader's division is not correctly rounded
         return node.output[0] not in facts.truncated
     if op == "Split":
         return len(node.output) < 8  # a shader is sure of eight buffers
@@ -121,7 +122,7 @@ def on_openvino(node: Any, facts: Facts) -> bool:
 
 
 def marked(stage: OnnxStage, allows: Rule) -> bytes | None:
-    """The graph with a MARK on each node that must stay on the CPU; None if there is none."""
+    """Returns the graph with a MARK on each node that must stay on the CPU, or None for none."""
     facts = Facts(stage)
     nodes = [node for node in facts.model.graph.node if not allows(node, facts)]
     for node in nodes:

@@ -41,7 +41,7 @@ def _register(device: Device, size: int) -> None:
 
 
 class Arena:
-    """`sessions` share it. It holds `settings.memory_limit` bytes beside their weights."""
+    """Opens `sessions` on one arena of `settings.memory_limit` bytes beside their weights."""
 
     def __init__(self, settings: Settings, open_all: Callable[[], list[Any]]) -> None:
         assert settings.memory_limit is not None
@@ -53,7 +53,7 @@ class Arena:
                 weights = _UNBOUNDED - self._room()
                 self._open(weights + min(settings.memory_limit, _UNBOUNDED), open_all)
             finally:
-                # Or the registry would keep this arena alive, and lend it to other sessions.
+                # Otherwise the registry would keep this arena alive, and lend it to other sessions.
                 _register(settings.device, _UNBOUNDED)
 
     def _open(self, size: int, open_all: Callable[[], list[Any]]) -> None:
@@ -69,7 +69,7 @@ class Arena:
         self._probe.run(None, {"x": np.array([count], np.int64)}, config)
 
     def _room(self) -> int:
-        """An arena tells this only when it refuses a request."""
+        """Returns the arena's free bytes, which it tells only when it refuses a request."""
         try:
             self._zeros(_UNBOUNDED)
         except Exception as error:
@@ -78,7 +78,7 @@ class Arena:
         raise DeviceUnavailable("this version of ONNX Runtime cannot keep to a memory_limit")
 
     def release(self) -> None:
-        """Give back the blocks that are not in use. They may be the wrong sizes for a run."""
+        """Frees the blocks that are not in use, since they may have the wrong sizes for a run."""
         device, config = self._settings.device, onnxruntime.RunOptions()
         place = f"{'gpu' if device.kind == 'cuda' else 'cpu'}:{device.number}"
         config.add_run_config_entry("memory.enable_memory_arena_shrinkage", place)

@@ -21,7 +21,7 @@ def can_bind(inputs: Sequence[Array], outputs: Sequence[Array]) -> bool:
 
 
 def _overlap(inputs: Sequence[Array], outputs: Sequence[Array]) -> bool:
-    """Whether an output shares memory with anything else."""
+    """Tells whether an output shares memory with an input or with another output."""
     bounds = np.lib.array_utils.byte_bounds
     spans = sorted([(*bounds(a), False) for a in inputs] + [(*bounds(a), True) for a in outputs])
     end = written_end = 0
@@ -38,8 +38,11 @@ def _place(settings: Settings, name: str, array: Array) -> tuple[Any, ...]:
 
 
 def _starter(session: Any, binding: Any) -> Callable[[Any], None]:
-    """ONNX Runtime's Python wrapper checks for WebGPU on each run, which is a tenth of a tiny
-    model's time. Go past it, for as long as its insides have these names."""
+    """Returns a function that runs the session on the binding.
+
+    ONNX Runtime's Python wrapper checks for WebGPU on each run, which takes a tenth of a tiny
+    model's time. So the function skips the wrapper, as long as its private names are there.
+    """
     try:
         return functools.partial(flushing, session._sess.run_with_iobinding, binding._iobinding)  # noqa: SLF001
     except AttributeError:
@@ -47,7 +50,10 @@ def _starter(session: Any, binding: Any) -> Callable[[Any], None]:
 
 
 def await_producers(settings: Settings, arrays: Sequence[Array]) -> None:
-    """Other libraries use GPU memory on the default stream, which ONNX Runtime's ignores."""
+    """Waits for the default stream, where other libraries may be writing these GPU arrays.
+
+    ONNX Runtime's own stream would not wait for it.
+    """
     if settings.stream is None and any(isinstance(array, DeviceArray) for array in arrays):
         cuda.finish(settings.device.number, None)
 
@@ -55,8 +61,10 @@ def await_producers(settings: Settings, arrays: Sequence[Array]) -> None:
 def bind(
     session: Any, settings: Settings, inputs: Mapping[str, Array], outputs: Mapping[str, Array]
 ) -> Callable[[Any], None]:
-    """A function of RunOptions that runs from these arrays straight into those. The caller keeps
-    them alive."""
+    """Returns a function of RunOptions that runs from `inputs` straight into `outputs`.
+
+    The caller keeps the arrays alive.
+    """
     binding = session.io_binding()
     sources = [_place(settings, *pair) for pair in inputs.items()]
     for source in sources:
@@ -80,7 +88,7 @@ def bind(
 def run_on_gpu(
     session: Any, settings: Settings, inputs: Mapping[str, Array], outputs: Sequence[Port]
 ) -> list[Array]:
-    """New outputs of any shapes, which stay in GPU memory."""
+    """Runs the session, and returns new outputs of any shapes, which stay in GPU memory."""
     binding = session.io_binding()
     await_producers(settings, list(inputs.values()))
     for pair in inputs.items():

@@ -1,4 +1,4 @@
-"""The processors that a process may use."""
+"""Counts the processors that a process may use."""
 
 import contextlib
 import math
@@ -9,7 +9,7 @@ from pathlib import Path
 def usable_cpus(
     cgroups: Path = Path("/sys/fs/cgroup"), own: Path = Path("/proc/self/cgroup")
 ) -> int:
-    """The least of the machine's CPUs, the process's CPU set and its control groups' quotas."""
+    """Returns the fewest CPUs that the machine, the CPU set or a control group's quota allows."""
     count = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )

@@ -1,4 +1,4 @@
-"""GPU and page-locked memory, through the CUDA driver.
+"""Manages GPU memory and page-locked memory, through the CUDA driver.
 
 GPU memory is described by a numpy array that must never be read or written: numpy does the
 arithmetic of shapes and strides, and the driver moves the bytes.
@@ -35,7 +35,7 @@ class DeviceArray(np.ndarray[Any, Any]):
 
 
 def at_address(address: int, size: int, owner: object = None) -> NDArray[np.uint8]:
-    """The bytes at an address. They and their views keep `owner` alive."""
+    """Returns an array of the bytes at an address. The array and its views keep `owner` alive."""
     interface = {"data": (address, False), "shape": (size,), "typestr": "|u1"}
     region = types.SimpleNamespace(__array_interface__=interface, owner=owner)
     return np.asarray(region) if size else np.empty(0, np.uint8)
@@ -50,13 +50,13 @@ def _library() -> ctypes.CDLL | None:
 
 
 def has_driver() -> bool:
-    """Unlike the other questions, this one does not start it."""
+    """Tells whether the driver is installed, without starting it."""
     return _library() is not None
 
 
 @functools.cache
 def _driver() -> ctypes.CDLL | None:
-    """Once it is started, a forked child of this process cannot use a GPU."""
+    """Starts and returns the driver, or None. After that, a forked child cannot use a GPU."""
     driver = _library()
     return driver if driver is not None and driver.cuInit(0) == 0 else None
 
@@ -97,7 +97,7 @@ def release(version: int) -> str:
 
 
 def driver_version() -> int:
-    """The newest CUDA that it runs, such as 13000."""
+    """Returns the newest version of CUDA that the driver runs, such as 13000."""
     _call("cuDriverGetVersion", byref(version := c_int()))
     return version.value
 
@@ -130,7 +130,7 @@ def describe(number: int) -> Gpu:
 
 @functools.cache
 def _context(number: int) -> c_void_p:
-    """The context that ONNX Runtime and other libraries use too."""
+    """Returns the device's primary context, which ONNX Runtime and other libraries use too."""
     require(number)
     device, context = c_int(), c_void_p()
     _call("cuDeviceGet", byref(device), number)
@@ -159,7 +159,7 @@ class _Allocation:
 
 
 def allocate(number: int, size: int, pinned: bool) -> NDArray[np.uint8]:
-    """Zeroed bytes on the GPU, or page-locked ones on the host."""
+    """Allocates zeroed bytes on the GPU, or page-locked ones on the host."""
     address, owner, length = c_void_p(), _Allocation(), c_size_t(max(size, 1))
     with _current(number):
         if pinned:
@@ -176,7 +176,7 @@ def allocate(number: int, size: int, pinned: bool) -> NDArray[np.uint8]:
 
 
 class Stream:
-    """A new stream that does not wait for the default one."""
+    """Owns a new CUDA stream that does not wait for the default one."""
 
     def __init__(self, number: int) -> None:
         handle = c_void_p()
@@ -188,13 +188,13 @@ class Stream:
 
 
 def finish(number: int, stream: int | None) -> None:
-    """Wait for a stream; None is the default one."""
+    """Waits for a stream's work to end. None stands for the default stream."""
     with _current(number):
         _call("cuStreamSynchronize", c_void_p(stream))
 
 
 def copy_on(number: int, stream: int, pairs: Iterable[tuple[NDArray[Any], NDArray[Any]]]) -> None:
-    """Queue a copy to each contiguous target from its source."""
+    """Queues a copy to each contiguous target from its source."""
     with _current(number):
         for target, source in pairs:
             addresses = c_void_p(target.ctypes.data), c_void_p(source.ctypes.data)
@@ -208,7 +208,11 @@ def _copy(number: int, target: int, source: int, size: int) -> None:
 
 
 def _mirror(number: int, array: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.uint8], int]:
-    """A host copy of all the bytes that `array` spans: viewed alike, raw, and their address."""
+    """Copies all bytes that a GPU array spans to the host.
+
+    Returns a view of the copy with the array's shape and strides, its raw bytes, and their address
+    on the GPU.
+    """
     low, high = np.lib.array_utils.byte_bounds(array)
     raw = np.empty(high - low, np.uint8)
     _copy(number, raw.ctypes.data, low, raw.size)
@@ -223,7 +227,10 @@ def download(number: int, array: NDArray[Any]) -> NDArray[Any]:
 
 
 def upload(number: int, target: NDArray[Any], source: NDArray[Any]) -> None:
-    """`source` has the target's shape and type. If it is on a GPU, both are contiguous."""
+    """Copies `source` into a GPU array of its shape and type.
+
+    If `source` is on a GPU too, both must be contiguous.
+    """
     if target.size and target.flags.c_contiguous:
         source = source if source.flags.c_contiguous else source.copy()
         _copy(number, target.ctypes.data, source.ctypes.data, target.nbytes)
@@ -234,7 +241,7 @@ def upload(number: int, target: NDArray[Any], source: NDArray[Any]) -> None:
 
 
 def relabelled(capsule: Any, kind: int, number: int) -> Any:
-    """Change the device in an unversioned DLPack capsule. It follows the data pointer."""
+    """Changes the device in an unversioned DLPack capsule. That field follows the data pointer."""
     pointer = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, ctypes.c_char_p)
     tensor = pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
     (ctypes.c_int32 * 2).from_address(tensor + ctypes.sizeof(c_void_p))[:] = [kind, number]
@@ -242,7 +249,7 @@ def relabelled(capsule: Any, kind: int, number: int) -> Any:
 
 
 def from_dlpack(source: Any, stream: int | None) -> NDArray[Any]:
-    """Describe another library's GPU array, which that makes safe to use on `stream`."""
+    """Describes another library's GPU array, which that library makes safe to use on `stream`."""
     capsule = relabelled(source.__dlpack__(stream=stream or DEFAULT_STREAM), DLPACK_CPU, 0)
     host = np.from_dlpack(types.SimpleNamespace(__dlpack__=lambda **_: capsule))
     low, high = np.lib.array_utils.byte_bounds(host)

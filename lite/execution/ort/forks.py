@@ -1,4 +1,4 @@
-"""What a forked child must do with the objects that it inherits, and when a fork is safe."""
+"""Repairs the objects that a forked child inherits, and finds when a fork is safe."""
 
 import contextlib
 import os
@@ -13,7 +13,7 @@ _watched: "weakref.WeakKeyDictionary[object, Callable[[Any], None]]" = weakref.W
 
 
 def watch(method: Any) -> None:
-    """Call a bound method in each forked child, for as long as its object lives."""
+    """Calls a bound method in each forked child, for as long as its object lives."""
     _watched[method.__self__] = method.__func__
 
 
@@ -45,7 +45,10 @@ def _a_native_thread_runs() -> bool:
 
 
 def await_idle_pools(seconds: float) -> None:
-    """ONNX Runtime's threads take locks for a moment after a run, on their way to sleep."""
+    """Waits up to `seconds` for native threads to sleep.
+
+    ONNX Runtime's threads take locks for a moment after a run.
+    """
     deadline = time.monotonic() + seconds
     while _a_native_thread_runs() and time.monotonic() < deadline:
         time.sleep(0.001)

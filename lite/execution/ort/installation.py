@@ -10,7 +10,7 @@ _PACKAGES = ("onnxruntime", "onnxruntime-gpu")
 
 
 def advice() -> str:
-    """What is installed, and the commands that leave only the right package."""
+    """Says what is installed, and gives the commands that leave only the right package."""
     import platform
     from importlib import metadata  # slow, and needed only after a failure
 
@@ -32,7 +32,7 @@ def advice() -> str:
 
 
 def require() -> None:
-    """Import ONNX Runtime. A folder that an uninstall has left behind imports, but is empty."""
+    """Imports ONNX Runtime. A folder that an uninstall has left behind imports, but is empty."""
     try:
         from onnxruntime import InferenceSession  # noqa: F401
     except (ImportError, AttributeError) as error:

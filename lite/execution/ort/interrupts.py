@@ -27,7 +27,7 @@ from lite.execution.ort import forks
 _Result = TypeVar("_Result")
 
 _PROMPT = 0.25  # seconds; a shorter run ends soon enough by itself
-_EXIT_WAIT, _FORK_WAIT = 10, 1  # seconds, for a kernel and for a run
+_EXIT_WAIT, _FORK_WAIT = 10, 1  # seconds that an exit waits for a kernel, and a fork for a run
 _watchdogs: "weakref.WeakValueDictionary[int, RunWatchdog]" = weakref.WeakValueDictionary()
 _running: dict[int, Any] = {}  # the RunOptions of watched runs, by thread
 _listening = _has_run = False
@@ -57,16 +57,16 @@ class Stop:
 
 
 class RunWatchdog:
-    """Which of a session's runs may be long. The others skip `watch`, and so pay nothing."""
+    """Learns which of a session's runs may be long. The others skip `watch`, and so pay nothing."""
 
     def __init__(self) -> None:
-        self.quick_up_to = -1.0  # bytes of input
+        self.quick_up_to = -1.0  # runs with up to this many bytes of input are not watched
         self.unwatched = onnxruntime.RunOptions()  # passing None costs half a microsecond
         _watchdogs[id(self)] = self
         _give_way()
 
     def watch(self, size: float, run: Callable[[Any], _Result]) -> _Result:
-        """Call `run` with the RunOptions for inputs of `size` bytes."""
+        """Calls `run` with RunOptions that can stop it, and times it for `size` bytes of input."""
         thread = threading.get_ident()
         _running[thread] = options = stoppable.get(thread) or onnxruntime.RunOptions()
         try:
@@ -80,7 +80,7 @@ class RunWatchdog:
                 self.quick_up_to = limit
             return result
         except KeyboardInterrupt as interrupt:
-            raise interrupt from None  # ONNX Runtime's word that it has stopped is no news
+            raise interrupt from None  # hides ONNX Runtime's own error about the stop
         except Exception:
             if thread in stoppable and options.terminate:
                 raise Stopped from None
@@ -91,13 +91,13 @@ class RunWatchdog:
 
 
 def stop(thread: int) -> None:
-    """Make that thread's run fail soon, if it is a long one."""
+    """Makes a thread's run fail soon, if it is a long one."""
     if (options := _running.get(thread)) is not None:
         options.terminate = True
 
 
 def _interrupts(number: int) -> bool:
-    """Whether this signal has Python's handler for Ctrl-C, or one that wraps it."""
+    """Tells whether a signal has Python's handler for Ctrl-C, or one that wraps it."""
     handler = signal.getsignal(number)
     return callable(handler) and inspect.unwrap(handler) is signal.default_int_handler
 
@@ -159,7 +159,7 @@ def _is_in_runtime(top: FrameType) -> bool:
 
 
 def _hold_others(seconds: float, stop_them: bool) -> None:
-    """Wait until no other thread is in this package, and let none in again."""
+    """Waits until no other thread is in this package, and lets none in again."""
     _blockers.add(threading.get_ident())
     deadline = time.monotonic() + seconds
     while True:
@@ -176,10 +176,11 @@ def _hold_others(seconds: float, stop_them: bool) -> None:
 
 
 class _Exit:
-    """Python ends a daemon thread where it next takes the GIL. Inside ONNX Runtime that aborts the
-    process, so such threads are brought out first.
+    """Brings daemon threads out of ONNX Runtime when the interpreter exits.
 
-    atexit frees its handlers once it has called them all. Until then, one may need those threads.
+    Python ends a daemon thread where it next takes the GIL, and inside ONNX Runtime that aborts the
+    process. The work is done in `__del__`: atexit frees its handlers once it has called them all,
+    and until then one of them may need those threads.
     """
 
     is_due = False
@@ -193,7 +194,7 @@ class _Exit:
 
 
 def _before_fork() -> None:
-    """A child would wait forever for a lock that another thread held inside ONNX Runtime."""
+    """Waits for other threads to leave ONNX Runtime, whose locks a child could never get."""
     global _has_run
     _hold_others(_FORK_WAIT, stop_them=False)
     if _has_run:  # since the last fork; other libraries' threads must not delay each of many

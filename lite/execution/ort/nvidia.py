@@ -1,4 +1,4 @@
-"""What an NVIDIA GPU needs before ONNX Runtime can use it, and what of that is here."""
+"""Checks what an NVIDIA GPU needs before ONNX Runtime can use it, and reports what is there."""
 
 import contextlib
 import ctypes
@@ -65,7 +65,7 @@ def _preload() -> None:
 
 
 def load(library: Dependency) -> ctypes.CDLL | None:
-    """pip's copy, or else the system's. ONNX Runtime then finds it loaded."""
+    """Loads pip's copy of a library, or else the system's, so that ONNX Runtime finds it loaded."""
     _preload()
     if library.file is None:
         return None
@@ -88,7 +88,7 @@ def version(library: Dependency, loaded: ctypes.CDLL) -> str | None:
 
 
 class GpuCode(NamedTuple):
-    """Code for the GPUs of one compute capability, such as 86 for 8.6."""
+    """Describes code for the GPUs of one compute capability, such as 86 for 8.6."""
 
     capability: int
     is_ptx: bool = False  # the driver compiles it for any later GPU
@@ -102,7 +102,7 @@ class GpuCode(NamedTuple):
 
 @functools.cache
 def provider_kernels() -> tuple[GpuCode, ...]:
-    """From the first fat binary in ONNX Runtime's CUDA provider; none if there is no such file."""
+    """Lists the code in the first fat binary of ONNX Runtime's CUDA provider, if there is one."""
     folder, found = Path(onnxruntime.__file__).with_name("capi"), []
     for path in list(folder.glob("*onnxruntime_providers_cuda.*"))[:1]:
         with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
@@ -133,7 +133,7 @@ def require_gpu(device: Device) -> None:
 
 
 def require_provider(device: Device, name: str) -> None:
-    """One that is built into onnxruntime-gpu, with kernels for this GPU."""
+    """Raises an error unless onnxruntime-gpu has this provider, with kernels for the GPU."""
     if name not in onnxruntime.get_available_providers():
         raise DeviceUnavailable(
             f"{device} needs onnxruntime-gpu, and {onnxruntime.package_name} is in its place. "
@@ -159,7 +159,7 @@ def require_libraries(device: Device, libraries: tuple[Dependency, ...]) -> None
 
 
 def facts(device: Device, libraries: tuple[Dependency, ...]) -> dict[str, str | None]:
-    """For a report. None stands for what is missing."""
+    """Describes the driver, the GPU and the libraries for a report. What is missing is None."""
     found: dict[str, str | None] = {"driver": cuda.driver_description()}
     if device.number < cuda.device_count():
         gpu = cuda.describe(device.number)

@@ -20,14 +20,14 @@ def _said(error: Exception) -> str:
 
 
 def _paired(ours: Sequence[str], theirs: Sequence[str]) -> dict[str, str]:
-    """Equal names go together, and so do the last one of each side."""
+    """Pairs equal names. If each side then has one name left, it pairs those two as well."""
     pairs = {name: name for name in ours if name in theirs}
     left, right = ([name for name in side if name not in pairs] for side in (ours, theirs))
     return pairs | ({left[0]: right[0]} if len(left) == len(right) == 1 else {})
 
 
 class OnnxFile:
-    """It goes by a model's names of `inputs` and `outputs`, and must have all of those outputs."""
+    """Runs an ONNX file under a model's names of `inputs` and `outputs`. It needs all outputs."""
 
     def __init__(
         self, path: str, inputs: Sequence[str], outputs: Sequence[str], threads: int

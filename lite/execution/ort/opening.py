@@ -64,7 +64,7 @@ def _session_options(settings: Settings) -> Any:
 
 @functools.cache
 def require(device: Device) -> None:
-    """Fail now, and not after a model has been compiled, if the device cannot work."""
+    """Raises an error if the device cannot work, so that no model is compiled for it in vain."""
     provider = providers.PROVIDERS[device.kind]
     providers.require(device)
     if provider.plugin is not None and not provider.always_tf32:  # it seeks its hardware only now
@@ -79,7 +79,7 @@ def open_session(stage: OnnxStage, settings: Settings) -> Any:
 
 
 def open_file(path: str, settings: Settings) -> Any:
-    """Of a whole ONNX file, on the CPU."""
+    """Opens a session of a whole ONNX file, on the CPU."""
     threads.require(settings.threads)
     chosen = [providers.PROVIDERS["cpu"].name]
     return threads.flushing(onnxruntime.InferenceSession, path, _session_options(settings), chosen)

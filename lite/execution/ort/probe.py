@@ -1,10 +1,10 @@
-"""The smallest useful graph: y = ConstantOfShape(x). It tests a device, or an arena."""
+"""Holds the smallest useful graph, y = ConstantOfShape(x), which tests a device or an arena."""
 
 from lite.program import OnnxStage
 
 
 def _field(number: int, *parts: bytes) -> bytes:
-    """A short protobuf field. Building the graph with `onnx` would cost that import."""
+    """Encodes a short protobuf field. Building the graph with `onnx` would cost that import."""
     return bytes([number << 3 | 2, sum(map(len, parts))]) + b"".join(parts)
 
 

@@ -1,4 +1,4 @@
-"""The kinds of device, and ONNX Runtime's provider for each. A new provider is one row here."""
+"""Lists the kinds of device, with ONNX Runtime's provider for each. A new one is a row here."""
 
 import functools
 import importlib
@@ -60,7 +60,10 @@ def _cuda(settings: Settings) -> dict[str, Any]:
 
 
 def _profile(settings: Settings, prefix: str) -> dict[str, str]:
-    """Without one, TensorRT builds its engine again for each size outside those it has seen."""
+    """Returns the shape ranges as TensorRT's optimisation profile.
+
+    Without one, TensorRT builds its engine again for each size outside those it has seen.
+    """
     ranges = settings.shape_ranges
     return {
         f"{prefix}_profile_{end}_shapes": ",".join(
@@ -163,12 +166,12 @@ def device_named(name: str) -> Device:
 
 
 def memory_of(device: Device) -> Device:
-    """Where a network on `device` keeps its tensors."""
+    """Returns the device on which a network on `device` keeps its tensors."""
     return device._replace(kind="cuda") if PROVIDERS[device.kind].cuda_memory else CPU
 
 
 def unavailable(device: Device, cause: object = None) -> DeviceUnavailable:
-    """For a device that has all its software, and still does not start."""
+    """Makes the error for a device that has all its software, and still does not start."""
     provider = PROVIDERS[device.kind]
     if provider.hardware and (provider.on_gpu or cause is None):  # a GPU is sought on opening
         return DeviceUnavailable(f"{device} needs {provider.hardware}, and finds none")
@@ -177,7 +180,7 @@ def unavailable(device: Device, cause: object = None) -> DeviceUnavailable:
 
 
 def may_work(kind: str) -> bool:
-    """Whether its driver and its plugin are installed. This starts neither."""
+    """Tells whether a kind of device has its driver and its plugin, without starting either."""
     provider = PROVIDERS[kind]
     has_plugin = provider.plugin is None or importlib.util.find_spec(provider.plugin) is not None
     return has_plugin and (not provider.libraries or cuda.has_driver())
@@ -185,7 +188,7 @@ def may_work(kind: str) -> bool:
 
 @functools.cache
 def require(device: Device) -> None:
-    """Load what a device needs, or name the first thing that is missing and its remedy."""
+    """Loads what a device needs, or names the first thing that is missing and its remedy."""
     provider = PROVIDERS[device.kind]
     if provider.libraries:
         nvidia.require_gpu(device)
@@ -230,7 +233,7 @@ def _settle_tf32(settings: Settings) -> None:
 
 
 def choose(options: Any, settings: Settings) -> list[Any] | None:
-    """The `providers` of a session; None for a plugin, which goes into `options` instead."""
+    """Returns the `providers` of a session, or None for a plugin, which it adds to `options`."""
     device, provider = settings.device, PROVIDERS[settings.device.kind]
     if device != CPU:
         onnxruntime.set_default_logger_severity(4)  # lite's own error says it once
@@ -244,7 +247,7 @@ def choose(options: Any, settings: Settings) -> list[Any] | None:
 
 
 def device_count(kind: str) -> int:
-    """How many of a kind, such as "cpu" or "cuda", the process may use."""
+    """Returns how many devices of a kind, such as "cpu" or "cuda", the process may use."""
     device = device_named(kind)
     if device == CPU:
         return usable_cpus()

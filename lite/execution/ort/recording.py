@@ -12,7 +12,7 @@ from lite.execution.ort import forks
 
 
 class _Gate:
-    """`with gate` surrounds all use of the GPU, and may nest."""
+    """Lets a recording have the GPU alone. `with gate` surrounds all other use, and may nest."""
 
     def __init__(self) -> None:
         self._after_fork()

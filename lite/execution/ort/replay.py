@@ -55,7 +55,7 @@ class Replay:
         return memory.view(port.dtype).reshape(shape)
 
     def run_into(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
-        """The arrays are contiguous, and on the host or the GPU."""
+        """Replays the graph between contiguous arrays, which are on the host or the GPU."""
         self._thread.submit(self._replay, inputs, outputs).result()
 
     def _replay(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:

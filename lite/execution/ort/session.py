@@ -1,4 +1,4 @@
-"""A program, opened and ready to run. Any number of threads may run it at once."""
+"""Opens a program's stages and runs them. Any number of threads may run a session at once."""
 
 import contextlib
 import ctypes
@@ -29,7 +29,7 @@ _WORTH_BINDING = 2**19  # bytes
 
 
 def _large_outputs(program: Program) -> list[tuple[list[int], np.dtype[Any]]] | None:
-    """Their shapes and types, if those are known and a copy would cost more than a binding."""
+    """Returns the outputs' shapes and types, if they are known and large enough to bind."""
     forms = [([size or 0 for size in port.shape], port.dtype) for port in program.outputs]
     sizes = [math.prod(shape) * dtype.itemsize for shape, dtype in forms]
     return forms if all(sizes) and sum(sizes) > _WORTH_BINDING else None
@@ -45,7 +45,7 @@ class Session:
         self._large_outputs = _large_outputs(program) if settings.device == CPU else None
         self._on_cuda = PROVIDERS[settings.device.kind].cuda_memory
         self._gate = gate if self._on_cuda else contextlib.nullcontext()
-        self._direct: Callable[..., list[Array]] | None = None  # spares a tiny model's time
+        self._direct: Callable[..., list[Array]] | None = None  # ONNX Runtime's own `run`
         self._arena: Arena | None = None
         self._replay: Replay | None = None
         try:
@@ -75,7 +75,10 @@ class Session:
             self.ort_sessions = self._arena.sessions if self._arena else open_all()
 
     def _for_stage(self, stage: OnnxStage, settings: Settings) -> Settings:
-        """With the ranges of its dynamic inputs, under its names, if all of those are known."""
+        """Returns settings with only the ranges of the stage's dynamic inputs, under its names.
+
+        They hold none if the stage also reads a value that has no range.
+        """
         ranges = dict(zip(self._input_names, settings.shape_ranges, strict=False))
         dynamic = [port.name for port in self.program.inputs if None in port.shape]
         known = [n for n in dynamic if n in stage.inputs and ranges.keys() >= set(stage.inputs)]
@@ -101,7 +104,7 @@ class Session:
             self._arena = self._replay = self._direct = None
 
     def _after_fork(self) -> None:
-        """The child can run a session, but would wait forever for its threads when freeing it."""
+        """Leaks the session in a forked child, where freeing it would wait for lost threads."""
         if self.settings.threads > 1:
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
 
@@ -109,7 +112,10 @@ class Session:
         return origins.explained(error, self.program, self.settings, origin)
 
     def _recovered(self, error: Exception, action: Callable[[], Result]) -> Result:
-        """Earlier runs may have left a bounded arena in blocks too small for this one."""
+        """Tries `action` again if a bounded arena ran out, and else raises lite's error.
+
+        Earlier runs may have left the arena in blocks that are too small for this one.
+        """
         if self._arena is not None and isinstance(self._failure(error), OutOfMemory):
             self._arena.release()
             try:
@@ -129,7 +135,10 @@ class Session:
             return self._recovered(error, action)
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
-        """From arrays on the host to new ones. ONNX Runtime's own would keep its arena alive."""
+        """Runs the program from arrays on the host to new ones.
+
+        The results are copies, since ONNX Runtime's own arrays would keep its arena alive.
+        """
         if self._replay is not None:
             return self._tried(functools.partial(self._replay.run, inputs))
         if self._large_outputs is not None:
@@ -146,7 +155,7 @@ class Session:
             try:
                 return [y.copy() for y in flushing(self._direct, names, feed, unwatched)]
             except Exception:
-                pass  # the long way tells the cause, or recovers
+                pass  # `_run` tells the cause, or recovers
         return self._run(inputs, self._watchdog.unwatched)
 
     def _run(self, inputs: Sequence[Array], run_options: Any) -> list[Array]:
@@ -190,11 +199,12 @@ class Session:
         return {name: array for name, array in pairs if name in self.program.stages[0].inputs}
 
     def bind(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Callable[[], None] | None:
-        """A function that runs from these arrays straight into those; None if that cannot be.
+        """Returns a function that runs from `inputs` straight into `outputs`, or None if none can.
 
         The caller keeps the arrays alive. A DeviceArray is on the session's device.
         """
-        serialized = PROVIDERS[self.settings.device.kind].serialized  # a binding would not
+        # A binding would run the session without the lock that such a provider needs.
+        serialized = PROVIDERS[self.settings.device.kind].serialized
         if serialized or not (self._is_simple and bound.can_bind(inputs, outputs)):
             return None
         if self._replay is not None:
@@ -216,7 +226,7 @@ class Session:
         return run
 
     def run_on_gpu(self, inputs: Sequence[Array]) -> list[Array] | None:
-        """As `run`, from and to CUDA memory; None if that cannot be."""
+        """Runs the program from and to CUDA memory, or returns None if it cannot run that way."""
         if self._replay is not None or not (self._is_simple and bound.can_bind(inputs, [])):
             return None
         arguments = (self.ort_sessions[0], self.settings, self._read(inputs), self.program.outputs)

@@ -1,4 +1,4 @@
-"""The threads that compute: whether they can start, how they wait, and how they treat denormals.
+"""Checks that compute threads can start, and sets how they wait and how they treat denormals.
 
 An install without a compiler lacks `_threads`. It keeps denormals, and starts threads untried.
 """
@@ -16,11 +16,11 @@ except ImportError:
     _FLUSHES = False
 
     def flushing(function: Callable[..., Any], /, *arguments: Any) -> Any:
-        """Call it with denormals taken as zero, and then give the thread its own flags back."""
+        """Calls `function` with denormals taken as zero, and then restores the thread's flags."""
         return function(*arguments)
 
     def startable(count: int, /) -> int:
-        """How many of `count` more threads can exist at once."""
+        """Returns how many of `count` more threads can exist at once."""
         return count
 
 
@@ -33,7 +33,10 @@ POOL_CONFIG = {
 
 
 def require(threads: int) -> None:
-    """ONNX Runtime hangs if only some of a pool's threads start. The caller's is one of them."""
+    """Raises an error unless so many threads can exist, counting the caller's.
+
+    ONNX Runtime hangs if only some of a pool's threads start.
+    """
     if (most := 1 + startable(threads - 1)) < threads:
         raise DeviceUnavailable(
             f"only {most} of {threads} threads can start within the process's limits: ask for fewer"

@@ -1,4 +1,4 @@
-"""Which values of a run are compared with the default's, and how."""
+"""Chooses which values of a candidate's run are compared with those of the default."""
 
 from collections.abc import Collection, Sequence
 
@@ -12,12 +12,12 @@ _JOINS = ("AxisAddRemove", "Concat", "Dimshuffle", "Identity", "Reshape")
 
 
 def is_discrete(array: Array) -> bool:
-    """Whether it could stay the same while the numbers behind it go wrong."""
+    """Tells whether an array could stay the same while the numbers behind it go wrong."""
     return array.dtype.kind != "f" or bool(((array == 0) | (abs(array) == 1)).all())
 
 
 class OutputAnalysis:
-    """What a model's outputs are made from."""
+    """Finds what a model's outputs are made from."""
 
     def __init__(self, graph: Graph, shapes: Sequence[Shape]) -> None:
         compiler = Compiler(graph, Settings(skip_passes=(ALL,)), Target(own_runtime=True))
@@ -27,8 +27,11 @@ class OutputAnalysis:
         self.rounds = any(self._values[v].kind is not None for v in self._producers)
 
     def watched(self, discrete: Collection[int]) -> list[int]:
-        """The outputs, the parts that they are joined from, and the nearest real numbers behind
-        the variables in `discrete`."""
+        """Returns the variables to compare.
+
+        Those are the outputs, the parts that they are joined from, and the nearest real numbers
+        behind the variables in `discrete`.
+        """
         outputs = [output.variable for output in self._graph.outputs]
         behind = [found for v in discrete for found in self._behind(v)]
         parts = [part for v in outputs for part in self._parts(v)]

@@ -26,7 +26,7 @@ Check = Callable[[Tuning], bool]
 
 
 def settings_for(candidate: Tuning) -> Settings:
-    """A model's own assertions are off, as they would fail on made-up inputs."""
+    """Returns a candidate's settings, with assertions off since made-up inputs would fail them."""
     device = device_named(candidate.device)
     settings = Settings(
         device=device, threads=candidate.threads, kernels=requested(), assertions=False
@@ -79,13 +79,17 @@ class Autotuner:
         return self._engines[candidate]
 
     def _inner_values(self, candidate: Tuning) -> list[Array]:
-        """Making them outputs can change the program, so these come from a run of their own."""
+        """Computes the watched values in a separate run, as exposing them changes the program."""
         if len(self._watched) == len(self._expected):
             return self._expected
         return engine_for(exposed(self._graph, self._watched), candidate).run(self._arrays)
 
     def _is_right(self, candidate: Tuning, beside: Tuning | None, thorough: bool) -> bool:
-        """Only the number of threads may change where outputs cannot be checked."""
+        """Tells whether a candidate gives the default's values, and records the verdict.
+
+        `thorough` also checks inner values. Where outputs cannot be checked, every candidate counts
+        as right, and the search changes only the number of threads.
+        """
         if candidate in self._right or not self.can_check:
             return True
         rounds = self.analysis.rounds
@@ -103,7 +107,7 @@ class Autotuner:
         return right
 
     def enter(self, candidate: Tuning) -> bool:
-        """Time it alone. False if its outputs are wrong."""
+        """Times a candidate alone, and tells whether its outputs are right."""
         engine = self._engine(candidate)
         right = self._is_right(candidate, None, thorough=True)
         self._record(candidate, time_round(lambda: engine.run(self._arrays))[0])
@@ -111,7 +115,11 @@ class Autotuner:
         return right
 
     def challenge(self, best: Tuning, challenger: Tuning) -> Result | None:
-        """None if the challenger fails, is wrong, or is the best under another name."""
+        """Times the challenger against the best candidate.
+
+        Returns None if the challenger fails, is wrong, or compiles to the same program with the
+        same settings.
+        """
         first = self._engine(best, challenger)
         try:
             second = self._engine(challenger, best)
@@ -135,7 +143,7 @@ class Autotuner:
             return None
 
     def _fingerprint(self, engine: Engine) -> object:
-        """A variant that finds nothing to change leaves this as it is."""
+        """Identifies an engine's settings and program. A variant that changes nothing leaves it."""
         stages = engine.session(self._shapes).program.stages
         models = [stage.model for stage in stages if isinstance(stage, OnnxStage)]
         return replace(engine.settings, variants=(), int8=None), models

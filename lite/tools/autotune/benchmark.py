@@ -13,7 +13,7 @@ Clock = Callable[[], float]
 _ROUND, _LONGEST_SPIN = 0.03, 0.2  # seconds
 _LEAST_ROUNDS, _MOST_ROUNDS = 5, 12
 _MARGIN = 0.98  # a challenger must take less than this share of the best's time
-_FAR = 1.4
+_FAR = 1.4  # a challenger that takes this many times as long is given up
 
 
 class Result(NamedTuple):
@@ -29,9 +29,10 @@ class Result(NamedTuple):
 def time_round(
     run: Callable[[], object], clock: Clock = time.perf_counter
 ) -> tuple[list[float], float]:
-    """The seconds of each run, and the least that one took by `clock`.
+    """Times one round, and returns the seconds of each run and the least that one took by `clock`.
 
-    The first run meets the other's caches and sleeping threads, so a short one is not alone.
+    The first run meets the other candidate's caches and sleeping threads, so a short one is
+    repeated.
     """
     times: list[float] = []
     spent, least = 0.0, math.inf
@@ -47,9 +48,10 @@ def time_round(
 def compare_speed(
     best: Callable[[], object], challenger: Callable[[], object], one_thread: bool
 ) -> Result:
-    """Each round counts by its fastest run. The challenger must win most rounds, and by the margin.
+    """Times two candidates in turns until the result is clear.
 
-    If both compute on this thread alone, the time that other processes take from it is left out.
+    Each round counts by its fastest run. The challenger must win most rounds, and by the margin. If
+    both compute on this thread alone, the time that other processes take from it is left out.
     """
     clock = time.thread_time if one_thread and _has_fine_thread_clock() else time.perf_counter
     times: tuple[list[float], list[float]] = ([], [])
@@ -76,6 +78,6 @@ def _is_settled(ratios: list[float]) -> bool:
 
 
 def _has_fine_thread_clock() -> bool:
-    """Windows and some sandboxes count a thread's time in ticks of milliseconds."""
+    """Tells whether a thread's clock is fine. On Windows and in some sandboxes it is coarse."""
     readings = [time.thread_time() for _ in range(20)]
     return len(set(readings)) == len(readings)

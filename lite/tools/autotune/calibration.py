@@ -28,7 +28,11 @@ _FOR_RANGES, _FOR_LAYERS = 32, 8  # the most samples to compare them on
 
 
 class Calibration:
-    """All is chosen on the samples in `seen`; those in `unseen` only tell how far to go."""
+    """Searches for int8 layers and their ranges.
+
+    Both are chosen on the samples in `seen`. Those in `unseen` only measure the error, which
+    decides how many layers run in int8.
+    """
 
     def __init__(
         self,
@@ -64,12 +68,15 @@ class Calibration:
         return self.error(candidate) <= min(self._max_error, 1e30)
 
     def candidate(self, int8: Int8, layers: Collection[int]) -> Tuning:
-        """Only these layers, and the ranges that they need."""
+        """Returns a tuning with only these layers in int8, and the ranges that they need."""
         used = {name: int8.ranges[name] for name in sorted(self._plan.held(layers, int8.ranges))}
         return replace(self._default, int8=int8._replace(layers=tuple(sorted(layers)), ranges=used))
 
     def _harm_of(self, count: int) -> Callable[[Tuning], float]:
-        """The error on some of the seen samples. Labels change too seldom to rank by."""
+        """Returns a function that measures a candidate's error on up to `count` seen samples.
+
+        It leaves out labels where it can, since they change too seldom to rank by.
+        """
         samples = self._seen[:: math.ceil(len(self._seen) / count)]
         expected = self._runs(self._default, samples)
 
@@ -81,7 +88,7 @@ class Calibration:
         return harm
 
     def _whole(self, reduced: bool) -> Int8 | None:
-        """Every layer that can run in int8, with the ranges and the rounding that do least harm."""
+        """Returns all layers that can run in int8, with the least harmful ranges and rounding."""
         choices = self._choices = self._choices or self._ranges()
         steps = self._plan.steps(self._plan.layers, choices[0])
         if not (layers := tuple(step.operator.position for step in steps if step.layer)):
@@ -95,7 +102,7 @@ class Calibration:
         return min(best, best._replace(carry=False), key=harm)
 
     def search(self, log: Callable[[str], object], reduced: bool = False) -> Int8 | str:
-        """As much int8 as the bound allows, or the reason for none."""
+        """Returns as many int8 layers as the bound on the error allows, or the reason for none."""
         if any(operator.type == "AssertEqual" for operator in self._graph.operators):
             return "its own assertions expect the results of float"
         if (whole := self._whole(reduced)) is None:
@@ -122,7 +129,7 @@ class Calibration:
         return best or f"even the least sensitive layers bring more error than {self._max_error:g}"
 
     def _ranked(self, whole: Int8) -> list[list[int]]:
-        """Groups of neighbours, those first that do the least harm for their share of the work."""
+        """Groups neighbouring layers, and sorts the groups by their harm for each FLOP."""
         shapes, harm_of = tuple(array.shape for array in self._seen[0]), self._harm_of(_FOR_LAYERS)
         compiler = Compiler(self._plan.graph, target=Target(own_runtime=True))
         flops = flops_by_operator(compiler.compile(shapes).built)
@@ -134,7 +141,10 @@ class Calibration:
         return sorted((part.tolist() for part in parts), key=price)
 
     def _ranges(self) -> list[dict[str, Range]]:
-        """Whole, and to each percentile. A value that is ever infinite or NaN gets none."""
+        """Returns the choices of ranges: each value's whole range, and one for each percentile.
+
+        A value that is ever infinite or NaN gets no range.
+        """
         held = self._plan.held(self._plan.layers, set(self._plan.names.values()))
         if not held:
             return [{}]
@@ -161,7 +171,7 @@ class Calibration:
 
 
 def _clipped(numbers: Mapping[str, Array], percentile: float) -> dict[str, Range]:
-    """Ranges that hold that share of the numbers, without the rarest at both ends."""
+    """Returns ranges that hold `percentile` percent of the numbers, cut equally at both ends."""
     tail = (100 - percentile) / 2
     bounds = {name: np.percentile(array, (tail, 100 - tail)) for name, array in numbers.items()}
     return {name: (float(low), float(high)) for name, (low, high) in bounds.items()}

@@ -1,4 +1,4 @@
-"""The inputs that a tuning is found on."""
+"""Prepares the samples on which int8 is calibrated and checked."""
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,7 +20,7 @@ def named(network: Network, arrays: Sequence[Array]) -> Feed:
 
 
 def split(network: Network, samples: Feed | Iterable[Feed], rest: Feed) -> tuple[Samples, Samples]:
-    """Those to calibrate on, and every third, which is left out."""
+    """Returns the samples to calibrate on, and every third one, which is left out to check on."""
 
     def checked(feed: Feed) -> list[Array]:
         whole = {**rest, **feed} if isinstance(feed, Mapping) else feed
@@ -41,7 +41,7 @@ def split(network: Network, samples: Feed | Iterable[Feed], rest: Feed) -> tuple
 
 
 def _unstacked(model: Model, stacked: Feed) -> list[Feed]:
-    """Other names, such as those of labels, are passed over."""
+    """Splits stacked arrays into feeds. Names of no input, such as those of labels, are ignored."""
     columns = {}
     for item in (item for item in loaded(model).graph.inputs if item.name in stacked):
         array = as_array(stacked[item.name])

@@ -34,7 +34,7 @@ def tune(
     max_error: float = 0.05,
     log: Callable[[str], object] = lambda _: None,
 ) -> Tuning:
-    """The fastest settings for `model` on inputs like `feed` that give the default's outputs.
+    """Finds the fastest settings for `model` on inputs like `feed` that keep the default's outputs.
 
     `threads` and `devices` narrow the search. With `samples`, which are feeds, or arrays whose
     first axis counts them, layers may run in int8 as far as the error stays within `max_error`.
@@ -69,7 +69,7 @@ def tune(
 
 
 def _places(devices: Sequence[str] | None) -> list[str]:
-    """The CPU first, since it is the default."""
+    """Returns the devices to try, with the CPU first since it is the default."""
     if devices is None:
         return hardware.devices_in_process()
     names = [str(device_named(name)) for name in name_list("devices", devices)]
@@ -158,7 +158,7 @@ class _Search:
         return replace(winner, int8=winner.int8._replace(error=calibration.error(winner)))
 
     def _thinned(self, best: Tuning, calibration: Calibration) -> Tuning:
-        """Each run of neighbouring layers goes back to float if that is faster."""
+        """Puts each group of neighbouring layers back into float if that is faster."""
         int8 = best.int8
         assert int8
         for run in np.array_split(int8.layers, min(len(int8.layers), _RUNS_OF_LAYERS)):

@@ -40,7 +40,7 @@ def is_binary(path: Path) -> bool:
 
 
 def libraries_of(source: Path) -> dict[str, Path]:
-    """By the names that it asks for. Those of its libraries are among them."""
+    """Returns the libraries that a binary loads, directly or not, by the names that it asks for."""
     found = {}
     for name, place in re.findall(r"^\t(\S+) => (.*?)(?: \(0x\w+\))?$", run("ldd", source), re.M):
         if not _OF_THE_SYSTEM.match(Path(name).name):
@@ -51,13 +51,13 @@ def libraries_of(source: Path) -> dict[str, Path]:
 
 
 def strip(path: Path) -> None:
-    """It keeps the symbols. strip can break a file that auditwheel has edited, so those stay."""
+    """Removes debug information, but not from a file that auditwheel edited, which could break."""
     if b".debug_info\0" in (data := path.read_bytes()) and b".libs" not in data:
         run("strip", "--strip-debug", path)
 
 
 def search_the_bundle(root: Path, path: Path) -> None:
-    """Of the folders that it searched, only its wheel's own stay."""
+    """Makes a binary seek its libraries in the bundle, and in no other folder but its wheel's."""
     own = run("patchelf", "--print-rpath", path).strip().split(":")
     folders = (os.path.relpath(root / name, path.parent) for name in ("lib", PRIVATE))
     search = [folder for folder in own if folder.startswith("$ORIGIN") and folder.endswith(".libs")]
@@ -67,6 +67,6 @@ def search_the_bundle(root: Path, path: Path) -> None:
 
 
 def oldest_glibc(paths: list[Path]) -> str:
-    """The newest of the symbol versions that they ask for."""
+    """Returns the oldest glibc that runs these binaries, by the symbol versions that they need."""
     asked = (re.findall(rb"GLIBC_2\.(\d+)", path.read_bytes()) for path in paths)
     return f"2.{max(int(minor) for minors in asked for minor in minors)}"

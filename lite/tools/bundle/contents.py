@@ -1,4 +1,4 @@
-"""Which files of this installation a bundle takes, and where it puts them."""
+"""Decides which files of this installation a bundle takes, and where it puts them."""
 
 import fnmatch
 import importlib.util
@@ -39,7 +39,7 @@ _UNUSED_OF_PACKAGES = """
 
 
 class Part(NamedTuple):
-    """What has one licence."""
+    """Holds the files of one package or library, which have one licence."""
 
     name: str
     version: str
@@ -51,7 +51,7 @@ def _matches(name: str, patterns: Sequence[str]) -> bool:
 
 
 def tree(source: Path, target: Path, without: Sequence[str] = ()) -> dict[Path, Path]:
-    """`without` holds patterns for the names of files and folders."""
+    """Maps paths under `target` to the files under `source`, but for names that match `without`."""
     files, unwanted = {}, ["__pycache__", *without]
     for folder, folders, names in os.walk(source):
         folders[:] = [name for name in folders if not _matches(name, unwanted)]
@@ -61,7 +61,7 @@ def tree(source: Path, target: Path, without: Sequence[str] = ()) -> dict[Path, 
 
 
 def _libpython() -> Path:
-    """The one that the C library would load."""
+    """Returns the libpython that the C library would load."""
     name = f"libpython{sysconfig.get_config_var('LDVERSION')}.so.1.0"
     for folder in ("lib", "lib64", f"lib/{sysconfig.get_config_var('MULTIARCH')}"):
         if (path := Path(sys.base_prefix, folder, name)).exists():
@@ -77,7 +77,7 @@ def python() -> Part:
 
 
 def own(library: Path, headers: Path) -> Part:
-    """Found by import, as an editable install lists none of its files."""
+    """Returns lite's own files. They are found by import, since an editable install lists none."""
     files, installed = {Path("lib", library.name): library}, metadata.distribution("lite")
     for name in _OWN_PACKAGES:
         spec = importlib.util.find_spec(name)
@@ -106,7 +106,7 @@ def _package(name: str) -> Part:
 
 
 def dependencies() -> list[Part]:
-    """lite's, and those of the `serve` extra if that is installed."""
+    """Returns lite's dependencies, and those of the `serve` extra if that is installed."""
     wanted = list(_required("lite", "serve"))
     if not all(map(_is_installed, set(wanted) - set(_required("lite")))):
         wanted = list(_required("lite"))

@@ -25,7 +25,7 @@ def among_its_files(part: Part) -> dict[Path, Path]:
 
 
 def _of_conda(source: Path, target: Path) -> dict[Path, Path]:
-    """Its notices stay in the cache of packages."""
+    """Finds the notices of the conda package that holds a library, in conda's cache of packages."""
     for record in Path(sys.base_prefix, "conda-meta").glob("*.json"):
         package = json.loads(record.read_bytes())
         if f"lib/{source.name}" in package.get("files", ()) and "extracted_package_dir" in package:
@@ -34,7 +34,7 @@ def _of_conda(source: Path, target: Path) -> dict[Path, Path]:
 
 
 def _of_debian(source: Path, target: Path) -> dict[Path, Path]:
-    """It knows a file under /usr/lib by that name or by /lib."""
+    """Finds the notices of the Debian package that holds a library, under /usr/lib or /lib."""
     try:
         owner = run("dpkg-query", "--search", f"*{str(source).removeprefix('/usr')}")
     except Error:
@@ -47,7 +47,7 @@ def _of_debian(source: Path, target: Path) -> dict[Path, Path]:
 
 
 def of_library(name: str, source: Path) -> dict[Path, Path]:
-    """Those of the system's package that holds it."""
+    """Finds the notices of the conda or Debian package that holds a library."""
     source, target = source.resolve(), FOLDER / name
     is_pythons = source.is_relative_to(Path(sys.base_prefix).resolve())
     if is_pythons and (found := _of_conda(source, target)):

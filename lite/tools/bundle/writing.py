@@ -54,7 +54,10 @@ for file in (file for file in files if file.endswith(".py")):
 
 
 def _copy(root: Path, files: dict[Path, Path]) -> list[Path]:
-    """Links become files, which any archive or copy keeps. Returns those that are compiled."""
+    """Copies files, and returns the binaries among them.
+
+    Links become files, which archives keep.
+    """
     compiled = []
     for path, source in files.items():
         (root / path).parent.mkdir(parents=True, exist_ok=True)
@@ -73,7 +76,7 @@ def _relocate(root: Path, compiled: dict[Path, Path]) -> list[Part]:
     """Copies the libraries that the compiled files take from elsewhere, and returns them."""
     held, outside = {path.name for path in compiled}, dict[str, Path]()
     for path, source in compiled.items():
-        if path.parent.suffix == ".libs":  # a wheel's own, whose needs its modules show
+        if path.parent.suffix == ".libs":  # a wheel's own library; its modules show its needs
             continue
         needed = binaries.libraries_of(source)
         outside |= (new := {name: needed[name] for name in needed.keys() - held})
@@ -91,7 +94,9 @@ def _write_own_files(root: Path, version: str) -> None:
     installed = metadata.distribution("lite")
     texts = {
         **_LAUNCHERS,
-        Path("pyvenv.cfg"): "include-system-site-packages = false\n",  # nor the user's own
+        Path(
+            "pyvenv.cfg"
+        ): "include-system-site-packages = false\n",  # this also hides the user's own
         STANDARD_LIBRARY / "sitecustomize.py": _SITECUSTOMIZE,
         SITE / f"lite-{version}.dist-info/METADATA": "".join(
             [f"Metadata-Version: 2.1\nName: lite\nVersion: {version}\n"]
@@ -143,7 +148,10 @@ def _fill(root: Path, own: Part, others: list[Part]) -> dict[str, Any]:
 
 
 def write(folder: str | os.PathLike[str], library: Path, headers: Path) -> dict[str, Any]:
-    """`folder` must be new or empty. Returns the manifest, and the size as `bytes`."""
+    """Writes a bundle into a new or empty `folder`.
+
+    Returns its manifest, and its size as `bytes`.
+    """
     target = Path(os.path.realpath(folder))
     if is_bundle():
         raise Error("this is a bundle already: copy its folder")

@@ -1,1 +1,1 @@
-"""From a checkpoint to a dump that has been checked against the eager model."""
+"""Turns a checkpoint into a dump that has been checked against the eager model."""

@@ -12,7 +12,7 @@ _ROUNDING = 1e-2
 
 
 class EagerCheck(NamedTuple):
-    """One comparison with the eager module. `error` is that of the worst output."""
+    """Records one comparison with the eager module. `error` is that of the worst output."""
 
     shapes: Mapping[str, tuple[int, ...]]
     error: float

@@ -38,7 +38,7 @@ FilePath = str | os.PathLike[str]
 
 
 class Conversion(NamedTuple):
-    """What `convert` wrote, and how it was checked."""
+    """Describes what `convert` wrote, and how it was checked."""
 
     inputs: tuple[TensorInfo, ...]
     outputs: tuple[TensorInfo, ...]
@@ -51,7 +51,7 @@ class Conversion(NamedTuple):
 
 
 class _WrongAtTheSample(Disagreement):
-    """Another way of tracing may mend this."""
+    """The dump is wrong on the very sample that was traced. Another way of tracing may mend it."""
 
 
 def convert(
@@ -68,7 +68,7 @@ def convert(
     quantize: bool = False,
     one_path: bool = False,
 ) -> Conversion:
-    """Write a dump of a checkpoint or TracedModule to `path`, if lite runs it as the module runs.
+    """Writes a dump of a checkpoint or TracedModule to `path`, if lite runs it as the module runs.
 
     This EXECUTES the checkpoint, which is a pickle, and the code: in a subprocess, under the
     interpreter `python`, which has MegEngine. `code` is as in "net.py:Net" or
@@ -120,7 +120,7 @@ def convert(
 
 
 def _split(code: str | None) -> tuple[str, str]:
-    """The file or module, and the expression that makes the network; either may be empty."""
+    """Splits `code` into its file or module and the network's expression. Either may be empty."""
     require_type("code", code, str | None, "a string")
     if code is None:
         return "", ""
@@ -210,7 +210,7 @@ def _checked(results: Results, tolerance: float, fixed: list[int], one_path: boo
 
 
 def _unchecked(outputs: Mapping[str, Array]) -> list[str]:
-    """Agreement means nothing where the module gave no number."""
+    """Warns of outputs with no finite value, whose check means nothing. Raises if all are so."""
     blank = [name for name, values in outputs.items() if not np.isfinite(values).any()]
     reason = f"the module gives no finite value for {listed(blank)} on this sample"
     if len(blank) == len(outputs):

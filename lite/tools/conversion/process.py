@@ -72,7 +72,10 @@ class Results(NamedTuple):
 def run_worker(
     python: str, folder: Path, job: Mapping[str, Any], samples: Sequence[Arrays]
 ) -> Results:
-    """`folder` is empty. What the code prints goes into a file there."""
+    """Runs the worker on a job in the empty `folder`.
+
+    What the code prints goes into a file there.
+    """
     (folder / "job.json").write_text(json.dumps({**job, "inputs": list(samples[0])}))
     for number, sample in enumerate(samples):
         np.savez(folder / f"sample{number}.npz", *sample.values())

@@ -1,4 +1,4 @@
-"""The inputs on which a dump is checked: the given sample, other values, and other sizes."""
+"""Makes the inputs on which a dump is checked: the given sample, other values and other sizes."""
 
 import itertools
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -21,7 +21,7 @@ DTYPES = "float32 float16 int32 int16 int8 uint16 uint8 bool".split()  # those o
 
 
 def sample_of(inputs: Mapping[str, Array | Sequence[int]]) -> dict[str, Array]:
-    """A shape gets seeded floats. MegEngine has no types of 64 bits, so those get 32."""
+    """Returns an array for each input. A shape gets seeded floats, and 64 bits become 32."""
     require_type("inputs", inputs, Mapping, "a dict by name")
     if not inputs:
         raise InvalidInput("a conversion needs a shape or an array for each input")
@@ -43,7 +43,7 @@ def sample_of(inputs: Mapping[str, Array | Sequence[int]]) -> dict[str, Array]:
 
 
 def other_values(values: Array) -> Array:
-    """Other values of the same range, so that pixels stay pixels and indices stay indices."""
+    """Returns other values of the same range, so that pixels and indices stay valid."""
     other = np.random.default_rng(1).permutation(values.ravel()).reshape(values.shape)
     if values.dtype.kind == "f":
         return np.asarray(other * (-0.75 if values.min() < 0 else 0.75))
@@ -53,8 +53,11 @@ def other_values(values: Array) -> Array:
 
 
 def resizings(sample: Mapping[str, Array], fixed: Collection[int]) -> list[list[Size]]:
-    """The changes to try, in order, each as sizes by input and axis. Nothing tells which axes must
-    change together, so the worker takes for each axis the first change that the module accepts."""
+    """Lists the changes of size to try, in order, each as sizes by input and axis.
+
+    Nothing tells which axes must change together, so the worker takes for each axis the first
+    change that the module accepts.
+    """
     sizes = {
         (name, axis): size
         for name, values in sample.items()

@@ -1,4 +1,4 @@
-"""Untrusted bytes to a graph: containers, ciphers and both dump formats."""
+"""Reads untrusted bytes into a graph, through containers, ciphers and both dump formats."""
 
 from lite.frontends.megengine.dump.container import ModelFile, read_model
 

@@ -66,7 +66,10 @@ def assemble(
 
 
 def _unknown(records: Sequence[Record]) -> dict[int, Operator]:
-    """By position. They stay in the graph, as the outputs that are wanted may not need them."""
+    """Returns the operators of unknown types, by position.
+
+    They stay in the graph, since the outputs that are wanted may not need them.
+    """
     found = {}
     for position, record in enumerate(records):
         if record.type not in OPERATORS and record.type not in SOURCES:
@@ -84,7 +87,7 @@ def _unknown(records: Sequence[Record]) -> dict[int, Operator]:
 def _read_source(
     record: Record, variable: int, inputs: list[Input], compressed: bool
 ) -> list[Constant]:
-    """The constants that the record holds. An input is added to `inputs` instead."""
+    """Returns the constants that the record holds. An input is added to `inputs` instead."""
     if record.inputs or (len(record.tensors) != 1 and not record.type.startswith("Multiple")):
         raise Damaged(f"a {record.type} must hold one tensor and read none")
     if record.type != INPUT:

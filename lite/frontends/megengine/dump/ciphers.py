@@ -1,4 +1,4 @@
-"""The built-in ciphers and the register of users' own. Plain bytes stay in memory."""
+"""Holds the built-in ciphers and those that users register. Plain bytes stay in memory."""
 
 import os
 import struct
@@ -20,7 +20,7 @@ class _WrongKey(InvalidModel):
 
 
 def looks_like_aes(data: memoryview) -> bool:
-    """An IV, whole blocks, and a plain length that fits them."""
+    """Tells whether the data is an IV, whole blocks, and a plain length that fits them."""
     padding = len(data) - 24 - int.from_bytes(data[-8:], "big")
     return len(data) >= 40 and len(data) % 16 == 8 and 0 <= padding <= 16
 
@@ -112,7 +112,7 @@ def names() -> str:
 
 
 def registered(wanted: Collection[str | None]) -> dict[str, tuple[Decrypt, bytes]]:
-    """The function and key of each of these names that has them, for `restore`."""
+    """Returns the function and key of each of these names that is registered, for `restore`."""
     with _lock:
         return {name: entry for name, entry in _ciphers.items() if name in wanted}
 
@@ -123,7 +123,7 @@ def restore(entries: Mapping[str, tuple[Decrypt, bytes]]) -> None:
 
 
 def register_cipher(name: str, decrypt: Decrypt, key: bytes = b"") -> None:
-    """Let models name a cipher of your own. `decrypt(data, key)` returns the plain bytes."""
+    """Lets models name a cipher of your own. `decrypt(data, key)` returns the plain bytes."""
     require_type("name", name, str, "a string")
     require_function("decrypt", decrypt)
     key = as_bytes("key", key)
@@ -134,7 +134,7 @@ def register_cipher(name: str, decrypt: Decrypt, key: bytes = b"") -> None:
 
 
 def update_cipher(name: str, *, decrypt: Decrypt | None = None, key: bytes | None = None) -> None:
-    """Replace the key or the function of a registered or built-in cipher, for later loads."""
+    """Replaces the key or the function of a registered or built-in cipher, for later loads."""
     require_type("name", name, str, "a string")
     require_function("decrypt", decrypt, optional=True)
     key = None if key is None else as_bytes("key", key)
@@ -146,7 +146,7 @@ def update_cipher(name: str, *, decrypt: Decrypt | None = None, key: bytes | Non
 
 
 def encrypt(data: bytes, name: str) -> bytes:
-    """With a built-in cipher and its present key."""
+    """Encrypts data with a built-in cipher and its present key."""
     require_type("name", name, str, "a string")
     data = as_bytes("data", data)
     known = {n: entry for n, entry in list(_ciphers.items()) if entry[0] in _INVERSES}

@@ -9,7 +9,7 @@ from lite.ir.operator import Operator
 
 
 def clip_warnings(graph: Graph) -> list[str]:
-    """Whatever release the file names: one that dumps such a graph again keeps the fault."""
+    """Describes each broken clip, whatever the release: one that dumps it again keeps the fault."""
     return [
         f"{operator} computes min(max(x, low), low), which is always `low`. MegEngine 1.12.0 to "
         "1.13.3 dump `clip` so, and the results are then wrong in every runtime. Make the dump "

@@ -1,4 +1,4 @@
-"""What holds in every graph that MegEngine dumps, and fails in one read as another release's."""
+"""Checks what holds in every dump of MegEngine, but fails in one read as another release's."""
 
 from lite.frontends.megengine.graph import Graph
 from lite.ir.operator import Operator
@@ -18,7 +18,7 @@ def is_consistent(graph: Graph) -> bool:
 
 
 def _reads_a_reserve(graph: Graph) -> bool:
-    """A BatchNorm of 4 or 6 outputs has a buffer of cuDNN's, which only its gradient can use."""
+    """Tells whether anything but a gradient reads the cuDNN buffer of a BatchNorm."""
     norms = (o for o in graph.operators if o.type == "BatchNorm")
     reserves = {norm.outputs[-2] for norm in norms if len(norm.outputs) in (4, 6)}
     read = [v for o in graph.operators if o.type != "BatchNormBackward" for v in o.inputs]
@@ -26,7 +26,10 @@ def _reads_a_reserve(graph: Graph) -> bool:
 
 
 def _is_needed(operator: Operator, used: set[int]) -> bool:
-    """A dump holds only what its outputs need. A wrong count of outputs shifts what is read."""
+    """Tells whether an operator's results are used, as they always are in a dump.
+
+    A wrong count of outputs shifts the variables' numbers, and so leaves some unused.
+    """
     *others, last = operator.outputs
     if operator.type == "BatchNorm" and operator.params.phase == "INFERENCE":
         return last in used and used.isdisjoint(others)  # those are never computed

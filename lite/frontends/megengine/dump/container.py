@@ -78,7 +78,7 @@ def _plain(data: memoryview, cipher: str) -> memoryview:
 
 
 def _unpack(data: memoryview, use_settings: bool) -> tuple[memoryview, str, Settings]:
-    """A packed model's stored dump, the name of its cipher, and its settings."""
+    """Returns a packed model's stored dump, the name of its cipher, and its settings."""
     try:
         models = Buffer(data).root().tables(0)
         if len(models) != 1:

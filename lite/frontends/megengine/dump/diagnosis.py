@@ -13,7 +13,7 @@ _HOW_TO_CONVERT = (
 
 
 def failed_download(head: bytes) -> str | None:
-    """What came in place of the file, or around it, by its first bytes."""
+    """Says by the first bytes what came in place of a model or around it, or returns None."""
     if not head:
         return "the file is empty"
     if head.startswith(b"version https://git-lfs"):

@@ -1,4 +1,4 @@
-"""A FlatBuffers reader that checks every offset."""
+"""Reads FlatBuffers, and checks every offset."""
 
 import struct
 from typing import Any
@@ -14,7 +14,7 @@ class Damaged(InvalidModel):
 
 
 class Buffer:
-    """The bytes of one flatbuffer."""
+    """Holds the bytes of one flatbuffer."""
 
     def __init__(self, data: memoryview) -> None:
         self.data = data
@@ -56,7 +56,10 @@ class Buffer:
 
 
 class Table:
-    """Fields are asked for by slot. An absent list is empty; an absent table or string is None."""
+    """Reads a table's fields by slot.
+
+    An absent list is empty; an absent table or string is None.
+    """
 
     __slots__ = ("_at", "_buffer", "_slots")
 
@@ -111,7 +114,7 @@ class Table:
         return struct.unpack(f"<{len(raw) // 4}{code}", raw)
 
     def structs(self, slot: int, codes: str) -> list[tuple[Any, ...]]:
-        """A list of structs, whose fields have their natural alignment."""
+        """Reads a list of structs, whose fields have their natural alignment."""
         widest = max(codes, key=struct.calcsize)
         layout = struct.Struct(f"@{codes}0{widest}")
         return list(layout.iter_unpack(self.raw(slot, layout.size)))

@@ -1,4 +1,4 @@
-"""The framing of the two dump formats: v1 (`MGBS`, `MGBC`) and v2 (`mgv2`)."""
+"""Reads the framing of the two dump formats: v1 (`MGBS`, `MGBC`) and v2 (`mgv2`)."""
 
 import re
 import struct
@@ -33,7 +33,7 @@ def is_dump(data: memoryview) -> bool:
 
 
 def read_dump(data: memoryview, compressed: bool, hints: Hints) -> Dump:
-    """Read the dump that `data` starts with."""
+    """Reads the dump that `data` starts with."""
     try:
         return (_read_v2 if _is_v2(data) else _read_v1)(data, compressed, hints)
     except Damaged as error:
@@ -50,7 +50,7 @@ def _need(data: memoryview, size: int, exact: bool = False) -> None:
 
 
 def _root(data: memoryview, start: int, identifier: bytes) -> tuple[Table, int]:
-    """The flatbuffer whose size stands at `start`, and where it ends."""
+    """Returns the root of the flatbuffer whose size stands at `start`, and where it ends."""
     _need(data, start + 4)
     end = start + 4 + struct.unpack_from("<I", data, start)[0]
     _need(data, end, exact=True)

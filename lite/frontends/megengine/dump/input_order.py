@@ -1,4 +1,4 @@
-"""The order in which MegEngine Lite lists inputs. Programs index that list.
+"""Finds the order in which MegEngine Lite lists inputs. Programs index that list.
 
 It is the iteration order of a libstdc++ hash table into which the names go as the file has them.
 """
@@ -24,7 +24,10 @@ def _murmur(data: bytes) -> int:
 
 
 def _table_order(names: Sequence[str], size: int) -> list[str]:
-    """A name goes before the others of its bucket, and a new bucket before all others."""
+    """Orders names as a hash table of `size` buckets does.
+
+    A name goes before the others of its bucket, and a new bucket before all others.
+    """
     buckets: dict[int, list[str]] = {}
     for name in names:
         buckets.setdefault(_murmur(name.encode()) % size, []).append(name)

@@ -1,4 +1,4 @@
-"""Bounds on what a file may declare, far above those of real models."""
+"""Bounds what a file may declare, far above what real models do."""
 
 from lite.errors import InvalidModel
 

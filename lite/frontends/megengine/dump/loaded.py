@@ -1,4 +1,4 @@
-"""What lite's own code knows of a model. `lite.Model` shows users a part of it."""
+"""Holds what lite's own code knows of a model. `lite.Model` shows users a part of it."""
 
 import contextlib
 import hashlib
@@ -13,7 +13,7 @@ from lite.frontends.megengine.graph import Graph
 
 
 class Reading(NamedTuple):
-    """How the file is read."""
+    """Holds the options with which a file is read."""
 
     decryption: str | None
     compressed: bool

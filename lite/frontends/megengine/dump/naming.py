@@ -1,4 +1,4 @@
-"""The names that MegEngine's loader makes up where a file has none. Programs look them up."""
+"""Makes up the names that MegEngine's loader does where a file has none. Programs look them up."""
 
 from collections.abc import Sequence
 from typing import Any, get_args

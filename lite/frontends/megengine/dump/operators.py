@@ -1,4 +1,4 @@
-"""One operator's record, read as a given release wrote it."""
+"""Reads one operator's record as a given release wrote it."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ _RESHAPED = (p.Images2Neibs, p.BN, p.CheckNonFinite, p.MultiHeadAttn)
 
 
 class Record(NamedTuple):
-    """One operator, as both formats describe it."""
+    """Holds one operator, as both formats describe it."""
 
     type: str
     name: str | None
@@ -31,13 +31,13 @@ class Record(NamedTuple):
 
 
 def varies(record: Record) -> bool:
-    """Whether two releases may read the record differently."""
+    """Tells whether two releases may read the record differently."""
     declaration = OPERATORS[record.type].params if record.type in OPERATORS else None
     return declaration in _RESHAPED or hasattr(declaration, "format")
 
 
 def read_operator(record: Record, dialect: Dialect) -> tuple[Any, int]:
-    """The operator's parameters, and the number of outputs that it has in the file."""
+    """Returns the operator's parameters, and the number of outputs that it has in the file."""
     signature, inputs = OPERATORS[record.type], len(record.inputs)
     if signature.params is p.MultiHeadAttn and dialect.cudnn_attention:
         forward = record.type == "MultiHeadAttn"
@@ -62,7 +62,7 @@ def _gives_only_its_flag(record: Record, dialect: Dialect) -> bool:
 
 
 def with_todays_outputs(operator: Operator, unused: Iterator[int]) -> Operator:
-    """The outputs that the writer did not have get `unused` numbers."""
+    """Gives an operator the latest release's outputs. Those that it lacks get `unused` numbers."""
     count = OPERATORS[operator.type].output_count(operator.params, len(operator.inputs))
     if len(operator.outputs) == count:
         return operator

@@ -19,7 +19,7 @@ def _contents(builder: flatbuffers.Builder, data: bytes) -> int | None:
 
 
 def _table(builder: flatbuffers.Builder, *fields: int | bool | None) -> int:
-    """A field is an offset, a truth, or None to leave it out."""
+    """Writes a table. Each field is an offset, a boolean, or None to leave it out."""
     builder.StartObject(len(fields))
     for slot, field in enumerate(fields):
         if isinstance(field, bool):
@@ -37,7 +37,7 @@ def pack(
     settings_cipher: str | None = None,
     kernel_cache: bytes = b"",
 ) -> bytes:
-    """A packed model that holds these bytes as they are: the ciphers are only named in it.
+    """Returns a packed model that holds these bytes as they are. It only names the ciphers.
 
     `settings` is the JSON. The model takes its name from there.
     """

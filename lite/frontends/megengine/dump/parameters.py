@@ -1,4 +1,4 @@
-"""Fills the declarations of `ir.params` from a file's tables."""
+"""Fills the declarations of `megengine.params` from a file's tables."""
 
 import functools
 from typing import Any, NamedTuple, cast, get_args, get_origin

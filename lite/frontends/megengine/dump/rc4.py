@@ -1,4 +1,4 @@
-"""MegEngine's variant of RC4, and the hash that goes with it.
+"""Implements MegEngine's variant of RC4, and the hash that goes with it.
 
 The loops here serve installations without a C compiler; `_rc4.c` is 100 times faster.
 """
@@ -26,14 +26,14 @@ def _stream(key: int) -> Iterator[int]:
 
 
 def apply_stream_in_python(data: memoryview, key: int) -> None:
-    """Xor `data`, in place, with the key's stream."""
+    """Xors `data`, in place, with the key's stream."""
     stream = itertools.islice(_stream(key), 768, None)
     stream = itertools.islice(stream, next(stream), None)
     data[:] = bytes(byte ^ mask for byte, mask in zip(data, stream, strict=False))
 
 
 def digest_in_python(data: memoryview, state: int) -> int:
-    """Hash whole 64-bit words."""
+    """Hashes whole 64-bit words."""
     for (word,) in struct.iter_unpack("<Q", data):
         word = (word ^ word >> 23) * 0x2127599BF4325C37 & _MASK
         state = (state ^ word ^ word >> 47) * 0x880355F21E6D1965 & _MASK

@@ -1,4 +1,4 @@
-"""MegEngine's releases: the header that each writes, and what it stores differently from the last.
+"""Lists MegEngine's releases, with the header that each writes and what it stores differently.
 
 Nothing past the readers knows of these.
 """
@@ -17,7 +17,7 @@ _UNCONVERTED = "+no_change_graph"
 
 
 class Dialect(NamedTuple):
-    """All that differs between releases. The defaults are those of the first one."""
+    """Holds all that differs between releases. The defaults are those of the first one."""
 
     formats: tuple[str, ...] = (*_NOW[:7], *_WINOGRAD[:2], "CHWN4")
     winograd: bool = True  # ConvBias has `output_block_size` before `compute_mode`
@@ -28,7 +28,7 @@ class Dialect(NamedTuple):
     cudnn_attention: bool = False  # MultiHeadAttn has the table `params.CudnnAttention`
 
     def slot(self, table: type[Any], field: str, slot: int) -> int | None:
-        """Where the field is kept that is in `slot` today; None if there was none."""
+        """Returns this release's slot for the field now in `slot`, or None if it had none."""
         if table is params.ConvBias and field == "compute_mode" and self.winograd:
             return slot + 1
         if table is params.Images2Neibs and slot >= 4 and not self.dilated_windows:
@@ -115,7 +115,7 @@ RELEASES = tuple(_releases())
 
 
 def releases_named(writer: str) -> list[Release]:
-    """One release, or all of a series such as "1.5"."""
+    """Returns the release of this name, or all of a series such as "1.5"."""
     found = [release for release in RELEASES if writer in (release.name, release.series)]
     if not found:
         first, *_, last = _TAGS
@@ -127,14 +127,14 @@ def releases_named(writer: str) -> list[Release]:
 
 
 class Header(NamedTuple):
-    """What a file says of its writer."""
+    """Holds what a file says of its writer."""
 
     magic: str
     version: int
     metadata: bool
 
     def likely_writers(self) -> list[Release]:
-        """The releases that write this header or, if none does, those around its version."""
+        """Returns the releases that write this header, or else those around its version."""
         able = [release for release in RELEASES if self.magic in release.magics]
         found = [release for release in able if release.version == self.version]
         if not found and self.magic == "MGBS" and self.version in _OLD_NUMBERING:
@@ -143,7 +143,7 @@ class Header(NamedTuple):
         return [release for release in found if release.metadata == self.metadata] or found
 
     def possible_writers(self) -> list[Release]:
-        """The likely ones, and then those that a build between releases may resemble."""
+        """Returns the likely writers, and then those that a build between releases may resemble."""
         likely = self.likely_writers()
         if self.magic != "MGBS" or self.version != _PLACEHOLDER:
             return likely
@@ -151,7 +151,7 @@ class Header(NamedTuple):
         return likely + [release for release in others if release.metadata >= self.metadata]
 
     def writer_text(self, writers: Sequence[Release]) -> str:
-        """The writer's version as its users knew it, given the releases that fit the file."""
+        """Names the writer's version as its users knew it, given the releases that fit the file."""
         if self.version != _PLACEHOLDER and self.version not in _OLD_NUMBERING:
             return f"{self.version // 100_000}.{self.version // 100 % 1000}.{self.version % 100}"
         names = list(dict.fromkeys(release.series for release in writers))
@@ -168,7 +168,7 @@ def _span(first: str, last: str) -> Sequence[Release]:
 
 
 def _around(version: int) -> list[Release]:
-    """From the last release with a lower internal version to the first with a higher one."""
+    """Returns the releases from the last below an internal version to the first above it."""
     numbered = [release for release in RELEASES if release.version in _OLD_NUMBERING]
     earlier = [release.name for release in numbered if release.version < version]
     later = [release.name for release in numbered if release.version > version]

@@ -1,4 +1,4 @@
-"""The JSON settings of a packed model."""
+"""Reads the JSON settings of a packed model."""
 
 import json
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from lite.errors import InvalidModel, quoted
 
 
 class Settings(NamedTuple):
-    """What the settings say that can matter to lite; `document` holds all of them."""
+    """Holds the packed settings that can matter to lite. `document` has all of them."""
 
     compressed: bool | None = None
     device_type: str | None = None

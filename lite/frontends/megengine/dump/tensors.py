@@ -1,4 +1,4 @@
-"""Element types and tensor values as a file stores them."""
+"""Reads element types and tensor values as a file stores them."""
 
 import math
 import struct
@@ -49,7 +49,7 @@ def read_tensor(table: Table, data: memoryview) -> StoredTensor:
 
 
 def decode(tensor: StoredTensor, compressed: bool) -> Array:
-    """The tensor's values: a view of the file's bytes, wherever they are stored as they are."""
+    """Returns a tensor's values, as a view of the file's bytes where they need no conversion."""
     shape, data = tensor.shape or (0,), tensor.data
     count = math.prod(shape)
     limits.at_most(limits.INPUT_ELEMENTS, math.prod(n or 1 for n in shape), "elements in a tensor")
@@ -81,7 +81,10 @@ def _plain_size(tensor: StoredTensor) -> int:
 
 
 def _is_compressed(data: memoryview, count: int, dtype: DType) -> bool:
-    """The first byte gives the bytes of a value. A step and a base follow, and then the values."""
+    """Tells whether the data has the form of compressed floats.
+
+    The first byte gives the bytes of a value. A step and a base follow, and then the values.
+    """
     return dtype == dtypes.FLOAT32 and data[0] in (1, 2) and len(data) == 9 + count * data[0]
 
 
@@ -105,7 +108,7 @@ def _expand(flag: int, data: memoryview, count: int, dtype: DType) -> Array:
 
 
 def _unpack_nibbles(data: memoryview, shape: tuple[int, ...], dtype: DType) -> Array:
-    """Two values a byte, low half first; each row of the last axis starts on a new byte."""
+    """Unpacks two values from each byte, low half first. Each row starts on a new byte."""
     rows, width = math.prod(shape[:-1]), shape[-1]
     pairs = _view(data, "u1", rows * ((width + 1) // 2)).reshape(rows, -1)
     halves: Array = np.stack([pairs << 4, pairs], axis=-1).view(dtype.numpy) >> 4

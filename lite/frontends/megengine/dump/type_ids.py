@@ -1,4 +1,4 @@
-"""A file names an operator's type by a hash: XXH64 of its registered name."""
+"""Finds an operator's type from the hash that a file has for it: XXH64 of its registered name."""
 
 import functools
 
@@ -15,8 +15,11 @@ def xxh64(data: bytes) -> int:
 
 @functools.cache
 def _types_by_id(magic: str) -> dict[int, str]:
-    """MGBS files hash the bare name, and MGBC files the name with its version and a NUL. In v2
-    files it is either of those, or the bare name with a NUL."""
+    """Maps hashes to types for one format.
+
+    MGBS files hash the bare name, and MGBC files the name with its version and a NUL. In v2 files
+    it is either of those, or the bare name with a NUL.
+    """
     versions = dict.fromkeys(SOURCES, 0)
     versions |= {name: signature.version for name, signature in OPERATORS.items()}
     versions |= {name: version for name, (version, _) in REFUSED.items()}
@@ -29,5 +32,5 @@ def _types_by_id(magic: str) -> dict[int, str]:
 
 
 def type_name(type_id: int, magic: str) -> str:
-    """The number itself stands for a type that lite does not know."""
+    """Returns the name of a type, or its hash in hexadecimal if lite does not know it."""
     return _types_by_id(magic).get(type_id, f"{type_id:#018x}")

@@ -20,7 +20,7 @@ from lite.frontends.megengine.graph import Graph
 
 
 class Hints(NamedTuple):
-    """What can tell releases apart, besides the file."""
+    """Holds what can tell releases apart, besides the file."""
 
     writer: str | None = None  # as the user named it
     shapes_fit: Callable[[Graph], bool] = lambda graph: True
@@ -38,7 +38,7 @@ def read_graph(
     compressed: bool,
     hints: Hints,
 ) -> tuple[Graph, str]:
-    """The graph, and what to call its writer."""
+    """Returns the graph, and what to call its writer."""
     groups = _agreeing(records, header.possible_writers())
     disputed = len(groups) > 1
     if hints.writer is not None:
@@ -66,7 +66,7 @@ def read_graph(
 
 
 def _agreeing(records: Sequence[Record], writers: Sequence[Release]) -> list[list[Release]]:
-    """The writers, grouped by what these records mean to them."""
+    """Groups the writers by what these records mean to them."""
     dialects = {writer.dialect for writer in writers}
     if len(dialects) == 1:
         return [list(writers)]

@@ -22,7 +22,10 @@ def _parameters(module: Any) -> list[inspect.Parameter]:
 
 
 def _arguments(module: Any, inputs: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
-    """An input goes to the parameter of its name. The others fill what is left, in order."""
+    """Gives each input to the parameter of its name.
+
+    The other inputs fill what is left, in order.
+    """
     parameters = _parameters(module)
     names = [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
     keywords = {name: value for name, value in inputs.items() if name in names}
@@ -50,7 +53,7 @@ def _leaves(result: Any, path: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
 
 
 def call(module: Any, inputs: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """The tensors that it returns, by name, and the names of its other results."""
+    """Calls the module, and returns its tensors by name and the names of its other results."""
     positional, keywords = _arguments(module, inputs)
     leaves = list(_leaves(module(*positional, **keywords), ()))
     names = [name for name, _ in leaves]

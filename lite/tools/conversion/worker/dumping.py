@@ -17,7 +17,7 @@ _PAST_ANY_SIZE = 2**30
 
 
 def _pinned(x: Any, shape: tuple[int, ...], axes: list[int]) -> Any:
-    """The same tensor, through reshapes that fail if one of these axes has another size."""
+    """Passes a tensor through reshapes that fail if one of these axes has another size."""
     before = set_symbolic_shape(True)
     for axis in axes:
         if axis < len(shape):
@@ -27,7 +27,10 @@ def _pinned(x: Any, shape: tuple[int, ...], axes: list[int]) -> Any:
 
 
 def _distinct(outputs: list[Any], inputs: list[Any]) -> list[Any]:
-    """A dump holds equal expressions once, under one name. A slice of everything parts them."""
+    """Keeps equal outputs apart, each with its own slice of everything.
+
+    A dump would hold equal expressions once, under one name.
+    """
     seen, result = list(inputs), []
     for place, output in enumerate(outputs):
         values = output.numpy()
@@ -41,7 +44,10 @@ def _distinct(outputs: list[Any], inputs: list[Any]) -> list[Any]:
 def dump(
     module: Any, feed: Mapping[str, Any], fixed: list[int], symbolic_shape: bool, path: str
 ) -> None:
-    """With `symbolic_shape`, `x.shape` is a tensor, so that the graph can follow other sizes."""
+    """Traces the module and writes its dump to `path`.
+
+    With `symbolic_shape`, `x.shape` is a tensor, so that the graph can follow other sizes.
+    """
     names: list[str] = []
 
     def forward(*tensors: Any) -> list[Any]:

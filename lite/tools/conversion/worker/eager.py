@@ -66,7 +66,7 @@ def require_whole_state(module: Any, rebuilt: Any, feed: Mapping[str, Any]) -> N
 def resized(
     first: Mapping[str, Any], second: Mapping[str, Any], sizes: list[tuple[str, int, int]]
 ) -> dict[str, Any]:
-    """`first`, with these sizes by input and axis. Where it grows, `second` continues it."""
+    """Returns `first` with these sizes by input and axis. Where it grows, `second` continues it."""
     first, second = dict(first), dict(second)
     for name, axis, size in sizes:
         pair = [first[name], second[name]]

@@ -16,7 +16,7 @@ _STANDARD = sysconfig.get_path("stdlib") + os.sep
 
 
 class Refusal(Exception):
-    """Its message is for the user as it stands."""
+    """Stops a conversion, with a message that the user gets unchanged."""
 
 
 def listed(names: Sequence[str]) -> str:
@@ -25,13 +25,16 @@ def listed(names: Sequence[str]) -> str:
 
 
 def _is_library(path: str) -> bool:
-    """Other installed packages may hold the model."""
+    """Tells whether a file is Python's, MegEngine's, numpy's or this worker's.
+
+    Other installed packages count as the user's code, since they may hold the model.
+    """
     standard = path.startswith(_STANDARD) and "site-packages" not in path
     return standard or path.startswith(_LIBRARIES)
 
 
 def place(frames: Iterable[traceback.FrameSummary]) -> str:
-    """The innermost frame of the user's code, if there is one."""
+    """Names the line of the innermost frame of the user's code, if there is one."""
     own = [frame for frame in frames if not _is_library(frame.filename)]
     return f' at line {own[-1].lineno} of "{own[-1].filename}"' if own else ""
 

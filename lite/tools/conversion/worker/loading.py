@@ -18,7 +18,7 @@ from .weights import held, load_weights
 
 
 def import_code(source: str) -> ModuleType:
-    """A file, as a member of the package that it lies in; or a module, by its dotted name."""
+    """Imports a file as a member of the package that it lies in, or a module by its dotted name."""
     if not source.endswith(".py"):
         return importlib.import_module(source)
     path = Path(os.path.abspath(source))
@@ -54,9 +54,9 @@ def read_checkpoint(path: str, code: ModuleType | None) -> Any:
 def module_of(
     saved: Any, code: ModuleType | None, expression: str, key: str | None, ignored: list[str]
 ) -> tuple[Any, Any, list[str]]:
-    """The module with its weights, a rebuilt, and what the user should know of the weights.
+    """Returns the module with its weights, a rebuilt module, and warnings about the weights.
 
-    The rebuilt is built anew and gets the same state dict. A module that was saved whole has none.
+    The second is built anew and gets the same state dict. It is None if the module was saved whole.
     """
     entries = dict(held(saved))
     if key is not None:

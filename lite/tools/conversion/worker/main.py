@@ -31,7 +31,7 @@ class ConversionJob:
         self.report: dict[str, Any] = {"version": megengine.__version__, "runs": [], "warnings": []}
 
     def tell(self, **news: Any) -> None:
-        """At once, so that lite can name the step in which the process died."""
+        """Updates the report on disk at once, so that lite can name the step in which it died."""
         self.report.update(news)
         (self.folder / "report.json").write_text(json.dumps(self.report))
 
@@ -40,7 +40,7 @@ class ConversionJob:
             return dict(zip(self.given["inputs"], held.values()))
 
     def load(self) -> tuple[Any, Any]:
-        """The module, and its rebuilt if it was built from code."""
+        """Returns the module, and a second one with its weights if it was built from code."""
         given = self.given
         self.tell(step="importing the code")
         code = import_code(given["source"]) if given["source"] else None

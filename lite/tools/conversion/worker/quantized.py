@@ -45,7 +45,7 @@ def is_qat(module: Any) -> bool:
 
 
 def with_scales_outside_the_state(module: Any) -> list[str]:
-    """The parts that keep a scale in a plain attribute, which `state_dict` leaves out."""
+    """Names the parts that keep a scale in a plain attribute, which `state_dict` leaves out."""
     return list(_named(module, (QuantizedModule, PassiveObserver)))
 
 
@@ -68,7 +68,7 @@ def _has_scale(observer: Any) -> bool:
 
 
 def _roundings(layer: Any) -> Iterator[tuple[str, Any, Any]]:
-    """The observer and the fake quantizer of a QAT layer's weights, and of its result."""
+    """Yields the observer and the fake quantizer of a QAT layer's weights, and of its result."""
     for role, present in (("weight", layer.with_weight), ("act", layer.with_act)):
         if present:
             yield role, getattr(layer, f"{role}_observer"), getattr(layer, f"{role}_fake_quant")
@@ -76,7 +76,7 @@ def _roundings(layer: Any) -> Iterator[tuple[str, Any, Any]]:
 
 @contextlib.contextmanager
 def _watching(layers: Mapping[str, Any], watch: Callable[[str, Any], Any]) -> Iterator[None]:
-    """`watch` gets each tensor that enters or leaves a layer, and gives the one to go on with."""
+    """Passes each tensor that enters or leaves a layer through `watch`, which may replace it."""
 
     def each(place: str, value: Any) -> Any:
         if isinstance(value, (list, tuple)):
@@ -130,7 +130,7 @@ def simulate_int8(module: Any) -> None:
 
 
 def int8_of(trained: Any) -> Any:
-    """Gives an int8 copy. `trained` simulates it from then on."""
+    """Returns an int8 copy of the module. `trained` simulates int8 from then on."""
     if not is_qat(trained) and _named(trained, QuantizedModule):
         raise Refusal("the module is quantized already: convert it without `quantize`")
     if not is_qat(trained):
@@ -167,7 +167,7 @@ def _require_close(place: str, int8: Any, trained: Any) -> None:
 
 
 def require_alike(int8: Any, trained: Any, feed: Mapping[str, Any]) -> None:
-    """Compares them layer by layer, as the top of this file describes."""
+    """Compares the int8 module with the trained one layer by layer, as described above."""
     layers = _named(int8, QuantizedModule)
     kept: dict[str, list[Any]] = {}
 
@@ -195,7 +195,7 @@ def require_alike(int8: Any, trained: Any, feed: Mapping[str, Any]) -> None:
 
 
 def outputs_error(int8: Any, trained: Any, feed: Mapping[str, Any]) -> float:
-    """How far their outputs are apart when each runs alone, in units of the largest value."""
+    """Returns how far the two modules' outputs are apart, in units of the largest value."""
     outputs, errors = _run(int8, feed), [0.0]
     for name, tensor in _run(trained, feed).items():
         got, expected = _real(outputs[name]), _real(tensor)

@@ -14,12 +14,12 @@ from megengine.module import Module
 from .failures import Refusal, listed
 from .quantized import USE_QAT, is_qat, with_scales_outside_the_state
 
-_DEEPEST = 3
+_DEEPEST = 3  # levels of a checkpoint that are searched
 _PER_CHANNEL = 1  # releases differ in the axes of size 1 that they give a norm's weights
 
 
 def held(saved: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
-    """Each module and each state dict, with the keys that lead to it."""
+    """Yields each module and each state dict in a checkpoint, with the keys that lead to it."""
     if isinstance(saved, Module) or (isinstance(saved, Mapping) and _arrays(saved)):
         yield ".".join(path), saved
     if isinstance(saved, (Mapping, list, tuple)) and len(path) < _DEEPEST:
@@ -37,7 +37,7 @@ def _arrays(entry: Any) -> dict[str, Any]:
 
 
 def _unwrapped(state: dict[str, Any], wanted: Mapping[str, Any]) -> dict[str, Any]:
-    """Without the prefix, such as "module.", that a wrapper gave to every name."""
+    """Returns the state dict without a prefix, such as "module.", that a wrapper added."""
     forms = [state]
     while len({name.partition(".")[0] for name in state}) == 1 and all("." in n for n in state):
         state = {name.partition(".")[2]: value for name, value in state.items()}
@@ -63,7 +63,7 @@ def _best(entries: Mapping[str, Any], wanted: Mapping[str, Any]) -> dict[str, An
 
 
 def _fitted(value: Any, own: Any) -> Any:
-    """In the module's own shape and type; None if it cannot be."""
+    """Returns a weight in the module's own shape and float type, or None if it does not fit."""
     sizes, own_sizes = ([size for size in array.shape if size != 1] for array in (value, own))
     if value.shape != own.shape and (sizes != own_sizes or len(sizes) > _PER_CHANNEL):
         return None
@@ -74,7 +74,7 @@ def _fitted(value: Any, own: Any) -> Any:
 def _require_scales(
     module: Any, entries: Mapping[str, Any], state: Mapping[str, Any], wanted: Mapping[str, Any]
 ) -> None:
-    """A state dict has the scales of int8 weights, but not those of the layers' results."""
+    """Refuses a quantized state dict, which has its weights' scales but not its activations'."""
     floats = [name for name, own in wanted.items() if own.dtype.kind == "f" and name in state]
     lacking = with_scales_outside_the_state(module) or [
         name for name in floats if is_quantize(state[name].dtype) or state[name].dtype == np.int8
@@ -102,7 +102,7 @@ def _advice(module: Any, state: Mapping[str, Any]) -> str:
 
 
 def load_weights(module: Any, entries: Mapping[str, Any], ignored: list[str]) -> list[str]:
-    """Gives what the user should know. A name that `ignored` matches need not fit."""
+    """Loads the weights, and returns warnings. A name that `ignored` matches need not fit."""
     wanted = _arrays(module)
     state = _best(entries, wanted)
     _require_scales(module, entries, state, wanted)
