@@ -8,7 +8,7 @@ import re
 import sys
 from pathlib import Path
 
-from comparison import chart, tables
+from comparison import chart, starting, tables
 from comparison.results import Results
 from comparison.suite import BENCHMARKS
 
@@ -20,12 +20,13 @@ SECTIONS = {
     "chart": lambda _: "![Speed of each runtime over MegEngine Lite, by network](performance.svg)",
     "steady": tables.steady_runs,
     "digits": tables.digits,
-    "starts": tables.starts,
+    "starts": lambda results: tables.starts(results, starting.PYTHON_KEYS),
+    "c_starts": lambda results: tables.starts(results, starting.C_KEYS),
 }
 
 
 def show(results: Results) -> None:
-    for name in ("machine", "steady", "starts", "digits"):
+    for name in ("machine", "steady", "starts", "c_starts", "digits"):
         print(SECTIONS[name](results), end="\n\n")
     print(tables.summary(results, with_aims=True), end="\n\n")
     for row, key in results.faults():

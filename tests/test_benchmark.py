@@ -3,10 +3,12 @@
 import re
 import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+import c
 import lite
 from recorded import MODELS, ROOT
 
@@ -18,17 +20,22 @@ def benchmarks(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
 
 
-def test_a_benchmark_tells_right_from_wrong_and_missing(tmp_path):
-    from comparison.rounds import Candidate, benchmark
-    from comparison.suite import Case
-
-    pixels, exact = np.load(MODELS / "seven.npy"), MODELS / "digits.mge"
-    expected = lite.Network(exact).run({"pixels": pixels / 4})["probabilities"]
+def record_digits(tmp_path: Path) -> None:
+    pixels = np.load(MODELS / "seven.npy")
+    expected = lite.Network(MODELS / "digits.mge").run({"pixels": pixels / 4})["probabilities"]
     np.savez(tmp_path / "digits.npz", **{"0/in/pixels": pixels / 4, "0/out/0": expected})
     (tmp_path / "digits.json").write_text(
         '{"inputs": ["pixels"], "outputs": ["probabilities"], "tolerance":'
         ' {"rtol": 1e-4, "atol": 1e-5, "loose_share": 0, "loose_atol": 0}}'
     )
+
+
+def test_a_benchmark_tells_right_from_wrong_and_missing(tmp_path):
+    from comparison.rounds import Candidate, benchmark
+    from comparison.suite import Case
+
+    record_digits(tmp_path)
+    exact = MODELS / "digits.mge"
     models = {"right": exact, "wrong": MODELS / "digits_int8.mge", "none": tmp_path / "none.mge"}
     candidates = {
         k: Candidate("lite", "old_api", {"model": m, "threads": 1}) for k, m in models.items()
@@ -37,6 +44,22 @@ def test_a_benchmark_tells_right_from_wrong_and_missing(tmp_path):
     assert list(figures["right"]) == ["ms"]
     assert "values differ" in figures["wrong"]["fault"]
     assert "none.mge" in figures["none"]["fault"] and "ms" not in figures["none"]
+
+
+def test_a_start_in_c_tells_right_from_wrong_and_missing(tmp_path: Path) -> None:
+    from comparison import starting
+    from comparison.suite import Case
+
+    c.library()
+    c.tool("cc")
+    record_digits(tmp_path)
+    case, key = Case(tmp_path, "digits"), "start_c/lite"
+    assert "digits.mge" in starting.measure(case, 1, (key,))[key]["fault"]
+    shutil.copyfile(MODELS / "digits_int8.mge", case.model)
+    assert "values differ" in starting.measure(case, 1, (key,))[key]["fault"]
+    shutil.copyfile(MODELS / "digits.mge", case.model)
+    figures = starting.measure(case, 1, (key, "start_c/lite_cached"))
+    assert [sorted(figure) for figure in figures.values()] == [["mb", "ms"]] * 2
 
 
 def test_the_page_takes_only_whole_and_right_results(tmp_path, monkeypatch):

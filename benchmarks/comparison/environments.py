@@ -88,4 +88,8 @@ def figure_of(
     try:
         return json.loads(run_module(folder, environment, module, *arguments, **variables))
     except Failed as error:
-        return {"fault": f"no result: {last_line(str(error))[:200]}"}
+        return fault_of(error)
+
+
+def fault_of(error: Failed) -> dict[str, Any]:
+    return {"fault": f"no result: {last_line(str(error))[:200]}"}

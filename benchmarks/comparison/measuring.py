@@ -77,7 +77,9 @@ def measure(results: Results, cases: list[Case], parts: Collection[str], effort:
                 peak = fma_peak(folder)
                 if peak["gflops"] > results.get(MACHINE, "peak").get("gflops", 0):
                     add(MACHINE, {"peak": peak})
-            if "start" in parts and results.lacks(case.name, starting.KEYS[0], count):
+            if "start" in parts and any(
+                results.lacks(case.name, key, count) for key in starting.KEYS
+            ):
                 add(case.name, starting.measure(case, effort.starts))
 
 

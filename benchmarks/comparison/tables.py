@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from .results import MACHINE, Results
-from .starting import KEYS
 from .steady import ONLY_CONVOLUTIONAL, THREADS
 from .suite import CONVOLUTIONAL, FLOAT, INT8, OTHERS, SUITE
 
@@ -81,6 +80,7 @@ def measures(results: Results) -> list[Measure]:
 
     peers = {n: [f"onnxruntime/{n}", f"openvino/{n}"] for n in (1, 2)}
     tuned, start = "after `tune` over the faster ONNX peer", "Time to the first result"
+    memory, python, c = "Peak memory", "start/reference", "start_c/reference"
     return [
         speed("over MegEngine Lite, 1 thread", "reference/1", "lite/1", 2.0, 1.0),
         speed("over MegEngine Lite, 2 threads", "reference/2", "lite/2", 2.8, 1.0),
@@ -113,16 +113,12 @@ def measures(results: Results) -> list[Measure]:
             "lite/1",
             worst_aim=1.1,
         ),
-        cost(f"{start}, to MegEngine Lite's", "start/lite", "start/reference", mean_aim=0.8),
-        cost(
-            f"{start} from the cache, likewise",
-            "start/lite_cached",
-            "start/reference",
-            mean_aim=0.5,
-        ),
-        cost(
-            "Peak memory, to MegEngine Lite's", "start/lite", "start/reference", "mb", worst_aim=1.0
-        ),
+        cost(f"{start} in Python, to MegEngine Lite's", "start/lite", python, mean_aim=0.8),
+        cost("The same from the cache", "start/lite_cached", python, mean_aim=0.5),
+        cost(f"{start} in C, to MegEngine Lite's", "start_c/lite", c),
+        cost("The same in C from the cache", "start_c/lite_cached", c),
+        cost(f"{memory} in Python, to MegEngine Lite's", "start/lite", python, "mb", worst_aim=1.0),
+        cost(f"{memory} in C, to MegEngine Lite's", "start_c/lite", c, "mb"),
     ]
 
 
@@ -195,11 +191,11 @@ def steady_runs(results: Results) -> str:
     return table(["Network", *map(LABELS.get, contenders), "lite's speed", "Share of peak"], rows)
 
 
-def starts(results: Results) -> str:
+def starts(results: Results, keys: Sequence[str]) -> str:
     programs = ("MegEngine Lite", "lite", "lite, cached")
     head = [f"{program}, {unit}" for unit in ("ms", "MB") for program in programs]
     rows = [
-        [name, *(cell(results, name, [key], field) for field in ("ms", "mb") for key in KEYS)]
+        [name, *(cell(results, name, [key], field) for field in ("ms", "mb") for key in keys)]
         for name in networks(results)
     ]
     return table(["Network", *head], rows)
