@@ -1,4 +1,4 @@
-"""Times each pass of docs/passes.md on and off, in alternating rounds, at one thread.
+"""Times each pass of docs/internals/passes.md on and off, in alternating rounds, at one thread.
 
 Usage: passes.py FOLDER    with the networks of make_zoo.py
 """

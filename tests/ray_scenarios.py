@@ -256,7 +256,9 @@ def serving(count=160):
 def manual():
     shutil.copytree(MODELS, "models")
     page = (ROOT / "docs/scaling.md").read_text("utf-8")
-    assert "```py\n" in page
+    serving = (ROOT / "docs/serving.md").read_text("utf-8").partition("\n## Ray Serve\n")[2]
+    assert "```py\n" in page and "```py\n" in serving
+    page += serving
     with lite.batch.ray_cluster():
         exec("\n".join(re.findall(r"^```py(?:thon)?\n(.*?)^```", page, re.S | re.M)), {})
 

@@ -11,7 +11,7 @@ import lite
 import operator_table
 from recorded import MODELS, ROOT
 
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def examples(page):
@@ -40,6 +40,25 @@ def test_links_to_sections():
     for page in PAGES:
         for target, section in re.findall(r"\]\(([\w./-]*)#([\w-]+)\)", page.read_text("utf-8")):
             assert section in sections(page.parent / target if target else page), (page, section)
+
+
+def test_the_sources_name_only_pages_that_exist() -> None:
+    folders = ("lite", "cli", "capi", "benchmarks", "models", "tests")
+    missing = [
+        (path, page)
+        for path in (path for name in folders for path in (ROOT / name).rglob("*"))
+        if path.suffix in (".py", ".c", ".h", ".rs")
+        and "target" not in path.relative_to(ROOT).parts
+        for page in re.findall(r"\bdocs/[\w/-]+\.md", path.read_text("utf-8"))
+        if not (ROOT / page).exists()
+    ]
+    assert missing == []
+
+
+def test_the_readme_leads_to_every_page() -> None:
+    readme = (ROOT / "README.md").read_text("utf-8")
+    pages = [page.relative_to(ROOT).as_posix() for page in (ROOT / "docs").rglob("*.md")]
+    assert [page for page in pages if f"({page})" not in readme] == []
 
 
 def test_every_public_name_is_in_the_manual():

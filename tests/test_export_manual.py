@@ -1,4 +1,4 @@
-"""The commands of docs/export.md."""
+"""The commands for exporting in docs/converting.md."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from command_line import LITE_RUN
 from recorded import MODELS, ROOT
 from test_convert import PYTHON, needs_megengine
 
-PAGE = (ROOT / "docs/export.md").read_text("utf-8")
+PAGE = (ROOT / "docs/converting.md").read_text("utf-8").partition("## From a dump to ONNX")[2]
 CONVERTING, EXPORTING, IN_PAIRS, _ = re.findall(r"^```sh\n(.*?)^```", PAGE, re.S | re.M)
 
 

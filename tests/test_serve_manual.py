@@ -1,4 +1,4 @@
-"""The service of docs/deploy.md, by that page's commands, on a free port of loopback."""
+"""The service of docs/serving.md, by that page's commands, on a free port of loopback."""
 
 import contextlib
 import json
@@ -14,7 +14,7 @@ from recorded import MODELS, ROOT
 
 def test_from_a_dump_to_a_service(tmp_path):
     c.tool("curl")
-    page = (ROOT / "docs/deploy.md").read_text("utf-8").partition("## Run a service")[2]
+    page = (ROOT / "docs/serving.md").read_text("utf-8").partition("## Run a service")[2]
     blocks = re.findall(r"^```(?:sh|py)\n(.*?)^```", page.partition("\n## ")[0], re.S | re.M)
     first, asking, program, second, watching = blocks
     (tmp_path / "models").symlink_to(MODELS)

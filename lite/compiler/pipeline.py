@@ -1,4 +1,4 @@
-"""The passes on nodes, in their order. docs/passes.md says what each is for."""
+"""The passes on nodes, in their order. docs/internals/passes.md says what each is for."""
 
 from lite.compiler.cpu.blocking import Blocking
 from lite.compiler.cpu.channels_last import ChannelsLast

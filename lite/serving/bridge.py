@@ -1,7 +1,7 @@
 """Lets aiohttp's server call an ASGI application.
 
 aiohttp reads and writes all HTTP, and closes a connection that is slow with its headers.
-docs/architecture.md says why it was chosen over the servers that speak ASGI themselves.
+docs/internals/architecture.md says why it was chosen over the servers that speak ASGI themselves.
 """
 
 import asyncio

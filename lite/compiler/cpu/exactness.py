@@ -2,7 +2,7 @@
 
 Winograd's algorithm gives each result a rounding error of its own. A direct sum is exact on whole
 numbers, keeps its sign when its terms have one, and is equal for equal windows. A graph can rely on
-that in two ways, and docs/kernels.md states the rule:
+that in two ways, and docs/internals/kernels.md states the rule:
 
 - Its filter is designed and not learned, as a box of ones that counts the pixels of a mask.
 - Its result reaches a step that can make much of a small error, such as a comparison or a root.

@@ -74,7 +74,7 @@ def convert(
     interpreter `python`, which has MegEngine. `code` is as in "net.py:Net" or
     "models.resnet:make(depth=18)". `inputs` gives a shape or a sample array by name. With
     `quantize`, the checkpoint is one of quantization-aware training, and the dump is int8.
-    docs/checkpoints.md explains the other options.
+    docs/converting.md explains the other options.
     """
     checkpoint, path = as_path("checkpoint", checkpoint), as_path("path", path)
     require_type("key", key, str | None, "a string")

@@ -1,4 +1,4 @@
-"""The passes on MegEngine's operators, in their order. docs/passes.md says what each is for."""
+"""The passes on MegEngine's operators, in their order. See docs/internals/passes.md."""
 
 from collections.abc import Callable
 
