@@ -1,16 +1,18 @@
-"""The one way from a model's graph to a program: its front end, and then the compiler."""
+"""The one way from a model's operators to a program: its front end, and then the compiler."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from lite.compiler.emit import emit
 from lite.compiler.pipeline import NODE_PASSES
-from lite.frontends.megengine.graph import Graph
+from lite.compiler.quantize.forms import takes_tuning
+from lite.frontends.megengine.graph import OperatorGraph
 from lite.frontends.megengine.lowering import build
 from lite.frontends.megengine.passes.pipeline import GRAPH_PASSES
-from lite.ir.built import Built
-from lite.ir.rewriter import Draft
-from lite.ir.runner import Context, run_passes
+from lite.ir.graph import Graph
+from lite.ir.rewriter import Context
+from lite.ir.runner import Pass, run_passes
 from lite.program import PORTABLE, Program, Shape, Target
 from lite.settings import DEFAULT, Settings
 
@@ -18,34 +20,36 @@ PASSES = {step.name: step for step in GRAPH_PASSES} | {step.name: step for step 
 OPTIONAL = tuple(name for name, step in PASSES.items() if not step.required)
 
 
-class Compiled(NamedTuple):
-    built: Built  # as it was lowered: inspection and export stop here
+class Compilation(NamedTuple):
+    """A model is lowered for some shapes. Its nodes are the same for every target."""
+
+    lowered: Graph
     context: Context
 
-    def optimised(self) -> Draft:
-        """The nodes after the node passes. `built` stays as it is."""
-        b, lowered = self.built.builder, self.built.builder.nodes
+    def optimised(self, passes: Sequence[Pass[Graph, Context]] = NODE_PASSES) -> Graph:
+        """Returns the graph after the passes on nodes. `lowered` stays as it is."""
         try:
-            return run_passes(NODE_PASSES, Draft(self.built), self.context)
+            return run_passes(passes, self.lowered.copy(), self.context, self.context.settings)
         finally:
-            b.nodes = lowered
-            b.forget()
+            self.lowered.b.forget()
 
     def program(self) -> Program:
-        draft = self.optimised()
-        return emit(self.built, draft.nodes, draft.results)
+        return emit(self.optimised())
 
 
 class Compiler:
-    """The graph passes need no sizes, so they run once for all the shapes that are compiled."""
+    """The front end's passes need no sizes, so they run once for all the shapes."""
 
     def __init__(
-        self, graph: Graph, settings: Settings = DEFAULT, target: Target = PORTABLE
+        self, graph: OperatorGraph, settings: Settings = DEFAULT, target: Target = PORTABLE
     ) -> None:
+        if settings.int8 and not takes_tuning(Context(settings, target)):
+            settings = dataclasses.replace(settings, int8=None)
         self._context = Context(settings, target)
-        self.graph = run_passes(GRAPH_PASSES, graph, self._context)
+        self.graph = run_passes(GRAPH_PASSES, graph, settings, settings)
 
-    def compile(self, shapes: Sequence[Shape] | None = None) -> Compiled:
-        """For inputs of these shapes, or of the dumped ones. A size of None may be any."""
+    def compile(self, shapes: Sequence[Shape] | None = None) -> Compilation:
+        """Lowers for inputs of these shapes, or of the dumped ones. A size of None may be any."""
         shapes = [item.shape for item in self.graph.inputs] if shapes is None else shapes
-        return Compiled(build(self.graph, shapes, *self._context), self._context)
+        lowered = build(self.graph, shapes, self._context.settings.memory_limit)
+        return Compilation(lowered, self._context)

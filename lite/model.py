@@ -27,13 +27,13 @@ from lite.frontends.megengine.dump.clips import clip_warnings
 from lite.frontends.megengine.dump.loaded import LoadedModel, Reading, named_errors
 from lite.frontends.megengine.dump.releases import releases_named
 from lite.frontends.megengine.dump.writers import Hints
-from lite.frontends.megengine.graph import Graph
+from lite.frontends.megengine.graph import OperatorGraph
 from lite.frontends.megengine.pruning import with_only
 from lite.ir.dtypes import Array
 from lite.program import Shape, described
 
 if TYPE_CHECKING:
-    from lite.ir.built import Built
+    from lite.ir.graph import Graph
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes]
 
@@ -149,8 +149,8 @@ class Model:
 
             refuse_unknown(self)
             with self._loaded.named_errors():
-                built = Compiler(self._loaded.graph).compile().built
-            self._outputs = output_infos(self._loaded.graph, built)
+                lowered = Compiler(self._loaded.graph).compile().lowered
+            self._outputs = output_infos(self._loaded.graph, lowered)
         return self._outputs
 
     @property
@@ -252,16 +252,16 @@ def with_outputs(model: Model, names: Collection[str]) -> Model:
     return Model._of(replace(loaded(model), graph=graph))  # noqa: SLF001
 
 
-def output_infos(graph: Graph, built: "Built") -> tuple[TensorInfo, ...]:
+def output_infos(graph: OperatorGraph, lowered: "Graph") -> tuple[TensorInfo, ...]:
     from lite.compiler.emit import plain_shape
 
     return tuple(
         TensorInfo(output.name, plain_shape(value), value.dtype)
-        for output, value in zip(graph.outputs, built.outputs, strict=True)
+        for output, value in zip(graph.outputs, lowered.outputs, strict=True)
     )
 
 
-def _shapes_fit(graph: Graph) -> bool:
+def _shapes_fit(graph: OperatorGraph) -> bool:
     """Tells whether the dumped shapes suit every operator, as far as lite can follow them."""
     from lite.compilation import Compiler
 
@@ -287,8 +287,8 @@ def _restored(
 
 
 def _configured(
-    graph: Graph, shapes: Mapping[str, Sequence[int]], shape_only: Collection[str]
-) -> Graph:
+    graph: OperatorGraph, shapes: Mapping[str, Sequence[int]], shape_only: Collection[str]
+) -> OperatorGraph:
     require_known("input", shapes, dict.fromkeys(item.name for item in graph.inputs))
     require_known("output", shape_only, dict.fromkeys(item.name for item in graph.outputs))
     return graph._replace(

@@ -28,12 +28,6 @@ class Target(NamedTuple):
     kernels: str = ""  # the domain of lite's own kernels, where they run
     int8_kernels: str = ""  # likewise, of those for int8
     dot_products: bool = False  # those have VNNI, or NEON's dot products
-    qdq: bool = False  # it takes int8 as QuantizeLinear and DequantizeLinear pairs
-
-    @property
-    def exact_int8(self) -> bool:
-        """Whether quantized convolutions give MegEngine's very integers, whatever that costs."""
-        return self.own_runtime
 
 
 PORTABLE = Target()  # any runtime of standard ONNX
@@ -62,11 +56,11 @@ class HostStage(NamedTuple):
 
 
 class Check(NamedTuple):
-    """A run fails unless the scalar `figure` lies between 0 and `limit`."""
+    """A run fails unless the scalar `value` lies between 0 and `limit`."""
 
-    figure: str
+    value: str
     limit: float
-    message: str  # `{}` stands for the figure
+    message: str  # `{}` stands for the value
     origin: str
     is_assertion: bool  # the model's own, not a guard against a wrong result
 

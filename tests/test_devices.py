@@ -126,8 +126,8 @@ def test_the_forms_for_a_gpu_give_the_recorded_results(name):
 
 @pytest.mark.parametrize("name", [name for name in recorded.names("ops") if "psroi" in name])
 def test_deformable_pooling_has_no_more_axes_than_cuda_takes(name):
-    built = compiled(Case(name).model(), None, GPU).built
-    assert max(value.rank for node in built.builder.nodes for value in node.outputs) <= 8
+    nodes = compiled(Case(name).model(), None, GPU).optimised().nodes
+    assert max(value.rank for node in nodes for value in node.outputs) <= 8
 
 
 def test_an_int8_network_keeps_no_integer_kernel_for_a_gpu():

@@ -7,9 +7,9 @@ import pytest
 import fuzz_passes
 from lite.compiler.cpu import exactness, stems
 from lite.compiler.cpu.channels_last import ChannelsLast
+from lite.compiler.ort.workarounds import TanhBounds
 from lite.compiler.passes.long_sums import LongSums
 from lite.execution.ort import opening
-from lite.frontends.megengine.lowering.ops import elementwise
 from lite.kernels import operands
 
 
@@ -19,11 +19,11 @@ def test_random_graphs(first):
 
 
 def with_running_sums(monkeypatch):
-    monkeypatch.setattr(LongSums, "needs", ())
+    monkeypatch.setattr(LongSums, "visit", lambda *_: None)
 
 
 def with_unbounded_tanh(monkeypatch):
-    monkeypatch.setitem(elementwise.FLOATS, "TANH", lambda x: x.apply("Tanh"))
+    monkeypatch.setattr(TanhBounds, "visit", lambda *_: None)
 
 
 def with_even_sizes_assumed(monkeypatch):
@@ -39,7 +39,7 @@ def with_the_runtimes_optimiser(monkeypatch):
         return made
 
     monkeypatch.setattr(opening, "_session_options", options)
-    monkeypatch.setattr(ChannelsLast, "needs", ())  # which leaves its faulty rewrite nothing to do
+    monkeypatch.setattr(ChannelsLast, "visit", lambda *_: None)  # or that rewrite finds nothing
 
 
 def with_winograd_for_every_filter(monkeypatch):

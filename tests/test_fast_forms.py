@@ -8,7 +8,7 @@ import pytest
 
 import lite
 from dumps import Writer
-from lite.compiler.emit import needed_nodes
+from lite.compiler.pipeline import EXPORT_PASSES
 from lite.frontends.megengine import params as p
 from recorded import Case
 from routes import compiled
@@ -78,8 +78,8 @@ def test_weights_are_views_of_the_file():
 def test_packed_layouts_leave_no_transpose(name, dynamic):
     model = Case(f"layouts/{name}").model()
     shapes = [(None, *info.shape[1:]) if dynamic else info.shape for info in model.inputs]
-    built = compiled(model, shapes, UNBLOCKED).built
-    found = collections.Counter(n.op for n in needed_nodes(built.builder.nodes, built.outputs))
+    nodes = compiled(model, shapes, UNBLOCKED).optimised(EXPORT_PASSES).nodes
+    found = collections.Counter(n.op for n in nodes)
     # An int8 convolution that no kernel fuses is a product with the channels last, in any dump.
     assert found["Transpose"] == 2 * found["MatMulInteger"]
 

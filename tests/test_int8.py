@@ -12,12 +12,11 @@ import numpy as np
 import pytest
 
 import lite
-from lite.compiler.emit import needed_nodes
 from lite.execution.engine import Engine
 from lite.execution.ort.session import Session
 from lite.frontends.megengine import params as p
 from lite.frontends.megengine.passes.int8 import Plan
-from lite.ir.int8_nodes import CONV
+from lite.ir.quantized_layers import CONV
 from lite.model import loaded
 from lite.observing.tracing import exposed
 from lite.settings import Settings
@@ -37,8 +36,7 @@ def between(step, channels=16, side=12):
 
 
 def kernels(model, tuning, **settings):
-    program = compiled(model, int8=tuning.int8, **settings).built
-    nodes = needed_nodes(program.builder.nodes, program.outputs)
+    nodes = compiled(model, int8=tuning.int8, **settings).optimised().nodes
     return collections.Counter(node.op.rpartition(":")[2] for node in nodes)
 
 
@@ -126,9 +124,9 @@ def test_seven_bits_let_products_be_paired(name):
 
 def test_the_file_of_version_2_keeps_its_meaning():
     case, tuning = Case("networks/resnet18_fmt2"), lite.Tuning.load(SAMPLE_2)
-    nodes = compiled(case.model(), int8=tuning.int8).built.builder.nodes
+    nodes = compiled(case.model(), int8=tuning.int8).lowered.nodes
     highs = [
-        n.attributes["epilogue"].rounding.high
+        n.attributes["requantization"].rounding.limits[1]
         for n in nodes
         if n.op == CONV and n.outputs[0].rank == 4
     ]
@@ -197,7 +195,7 @@ def test_sizes_may_change():
         fixed = lite.Network(model.with_io({"x": shape}), tuning=tuning)
         assert np.array_equal(network.run(feed)["y"], fixed.run(feed)["y"])
         assert 0 in shape or error(model, tuning, feed) < 0.08
-    with pytest.raises(lite.InvalidInput, match="take 3 channels"):
+    with pytest.raises(lite.InvalidInput, match="takes 3 channels"):
         network.run({"x": np.zeros((1, 4, 8, 8), np.float32)})
 
 
@@ -237,7 +235,7 @@ def test_the_file_of_version_1_keeps_its_meaning():
         found = min(map(np.min, values)), max(map(np.max, values))
         np.testing.assert_allclose(found, ranges[name], 1e-3, 1e-4, err_msg=name)
     found = kernels(model, tuning)
-    assert found["Int8Conv"] == len(layers) == 17
+    assert found["Int8Conv"] + found["Int8ConvToFloat"] == len(layers) == 17
     assert all(0 < error(model, SAMPLE, feed) < 0.04 for feed in case.feeds)
 
 

@@ -49,6 +49,7 @@ GAINS = [
     ("stems", focus, (1, 3, 8, 8), "Slice", ()),
     ("shuffles", lambda x: x.shuffle().conv(16), IMAGE, "Transpose", ()),
     pytest.param("linears", encoder, (37, 320), "Gemm", (), marks=X86),
+    pytest.param("epilogues", lambda x: x.conv(16) + x.conv(16, 3), IMAGE, "Add", (), marks=X86),
     pytest.param("blocking", lambda x: x.conv(16) + x.conv(16, 3), IMAGE, "Add", (), marks=X86),
     ("affine", lambda x: x.conv(16).batch_norm(), IMAGE, "BatchNormalization", ("blocking",)),
     ("channels_last", lambda x: int8_stem(x, 3, 1, 1).pool("MAX", 7, 8), IMAGE, "Transpose", ()),

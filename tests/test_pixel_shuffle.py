@@ -20,7 +20,7 @@ def shuffled(x, step):
 
 @pytest.mark.parametrize("free", [(), (0, 2, 3)])
 @pytest.mark.parametrize(
-    ("inputs", "size", "pad", "step"), [(3, 3, 1, 2), (24, 1, 0, 3), (16, 5, 1, 2)]
+    ("inputs", "size", "pad", "step"), [(3, 3, 1, 2), (24, 1, 0, 3), (16, 5, 1, 2), (16, 1, 1, 2)]
 )
 def test_it_costs_no_node(inputs, size, pad, step, free):
     def function(x):
@@ -36,7 +36,6 @@ def test_it_costs_no_node(inputs, size, pad, step, free):
     [
         lambda x: x.conv(64, 3, stride=2),
         lambda x: x.conv(64, 3, dilation=2),
-        lambda x: x.conv(64, 1, pad=1),
         lambda x: x.conv(64) + x.conv(64, 3),
     ],
 )

@@ -8,20 +8,19 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import lite
-from lite.compilation import Compiled
+from lite.compilation import Compilation
 from lite.execution.hardware import target_for
 from lite.execution.ort.session import Session
-from lite.frontends.megengine.graph import Constant, Graph
+from lite.frontends.megengine.graph import Constant, OperatorGraph
 from lite.ir import kernel_choices, schema, verifier
 from lite.ir.builder import Builder
-from lite.ir.built import Built
 from lite.ir.dtypes import FLOAT32
-from lite.ir.operator import Operator
+from lite.ir.graph import Graph
+from lite.ir.origin import Origin
 from lite.ir.protos import IR_VERSION, OPAQUE, OPSET
-from lite.ir.runner import Context
+from lite.ir.rewriter import Context
 from lite.ir.value import FLOAT
-from lite.program import PORTABLE
-from lite.settings import DEFAULT, Settings
+from lite.settings import Settings
 
 RANDOM = np.random.default_rng(0)
 IMAGE = (1, 16, 11, 11)
@@ -115,21 +114,21 @@ def test_a_foreign_node_keeps_its_meaning_through_the_passes(name, kernels):
         (CANONICAL | OUTSIDE)[name],
         Settings(verify_passes=True, kernels=kernels),
     )
-    target = target_for(Graph((), {0: Constant(FLOAT32, FILTER)}, (), (), {}), settings)
-    b, operators = Builder(settings, target, 10**6), {}
+    target = target_for(OperatorGraph((), {0: Constant(FLOAT32, FILTER)}, (), (), {}), settings)
+    b = Builder(10**7)
     y = first = b.input(FLOAT, shape)
     for at, (op, constants, attributes) in enumerate(steps):
-        b.operator = operators[at] = Operator(op, None, (), (), position=at)
+        b.origin = Origin(at, op)
         (y,) = b.foreign(op, 1, y, *constants, **attributes)
     assert any(node.op == OPAQUE for node in b.nodes) == (name in OUTSIDE)
-    program = Compiled(Built(b, [first], [y], operators, {}), Context(settings, target)).program()
+    program = Compilation(Graph(b, [first], [y]), Context(settings, target)).program()
     x = np.random.default_rng(1).standard_normal(shape, np.float32)
     (got,) = Session(program, settings).run([x])
     np.testing.assert_allclose(got, on_onnx_runtime(x, steps), 1e-4, 1e-4, strict=True)
 
 
 def test_an_opaque_node_is_neither_folded_nor_shared():
-    b = Builder(DEFAULT, PORTABLE)
+    b = Builder()
     odds = np.full(3, 0.5, np.float32)
     (first,), (second,) = (b.foreign("Bernoulli", 1, odds) for _ in range(2))
     assert first.name != second.name and all(node.may_be_random for node in b.nodes)
@@ -150,7 +149,7 @@ def test_an_opaque_node_is_neither_folded_nor_shared():
     ],
 )
 def test_the_verifier_enforces_the_schema(op, operands, attributes, cause):
-    b = Builder(DEFAULT, PORTABLE)
+    b = Builder()
     x = b.input(FLOAT, (2, 3))
     y = b.op(op, *[x] * operands, shape=x.shape, **attributes)
     with pytest.raises(lite.InvalidModel, match=cause):

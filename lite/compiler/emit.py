@@ -1,15 +1,15 @@
-"""Writes built nodes out as ONNX, split into stages around numpy steps."""
+"""Writes a graph's nodes out as ONNX, split into stages around numpy steps."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
 from lite.ir import protos
-from lite.ir.built import Built
 from lite.ir.dtypes import Array
+from lite.ir.graph import Graph
 from lite.ir.protos import Node
 from lite.ir.value import Value
 from lite.program import Check, HostStage, OnnxStage, Port, Program, Shape
@@ -24,25 +24,20 @@ def plain_shape(value: Value) -> Shape:
     return tuple(size if isinstance(size, int) else None for size in value.shape)
 
 
-def needed_nodes(nodes: Sequence[Node], results: Iterable[Value]) -> list[Node]:
-    needed, kept = {value.name for value in results}, []
-    for node in reversed(nodes):
-        if any(value.name in needed for value in node.outputs):
-            needed.update(value.name for value in node.inputs if value is not None)
-            kept.append(node)
-    return kept[::-1]
+def own_results(graph: Graph, _: object = None) -> Graph:
+    """Makes each result that of an ONNX node of its own, as the output of a model must be."""
+    free = {value.name for node in graph.nodes if not node.host for value in node.outputs}
 
+    def own(value: Value) -> Value:
+        if value.name in free:
+            free.remove(value.name)
+            return value
+        return graph.b.repeat(Node("Identity", (value,), (value,), {}, graph.b.origin), [value])[0]
 
-def own_results(nodes: Sequence[Node], values: Iterable[Value]) -> tuple[list[Node], list[Value]]:
-    """Each value as the result of an ONNX node of its own, which a graph's output must be."""
-    free = {value.name for node in nodes if not node.host for value in node.outputs}
-    nodes, results = list(nodes), []
-    for value in values:
-        if value.name not in free:
-            nodes.append(value.b.copy(value))
-        results.append(value if value.name in free else nodes[-1].outputs[0])
-        free.discard(value.name)
-    return nodes, results
+    graph.outputs = list(map(own, graph.outputs))
+    graph.checks = [check._replace(value=own(check.value)) for check in graph.checks]
+    graph.apply_replacements()
+    return graph
 
 
 def model_proto(
@@ -84,33 +79,25 @@ def model_proto(
     return model
 
 
-def emit(built: Built, nodes: Sequence[Node], results: Sequence[Value]) -> Program:
-    """`nodes` and `results` are what the passes have made of `built`'s own."""
-    b = built.builder
-    outputs, figures = results[: len(built.outputs)], results[len(built.outputs) :]
-    origins = {position: str(operator) for position, operator in built.operators.items()}
-    checks = [
-        Check(figure.name, limit, message, str(operator), operator.type == "AssertEqual")
-        for figure, (_, limit, message, operator) in zip(figures, b.checks, strict=True)
-    ]
-    ports = [[Port(v.name, v.dtype, plain_shape(v)) for v in vs] for vs in (built.inputs, outputs)]
-    stages = _stages(nodes, results, origins)
-    is_random = any(node.may_be_random for node in nodes)
-    return Program(
-        tuple(stages), tuple(ports[0]), tuple(ports[1]), tuple(checks), origins, is_random
+def emit(graph: Graph) -> Program:
+    """Turns a graph that the passes have finished into a program."""
+    origins = {node.origin.position: str(node.origin) for node in graph.nodes if node.origin.type}
+    checks = tuple(
+        Check(c.value.name, c.limit, c.message, str(c.origin), c.is_assertion) for c in graph.checks
     )
+    inputs, outputs = (
+        tuple(Port(value.name, value.dtype, plain_shape(value)) for value in values)
+        for values in (graph.inputs, graph.outputs)
+    )
+    stages, is_random = (
+        _stages(graph.nodes, graph.results),
+        any(n.may_be_random for n in graph.nodes),
+    )
+    return Program(tuple(stages), inputs, outputs, checks, origins, is_random)
 
 
-def without_inputs(nodes: Sequence[Node], results: Sequence[Value]) -> Program:
-    """A program of nodes that read only constants and each other's results."""
-    ports = tuple(Port(value.name, value.dtype, plain_shape(value)) for value in results)
-    return Program(tuple(_stages(nodes, results, {})), (), ports, (), {})
-
-
-def _stages(
-    nodes: Sequence[Node], results: Sequence[Value], origins: Mapping[int, str]
-) -> list[OnnxStage | HostStage]:
-    """Each node runs as early as it can: sessions at even levels, numpy steps at odd ones."""
+def _stages(nodes: Sequence[Node], results: Sequence[Value]) -> list[OnnxStage | HostStage]:
+    """Runs each node as early as it can: sessions at even levels, numpy steps at odd ones."""
     made_at: dict[str, int] = {}
     levels: dict[int, list[Node]] = {}
     leaving = {value.name for value in results}
@@ -124,7 +111,7 @@ def _stages(
     stages: list[OnnxStage | HostStage] = []
     for level, group in sorted(levels.items()):
         if level % 2:
-            stages += [_host_stage(node, origins[node.position]) for node in group]
+            stages += [_host_stage(node) for node in group]
             continue
         entering = {
             value.name: value
@@ -148,7 +135,7 @@ def _onnx_stage(nodes: list[Node], inputs: list[Value], outputs: list[Value]) ->
     return OnnxStage(model, weights, tuple(v.name for v in inputs), tuple(v.name for v in outputs))
 
 
-def _host_stage(node: Node, origin: str) -> HostStage:
+def _host_stage(node: Node) -> HostStage:
     function, operands = node.host, [value for value in node.inputs if value is not None]
     constants = [value.const for value in operands]
     assert function is not None
@@ -158,4 +145,4 @@ def _host_stage(node: Node, origin: str) -> HostStage:
         return tuple(function(*(next(given) if const is None else const for const in constants)))
 
     inputs = tuple(value.name for value in operands if value.const is None)
-    return HostStage(call, inputs, tuple(value.name for value in node.outputs), origin)
+    return HostStage(call, inputs, tuple(value.name for value in node.outputs), str(node.origin))

@@ -8,7 +8,8 @@ import numpy as np
 
 from lite.ir import arrays as a
 from lite.ir.dtypes import Array
-from lite.ir.rewriter import Rewriter, constants, operands
+from lite.ir.graph import operands
+from lite.ir.rewriter import Rewriter, constants
 from lite.ir.value import Size, Value
 
 _DEPTH = 6  # nodes to look through

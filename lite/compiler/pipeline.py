@@ -1,55 +1,61 @@
 """The passes on nodes, in their order. docs/internals/passes.md says what each is for."""
 
+from collections.abc import Callable
+
+from lite.compiler.cpu import blocks
 from lite.compiler.cpu.blocking import Blocking
 from lite.compiler.cpu.channels_last import ChannelsLast
-from lite.compiler.cpu.int8_fusion import Int8Fusion
-from lite.compiler.cpu.int8_kernels import Int8Kernels
+from lite.compiler.cpu.epilogues import Epilogues
+from lite.compiler.cpu.exactness import Exactness
+from lite.compiler.cpu.kernels import Kernels
 from lite.compiler.cpu.linears import Linears
 from lite.compiler.cpu.stems import Stems
 from lite.compiler.emit import own_results
-from lite.compiler.gpu.fp16 import to_fp16
-from lite.compiler.gpu.host_fallback import to_host
-from lite.compiler.gpu.int8_emulation import emulate_int8
+from lite.compiler.gpu.fp16 import Fp16
+from lite.compiler.gpu.host_fallback import HostFallback
 from lite.compiler.gpu.whole_numbers import refuse_rounding
 from lite.compiler.ort.extra_ops import ExtraOps
+from lite.compiler.ort.workarounds import EmptyOperands, TanhBounds
 from lite.compiler.passes.affine import Affine
 from lite.compiler.passes.constants import fold_constants
+from lite.compiler.passes.expansion import Composites, Expansion
 from lite.compiler.passes.fusion import Fusion
 from lite.compiler.passes.long_sums import LongSums
 from lite.compiler.passes.product_sums import ProductSums
 from lite.compiler.passes.shuffles import Shuffles
-from lite.ir.rewriter import Draft
-from lite.ir.runner import Context, Pass
+from lite.compiler.quantize.floats import Floats
+from lite.compiler.quantize.forms import Fallback, Int8Form, preferred_form, takes_tuning
+from lite.compiler.quantize.fusion import Int8Fusion
+from lite.compiler.quantize.kernels import Int8Kernels
+from lite.compiler.quantize.pairs import Pairs
+from lite.compiler.quantize.pointwise import Pointwise
+from lite.ir.graph import Graph
+from lite.ir.rewriter import Context
+from lite.ir.runner import Pass
 
 
-def _own_results(draft: Draft, _: Context) -> Draft:
-    nodes, draft.results = own_results(draft.nodes, draft.results)
-    return draft.with_nodes(nodes)
+def _in_form(*forms: Int8Form) -> Callable[[Context], bool]:
+    return lambda c: preferred_form(c) in forms
+
+
+def _tuned_in(*forms: Int8Form) -> Callable[[Context], bool]:
+    return lambda c: takes_tuning(c) and preferred_form(c) in forms
 
 
 def _on_cpu(c: Context) -> bool:
     return not c.target.on_gpu
 
 
-def _on_gpu(c: Context) -> bool:
-    return c.target.on_gpu
-
-
-def _emulates_int8(c: Context) -> bool:
-    return c.target.on_gpu and not c.target.qdq
-
-
 def _may_copy_weights(c: Context) -> bool:
     return not c.settings.low_memory
 
 
-def _blocks(c: Context) -> bool:
-    plain = "plain_layout" in c.settings.variants
-    return _may_copy_weights(c) and c.target.channel_block > 0 and not plain
-
-
 def _blocks_linears(c: Context) -> bool:
-    return _blocks(c) and "plain_linears" not in c.settings.variants
+    return blocks.are_used(c) and "plain_linears" not in c.settings.variants
+
+
+def _may_use_winograd(c: Context) -> bool:
+    return blocks.are_used(c) and bool(c.target.kernels)
 
 
 def _converted_to_fp16(c: Context) -> bool:
@@ -60,24 +66,48 @@ def _in_fp16(c: Context) -> bool:
     return c.settings.precision == "float16" and not c.target.converts_precision
 
 
-NODE_PASSES: tuple[Pass[Draft], ...] = (
-    Pass("lowering", lambda draft, _: draft, required=True),  # to print and verify its nodes
+NODE_PASSES: tuple[Pass[Graph, Context], ...] = (
+    Pass("lowering", lambda graph, _: graph, required=True),  # It lets those nodes be printed.
     Pass("fusion", Fusion.apply),
-    Pass("int8_fusion", Int8Fusion.apply, lambda c: c.is_tuned_to_int8),
-    Pass("int8_kernels", Int8Kernels.apply, required=True),
+    # Quantized nodes get their form.
+    Pass(
+        "int8_pointwise",
+        Pointwise.apply,
+        _tuned_in(Int8Form.NATIVE, Int8Form.QLINEAR),
+        required=True,
+    ),
+    Pass("int8_fusion", Int8Fusion.apply, _tuned_in(Int8Form.NATIVE, Int8Form.PAIRS)),
+    Pass("int8_pairs", Pairs.apply, _in_form(Int8Form.PAIRS), required=True),
+    Pass("int8_kernels", Int8Kernels.apply, _in_form(Int8Form.NATIVE), required=True),
+    Pass("int8_fallback", Fallback.apply, required=True),
+    Pass("composites", Composites.apply, required=True),
+    # The graph gets simpler.
     Pass("constants", fold_constants),
     Pass("product_sums", ProductSums.apply),
     Pass("stems", Stems.apply, _on_cpu),
     Pass("shuffles", Shuffles.apply, _may_copy_weights),
+    # Convolutions become layers, and those get their layout and their kernels.
     Pass("linears", Linears.apply, _blocks_linears),
-    Pass("blocking", Blocking.apply, _blocks),
+    Pass("exactness", Exactness.apply, _may_use_winograd, required=True),
     Pass("affine", Affine.apply, _may_copy_weights),
+    Pass("epilogues", Epilogues.apply, blocks.are_used),
+    Pass("blocking", Blocking.apply, blocks.are_used),
+    Pass("kernels", Kernels.apply, required=True),
     Pass("channels_last", ChannelsLast.apply, lambda c: "QLinearConv" in c.target.extra_ops),
     Pass("extra_ops", ExtraOps.apply),
+    Pass("expansion", Expansion.apply, required=True),
+    # The nodes are fitted to the runtime and to its device.
     Pass("long_sums", LongSums.apply, _on_cpu, required=True),
-    Pass("host_fallback", to_host, _on_gpu, required=True),
-    Pass("outputs", _own_results, required=True),
-    Pass("fp16", to_fp16, _in_fp16),
-    Pass("int8_emulation", emulate_int8, _emulates_int8, required=True),
+    Pass("host_fallback", HostFallback.apply, lambda c: c.target.on_gpu, required=True),
+    Pass("fp16", Fp16.apply, _in_fp16),
+    Pass("int8_emulation", Floats.apply, _in_form(Int8Form.FLOATS), required=True),
     Pass("whole_numbers", refuse_rounding, _converted_to_fp16, required=True),
+    Pass("tanh_bounds", TanhBounds.apply, required=True),
+    Pass("empty_operands", EmptyOperands.apply, required=True),
+    Pass("outputs", own_results, required=True),
 )
+
+# An export stays close to the model, and leaves the optimising to the runtime that reads it.
+_EXPORTED = """int8_fusion int8_pairs int8_fallback composites expansion tanh_bounds empty_operands
+    outputs""".split()
+EXPORT_PASSES = tuple(step for step in NODE_PASSES if step.name in _EXPORTED)

@@ -15,14 +15,14 @@ from lite.execution.hardware import target_for
 from lite.execution.ort import origins
 from lite.execution.ort.forks import Lock
 from lite.execution.ort.session import Session
-from lite.frontends.megengine.graph import Graph
+from lite.frontends.megengine.graph import OperatorGraph
 from lite.ir.dtypes import Array
 from lite.program import MAX_RANK, Program, Shape, described
 from lite.settings import Settings
 
 # The passes, the lowering and `onnx` are imported on first use: a cached program needs none.
 if TYPE_CHECKING:
-    from lite.compilation import Compiled, Compiler
+    from lite.compilation import Compilation, Compiler
     from lite.execution.caching.folder import Cache
 
 Shapes = tuple[Shape, ...]
@@ -41,7 +41,9 @@ class Footprint(NamedTuple):
 
 
 class Engine:
-    def __init__(self, graph: Graph, settings: Settings, cache: "Cache | None" = None) -> None:
+    def __init__(
+        self, graph: OperatorGraph, settings: Settings, cache: "Cache | None" = None
+    ) -> None:
         self.graph, self.settings, self._cache = graph, settings, cache
         self._compiler: Compiler | None = None
         self._lock = Lock()
@@ -81,16 +83,16 @@ class Engine:
         """Lowers the graph for these shapes to find their footprint. Nothing is opened or run."""
         if self.settings.shape_ranges:
             self._require_in_range(shapes)
-        built = self.compile_checked(shapes).built
+        lowered = self.compile_checked(shapes).lowered
 
         def known(shape: Sequence[object]) -> tuple[int, ...]:
             return tuple(size if isinstance(size, int) else 1 for size in shape)
 
-        computed = (value for value in built.variables.values() if value.const is None)
+        computed = (value for value in lowered.variables.values() if value.const is None)
         sizes = (math.prod(known(value.shape)) * value.dtype.itemsize for value in computed)
-        return Footprint([known(value.shape) for value in built.outputs], max(sizes, default=0))
+        return Footprint([known(value.shape) for value in lowered.outputs], max(sizes, default=0))
 
-    def compile(self, shapes: Shapes | None = None) -> "Compiled":
+    def compile(self, shapes: Shapes | None = None) -> "Compilation":
         if self._compiler is None:
             from lite.compilation import Compiler
 
@@ -98,7 +100,7 @@ class Engine:
             self._compiler = Compiler(self.graph, self.settings, target)
         return self._compiler.compile(shapes)
 
-    def _open(self, shapes: Shapes, compiled: "Compiled | None" = None) -> Session:
+    def _open(self, shapes: Shapes, compiled: "Compilation | None" = None) -> Session:
         def program() -> Program:
             for end in list(zip(*self.settings.shape_ranges, strict=True))[1:]:
                 self.compile_checked(end)  # min, opt and max must each suit the model
@@ -165,7 +167,7 @@ class Engine:
                 self._needs_sizes = True
         return key, self._open(key, compiled)
 
-    def compile_checked(self, shapes: Shapes) -> "Compiled":
+    def compile_checked(self, shapes: Shapes) -> "Compilation":
         """Compiles for a caller's shapes, and reports a failure as a fault of those inputs."""
         for item, shape in zip(self.graph.inputs, shapes, strict=True):
             if len(shape) > MAX_RANK:

@@ -1,4 +1,4 @@
-"""What this machine can do, found by running a small graph."""
+"""Finds what this machine can do by running small graphs."""
 
 import contextlib
 import functools
@@ -8,15 +8,13 @@ import warnings
 
 import numpy as np
 
-from lite import installation as bundled
+from lite import installation
 from lite.errors import DeviceUnavailable, Error, printable
 from lite.execution.ort.opening import require
 from lite.execution.ort.providers import PROVIDERS, device_count, may_work
 from lite.execution.ort.session import Session
-from lite.frontends.megengine import params
-from lite.frontends.megengine.graph import Constant, Graph, Input, Output
-from lite.ir.dtypes import Array, DType
-from lite.ir.operator import Operator
+from lite.frontends.megengine.graph import OperatorGraph
+from lite.ir.dtypes import Array
 from lite.kernels import libraries
 from lite.program import Target
 from lite.settings import CPU, Device, Settings
@@ -24,44 +22,41 @@ from lite.settings import CPU, Device, Settings
 _SIZE = 64
 
 
-def _square(dtype: str, settings: Settings) -> Array:
-    """The product of two matrices that are full of 127."""
-    from lite.compilation import Compiler
+def _square(is_int8: bool, settings: Settings) -> Array:
+    """Multiplies two matrices that are full of 127. In int8, the first is stored 128 higher."""
+    from lite.compiler.emit import emit
+    from lite.ir.builder import Builder
+    from lite.ir.graph import Graph
 
-    matrix = np.full((_SIZE, _SIZE), 127, dtype)
-    graph = Graph(
-        inputs=(Input("x", 0, DType(dtype), matrix.shape),),
-        constants={1: Constant(DType(dtype), matrix)},
-        operators=(Operator("MatrixMul", params.MatrixMul(), (0, 1), (2,)),),
-        outputs=(Output("y", 2),),
-        names={},
-    )
-    program = Compiler(graph, target=Target(signed_weights=True)).compile().program()
-    return Session(program, settings).run([matrix])[0]
+    weight, b = np.full((_SIZE, _SIZE), 127, "int8" if is_int8 else "float32"), Builder()
+    data = weight.astype(np.uint8) + 128 if is_int8 else weight
+    x = b.input(data.dtype, data.shape)
+    zeros = (np.uint8(128), np.int8(0))
+    y = b.op("MatMulInteger", x, weight, *zeros) if is_int8 else b.op("MatMul", x, weight)
+    return Session(emit(Graph(b, [x], [y])), settings).run([data])[0]
 
 
 @functools.cache
 def signed_weights_are_exact() -> bool:
     """Without VNNI, x86 kernels add pairs of uint8 x int8 products in 16 bits, which saturate."""
-    return bool((_square("int8", Settings()) == 127 * 127 * _SIZE).all())
+    return bool((_square(True, Settings()) == 127 * 127 * _SIZE).all())
 
 
 @functools.cache
 def channel_block() -> int:
-    """How many channels ONNX Runtime's blocked kernels take at a time; 0 if it has none here."""
+    """Says how many channels ONNX Runtime's blocked kernels take at a time, or 0 without any."""
     from lite.compiler.cpu.nchwc import probe
     from lite.compiler.emit import emit
 
-    built = probe()
     try:
-        session = Session(emit(built, built.builder.nodes, built.outputs), Settings())
+        session = Session(emit(probe()), Settings())
         return int(session.run([np.zeros((1, 4, 1, 1), np.float32)])[0].shape[1])
     except Error:
         return 0
 
 
-def target_for(graph: Graph, settings: Settings) -> Target:
-    """What the device offers. A probe runs only if its answer can matter to the graph."""
+def target_for(graph: OperatorGraph, settings: Settings) -> Target:
+    """Returns what the device offers. A probe runs only if its answer can matter to the graph."""
     provider, weights = PROVIDERS[settings.device.kind], graph.constants.values()
     has_int8 = settings.int8 is not None or any(w.value.itemsize == 1 for w in weights)
     has_filters = any(weight.value.ndim > 1 for weight in weights)
@@ -79,24 +74,23 @@ def target_for(graph: Graph, settings: Settings) -> Target:
         kernels=library.domain if library else "",
         int8_kernels=for_int8.domain if for_int8 else "",
         dot_products=bool(has_int8 and for_int8 and for_int8.has_dot_products()),
-        qdq=settings.qdq,
     )
 
 
 @functools.cache
 def try_out(device: Device) -> None:
-    """Raise what a load on the device would. In TF32, TensorRT leaves the environment alone."""
-    bundled.require_device(device)
+    """Raises what a load on the device would. In TF32, TensorRT leaves the environment alone."""
+    installation.require_device(device)
     require(device)
     precision = "tf32" if PROVIDERS[device.kind].always_tf32 else "float32"
     with warnings.catch_warnings(action="ignore"):
-        square = _square("float32", Settings(device=device, precision=precision))
+        square = _square(False, Settings(device=device, precision=precision))
     if (square != 127 * 127 * _SIZE).any():
         raise DeviceUnavailable(f"{device} miscomputes a matrix product")
 
 
 def devices_in_process() -> list[str]:
-    """This starts the drivers and loads the plugins."""
+    """Lists the devices that work. This starts the drivers and loads the plugins."""
     found = [CPU]
     for kind in filter(may_work, list(PROVIDERS)[1:]):
         numbered = PROVIDERS[kind].cuda_memory
@@ -115,7 +109,7 @@ _LIST = (
 
 @functools.cache
 def _devices() -> tuple[str, ...]:
-    if bundled.is_bundle() or not any(map(may_work, list(PROVIDERS)[1:])):
+    if installation.is_bundle() or not any(map(may_work, list(PROVIDERS)[1:])):
         return (str(CPU),)
     if getattr(sys, "frozen", False):  # such an application has no interpreter to start
         return tuple(devices_in_process())
@@ -128,7 +122,7 @@ def _devices() -> tuple[str, ...]:
 
 
 def devices() -> list[str]:
-    """The devices that a network can run on here, the CPU first.
+    """Lists the devices that a network can run on here, the CPU first.
 
     A child process tries them, so that this one starts no driver and can still fork.
     """

@@ -67,7 +67,7 @@ def as_size(x: Value) -> Size:
 
 
 def from_sizes(b: Builder, sizes: Sequence[Size]) -> Value:
-    """Sizes as the int32 vector that MegEngine has, remembering each."""
+    """Joins sizes into an int32 vector, which remembers each of them."""
     wide = b.vector(sizes)
     narrow = narrowed(wide)
     narrow.items = wide.items

@@ -1,22 +1,23 @@
-"""Collects ONNX nodes. It knows each value's type and rank, folds what is known, and makes equal
-nodes once. Nodes that no output needs are dropped at the end, so making one costs nothing."""
+"""Makes nodes, and knows the type and the rank of each value.
+
+The builder computes a node of constants at once, and makes equal nodes only once. A graph leaves
+out the nodes that no output needs, so making one costs nothing.
+"""
 
 import math
 import weakref
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lite.ir import protos
 from lite.ir.dtypes import Array
 from lite.ir.faults import Mismatch
-from lite.ir.folding import SMALL, allowance, fold
-from lite.ir.operator import Operator
+from lite.ir.folding import SMALL, fold
+from lite.ir.origin import Origin
 from lite.ir.protos import Node
 from lite.ir.value import BOOL, FLOAT, INT32, INT64, Operand, Size, Sizes, Value, shown
-from lite.program import Target
-from lite.settings import Settings
 
 MAX_ELEMENTS = 2**40
 
@@ -28,34 +29,45 @@ Type = tuple[np.dtype[Any], Shape]
 _VIEWS = ("Reshape", "Slice", "Transpose", "Unsqueeze")  # folding them copies seldom or never
 _COMPARISONS = ("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual")
 
+# These nodes take no empty operand. The number is the first axis that must not be empty.
+NONEMPTY_FROM = {"LSTM": 0, "RNN": 0, "Einsum": 0} | dict.fromkeys(
+    """AveragePool Conv ConvInteger ConvTranspose DeformConv MaxPool MaxRoiPool QLinearConv Resize
+    RoiAlign lite:QuantizedConv lite:QuantizedConvTranspose lite:QuantizedPool
+    lite:QuantizedResize""".split(),
+    1,
+)
 
-# ONNX Runtime crashes or hangs on an empty operand of these. The number is the first axis that
-# must not be empty.
-_FRAGILE = {"LSTM": 0, "RNN": 0, "Einsum": 0}
-_FRAGILE |= dict.fromkeys(("Conv", "ConvInteger", "ConvTranspose", "DeformConv", "QLinearConv"), 1)
-_FRAGILE |= dict.fromkeys(("AveragePool", "MaxPool", "MaxRoiPool", "Resize", "RoiAlign"), 1)
+
+class Requirement(NamedTuple):
+    """A run fails unless the scalar `value` lies between 0 and `limit`."""
+
+    value: Value
+    limit: float
+    message: str  # `{}` stands for the value.
+    origin: Origin
+    is_assertion: bool  # It is the model's own, and no guard against a wrong result.
 
 
 class Builder:
-    def __init__(self, settings: Settings, target: Target, weight_bytes: int = 0) -> None:
-        self.settings, self.target, self.weight_bytes = settings, target, weight_bytes
-        self._folding_room = allowance(weight_bytes, settings)
-        self.operator = Operator("", None, (), ())  # the one being lowered
-        self.nodes: list[Node] = []
-        self.checks: list[tuple[Value, float, str, Operator]] = []
+    def __init__(self, folding_allowance: int = 0) -> None:
+        """The constants that the builder computes may take `folding_allowance` bytes in all."""
+        self.folding_allowance = self._folding_room = folding_allowance
+        self.origin = Origin()  # of the nodes that are made from now on
+        self.nodes: list[Node] = []  # A graph takes these and the checks away.
+        self.checks: list[Requirement] = []
+        self.may_be_zero: set[Size] = set()  # An empty input always has its sizes known.
         self._made: dict[Any, tuple[Value, ...]] = {}
         self._vectors: dict[Sizes, Value] = {}  # the known ones
-        self._may_be_zero: set[Size] = set()  # an empty input always has its sizes known
         self._count = 0
         # With a cycle, the weights would outlive their network until a full collection.
         self._weakly: Builder = weakref.proxy(self)
 
     def forget(self) -> None:
-        """Make new nodes from now on, even where an equal one exists."""
+        """Makes new nodes from now on, even where an equal one exists."""
         self._made = {}
 
     def derived(self, array: Array, how: Hashable, make: Callable[[], Array]) -> Value:
-        """The constant that `make` derives from an array, made once for all who share that."""
+        """Returns the constant that `make` derives from an array. All who share that get one."""
         key = (array.ctypes.data, array.shape, array.strides, how)
         if key not in self._made:
             self._made[key] = (self.const(make()), self.const(array))  # keeps the address taken
@@ -63,7 +75,7 @@ class Builder:
 
     def _new(self, dtype: np.dtype[Any]) -> Value:
         self._count += 1
-        return Value(self._weakly, f"op{self.operator.position}_{self._count}", dtype)
+        return Value(self._weakly, f"op{self.origin.position}_{self._count}", dtype)
 
     def input(self, dtype: np.dtype[Any], shape: Shape) -> Value:
         value = self._new(dtype)
@@ -88,7 +100,7 @@ class Builder:
         return self.size(size).cast(dtype)
 
     def vector(self, sizes: Sequence[Size]) -> Value:
-        """The sizes as one int64 tensor."""
+        """Joins sizes into one int64 tensor."""
         items = tuple(known(size) for size in sizes)
         if all(isinstance(size, int) for size in items):
             if items not in self._vectors:
@@ -107,7 +119,7 @@ class Builder:
         dtype: np.dtype[Any] | None = None,
         **attributes: Any,
     ) -> Value:
-        """Add a node with one result. ONNX infers its type, unless `shape` states it; the
+        """Adds a node with one result. ONNX infers its type, unless `shape` states it; the
         element type is then `dtype`, or the first operand's."""
         inputs = self._operands(arguments)
         if shape is None:
@@ -118,7 +130,7 @@ class Builder:
     def ops(
         self, op: str, results: int | Sequence[Type], *arguments: Argument, **attributes: Any
     ) -> tuple[Value, ...]:
-        """Add a node with several results, given by their number or their types."""
+        """Adds a node with several results, given by their number or their types."""
         inputs = self._operands(arguments)
         if isinstance(results, int):
             return self._node(op, inputs, attributes, None, results)
@@ -127,11 +139,11 @@ class Builder:
     def foreign(
         self, op: str, results: int | Sequence[Type], *arguments: Argument, **attributes: Any
     ) -> tuple[Value, ...]:
-        """Add any valid ONNX node, as `ops` does. Unless it is in the schema, it becomes opaque.
+        """Adds any valid ONNX node, as `ops` does. Unless it is in the schema, it becomes opaque.
 
         Whoever calls the other methods promises a canonical node.
         """
-        from lite.ir import schema  # a front end whose nodes are all canonical never needs it
+        from lite.ir import schema  # Most loads never need the schema, which is slow to parse.
 
         inputs = self._operands(arguments)
         types = (
@@ -140,17 +152,18 @@ class Builder:
         trial = tuple(Value(self._weakly, "", dtype) for dtype, _ in types)
         for value, (_, shape) in zip(trial, types, strict=True):
             value.shape = tuple(value if size is None else size for size in shape)
-        if schema.objection(Node(op, inputs, trial, attributes, 0)) is None:
+        if schema.objection(Node(op, inputs, trial, attributes, self.origin)) is None:
             return self._node(op, inputs, {} if op == "Cast" else attributes, types, len(types))
         hidden = {"op": op, "attributes": attributes}
-        made = self._append(protos.OPAQUE, self._guarded(op, inputs), hidden, types)
+        _refuse_empty(op, inputs)
+        made = self._append(protos.OPAQUE, inputs, hidden, types)
         for value, (_, shape) in zip(made, types, strict=True):
             pairs = zip(shape, value.shape, strict=True)
-            self._may_be_zero.update(size for stated, size in pairs if stated is None)
+            self.may_be_zero.update(size for stated, size in pairs if stated is None)
         return made
 
     def elementwise(self, op: str, *operands: Operand, **attributes: Any) -> Value:
-        """A broadcasting operator. For Where, the condition comes first."""
+        """Adds a node whose operands broadcast. For Where, the condition comes first."""
         skip = int(op == "Where")
         dtypes = {x.dtype for x in operands[skip:] if isinstance(x, Value)} or {FLOAT}
         if len(dtypes) > 1 and dtypes != {INT32, INT64}:
@@ -162,24 +175,27 @@ class Builder:
         dtype = BOOL if op in _COMPARISONS else dtype
         return self._node(op, tuple(values), attributes, [(dtype, shape)], 1)[0]
 
-    def copy(self, x: Value) -> Node:
-        """A node that gives the same tensor. It is not added."""
-        y = self._new(x.dtype)
-        y.shape = x.shape
-        return Node("Identity", (x,), (y,), {}, self.operator.position)
+    def repeat(
+        self, node: Node, inputs: Sequence[Value | None], dtype: np.dtype[Any] | None = None
+    ) -> tuple[Value, ...]:
+        """Adds a node again, on other operands. With a `dtype`, its results have that type."""
+        types = [(dtype or y.dtype, y.shape) for y in node.outputs]
+        return self._append(node.op, tuple(inputs), node.attributes, types, node.host)
 
     def host(
         self, function: Callable[..., Any], inputs: Sequence[Value], results: Sequence[Type]
     ) -> tuple[Value, ...]:
-        """Run a numpy function between two sessions. Such a program cannot be exported."""
+        """Runs a numpy function between two sessions. Such a program cannot be exported."""
         return self._append("", tuple(inputs), {}, results, function)
 
-    def check(self, figure: Value, limit: float, message: str) -> None:
-        """Fail any run in which the scalar `figure` is not between 0 and `limit`."""
-        self.checks.append((figure.cast(FLOAT), limit, message, self.operator))
+    def check(self, value: Value, limit: float, message: str, is_assertion: bool = False) -> None:
+        """Fails any run in which the scalar `value` is not between 0 and `limit`."""
+        self.checks.append(
+            Requirement(value.cast(FLOAT), limit, message, self.origin, is_assertion)
+        )
 
     def require(self, condition: Value | bool, message: str) -> None:
-        """Refuse now if the scalar `condition` is known to be false; else fail such a run."""
+        """Refuses now if the scalar `condition` is known to be false, or else fails such a run."""
         if isinstance(condition, Value) and condition.const is None:
             self.check(~condition, 0, message)
         elif not condition:
@@ -196,7 +212,6 @@ class Builder:
                 return self.const(argument, first)
             return self.vector(argument)
 
-        # ONNX Runtime keeps a Conv off its fast kernels if the absent bias is listed as empty.
         while arguments[-1] is None:
             arguments = arguments[:-1]
         return tuple(map(convert, arguments))
@@ -218,10 +233,11 @@ class Builder:
         if made is None:
             if op == "Cast":
                 attributes = {"to": protos.element_type(types[0][0])}
-            made = self._append(op, self._guarded(op, inputs), attributes, types)
+            _refuse_empty(op, inputs)
+            made = self._append(op, inputs, attributes, types)
             if op in ("Slice", "NonZero"):
                 pairs = zip(types[0][1], made[0].shape, strict=True)
-                self._may_be_zero.update(size for stated, size in pairs if stated is None)
+                self.may_be_zero.update(size for stated, size in pairs if stated is None)
         self._made[key] = made
         return made
 
@@ -232,7 +248,7 @@ class Builder:
         attributes: dict[str, Any],
         types: Sequence[Type],
     ) -> tuple[Value, ...] | None:
-        """The results as constants, if the operands or their emptiness tell them."""
+        """Returns the results as constants, if the operands or their emptiness tell them."""
         shapes = [[None if size is None else known(size) for size in shape] for _, shape in types]
         numbers = [[size for size in shape if isinstance(size, int)] for shape in shapes]
         dtype, elements = types[0][0], math.prod(numbers[0])
@@ -255,34 +271,16 @@ class Builder:
         self._folding_room -= size
         return (self.const(folded),)
 
-    def guards(self, sizes: Sizes) -> bool:
-        """Whether a fragile node gets an operand of these sizes by way of a test for emptiness."""
-        return not self._may_be_zero.isdisjoint(sizes)
-
-    def _guarded(self, op: str, inputs: tuple[Value | None, ...]) -> tuple[Value | None, ...]:
-        if op not in _FRAGILE:
-            return inputs
-        return tuple(None if x is None else self._not_empty(x, _FRAGILE[op]) for x in inputs)
-
-    def _not_empty(self, x: Value, first_axis: int) -> Value:
-        """`x`, by way of a node that fails the run if it is empty."""
-        if 0 in x.shape[first_axis:]:
-            raise Mismatch(f"it cannot take the empty operand {shown(x.shape)}")
-        if not self.guards(x.shape[first_axis:]):
-            return x
-        least = [self.elementwise("Max", self.size(size), 1) for size in x.shape[first_axis:]]
-        return self.op("Reshape", x, [*x.shape[:first_axis], *least], allowzero=1, shape=x.shape)
-
     def _append(
         self,
         op: str,
         inputs: tuple[Value | None, ...],
-        attributes: dict[str, Any],
+        attributes: Mapping[str, Any],
         types: Sequence[Type],
         host: Callable[..., Any] | None = None,
     ) -> tuple[Value, ...]:
         outputs = tuple(self._new(dtype) for dtype, _ in types)
-        self.nodes.append(Node(op, inputs, outputs, attributes, self.operator.position, host))
+        self.nodes.append(Node(op, inputs, outputs, attributes, self.origin, host))
         for value, (_, shape) in zip(outputs, types, strict=True):
             self._set_shape(value, shape)
         return outputs
@@ -297,8 +295,14 @@ class Builder:
         )
 
 
+def _refuse_empty(op: str, inputs: Sequence[Value | None]) -> None:
+    for x in inputs if op in NONEMPTY_FROM else ():
+        if x is not None and 0 in x.shape[NONEMPTY_FROM[op] :]:
+            raise Mismatch(f"it cannot take the empty operand {shown(x.shape)}")
+
+
 def known(size: Size) -> Size:
-    """The size as a number, where it is one."""
+    """Returns the size as a number if it is known, and else as it is."""
     return size if isinstance(size, Value) and size.const is None else int(size)
 
 

@@ -1,4 +1,4 @@
-"""MegEngine's element types."""
+"""The element types of a model's values, quantized ones among them."""
 
 from typing import Any, NamedTuple
 

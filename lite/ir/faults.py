@@ -6,7 +6,7 @@ The first three errors hold only the reason. The front end catches them, and add
 from collections.abc import Sequence
 
 from lite.errors import UnsupportedModel
-from lite.ir.operator import Operator
+from lite.ir.origin import Origin
 
 
 class Mismatch(Exception):
@@ -27,9 +27,9 @@ class NeedsSize(Unsupported):
 class UnsupportedOps(UnsupportedModel):
     """Names every operator that cannot run, so that one attempt shows them all."""
 
-    def __init__(self, reasons: Sequence[tuple[Operator, str]]) -> None:
+    def __init__(self, reasons: Sequence[tuple[Origin, str]]) -> None:
         self.operators = [operator for operator, _ in reasons]
-        alike: dict[tuple[str, str], list[Operator]] = {}
+        alike: dict[tuple[str, str], list[Origin]] = {}
         for operator, reason in reasons:
             alike.setdefault((operator.type, reason), []).append(operator)
         self.lines = [

@@ -10,16 +10,15 @@ import numpy as np
 
 from lite.ir.dtypes import Array
 from lite.ir.faults import Mismatch
-from lite.settings import Settings
 
 _GROWTH = 4096  # a result may have this many elements more than its operands
 _COPIES, _EXTRA = 6, 2**26  # folding may make this many copies of the weights, and bytes more
 SMALL = 256  # elements; such results are shapes and the like, and are always folded
 
 
-def allowance(weight_bytes: int, settings: Settings) -> int:
-    """The bytes that folding may take in all. A small file can describe huge constants."""
-    return _COPIES * weight_bytes + min(_EXTRA, (settings.memory_limit or 2 * _EXTRA) // 2)
+def allowance(weight_bytes: int, memory_limit: int | None) -> int:
+    """Returns the bytes that folding may take in all. A small file can describe huge constants."""
+    return _COPIES * weight_bytes + min(_EXTRA, (memory_limit or 2 * _EXTRA) // 2)
 
 
 def _divide(x: Array, y: Array) -> Any:
@@ -102,7 +101,7 @@ def fold(
     dtype: np.dtype[Any],
     elements: int,
 ) -> Array | None:
-    """The result, which has `elements` elements; None where it is better computed later."""
+    """Returns the result, which has `elements` elements, or None if a later pass should."""
     if op not in _RULES or elements > sum(operand.size for operand in operands) + _GROWTH:
         return None
     with np.errstate(all="ignore"):

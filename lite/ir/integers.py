@@ -27,7 +27,7 @@ def multiply_high(x: Value, y: Value) -> Value:
     """The product of two fixed-point fractions, rounding halves up."""
     one = int(np.iinfo(x.dtype).max) + 1
     product = (x.cast(INT64) * y.cast(INT64) + one // 2) // one
-    if x.dtype.kind == "u":  # MegEngine's test for -1 * -1 also catches an unsigned 0 * 0
+    if x.dtype.kind == "u":  # The usual test for -1 * -1 also catches an unsigned 0 * 0.
         product = a.where(x.cast(INT64).eq(0) & y.cast(INT64).eq(0), one - 1, product)
     return saturate(product, x.dtype)
 

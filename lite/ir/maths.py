@@ -56,8 +56,7 @@ def sigmoid(x: Value) -> Value:
 
 
 def tanh(x: Value) -> Value:
-    """ONNX Runtime's passes 1 by a rounding error, and then `sqrt(1 - y * y)` is NaN."""
-    return clip(x.apply("Tanh"), -1, 1)
+    return x.apply("Tanh")
 
 
 def is_nan(x: Value) -> Value:

@@ -8,6 +8,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from lite.ir.faults import Mismatch
+from lite.ir.origin import Origin
 from lite.ir.value import Value
 
 # Pinned: a runtime refuses the newest versions, which onnx would choose.
@@ -25,7 +26,7 @@ class Node(NamedTuple):
     inputs: tuple[Value | None, ...]
     outputs: tuple[Value, ...]
     attributes: Mapping[str, Any]
-    position: int  # of the operator that it was made for
+    origin: Origin
     host: Callable[..., Any] | None = None  # a numpy function in place of `op`
 
     @property
@@ -58,7 +59,7 @@ def node_proto(
 def infer(
     op: str, inputs: Sequence[Value | None], outputs: int, attributes: Mapping[str, Any]
 ) -> list[tuple[np.dtype[Any], list[int | Value | None]]]:
-    """The type and sizes of each result. A size that no operand has and no number gives is None."""
+    """Infers each result's type and sizes. A size is None if no operand or number gives it."""
     given = [value for value in inputs if value is not None]
     sizes = {size.name: size for value in given for size in value.shape if isinstance(size, Value)}
     types = {

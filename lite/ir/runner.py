@@ -1,45 +1,34 @@
-"""Runs a list of passes, on a graph of operators or on ONNX nodes."""
+"""Runs a list of passes, on a front end's graph or on nodes."""
 
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 from lite.errors import Error, InvalidModel
-from lite.program import Target
 from lite.settings import ALL, Settings
 
 
 class Printable(Protocol):
     def check(self) -> None:
-        """Raise InvalidModel unless it is well formed."""
+        """Raises InvalidModel unless the graph is well formed."""
 
     def text(self) -> str: ...
 
 
 IR = TypeVar("IR", bound=Printable)
-
-
-class Context(NamedTuple):
-    settings: Settings
-    target: Target
-
-    @property
-    def is_tuned_to_int8(self) -> bool:
-        """A GPU lacks the int8 kernels, and stays in float, unless it takes Q/DQ pairs."""
-        return self.settings.int8 is not None and (self.target.qdq or not self.target.on_gpu)
+C = TypeVar("C")  # what the passes of a list may know
 
 
 @dataclass(frozen=True)
-class Pass(Generic[IR]):
+class Pass(Generic[IR, C]):
     name: str
-    run: Callable[[IR, Context], IR]
-    when: Callable[[Context], bool] = lambda _: True
-    required: bool = False  # the results would be wrong without it, so it cannot be skipped
+    run: Callable[[IR, C], IR]
+    when: Callable[[C], bool] = lambda _: True
+    required: bool = False  # The results would be wrong without it, so it cannot be skipped.
 
 
-def run_passes(passes: Iterable[Pass[IR]], ir: IR, context: Context) -> IR:
-    settings = context.settings
+def run_passes(passes: Iterable[Pass[IR, C]], ir: IR, context: C, settings: Settings) -> IR:
     for step in passes:
         skipped = not step.required and not {step.name, ALL}.isdisjoint(settings.skip_passes)
         if skipped or not step.when(context):

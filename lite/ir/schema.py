@@ -94,12 +94,23 @@ _BLOCKED = f"""
     ReorderOutput : x channels channels_last
     Upsample : x scales mode coordinate_transformation_mode
 """
-# The nodes of `int8_nodes.py`, which a pass replaces with kernels.
-_INT8 = f"""
-    Int8Add : xx grids rounding merges
-    Int8Conv : xxxxxx? {_WINDOW} zero epilogue merges
-    Int8Pool : x kernel_shape strides pads mode zero centre
-    Int8Quantize : x rounding
+# The nodes that ONNX lacks, which `composites.py` explains, and the compiler's own layers.
+_LAYER = "geometry groups? transposed? activation? adds_last? shuffle? crop? role? is_exposed?"
+_OWN = f"""
+    Dequantize FlipSign : x types?
+    Logistic PreciseTanh TanhSoftplus : x
+    Patches : x kernel geometry types?
+    PRelu : xx
+    Quantize : x rounding types?
+    QuantizedConv QuantizedConvTranspose : xx[x_]{{0,3}} geometry groups requantization types?
+    QuantizedMatMul : xx(xx)? types?
+    QuantizedPool : x kernel geometry mode types
+    QuantizedResize : xx types
+    Remap : xxx? border fill types?
+    Silu : x alpha
+    Suppress : x threshold count types?
+    Layer : x[x_]{{4}}x {_LAYER}
+    BlockedLayer : x[x_]{{4}}x+ {_LAYER} block runs?
 """
 # lite's kernels. The head of each file in lite/kernels/src explains its operands and attributes.
 _INT8_CONV = "algorithm operands input_channels output_channels padding shift hard_swish"
@@ -146,7 +157,7 @@ def _forms(domain: str, table: str) -> dict[str, Form]:
     return forms
 
 
-FORMS = _forms("", _STANDARD) | _forms("com.microsoft:", _CONTRIB) | _forms("lite:", _INT8)
+FORMS = _forms("", _STANDARD) | _forms("com.microsoft:", _CONTRIB) | _forms("lite:", _OWN)
 FORMS |= _forms("com.microsoft.nchwc:", _BLOCKED) | _forms(NATIVE, _NATIVE)
 
 

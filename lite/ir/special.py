@@ -51,10 +51,5 @@ def atan2(y: Value, x: Value) -> Value:
     return a.where(negative(y), -angle, angle)
 
 
-def logistic(x: Value) -> Value:
-    """ONNX Runtime's Sigmoid is off by up to 1e-7, which ruins small results and their logs."""
-    return (m.exp(-x) + 1).apply("Reciprocal")
-
-
 def log_sum_exp(x: Value, y: Value) -> Value:
     return m.maximum(x, y) + (-abs(x - y)).apply("Softplus")

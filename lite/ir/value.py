@@ -21,7 +21,7 @@ INT8, UINT8 = np.dtype("int8"), np.dtype("uint8")
 
 
 class Value:
-    __slots__ = ("b", "const", "dtype", "items", "kind", "name", "shape", "view", "wide")
+    __slots__ = ("b", "const", "dtype", "items", "logical_dtype", "name", "shape", "view", "wide")
     __array_ufunc__ = None  # numpy scalars leave their arithmetic with a Value to it
 
     def __init__(self, b: Builder, name: str, dtype: np.dtype[Any]) -> None:
@@ -31,7 +31,7 @@ class Value:
         self.shape: Sizes = ()
         self.const: Array | None = None  # the contents, where they are known
         self.items: Sizes | None = None  # the elements of a vector of sizes
-        self.kind: DType | None = None  # the model's type, where it is not the stored one
+        self.logical_dtype: DType | None = None  # the model's type, where it is not the stored one
         self.wide: Value | None = None  # the same numbers as int64
         self.view: View | None = None
 
@@ -45,26 +45,26 @@ class Value:
 
     @property
     def model_dtype(self) -> DType:
-        return self.kind or DType(self.dtype.name)
+        return self.logical_dtype or DType(self.dtype.name)
 
     @property
     def quantized(self) -> bool:
-        return self.kind is not None and self.kind.quantized
+        return self.logical_dtype is not None and self.logical_dtype.quantized
 
     @property
     def scalar(self) -> Any:
-        """The one number of a constant that holds one, else None."""
+        """Returns the one number of a constant that holds one, and else None."""
         return self.const.item() if self.const is not None and self.const.size == 1 else None
 
-    def with_logical_dtype(self, kind: DType | None) -> Value:
-        if kind == self.kind:
+    def with_logical_dtype(self, dtype: DType | None) -> Value:
+        if dtype == self.logical_dtype:
             return self
         same = copy.copy(self)
-        same.kind = kind
+        same.logical_dtype = dtype
         return same
 
     def cast(self, dtype: Any) -> Value:
-        """Convert the stored numbers, as C does."""
+        """Converts the stored numbers, as C does."""
         if self.dtype == dtype:
             return self
         if self.wide is not None and dtype == INT64:
@@ -72,7 +72,7 @@ class Value:
         return self.b.op("Cast", self, shape=self.shape, dtype=np.dtype(dtype))
 
     def apply(self, op: str, **attributes: Any) -> Value:
-        """An ONNX operator that keeps shape and type."""
+        """Applies a node that keeps the shape and the type."""
         return self.b.op(op, self, shape=self.shape, **attributes)
 
     def eq(self, other: Operand) -> Value:
@@ -109,7 +109,7 @@ class Value:
         return self.b.elementwise("Div", other, self)
 
     def __mod__(self, other: Operand) -> Value:
-        """For integers; the result has the divisor's sign."""
+        """This is for integers. The result has the divisor's sign."""
         return self.b.elementwise("Mod", self, other)
 
     def __rmod__(self, other: int) -> Value:
@@ -164,7 +164,7 @@ def _is(operand: Operand, number: int) -> bool:
 
 
 def differ(first: Size, second: Size) -> bool:
-    """Whether two sizes are known to be unequal."""
+    """Tells whether two sizes are known to be unequal."""
     return isinstance(first, int) and isinstance(second, int) and first != second
 
 

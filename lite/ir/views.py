@@ -7,6 +7,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import numpy as np
+
+from lite.ir.dtypes import Array
 from lite.ir.value import Size, Sizes, Value
 
 # A factor of the base's axes: its place in memory order, and its size.
@@ -19,7 +22,7 @@ class View(NamedTuple):
 
     @property
     def in_order(self) -> bool:
-        """Whether the elements lie as in the base."""
+        """Tells whether the elements lie as in the base."""
         places = [place for axis in self.axes or () for place, _ in axis]
         return places == sorted(places)
 
@@ -67,3 +70,18 @@ def _regroup(factors: list[Factor], shape: Sizes) -> tuple[tuple[Factor, ...], .
             axis.append((place, size))
         axes.append(tuple(axis))
     return None if factors else tuple(axes)
+
+
+def channel_order(x: Value) -> Array | None:
+    """If an image only shuffles the channels of its view's base, returns where each comes from."""
+    if x.view is None or x.view.axes is None or x.view.in_order or x.rank != 4:
+        return None
+    base, axes, count = x.view.base, x.view.axes, x.shape[1]
+    others = [place for axis, factors in enumerate(axes) if axis != 1 for place, _ in factors]
+    if base.shape != x.shape or not isinstance(count, int):
+        return None
+    if others != sorted(others) or any(place[0] != 1 for place, _ in axes[1]):
+        return None
+    stored = sorted(axes[1])
+    order = np.arange(count).reshape([int(size) for _, size in stored])
+    return order.transpose([stored.index(factor) for factor in axes[1]]).ravel()

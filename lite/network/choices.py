@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from lite.arguments import name_list
-from lite.errors import DeviceUnavailable, InvalidInput, quoted, require_known
+from lite.errors import DeviceUnavailable, InvalidInput, quoted
 from lite.execution.ort.cpus import usable_cpus
 from lite.execution.ort.providers import PRECISIONS, PROVIDERS, device_named
 from lite.kernels import libraries
@@ -72,7 +72,9 @@ def _pass_names(argument: str, given: object) -> tuple[str, ...]:
 
     skips = argument == "skip_passes"
     role, known = ("optional pass", OPTIONAL) if skips else ("pass", tuple(PASSES))
-    require_known(role, names, (*known, ALL))
+    if unknown := set(names) - {*known, ALL}:  # `no_such` would list only the first few.
+        choices = ", ".join(map(quoted, (*known, ALL)))
+        raise InvalidInput(f"there is no {role} {quoted(min(unknown))}; there are {choices}")
     return tuple(sorted(set(names)))
 
 

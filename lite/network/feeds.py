@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from lite.errors import InvalidInput, quoted, require_known
-from lite.frontends.megengine.graph import Graph
+from lite.frontends.megengine.graph import OperatorGraph
 from lite.ir.dtypes import Array
 from lite.model import TensorInfo
 from lite.program import described
@@ -20,7 +20,7 @@ def wrong_dtype(info: TensorInfo, given: Array) -> InvalidInput:
     )
 
 
-def input_arrays(graph: Graph, infos: Sequence[TensorInfo], feed: Feed) -> list[Array]:
+def input_arrays(graph: OperatorGraph, infos: Sequence[TensorInfo], feed: Feed) -> list[Array]:
     """Returns a feed's arrays in the graph's order. An input that is left out takes its default."""
     if not isinstance(feed, Mapping):
         raise InvalidInput(f"inputs are a dict by name, not a {type(feed).__name__}")

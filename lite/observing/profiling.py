@@ -17,9 +17,8 @@ from lite.execution.engine import Engine
 from lite.execution.ort.origins import KernelTime, end_profile
 from lite.execution.ort.session import Session
 from lite.files import whole_file
-from lite.frontends.megengine.graph import Graph
+from lite.frontends.megengine.graph import Operator, OperatorGraph
 from lite.ir.dtypes import Array
-from lite.ir.operator import Operator
 from lite.kernels import libraries
 from lite.model import Model, TensorInfo, loaded
 from lite.observing import memory_flow, timeline
@@ -45,7 +44,10 @@ class OperatorProfile(NamedTuple):
 
 class Profile:
     def __init__(
-        self, graph: Graph, operators: Sequence[OperatorProfile], kernels: str = libraries.NONE
+        self,
+        graph: OperatorGraph,
+        operators: Sequence[OperatorProfile],
+        kernels: str = libraries.NONE,
     ) -> None:
         self._graph = graph
         self.operators = tuple(operators)  # in the file's order
@@ -154,7 +156,7 @@ def profile(model: Model, engine: Engine, arrays: Sequence[Array], runs: int) ->
         raise InvalidInput(f"runs must be a positive number, not {runs!r}")
     graph, shapes = loaded(model).graph, tuple(array.shape for array in arrays)
     compiled = engine.compile_checked(shapes)
-    flops = flops_by_operator(compiled.built)
+    flops = flops_by_operator(compiled.lowered)
     with tempfile.TemporaryDirectory() as folder:
         prefix = os.path.join(folder, "profile")
         settings = replace(engine.settings, profile_prefix=prefix, cuda_graph=False)
@@ -167,7 +169,7 @@ def profile(model: Model, engine: Engine, arrays: Sequence[Array], runs: int) ->
         finally:
             timed = [_by_operator(kernels) for kernels in end_profile(session.ort_sessions)[1:]]
     as_dumped = replace(engine.settings, int8=None)
-    values = Engine(exposed(graph, graph.names), as_dumped).compile(shapes).built.variables
+    values = Engine(exposed(graph, graph.names), as_dumped).compile(shapes).lowered.variables
 
     def infos(variables: Sequence[int]) -> tuple[TensorInfo, ...]:
         return tuple(

@@ -13,15 +13,14 @@ from lite.arguments import as_path, require_type
 from lite.errors import InvalidInput, printable, quoted
 from lite.execution.engine import Engine
 from lite.execution.ort.session import Session
-from lite.frontends.megengine.graph import Graph, Output
-from lite.ir.built import Built
+from lite.frontends.megengine.graph import Operator, OperatorGraph, Output
 from lite.ir.dtypes import Array, DType
-from lite.ir.operator import Operator
+from lite.ir.graph import Graph
 from lite.model import Model, loaded
 from lite.observing import value_dumps
 
 
-def exposed(graph: Graph, variables: Collection[int]) -> Graph:
+def exposed(graph: OperatorGraph, variables: Collection[int]) -> OperatorGraph:
     """Returns the graph with these variables as its outputs."""
     return graph._replace(outputs=tuple(Output(str(i), v) for i, v in enumerate(variables)))
 
@@ -117,14 +116,14 @@ def _statistics(value: Array) -> str:
 
 
 def _run(
-    graph: Graph, variables: Sequence[int], engine: Engine, arrays: Sequence[Array]
-) -> tuple[Built, list[Array]]:
+    graph: OperatorGraph, variables: Sequence[int], engine: Engine, arrays: Sequence[Array]
+) -> tuple[Graph, list[Array]]:
     """Computes these variables, with assertions off so that a failing run can be looked into."""
     settings = replace(engine.settings, assertions=False, cuda_graph=False, int8=None)
     compiled = Engine(exposed(graph, variables), settings).compile_checked(
         tuple(a.shape for a in arrays)
     )
-    return compiled.built, Session(compiled.program(), settings).run(arrays)
+    return compiled.lowered, Session(compiled.program(), settings).run(arrays)
 
 
 class Assertion(NamedTuple):
@@ -174,10 +173,10 @@ def trace(
     numbers = [n for n in sorted(keys) if n in read or names is not None or n not in producers]
     if not numbers:
         return Trace({}, {})
-    built, values = _run(graph, numbers, engine, arrays)
+    lowered, values = _run(graph, numbers, engine, arrays)
     variables = {}
     for n, value in zip(numbers, values, strict=True):
-        producer, dtype = producers.get(n), built.variables[n].model_dtype
+        producer, dtype = producers.get(n), lowered.variables[n].model_dtype
         first = graph.ids[producer.outputs[0] if producer else n]
         variables[n] = _Variable(labels[n], graph.ids[n], dtype, value, producer, first - 1)
     return Trace(variables, keys)

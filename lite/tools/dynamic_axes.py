@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from lite.compilation import Compiler
 from lite.compiler.emit import plain_shape
 from lite.errors import InvalidInput, ShapeError, UnsupportedModel, no_such, quoted
-from lite.frontends.megengine.graph import Graph
-from lite.ir.built import Built
+from lite.frontends.megengine.graph import OperatorGraph
+from lite.ir.graph import Graph
 from lite.program import Shape
 
 Sizes = Mapping[str, int]  # by symbol
@@ -17,7 +17,7 @@ _SYMBOL = r"[A-Za-z_][A-Za-z0-9_]*"
 _LARGE = 4096
 
 
-def _places(graph: Graph, item: str) -> tuple[str, list[tuple[int, int]]]:
+def _places(graph: OperatorGraph, item: str) -> tuple[str, list[tuple[int, int]]]:
     """Parses an item of `dynamic` into its symbol and its axes, as pairs of input and axis."""
     form = rf"({_SYMBOL})=(?:(.+):)?(-?[0-9]{{1,3}})"
     if not (match := re.fullmatch(form, "batch=0" if item == "batch" else item, re.S)):
@@ -43,7 +43,7 @@ class DynamicAxes:
     Each of `items` is `batch`, `NAME=AXIS` or `NAME=INPUT:AXIS`, or several of those with commas.
     """
 
-    def __init__(self, graph: Graph, items: Sequence[str]) -> None:
+    def __init__(self, graph: OperatorGraph, items: Sequence[str]) -> None:
         shapes: list[list[int | str]] = [list(each.shape) for each in graph.inputs]
         self._dumped: dict[str, int] = {}
         for item in (part for text in items for part in re.split(rf",\s*(?={_SYMBOL})", text)):
@@ -76,15 +76,15 @@ class DynamicAxes:
             for other in sorted({1, size // 2, size + 1, 3 * size or 2, large} - {0, size}):
                 yield {**self._dumped, symbol: other}
 
-    def outputs(self, compiler: Compiler, built: Built) -> list[Named]:
-        """Returns the outputs' shapes with named axes, where `built` has the axes open.
+    def outputs(self, compiler: Compiler, lowered: Graph) -> list[Named]:
+        """Returns the outputs' shapes with named axes, where `lowered` has the axes open.
 
         The lowering loses track of a size that a model computes with, so the shapes are those that
         it finds at other, known sizes. A symbol for which no other size fits is refused.
         """
 
         def output_shapes(sizes: Sizes) -> list[Shape]:
-            return list(map(plain_shape, compiler.compile(self.shapes(sizes)).built.outputs))
+            return list(map(plain_shape, compiler.compile(self.shapes(sizes)).lowered.outputs))
 
         found, faults = [(self._dumped, output_shapes(self._dumped))], dict[str, Exception]()
         for sizes in map(dict, self._trials()):
@@ -107,5 +107,5 @@ class DynamicAxes:
 
         return [
             tuple(named(output, axis) if n is None else n for axis, n in enumerate(shape))
-            for output, shape in enumerate(map(plain_shape, built.outputs))
+            for output, shape in enumerate(map(plain_shape, lowered.outputs))
         ]

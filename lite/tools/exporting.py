@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 
 from lite.arguments import as_path, name_list, wrong_type
-from lite.compilation import Compiler
-from lite.compiler.emit import model_proto, needed_nodes, own_results
+from lite.compilation import Compilation, Compiler
+from lite.compiler.emit import model_proto
+from lite.compiler.pipeline import EXPORT_PASSES
 from lite.errors import Error, InvalidInput, UnsupportedModel, quoted, quoted_path
 from lite.files import whole_file
-from lite.frontends.megengine.graph import Graph
-from lite.ir.built import Built
+from lite.frontends.megengine.graph import OperatorGraph
 from lite.ir.dtypes import Array
 from lite.ir.faults import SizesNeeded, UnsupportedOps
 from lite.model import Model, Source, as_model, loaded
 from lite.network import Feed, Network
 from lite.network.choices import require_made_for
-from lite.program import Shape, Target
+from lite.program import Shape
 from lite.settings import Settings
 from lite.tools.agreement import Agreement
 from lite.tools.dynamic_axes import DynamicAxes, Named
@@ -41,7 +41,7 @@ def export(
     tuning: Tuning | str | os.PathLike[str] | None = None,
     samples: Feed | Iterable[Feed] | None = None,
 ) -> list[Agreement] | None:
-    """Write `model` as ONNX, with its own input and output names.
+    """Writes `model` as ONNX, with its own input and output names.
 
     Input sizes are dynamic, except those that an operator needs, and all of them with `fixed`.
     `dynamic` lists the only axes to leave open: "batch", "NAME=AXIS" or "NAME=INPUT:AXIS".
@@ -84,23 +84,25 @@ def _write(
 ) -> None:
     graph = loaded(model).graph
     with loaded(model).named_errors("export"):
-        compiler = Compiler(graph, settings, Target(qdq=settings.qdq))
-        built = compiler.compile(axes.shapes({})).built if axes else _build(compiler, fixed)
-        shapes = [*axes.inputs, *axes.outputs(compiler, built)] if axes else []
-        nodes, outputs = own_results(built.builder.nodes, built.outputs)
-        nodes = needed_nodes(nodes, outputs)
-        if stages := [built.operators[node.position] for node in nodes if node.host]:
-            raise UnsupportedOps([(operator, "ONNX has no such operator") for operator in stages])
-        names = _port_names(graph, [value.name for value in (*built.inputs, *outputs)])
-    if settings.qdq and not any(node.op.endswith("uantizeLinear") for node in nodes):
+        compiler = Compiler(graph, settings)
+        compiled = compiler.compile(axes.shapes({})) if axes else _widest(compiler, fixed)
+        shapes = [*axes.inputs, *axes.outputs(compiler, compiled.lowered)] if axes else []
+        made = compiled.optimised(EXPORT_PASSES)
+        made.checks = []
+        made.apply_replacements()
+        if stages := [node.origin for node in made.nodes if node.host]:
+            raise UnsupportedOps([(origin, "ONNX has no such operator") for origin in stages])
+        names = _port_names(graph, [value.name for value in (*made.inputs, *made.outputs)])
+    if settings.qdq and not any(node.op.endswith("uantizeLinear") for node in made.nodes):
         raise InvalidInput(
             f"{loaded(model).label} has no int8 for `qdq` to write: it needs a quantized dump, or "
             "a `tuning` with int8 layers"
         )
     # An output that is the input of its name is that same ONNX value.
-    passed = {item.name: value for item, value in zip(graph.inputs, built.inputs, strict=True)}
-    outputs = [passed.get(names[value.name], value) for value in outputs]
-    nodes = needed_nodes(nodes, outputs)
+    passed = {item.name: value for item, value in zip(graph.inputs, made.inputs, strict=True)}
+    made.outputs = [passed.get(names[value.name], value) for value in made.outputs]
+    made.apply_replacements()
+    nodes, outputs = made.nodes, made.outputs
     prefix = "_"
     while any(name.startswith(prefix) for name in names.values()):
         prefix += "_"
@@ -122,7 +124,7 @@ def _write(
             return place
 
         proto = model_proto(
-            nodes, built.inputs, outputs, store, lambda name: names.get(name, prefix + name)
+            nodes, made.inputs, outputs, store, lambda name: names.get(name, prefix + name)
         )
         for port, shape in zip((*proto.graph.input, *proto.graph.output), shapes, strict=False):
             _name_axes(port, shape)
@@ -138,18 +140,19 @@ def _name_axes(port: Any, shape: Named) -> None:
             dim.dim_value = size
 
 
-def _build(compiler: Compiler, fixed: bool) -> Built:
+def _widest(compiler: Compiler, fixed: bool) -> Compilation:
+    """Lowers the model with as many sizes left open as it allows, or with none if `fixed`."""
     graph = compiler.graph
 
-    def attempt(shapes: Sequence[Shape]) -> Built | None:
+    def attempt(shapes: Sequence[Shape]) -> Compilation | None:
         with contextlib.suppress(SizesNeeded):
-            return compiler.compile(shapes).built
+            return compiler.compile(shapes)
         return None
 
     shapes: list[Shape] = [item.shape for item in graph.inputs]
-    built = compiler.compile(shapes).built
+    compiled = compiler.compile(shapes)
     if fixed:
-        return built
+        return compiled
     if dynamic := attempt([(None,) * len(shape) for shape in shapes]):
         return dynamic
     for index, item in enumerate(graph.inputs):  # free every axis that can be
@@ -157,11 +160,11 @@ def _build(compiler: Compiler, fixed: bool) -> Built:
             trial = [*shapes]
             trial[index] = (*shapes[index][:axis], None, *shapes[index][axis + 1 :])
             if freer := attempt(trial):
-                shapes, built = trial, freer
-    return built
+                shapes, compiled = trial, freer
+    return compiled
 
 
-def _port_names(graph: Graph, internal: Sequence[str]) -> dict[str, str]:
+def _port_names(graph: OperatorGraph, internal: Sequence[str]) -> dict[str, str]:
     variables = {item.name: item.variable for item in graph.inputs}
     for output in graph.outputs:
         if variables.get(output.name, output.variable) != output.variable:

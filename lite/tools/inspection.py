@@ -32,8 +32,8 @@ def inspect(model: Model | Source) -> Inspection:
     outputs: tuple[TensorInfo, ...] = ()
     flops, unsupported = None, []
     try:
-        built = Compiler(graph).compile().built
-        outputs, flops = output_infos(graph, built), flops_by_operator(built).total()
+        lowered = Compiler(graph).compile().lowered
+        outputs, flops = output_infos(graph, lowered), flops_by_operator(lowered).total()
     except UnsupportedOps as error:
         unsupported = error.lines
     except (UnsupportedModel, ShapeError) as error:

@@ -44,8 +44,9 @@ class Independence:
 
     def _objection(self, form: Form) -> str | None:
         from lite.compilation import Compiler
-        from lite.compiler.rows.proof import objection
+        from lite.frontends.megengine.row_rules import rules
         from lite.ir.faults import SizesNeeded
+        from lite.ir.rows.proof import objection
 
         given, graph = dict(form), loaded(self._model).graph
         if any(len(shape) >= MAX_RANK for shape in given.values()):
@@ -57,9 +58,10 @@ class Independence:
         batched = [place for place, item in enumerate(graph.inputs) if item.name in given]
         try:
             compiler = Compiler(graph)
-            built = compiler.compile(shapes(None)).built
-            reason = objection(built, batched, [quoted(output.name) for output in graph.outputs])
-            if reason is None and built.builder.checks:  # one of them may fix the size
+            lowered = compiler.compile(shapes(None)).lowered
+            names = [quoted(output.name) for output in graph.outputs]
+            reason = objection(lowered, batched, names, rules(compiler.graph.operators, lowered))
+            if reason is None and lowered.checks:  # One of them may fix the size.
                 compiler.compile(shapes(_ODD_SIZE))
         except SizesNeeded as refusal:
             return f"{refusal.operators[0]} needs to know the number of rows"

@@ -1,33 +1,86 @@
-"""Images in the blocked layout, and convolutions of them that wait to be given to a kernel.
+"""Images in the blocked layout, and the layers that read and make them.
 
-A blocked tensor is declared as (N, slots, H, W), and lies as (N, slots / block, H, W, block).
+A blocked tensor is declared as (N, slots, H, W), and lies as (N, slots / block, H, W, block). With
+blocks of 8, an image of 20 channels has 24 slots, and its last 4 are padding. Joining two such
+images copies nothing: the result has two parts, and its channels are in slots 0-19 and 24-43.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+import dataclasses
+import functools
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from lite.compiler.layers import Layer, is_image
+from lite.ir import activations
 from lite.ir import arrays as a
 from lite.ir.dtypes import Array
-from lite.ir.value import FLOAT, Size, Value
+from lite.ir.rewriter import Context
+from lite.ir.value import FLOAT, Sizes, Value
 from lite.kernels import operands
-from lite.kernels.operands import Activation, Span
+from lite.kernels.operands import Span
+from lite.program import Target
+
+FEW_CHANNELS = 7  # lite's kernels read up to so many from planes.
+# These nodes leave the numbers in padding finite.
+PADDING_SAFE = {activations.LOGISTIC, activations.SILU} | set(
+    """Abs Add Clip Erf Gelu HardSigmoid HardSwish LeakyRelu Max Min Mul Neg Relu Sigmoid Softplus
+    Sub Tanh""".split()
+)
+ELEMENTWISE = PADDING_SAFE | {"Div", "Exp", "Log", "Pow", "Reciprocal", "Sqrt"}
+
+
+def are_used(context: Context) -> bool:
+    """Tells whether images are blocked. That takes a copy of each filter."""
+    settings, target = context
+    is_unwanted = "plain_layout" in settings.variants or "blocking" in settings.skip_passes
+    return target.channel_block > 0 and not (settings.low_memory or is_unwanted)
+
+
+def fills_blocks(shape: Sizes, target: Target) -> bool:
+    """Tells whether most of the work on an image's slots would be of use."""
+    return int(shape[1]) * 2 > target.channel_block
+
+
+def is_native(layer: Layer, target: Target) -> bool:
+    """Tells whether a blocked layer gets one of lite's kernels, and not one of ONNX Runtime's."""
+    return bool(target.kernels) and (
+        layer.groups == 1 or layer.weight.shape[:2] == (layer.groups, 1)
+    )
+
+
+def takes(layer: Layer, target: Target) -> bool:
+    """Tells whether a blocked kernel can compute a layer, and gains by it."""
+    (outputs, inputs, *window), groups, block = (
+        layer.weight.shape,
+        layer.groups,
+        target.channel_block,
+    )
+    if not is_image(layer.x):
+        return False
+    if layer.transposed:
+        strides, dilations = layer.geometry["strides"], layer.geometry["dilations"]
+        fits = all(size % step == 0 for size, step in zip(window, strides, strict=True))
+        if not fits or set(dilations) != {1} or any(layer.geometry.get("output_padding", ())):
+            return False
+        shares_blocks = bool(target.kernels) and strides[0] == strides[1] > 1
+        fills = fills_blocks(layer.shape, target) or shares_blocks
+        return fills and fills_blocks(layer.x.shape, target)
+    if groups == 1 or ((outputs, inputs) == (groups, 1) and fills_blocks(layer.shape, target)):
+        return True
+    return inputs % block == outputs // groups % block == 0 and block == target.runtime_block
 
 
 class Image(NamedTuple):
-    """The slots that hold no channel are padding.
+    """An image has its channels in slots of one or more tensors. The other slots are padding.
 
     For ONNX Runtime's kernels the slots rise, and padding holds finite numbers that get no weight.
     lite's own take channels from any slots, and never mix padding in.
     """
 
-    parts: tuple[Value, ...]  # their slots are numbered in a row
+    parts: tuple[Value, ...]  # Their slots are numbered in a row.
     slots: Array  # of each channel
-
-    @property
-    def block(self) -> int:
-        return self.parts[0].b.target.channel_block
+    block: int
 
     @property
     def width(self) -> int:
@@ -35,7 +88,7 @@ class Image(NamedTuple):
 
     @property
     def is_packed(self) -> bool:
-        """Whether only the last block has padding, after the last channel."""
+        """Tells whether only the last block has padding, after the last channel."""
         count = len(self.slots)
         return self.width == rounded(count, self.block) and (self.slots == np.arange(count)).all()
 
@@ -46,45 +99,41 @@ class Image(NamedTuple):
         return a.concat(self.parts, 1)
 
     def holding(self, x: Value) -> "Image":
-        return Image((x,), self.slots)
+        return self._replace(parts=(x,))
 
     def picked(self, channels: Array | slice) -> "Image":
-        """Some of the channels, where they lie. Parts that hold none of them are left out."""
+        """Picks channels where they lie. Parts that hold none of them are left out."""
         slots, widths = self.slots[channels], np.array([part.shape[1] for part in self.parts])
         owners = np.searchsorted(np.cumsum(widths), slots, "right")
         used = np.isin(np.arange(len(widths)), owners)
         parts = tuple(part for part, is_used in zip(self.parts, used, strict=True) if is_used)
-        return Image(parts, slots - np.cumsum(widths * ~used)[owners])
+        return Image(parts, slots - np.cumsum(widths * ~used)[owners], self.block)
+
+    def joined(self, other: "Image") -> "Image":
+        slots = np.concatenate([self.slots, other.slots + self.width])
+        return Image((*self.parts, *other.parts), slots, self.block)
 
 
-def packed(x: Value, channels: int) -> Image:
-    return Image((x,), np.arange(channels))
-
-
-def joined(images: Sequence[Image]) -> Image:
-    starts = np.cumsum([0, *(image.width for image in images)])
-    return Image(
-        tuple(part for image in images for part in image.parts),
-        np.concatenate([image.slots + at for image, at in zip(images, starts, strict=False)]),
-    )
+def packed(x: Value, channels: int, block: int) -> Image:
+    return Image((x,), np.arange(channels), block)
 
 
 def rounded(count: int, block: int) -> int:
     return -(-count // block) * block
 
 
-def opened(x: Value) -> Value:
-    """A blocked tensor with the five axes that it has in memory."""
-    block = x.b.target.channel_block
+def opened(x: Value, block: int) -> Value:
+    """Gives a blocked tensor the five axes that it has in memory."""
     return a.reshape(x, (x.shape[0], int(x.shape[1]) // block, *x.shape[2:], block))
 
 
 def closed(x: Value) -> Value:
+    """Gives such a tensor its four declared axes again."""
     return a.reshape(x, (x.shape[0], x.shape[1] * x.shape[4], *x.shape[2:4]))
 
 
 def spread(array: Array, axis: int, slots: Array, width: int) -> Array:
-    """With the entries along an axis moved to their rising slots, and zeros between them."""
+    """Moves the entries along an axis to their rising slots, with zeros between them."""
     if len(slots) == width:
         return array
     result = np.zeros((*array.shape[:axis], width, *array.shape[axis + 1 :]), array.dtype)
@@ -103,123 +152,72 @@ def spread_outputs(array: Array, slots: Array, width: int) -> Array:
     return array[np.maximum(np.searchsorted(slots, np.arange(width), "right") - 1, 0)]
 
 
-class Convolution(NamedTuple):
-    """`activation(convolve(x, weight) * scale + bias + residual)`, which one kernel computes."""
+@dataclasses.dataclass(frozen=True)
+class BlockedLayer(Layer):
+    """The result, the residual and the gate of such a layer are blocked, and it is not transposed.
 
-    x: Image | Value  # planar if it has few channels
-    weight: Array
-    geometry: Mapping[str, Any]  # ONNX's strides, pads and dilations
-    sizes: Sequence[Size]  # of the result
-    groups: int = 1
-    transposed: bool = False
-    bias: Array | None = None
-    scale: Array | None = None
-    residual: Image | None = None
-    activation: Activation | None = None
-    adds_last: bool = False  # the residual comes after the activation
-    gate: Value | None = None  # a blocked image of one pixel, in place of a depthwise weight of 1
-    source: "Convolution | None" = None  # which makes `x` for this reader alone
-    phase_bias: Array | None = None  # if transposed: (channel, down, across), before the scale
-    is_exposed: bool = False  # a later step can make much of a small error in its result
+    Its input is blocked too, unless that has few channels.
+    """
 
-    @property
-    def first(self) -> Value:
-        """A tensor with the input's batch, height and width."""
-        return self.x.parts[0] if isinstance(self.x, Image) else self.x
+    OP: ClassVar[str] = "lite:BlockedLayer"
+
+    block: int = 0
+    runs: tuple[range, ...] = ()  # the slots of the input's channels, if that is blocked
+
+    @classmethod
+    def reading(cls, x: Image | Value, layer: Layer, block: int) -> "BlockedLayer":
+        """Lets a planar layer read `x`, and make a blocked result."""
+        made = cls(**vars(layer), block=block)
+        if isinstance(x, Image):
+            runs = np.split(x.slots, np.flatnonzero(np.diff(x.slots) != 1) + 1)
+            made = made.changed(parts=x.parts, runs=tuple(range(r[0], r[-1] + 1) for r in runs))
+        width = rounded(int(made.slots[-1]) + 1, block)
+        return made.changed(shape=(layer.shape[0], width, *layer.shape[2:]))
+
+    @functools.cached_property
+    def image(self) -> Image | None:
+        """Returns the input, if it is blocked."""
+        runs = [np.arange(run.start, run.stop) for run in self.runs]
+        return Image(self.parts, np.concatenate(runs), self.block) if runs else None
 
     @property
     def is_depthwise(self) -> bool:
-        return isinstance(self.x, Image) and self.weight.shape[:2] == (self.groups, 1)
+        return (
+            bool(self.runs) and self.weight.shape[:2] == (self.groups, 1) and not self.is_shuffled
+        )
 
-    @property
+    @functools.cached_property
     def slots(self) -> Array:
-        """Of the result."""
-        if isinstance(self.x, Image) and self.is_depthwise:
-            return operands.slots_by_span(self.x.spans(), self.x.block)
-        return np.arange(len(self.weight))
+        """Returns the slot of each channel of the result."""
+        if self.image and self.is_depthwise:
+            return operands.slots_by_span(self.image.spans(), self.block)
+        return np.arange(len(self.weight) // self.phases)
 
     @property
     def width(self) -> int:
-        return rounded(int(self.slots[-1]) + 1, self.first.b.target.channel_block)
+        return int(self.shape[1])
 
-    def scaled_weight(self) -> Array:
-        return self.weight if self.scale is None else self.weight * self.scale[:, None, None, None]
+    def result(self) -> Image:
+        """Adds the layer's node, and returns its result."""
+        return Image((self.add(),), self.slots, self.block)
 
-    def wide_bias(self) -> Array:
-        bias = np.zeros(len(self.weight), FLOAT) if self.bias is None else self.bias
-        return spread_outputs(bias, self.slots, self.width)
+    def in_slots(self, array: Array | None) -> Array:
+        """Orders filters or biases as the result's slots are. None stands for biases of 0.
 
-    def by_phases(self) -> "Convolution":
-        """A transposed convolution whose strides divide its window is a plain one in which each
-        position within a stride has blocks of its own: (block, down, across)."""
-        first, (_, inputs, *window) = self.first, self.weight.shape
-        block, (down, across) = first.b.target.channel_block, self.geometry["strides"]
-        rows, columns = window[0] // down, window[1] // across
-        weight = spread_outputs(self.scaled_weight(), self.slots, self.width)
-        weight = weight.reshape(-1, block, inputs, rows, down, columns, across)
-        weight = weight[:, :, :, ::-1, :, ::-1].transpose(0, 4, 6, 1, 2, 3, 5)
-        bias = self.wide_bias()[:, None].repeat(down * across, 1)
-        if self.phase_bias is not None:
-            scale = 1 if self.scale is None else self.scale[:, None]
-            bias[self.slots] += self.phase_bias.reshape(len(self.slots), -1) * scale
-        return Convolution(
-            self.x,
-            weight.reshape(-1, inputs, rows, columns),
-            {"pads": (rows - 1, columns - 1) * 2},
-            (first.shape[2] + (rows - 1), first.shape[3] + (columns - 1)),
-            bias=bias.reshape(-1, block, down * across).swapaxes(1, 2).ravel(),
-            activation=self.activation,
-        )
-
-    def shuffled(self, x: Image, step: int, sizes: Sequence[Size]) -> "Convolution | None":
-        """With a pixel shuffle after it, as one transposed convolution of its input `x`."""
-        outputs, inputs, *window = self.weight.shape
-        pads = self.geometry.get("pads", (0,) * 4)
-        margins = [(size - 1 - pad) * step for size, pad in zip(window * 2, pads, strict=True)]
-        steps = {n for name in ("strides", "dilations") for n in self.geometry.get(name, ())}
-        if self.transposed or self.residual or self.groups > 1 or steps - {1} or min(margins) < 0:
-            return None
-        split = self.scaled_weight().reshape(-1, step, step, inputs, *window)[..., ::-1, ::-1]
-        shape = (outputs // step**2, inputs, window[0] * step, window[1] * step)
-        return Convolution(
-            x,
-            split.transpose(0, 3, 4, 1, 5, 2).reshape(shape),
-            {"strides": (step, step), "pads": margins},
-            sizes,
-            transposed=True,
-            activation=self.activation,
-            phase_bias=None if self.bias is None else self.bias.reshape(-1, step, step),
-        )
+        With a shuffle, each pixel of its rectangle has a block of its own: (block, phase, lane).
+        """
+        array = np.zeros(len(self.weight), FLOAT) if array is None else array
+        rest = array.shape[1:]
+        wide = spread_outputs(array.reshape(-1, self.phases, *rest), self.slots, self.width)
+        return wide.reshape(-1, self.block, self.phases, *rest).swapaxes(1, 2).reshape(-1, *rest)
 
 
-class Kernels(Protocol):
-    """What both `native.py` and `nchwc.py` offer."""
+def broadcast(op: str, block: int, *pair: Value) -> Value:
+    """Applies an operator to two blocked tensors of different sizes.
 
-    MOST_PARTS: int
-
-    def to_blocked(self, parts: Sequence[Value], channels_last: bool = False) -> Image:
-        """The planar image that the parts make when joined along their channels."""
-
-    def from_blocked(self, image: Image, channels_last: bool = False) -> Value: ...
-
-    def merged(self, image: Image) -> Image:
-        """In one tensor."""
-
-    def convolve(self, c: Convolution) -> Image: ...
-
-    def plane_means(self, image: Image) -> Image: ...
-
-
-def identity(x: Image) -> Convolution:
-    """One that changes nothing, until it is given a scale, a residual or an activation."""
-    ones = np.ones((len(x.slots), 1, 1, 1), FLOAT)
-    return Convolution(x, ones, {}, x.parts[0].shape[2:], groups=len(ones))
-
-
-def broadcast(op: str, *pair: Value) -> Value:
-    """An operator on two blocked tensors. One that has a single pixel is first repeated along a
-    row, or else the kernel would take one pixel at a time."""
-    x, y = map(opened, pair)
+    One with a single pixel is first repeated along a row, or the kernel would take single pixels.
+    """
+    x, y = (opened(value, block) for value in pair)
 
     def in_rows(own: Value, other: Value) -> Value:
         shape = (*own.shape[:3], *other.shape[3:])

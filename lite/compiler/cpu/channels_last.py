@@ -7,32 +7,33 @@ of it. A wider one keeps its own nodes, so that it is always bytes that are tran
 from collections.abc import Callable
 from typing import Any
 
+from lite.ir import activations
 from lite.ir import arrays as a
+from lite.ir.graph import Graph, operands
 from lite.ir.protos import CONTRIB, Node
-from lite.ir.rewriter import Draft, Lazy, Rewriter, operands
-from lite.ir.runner import Context
+from lite.ir.rewriter import Context, Lazy, Rewriter
 from lite.ir.value import UINT8, Value
 
 _TO_LAST, _TO_PLANAR = (0, 2, 3, 1), (0, 3, 1, 2)
+_KERNELS = ("QLinearConv", "MatMulInteger")
 _ELEMENTWISE = {
     *"Abs Add Cast Clip DequantizeLinear Div Exp Floor Gelu HardSigmoid HardSwish LeakyRelu Max "
     "Min Mul Neg QuantizeLinear Reciprocal Relu Sigmoid Sign Sub Tanh".split(),
     *(f"{CONTRIB}:QLinear{name}" for name in ("Add", "Mul", "Sigmoid")),
+    activations.LOGISTIC,
+    activations.SILU,
 }
 
 
 class ChannelsLast(Rewriter):
-    needs = ("QLinearConv", "MatMulInteger")
-
     @classmethod
-    def apply(cls, draft: Draft, _: Context) -> Draft:
-        own = f"{draft.b.target.int8_kernels}:Int8"
-        if any(node.op in cls.needs or node.op.startswith(own) for node in draft.nodes):
-            cls(draft).run()
-        return draft
+    def apply(cls, graph: Graph, context: Context) -> Graph:
+        kernels = (*_KERNELS, f"{context.target.int8_kernels}:Int8")
+        has_any = any(node.op.startswith(kernels) for node in graph.nodes)
+        return super().apply(graph, context) if has_any else graph
 
-    def __init__(self, draft: Draft) -> None:
-        super().__init__(draft)
+    def __init__(self, graph: Graph, context: Context) -> None:
+        super().__init__(graph, context)
         self._forms: dict[str, Callable[[], Value]] = {}
 
     def visit(self, node: Node) -> None:

@@ -17,9 +17,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from lite.compiler.layers import Layer
+from lite.ir import activations
 from lite.ir.dtypes import Array
+from lite.ir.graph import Graph, operands
 from lite.ir.protos import Node
-from lite.ir.rewriter import operands
+from lite.ir.rewriter import Context, Rewriter
 from lite.ir.value import Value
 
 # These pass a small error on as a small error.
@@ -28,7 +31,7 @@ _SMOOTH = set(
     Gather GatherElements Gelu HardSigmoid HardSwish Identity LeakyRelu Max MaxPool MaxRoiPool Min
     Mul Neg Pad Patches ReduceMax ReduceMin ReduceProd Relu Remap Reshape Resize RoiAlign
     ScatterElements Sigmoid Sin Sinh Slice Softmax Softplus Split Sub Tanh Transpose Unsqueeze
-    Where""".split()
+    Logistic Silu Where""".split()
 )
 # Norms and sums of many terms round by themselves, so nothing after them can rely on exactness.
 # The last two do not depend on rounding at all.
@@ -41,9 +44,27 @@ _FAR_FROM_ZERO = 0.1  # as the divisors of a sigmoid or of Mish are, and an epsi
 _DEAD = 1e-12  # training has switched off a filter with no larger weight
 
 
+class Exactness(Rewriter):
+    """Marks the 3x3 convolutions whose results are exposed, before other steps move into them."""
+
+    needs = ("Conv",)
+
+    def __init__(self, graph: Graph, context: Context) -> None:
+        super().__init__(graph, context)
+        self._exposed = exposed_values(graph.nodes, self.settings.int8 is not None)
+
+    def visit(self, node: Node) -> None:
+        layer = Layer.of(node) if node.outputs[0].name in self._exposed else None
+        if layer and layer.weight.shape[2:] == (3, 3):
+            self.replace(node.outputs[0], layer.changed(is_exposed=True).add)
+
+
 def is_designed(weight: Array) -> bool:
-    """Whether the filter of any output is whole in 256ths, has one sign, or leaves out a tap or
-    most of its weights. `weight` is (outputs, inputs, height, width)."""
+    """Tells whether the filter of any output looks designed, and not learned.
+
+    Such a filter is whole in 256ths, has one sign, or leaves out a tap or most of its weights.
+    `weight` is (outputs, inputs, height, width).
+    """
     flat = weight.reshape(len(weight), -1)
     least, most = flat.min(1), flat.max(1)
     is_alive = ~(np.maximum(-least, most) <= _DEAD)
@@ -58,7 +79,7 @@ def is_designed(weight: Array) -> bool:
 
 
 def exposed_values(nodes: Sequence[Node], is_tuned: bool) -> set[str]:
-    """The names of the values in which a small error can become a large one.
+    """Finds the names of the values in which a small error can become a large one.
 
     With `is_tuned`, the int8 nodes come from a tuning, and their rounding is no part of the model.
     """
@@ -81,7 +102,7 @@ def _has_designed_filter(node: Node) -> bool:
 
 
 def _amplified(op: str, node: Node, bounds: Mapping[str, float]) -> list[Value]:
-    """The operands whose errors the node can make much larger. An unknown node may do so to all."""
+    """Lists the operands whose errors the node can magnify. An unknown node may do so to all."""
     inputs = operands(node)
     if op in _SMOOTH or op in ("Conv", "ConvTranspose"):
         return []
@@ -102,11 +123,11 @@ def _lower_bound(x: Value, bounds: Mapping[str, float]) -> float:
 
 
 def _lower_bounds(nodes: Sequence[Node]) -> dict[str, float]:
-    """For the values that are known to have one, a number that no element lies below."""
+    """Finds a number that no element lies below, for each value that is known to have one."""
     bounds: dict[str, float] = {}
     for node in nodes:
         inputs, y = operands(node), node.outputs[0].name
-        if node.op in ("Abs", "Exp", "Relu", "Sigmoid", "Softplus", "Sqrt"):
+        if node.op in ("Abs", "Exp", "Relu", "Sigmoid", "Softplus", "Sqrt", activations.LOGISTIC):
             bounds[y] = 0
         elif node.op == "Reshape":
             bounds[y] = _lower_bound(inputs[0], bounds)

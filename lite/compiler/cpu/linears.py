@@ -4,29 +4,31 @@ Rows of C numbers become an image of shape (1, C, rows, 1), and stay one until a
 Attention's heads are cut from that image and joined into it, in the same copy that turns it.
 
 For example, `Gemm(Gelu(Gemm(x)))` on 128 rows of 768 numbers becomes one transpose to the shape
-(1, 768, 128, 1), then `Conv(Gelu(Conv(image)))`, and one transpose back. The pass `blocking`
-later gives both convolutions to the kernels, with the Gelu as the first one's activation.
+(1, 768, 128, 1), then `Conv(Gelu(Conv(image)))`, and one transpose back. Later passes
+give both convolutions to the kernels, with the Gelu as the first one's activation.
 """
 
 import itertools
 
+from lite.ir import activations
 from lite.ir import arrays as a
+from lite.ir.graph import Graph, operands
 from lite.ir.protos import Node
-from lite.ir.rewriter import Draft, Rewriter, constants, operands
+from lite.ir.rewriter import Context, Rewriter, constants
 from lite.ir.value import FLOAT, Size, Value
 
 # Below these, turning the rows costs more than the kernel gains.
 _LEAST_COLUMNS, _LEAST_WEIGHTS = 64, 100_000
 _FEW_ROWS, _LEAST_WEIGHTS_FOR_FEW = 32, 4_000_000
 _ELEMENTWISE = {"Add", "Mul", "Gelu", "Relu", "Sigmoid", "Tanh", "Erf", "LeakyRelu", "HardSigmoid"}
-_ELEMENTWISE |= {"Clip"}
+_ELEMENTWISE |= {"Clip", "HardSwish", activations.LOGISTIC, activations.SILU}
 
 
 class Linears(Rewriter):
     needs = ("Gemm",)
 
-    def __init__(self, draft: Draft) -> None:
-        super().__init__(draft)
+    def __init__(self, graph: Graph, context: Context) -> None:
+        super().__init__(graph, context)
         self._images: dict[str, Value] = {}  # of the values that are made as images
         self._turned: dict[str, Value] = {}  # of those that were needed so
 
@@ -101,7 +103,7 @@ class Linears(Rewriter):
             self._define(node, self.b.op("Conv", image, *arrays, shape=shape))
 
     def _heads(self, y: Value) -> None:
-        """Give `y` straight from the image, if it is (heads, rows, depth) or (columns, rows)."""
+        """Makes `y` straight from the image, if it is (heads, rows, depth) or (columns, rows)."""
         if not y.view or y.view.axes is None or y.view.base.name not in self._images:
             return
         image, last = self._images[y.view.base.name], y.view.base.rank - 1
@@ -117,7 +119,7 @@ class Linears(Rewriter):
 
 
 def _joined_heads(x: Value) -> tuple[Value, int] | None:
-    """If `x` is a tensor (heads, rows, depth) turned into rows: that tensor, and its heads."""
+    """If `x` is a tensor (heads, rows, depth) turned into rows, returns that and its heads."""
     if not x.view or x.view.axes is None:
         return None
     *lead, last = x.view.axes

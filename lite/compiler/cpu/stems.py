@@ -11,8 +11,9 @@ import numpy as np
 
 from lite.ir import arrays as a
 from lite.ir.dtypes import Array
+from lite.ir.graph import operands
 from lite.ir.protos import Node
-from lite.ir.rewriter import Rewriter, constants, operands, sliced
+from lite.ir.rewriter import Rewriter, constants, sliced
 from lite.ir.value import Value
 
 _ANY_SIZE = [2**31 - 2, 2**31 - 3, 3, 2]  # slices that agree at these agree at all
@@ -37,7 +38,7 @@ class Stems(Rewriter):
             self.replace(y, lambda: made[0])
 
     def _corner(self, x: Value) -> tuple[Value, tuple[int, int]] | None:
-        """`x` as every second row and column of an image, and where it starts."""
+        """Reads `x` as every second row and column of an image, and says where it starts."""
         starts: dict[int, int] = {}
         while (node := self.source(x, "Slice")) and len(starts) < 2:
             axis, bounds = sliced(node) or (0, slice(None))
@@ -53,8 +54,6 @@ class Stems(Rewriter):
         return (x, (starts[2], starts[3])) if len(starts) == 2 else None
 
     def _focus(self, node: Node, x: Value, weight: Array, *bias: Array) -> list[Value]:
-        guard = self.source(x, "Reshape")  # against an empty image
-        x = operands(guard)[0] if guard and operands(guard)[0].shape == x.shape else x
         join = self.source(x, "Concat")
         parts = [self._corner(p) for p in operands(join)] if join else []
         found = [part for part in parts if part]
@@ -96,7 +95,7 @@ class Stems(Rewriter):
 
 
 def _in_squares(x: Value, weight: Array, settings: dict[str, Any], y: Value) -> tuple[Value, Array]:
-    """For a stride of 2: each 2x2 square as one pixel, and the filter for that. Amends `settings`.
+    """Makes one pixel of each 2x2 square, for a stride of 2. Amends the filter and `settings`.
 
     The kernel wants the channels last, where neighbours in a row join with no copy.
     """

@@ -1,13 +1,15 @@
-"""Leaves to numpy the steps whose ties a GPU would settle in another order than MegEngine."""
+"""Leaves to numpy the steps whose ties a GPU would settle in another order than the CPU."""
 
 import functools
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from lite.ir.dtypes import Array
+from lite.ir.graph import operands
 from lite.ir.protos import Node
-from lite.ir.rewriter import Draft
-from lite.ir.runner import Context
+from lite.ir.rewriter import Rewriter
 
 
 def _top(x: Array, count: Array, largest: bool) -> tuple[Array, Array]:
@@ -17,25 +19,23 @@ def _top(x: Array, count: Array, largest: bool) -> tuple[Array, Array]:
 
 
 def _scatter(x: Array, places: Array, updates: Array, axis: int) -> tuple[Array]:
-    """Of equal places the last wins."""
+    """Writes the updates in order, so that the last of equal places wins."""
     result = x.copy()
     np.put_along_axis(result, places, updates, axis)
     return (result,)
 
 
-def to_host(draft: Draft, _: Context) -> Draft:
-    read = {value.name for node in draft.nodes for value in node.inputs if value is not None}
-    read.update(value.name for value in draft.results)
+class HostFallback(Rewriter):
+    needs = ("TopK", "ScatterElements")
 
-    def placed(node: Node) -> Node:
-        if node.op == "TopK" and node.outputs[1].name in read:
-            return node._replace(host=functools.partial(_top, largest=node.attributes["largest"]))
-        if node.op == "ScatterElements" and node.attributes.get("reduction", "none") == "none":
-            places = node.inputs[1]
-            known = None if places is None else places.const
+    def visit(self, node: Node) -> None:
+        settings = node.attributes
+        function: Callable[..., Any] | None = None
+        if node.op == "TopK" and self.uses[node.outputs[1].name]:
+            function = functools.partial(_top, largest=settings.get("largest", 1))
+        elif node.op == "ScatterElements" and settings.get("reduction", "none") == "none":
+            known = operands(node)[1].const
             if known is None or np.unique(known).size < known.size:
-                axis = node.attributes.get("axis", 0)
-                return node._replace(host=functools.partial(_scatter, axis=axis))
-        return node
-
-    return draft.with_nodes(list(map(placed, draft.nodes)))
+                function = functools.partial(_scatter, axis=settings.get("axis", 0))
+        if function:
+            self.replace_node(node, self.b.repeat(node._replace(host=function), node.inputs))

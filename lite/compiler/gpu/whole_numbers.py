@@ -5,9 +5,9 @@ number above 65,504, and the sums of an int8 model, coordinates and computed ind
 """
 
 from lite.errors import UnsupportedModel
+from lite.ir.graph import Graph
 from lite.ir.protos import Node
-from lite.ir.rewriter import Draft
-from lite.ir.runner import Context
+from lite.ir.rewriter import Context
 
 
 def _rounds(node: Node) -> bool:
@@ -17,9 +17,9 @@ def _rounds(node: Node) -> bool:
     return node.op in ("Floor", "Ceil", "Round", "GridSample")
 
 
-def refuse_rounding(draft: Draft, context: Context) -> Draft:
-    from_data = {value.name for value in draft.built.inputs}  # sizes are always computed exactly
-    for node in draft.nodes:
+def refuse_rounding(graph: Graph, context: Context) -> Graph:
+    from_data = {value.name for value in graph.inputs}  # sizes are always computed exactly
+    for node in graph.nodes:
         if node.op == "Shape" or not any(
             x is not None and x.name in from_data for x in node.inputs
         ):
@@ -27,8 +27,8 @@ def refuse_rounding(draft: Draft, context: Context) -> Draft:
         from_data.update(value.name for value in node.outputs)
         if _rounds(node):
             raise UnsupportedModel(
-                f"{draft.origins[node.position]} needs whole numbers or coordinates, which "
+                f"{node.origin} needs whole numbers or coordinates, which "
                 f"{context.settings.device} may spoil in float16. Use the `precision` tf32, "
                 "or `qdq` for an int8 model"
             )
-    return draft
+    return graph

@@ -1,50 +1,113 @@
-"""Moves the scales and shifts that follow a planar convolution into its weights."""
+"""Moves the scales and shifts that follow a convolution into its layer."""
+
+from collections.abc import Callable
 
 import numpy as np
 
-from lite.compiler.cpu import epilogue
+from lite.compiler.cpu import blocks
+from lite.compiler.layers import Layer, is_image
 from lite.ir.dtypes import Array
+from lite.ir.graph import Graph, operands
+from lite.ir.origin import Origin
 from lite.ir.protos import Node
-from lite.ir.rewriter import Draft, Rewriter, constants, operands
-from lite.ir.value import FLOAT, Value
+from lite.ir.rewriter import Context, Rewriter, constants
+from lite.ir.value import Value
+
+# These nodes keep an image blocked, as a rule.
+_KEEP_BLOCKS = blocks.ELEMENTWISE | set(
+    """AveragePool BatchNormalization Concat DepthToSpace Gather GlobalAveragePool MaxPool
+    ReduceMean Reshape Resize Slice Split""".split()
+)
 
 
-class Affine(Rewriter):
-    needs = ("Conv",)
+class LayerFusion(Rewriter):
+    """The base of the passes that move a node into the layer before it.
 
-    def __init__(self, draft: Draft) -> None:
-        super().__init__(draft)
-        # For each value: its convolution, and the scale and bias of that for each channel.
-        self._folded: dict[str, tuple[Node, Array, Array]] = {}
+    A layer takes in only the sole reader of its result. It keeps its own origin, so a profile has
+    the time of the whole group under the convolution.
+    """
+
+    needs = ("Conv", "ConvTranspose", Layer.OP)
+
+    def __init__(self, graph: Graph, context: Context) -> None:
+        super().__init__(graph, context)
+        self._layers: dict[str, tuple[Layer, Origin]] = {}
+        self._blocks = blocks.are_used(context)
+        self.likely_blocked: set[str] = set()  # the images that `blocking` is expected to take
 
     def visit(self, node: Node) -> None:
         y, inputs = node.outputs[0], operands(node)
-        if y.rank != 4 or y.dtype != FLOAT or self.has_data_dependent_shape(y):
+        if not is_image(y):
             return
-        if node.op == "Conv" and (known := constants(inputs[1:])):
-            ones = np.ones(len(known[0]), FLOAT)
-            self._folded[y.name] = node, ones, known[1] if known[1:] else ones * 0
-        for place, x in enumerate(inputs[:2] if node.op != "Conv" else ()):
-            if x.name in self._folded and self.uses[x.name] == 1 and x.shape == y.shape:
-                self._fold(node, place)
-
-    def _fold(self, node: Node, place: int) -> None:
-        others = operands(node)
-        y, (conv, scale, bias) = node.outputs[0], self._folded[others.pop(place).name]
-        if not (found := epilogue.affine(node, place, others, len(scale))):
-            return
-        factor, shift = found
-        if factor is not None:
-            scale, bias = scale * factor, bias * factor
-        bias = bias if shift is None else bias + shift
-        self._folded[y.name] = conv, scale, bias
-        x, weight = operands(conv)[:2]
-        self.b.operator = self.draft.origins[conv.position]
-
-        def make() -> Value:
-            scaled = (
-                weight if (scale == 1).all() else weight * self.b.const(scale[:, None, None, None])
+        if layer := Layer.of(node):
+            is_blocked = self._blocks and blocks.takes(layer, self.target)
+            self._layers[y.name] = layer, node.origin
+        else:
+            is_blocked = node.op in _KEEP_BLOCKS and any(
+                x.name in self.likely_blocked for x in inputs
             )
-            return self.b.op("Conv", x, scaled, bias, shape=y.shape, **conv.attributes)
+        if is_blocked:
+            self.likely_blocked.update(value.name for value in node.outputs)
+        if fused := self.fused(node, inputs):
+            self._layers[y.name] = fused, self.b.origin
+            self.replace(y, fused.add)
 
-        self.replace(y, make)
+    def fused(self, node: Node, inputs: list[Value]) -> Layer | None:
+        """Returns a layer that makes the node's result, if this pass has a rule for the node."""
+        raise NotImplementedError
+
+    def extended(self, x: Value, rule: Callable[[Layer], Layer | None]) -> Layer | None:
+        """Applies a rule to the layer that makes `x`, if nothing else reads that."""
+        layer, origin = self._layers.get(x.name, (None, self.b.origin))
+        if layer and self.uses[x.name] == 1 and (made := rule(layer)):
+            self.b.origin = origin
+            return made
+        return None
+
+    def identity(self, x: Value) -> Layer | None:
+        """Starts a layer without a convolution, if a blocked kernel will be there for it."""
+        is_blocked = x.name in self.likely_blocked and blocks.fills_blocks(x.shape, self.target)
+        return Layer.identity(x) if is_blocked else None
+
+
+class Affine(LayerFusion):
+    def fused(self, node: Node, inputs: list[Value]) -> Layer | None:
+        if node.op not in ("Add", "Sub", "Mul", "Div", "BatchNormalization"):
+            return None
+        place = int(inputs[0].const is not None and node.op != "BatchNormalization")
+        x, others = inputs[place], inputs[:place] + inputs[place + 1 :]
+        if x.shape != node.outputs[0].shape or not (found := _affine(node, place, others)):
+            return None
+        if layer := self.extended(x, lambda layer: layer.rescaled(*found)):
+            return layer
+        layer = self.identity(x) if any(other.scalar is None for other in others) else None
+        return layer and layer.rescaled(*found)
+
+
+def _affine(
+    node: Node, place: int, others: list[Value]
+) -> tuple[Array | None, Array | None] | None:
+    """Returns a finite scale and shift for each channel, if the node does that to an operand."""
+    channels = int(node.outputs[0].shape[1])
+    known = constants(others)
+    if not known:
+        return None
+    scale = shift = None
+    with np.errstate(all="ignore"):
+        if node.op == "BatchNormalization":
+            weight, bias, mean, variance = known
+            scale = weight / np.sqrt(variance + np.float32(node.attributes["epsilon"]))
+            shift = bias - mean * scale
+        elif known[0].size == 1 or known[0].shape in ((channels, 1, 1), (1, channels, 1, 1)):
+            vector = np.broadcast_to(known[0].ravel(), channels)
+            match node.op, place:
+                case "Add", _:
+                    shift = vector
+                case "Mul", _:
+                    scale = vector
+                case "Sub", 0:
+                    shift = -vector
+                case "Div", 0:
+                    scale = 1 / vector
+    found = [part for part in (scale, shift) if part is not None]
+    return (scale, shift) if found and np.isfinite(found).all() else None

@@ -1,8 +1,9 @@
-"""Recognises formulas that old versions of MegEngine and hand-written code spell out.
+"""Recognises formulas that old exporters and hand-written code spell out.
 
-    x * clip(x + 3, 0, 6) / 6                   ->  x * HardSigmoid(x)
+    x * clip(x + 3, 0, 6) / 6                   ->  HardSwish(x)
     x * (1 + erf(x / sqrt 2)) / 2, or by tanh   ->  Gelu(x)
-    x / (1 + exp(-k x))                         ->  x * Sigmoid(k x)
+    x / (1 + exp(-k x))                         ->  Silu(x)
+    1 / (1 + exp(-x))                           ->  Logistic(x)
     max(x, k x)                                 ->  LeakyRelu(x)
     exp(x - max x) / sum(exp(x - max x))        ->  Softmax(x)
     (x - mean x) / sqrt(variance x + eps)       ->  LayerNormalization(x)
@@ -14,10 +15,12 @@ import math
 from collections.abc import Callable
 
 from lite.compiler.formulas import Matcher, Mean, Product, close
+from lite.ir import activations
 from lite.ir import arrays as a
 from lite.ir import maths as m
+from lite.ir.graph import Graph, operands
 from lite.ir.protos import Node
-from lite.ir.rewriter import Draft, operands
+from lite.ir.rewriter import Context
 from lite.ir.value import FLOAT, Value
 
 _TANH_GELU = (0, math.sqrt(2 / math.pi), 0, math.sqrt(2 / math.pi) * 0.044715)
@@ -26,19 +29,20 @@ Found = tuple[Value, Product] | None  # a recognised part, and the factors that 
 
 
 class Fusion(Matcher):
-    needs = ("Mul", "Div", "MatMul", "Transpose")
+    needs = ("Mul", "Div", "Reciprocal", "MatMul", "Transpose")
 
-    def __init__(self, draft: Draft) -> None:
-        super().__init__(draft)
+    def __init__(self, graph: Graph, context: Context) -> None:
+        super().__init__(graph, context)
         # Layer norms that can still take a bias, with their input and first axis.
         self._norms: dict[str, tuple[Callable[[Value | None], Value], Value, int]] = {}
+        self._shuffled: dict[str, Value] = {}  # the results of pixel shuffles, with four axes
 
     def visit(self, node: Node) -> None:
         y = node.outputs[0]
-        if y.dtype != FLOAT or y.rank == 0 or self._is_quantized():
+        if y.dtype != FLOAT or y.rank == 0 or node.origin.is_quantized:
             return
         made = None
-        if node.op in ("Mul", "Div", "Clip"):
+        if node.op in ("Mul", "Div", "Reciprocal", "Clip"):
             made = self._factored(y)
         elif node.op == "Max":
             made = self._leaky(*operands(node))
@@ -48,17 +52,17 @@ class Fusion(Matcher):
             made = self._shared_weight(*operands(node))
         elif node.op == "Transpose":
             made = self._depth_to_space(node, *operands(node))
+        elif (
+            node.op == "Reshape"
+            and (wide := self._shuffled.get(operands(node)[0].name)) is not None
+        ):
+            made = (wide,)
         if made is not None and made[0].shape == y.shape:
             self.replace(y, lambda: made[0])
 
-    def _is_quantized(self) -> bool:
-        """Whether the operator at hand rounds its result, so that every bit counts."""
-        results = (self.draft.built.variables.get(v) for v in self.b.operator.outputs)
-        return any(result is not None and result.quantized for result in results)
-
     def _factored(self, y: Value) -> tuple[Value] | None:
         rules: dict[float, tuple[Callable[[Value, Value, Product], Found], ...]] = {
-            1: (self._hard_sigmoid, self._gelu),
+            1: (self._hard_sigmoid, self._gelu, self._sigmoid_gate),
             -1: (self._silu, self._softmax),
             -0.5: (self._norm,),
         }
@@ -102,8 +106,7 @@ class Fusion(Matcher):
                 return None
         else:
             return None
-        # The blocked convolution takes this one as its activation.
-        others = rest.without(x) if self.b.target.channel_block else None
+        others = rest.without(x)
         if others and close(slope, 1 / 6) and close(offset, 0.5):
             return x.apply("HardSwish"), others
         return (
@@ -111,21 +114,14 @@ class Fusion(Matcher):
         )
 
     def _gated(self, inner: Value, rest: Product) -> list[tuple[Value, list[float], Product]]:
-        """The factors in which `inner` is a polynomial, each with that and the other factors."""
+        """Lists the factors in which `inner` is a polynomial, each with that and the others."""
         found = [(x, self.polynomial(inner, x), rest.without(x)) for x, _ in rest.factors]
         return [(x, p.tolist(), others) for x, p, others in found if p is not None and others]
-
-    def _unclipped(self, y: Value) -> Value:
-        """The lowering holds some curves within -1 and 1."""
-        node = self.source(y, "Clip")
-        return (
-            operands(node)[0] if node and [x.scalar for x in operands(node)[1:]] == [-1, 1] else y
-        )
 
     def _gelu(self, y: Value, gate: Value, rest: Product) -> Found:
         shift = self.shifted(gate)
         curve, slope, _ = line = self.line(shift[0]) if shift else (gate, 1, 0)
-        node = self.source(self._unclipped(curve), "Erf", "Tanh")
+        node = self.source(curve, "Erf", "Tanh")
         if not (shift and node and slope == shift[1] and line[2] == 0):
             return None
         wanted, form = ((0, 0.5**0.5), "none") if node.op == "Erf" else (_TANH_GELU, "tanh")
@@ -137,10 +133,23 @@ class Fusion(Matcher):
 
     def _silu(self, y: Value, divisor: Value, rest: Product) -> Found:
         shift = self.shifted(divisor)
-        node = self.source(shift[0], "Exp") if shift and shift[1] == 1 else None
-        for x, terms, others in self._gated(operands(node)[0], rest) if node else ():
-            if len(terms) == 2 and terms[0] == 0 and 0.5 <= -terms[1] <= 2:
-                return x * m.sigmoid(x * -terms[1]), others
+        if not (shift and shift[1] == 1 and (node := self.source(shift[0], "Exp"))):
+            return None
+        negation = self.source(operands(node)[0], "Neg")
+        if negation and rest == Product(1, []):
+            return activations.logistic(operands(negation)[0]), rest
+        return self._self_gated(operands(node)[0], -1, rest)
+
+    def _sigmoid_gate(self, y: Value, gate: Value, rest: Product) -> Found:
+        node = self.source(gate, "Sigmoid", activations.LOGISTIC)
+        is_alone = node and self.uses[gate.name] == 1
+        return self._self_gated(operands(node)[0], 1, rest) if node and is_alone else None
+
+    def _self_gated(self, inner: Value, sign: int, rest: Product) -> Found:
+        """Makes the SiLU of a factor x, if `sign * inner` is a small multiple of that."""
+        for x, terms, others in self._gated(inner, rest):
+            if len(terms) == 2 and terms[0] == 0 and 0.5 <= sign * terms[1] <= 2:
+                return activations.silu(x, sign * terms[1]), others
         return None
 
     def _leaky(self, *pair: Value) -> tuple[Value] | None:
@@ -169,13 +178,13 @@ class Fusion(Matcher):
         return None
 
     def _centred(self, y: Value) -> Mean | None:
-        """`y` as a value less its mean."""
+        """Reads `y` as a value less its mean."""
         node = self.source(y, "Sub")
         mean = node and self.mean(operands(node)[1])
         return mean if node and mean and mean.x.name == operands(node)[0].name else None
 
     def _variance(self, y: Value) -> Mean | None:
-        """`y` as the mean of squared deviations, or the mean square less the squared mean."""
+        """Reads `y` as the mean of squared deviations, or as the mean square less the mean's."""
         difference = self.source(y, "Sub")
         outer = self.mean(operands(difference)[0] if difference else y)
         base = outer and self.squared(outer.x)
@@ -227,7 +236,7 @@ class Fusion(Matcher):
         return (norm(bias),) if _spans(bias, x, axis) else None
 
     def _shared_weight(self, x: Value, weight: Value) -> tuple[Value] | None:
-        """Old versions multiply each item of a batch with its own copy of a layer's weight."""
+        """Old exporters multiply each item of a batch with its own copy of a layer's weight."""
         turn = self.source(weight, "Transpose")
         flip = turn is not None and turn.attributes["perm"] == (0, 2, 1)
         weight = operands(turn)[0] if turn and flip else weight
@@ -254,10 +263,11 @@ class Fusion(Matcher):
         deep = a.reshape(x, (batch, channels * step**2, height, width))
         shape = (batch, channels, height * step, width * step)
         wide = self.b.op("DepthToSpace", deep, blocksize=step, mode="CRD", shape=shape)
+        self._shuffled[y.name] = wide
         return (a.reshape(wide, y.shape),)
 
 
 def _spans(vector: Value, x: Value, axis: int) -> bool:
-    """Whether a constant has one number for each place on the axes of `x` from `axis` on."""
+    """Tells whether a constant has one number for each place on the axes of `x` from `axis` on."""
     shape = (1,) * (x.rank - vector.rank) + vector.shape
     return vector.const is not None and shape == (1,) * axis + x.shape[axis:]

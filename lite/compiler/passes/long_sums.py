@@ -11,8 +11,9 @@ import numpy as np
 
 from lite.ir import arrays as a
 from lite.ir import maths as m
+from lite.ir.graph import Graph, operands
 from lite.ir.protos import Node
-from lite.ir.rewriter import Draft, Rewriter, constants, operands
+from lite.ir.rewriter import Context, Rewriter, constants
 from lite.ir.value import DOUBLE, FLOAT, INT64, Size, Value
 
 _FEW = 16
@@ -24,7 +25,7 @@ _LIMITS |= {"InstanceNormalization": m.LONG_SUM, "LayerNormalization": 8192, "So
 
 
 def _axes(node: Node) -> list[int]:
-    """Those that the node adds along."""
+    """Lists the axes that the node adds along."""
     x, *rest = operands(node)
     if node.op.startswith("Reduce"):
         return [int(axis) for known in constants(rest) or () for axis in known]
@@ -51,7 +52,7 @@ def _largest_divisor(count: Size) -> Size:
 
 
 def _total(x: Value, axes: Sequence[int], op: str = "Sum") -> Value:
-    """In float64, with the axes kept."""
+    """Sums in float64, and keeps the axes."""
     stop = start = max(axes) + 1
     while start - 1 in axes:
         start -= 1
@@ -88,11 +89,11 @@ def _normalised(x: Value, axes: Sequence[int], epsilon: float, affine: Sequence[
 class LongSums(Rewriter):
     needs = tuple(_LIMITS)
 
-    def __init__(self, draft: Draft) -> None:
-        super().__init__(draft)
+    def __init__(self, graph: Graph, context: Context) -> None:
+        super().__init__(graph, context)
         self._only_tested = {
             operands(node)[0].name
-            for node in draft.nodes
+            for node in graph.nodes
             if node.op == "IsNaN" and self.uses[operands(node)[0].name] == 1
         }
 
@@ -113,7 +114,7 @@ class LongSums(Rewriter):
             y = _normalised(x, axes, node.attributes["epsilon"], [])
             return m.added([y * rest[0], *rest[1:]])
         if node.op == _BLOCKED_MEAN:
-            block = self.b.target.channel_block
+            block = self.target.channel_block
             lead = x.shape[0] * (x.shape[1] // block)
             return _mean(a.reshape(x, (lead, a.product(x.shape[2:]), block)), [1])
         if node.op in ("ReduceMean", "GlobalAveragePool"):

@@ -8,8 +8,9 @@ Means go likewise. Cost volumes and linear attention are written so.
 
 from lite.ir import arrays as a
 from lite.ir import maths as m
+from lite.ir.graph import operands
 from lite.ir.protos import Node
-from lite.ir.rewriter import Rewriter, constants, operands, sliced
+from lite.ir.rewriter import Rewriter, constants, sliced
 from lite.ir.value import FLOAT, Size, Value
 
 _LEAST_SIDE = 4  # of a matrix product that is worth its transposes
@@ -34,7 +35,7 @@ class ProductSums(Rewriter):
         first, second = operands(product)
         if made := self._matrices(first, second, x, axes):
             self.replace(y, lambda: a.reshape(made[0] / divisor, y.shape))
-        elif self.b.target.kernels and axes == [1] and x.rank == 4 and count <= m.LONG_SUM:
+        elif self.target.kernels and axes == [1] and x.rank == 4 and count <= m.LONG_SUM:
             self._channel_dot(first, second, x, y, divisor)
 
     def _matrices(self, first: Value, second: Value, x: Value, summed: list[int]) -> list[Value]:
@@ -68,7 +69,7 @@ class ProductSums(Rewriter):
     def _channel_dot(self, first: Value, second: Value, x: Value, y: Value, divisor: int) -> None:
         if first.shape == second.shape == x.shape:
             (first, margins), (second, others) = self._uncropped(first), self._uncropped(second)
-            op, shape = f"{self.b.target.kernels}:ChannelDot", (x.shape[0], 1, *x.shape[2:])
+            op, shape = f"{self.target.kernels}:ChannelDot", (x.shape[0], 1, *x.shape[2:])
             numbers = {"margins": margins + others, "divisor": [float(divisor)]}
             made = self.b.op(op, first, second, shape=shape, dtype=FLOAT, **numbers)
             self.replace(y, lambda: a.reshape(made, y.shape))

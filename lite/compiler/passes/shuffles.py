@@ -13,8 +13,9 @@ import numpy as np
 
 from lite.ir import arrays as a
 from lite.ir.dtypes import Array
+from lite.ir.graph import Graph, operands
 from lite.ir.protos import Node
-from lite.ir.rewriter import Draft, Rewriter, constants, operands, sliced
+from lite.ir.rewriter import Context, Rewriter, constants, sliced
 from lite.ir.value import Size, Value
 
 _MOST_SOURCES = 12
@@ -53,14 +54,14 @@ def _items(batch: Size) -> int:
 class Shuffles(Rewriter):
     needs = ("Transpose",)
 
-    def __init__(self, draft: Draft) -> None:
-        super().__init__(draft)
+    def __init__(self, graph: Graph, context: Context) -> None:
+        super().__init__(graph, context)
         self._planes: dict[str, Planes] = {}
         self._sources: list[Value] = []
         self._whole: dict[str, Planes] = {}
 
     def run(self) -> None:
-        if any(node.op == "Conv" for node in self.draft.nodes):
+        if any(node.op == "Conv" for node in self.graph.nodes):
             super().run()
 
     def visit(self, node: Node) -> None:

@@ -189,9 +189,9 @@ class Session:
         for check in self.program.checks:
             if check.is_assertion and not self.settings.assertions:
                 continue
-            figure = float(values.get(check.figure, 0))
-            if not 0 <= figure <= np.float32(check.limit):
-                return RunFailed(f"{check.origin}: {check.message.format(figure)}")
+            value = float(values.get(check.value, 0))
+            if not 0 <= value <= np.float32(check.limit):
+                return RunFailed(f"{check.origin}: {check.message.format(value)}")
         return None
 
     def _read(self, inputs: Sequence[Array]) -> dict[str, Array]:

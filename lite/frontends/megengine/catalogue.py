@@ -13,7 +13,7 @@ Count = (
 )  # a number, or one from the parameters and the inputs' count
 
 
-class Signature(NamedTuple):
+class OperatorSignature(NamedTuple):
     params: type[Any] | None  # None: the operator's table is not read
     inputs: int | tuple[int, int]  # a count, or the least and the most
     label: str = ""  # what MegEngine calls such an operator when the file gives no name
@@ -39,7 +39,7 @@ def _affine_gradients(params: Any, inputs: int) -> int:
     return 3 if params.affine else 1
 
 
-S = Signature
+S = OperatorSignature
 _READ, _WRITE = (1, 29), (2, 30)  # data, a value to write, and the indexing operands
 
 # Their tensors become the graph's inputs and constants.
@@ -55,7 +55,7 @@ SOURCES = {
 }
 
 # fmt: off
-OPERATORS: dict[str, Signature] = {
+OPERATORS: dict[str, OperatorSignature] = {
     # Arithmetic
     "Elemwise": S(p.Elemwise, (1, 4), "{mode}", named_after=4, hidden=0),
     "ElemwiseMultiType": S(p.ElemwiseMultiType, (1, 6), "{mode}", named_after=6, hidden=0),

@@ -2,12 +2,29 @@
 
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lite.errors import InvalidModel, printable, quoted
 from lite.ir.dtypes import Array, DType
 from lite.ir.faults import UnsupportedOps
-from lite.ir.operator import Operator
+from lite.ir.origin import Origin
+
+
+class Operator(NamedTuple):
+    type: str
+    params: Any
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    output_dtype: DType | None = None
+    name: str = ""
+    position: int = 0  # among the operators of the file
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(self.position, self.type, self.name)
+
+    def __str__(self) -> str:
+        return str(self.origin)
 
 
 class Unknown(NamedTuple):
@@ -35,7 +52,7 @@ class Output(NamedTuple):
     shape_only: bool = False  # zeros of its shape stand for it
 
 
-class Graph(NamedTuple):
+class OperatorGraph(NamedTuple):
     """Each operator comes after those whose outputs it reads."""
 
     inputs: tuple[Input, ...]
@@ -62,7 +79,9 @@ class Graph(NamedTuple):
 
     def refuse_unknown(self) -> None:
         """Only a graph that passes may be compiled."""
-        unknown = [(o, o.params.reason) for o in self.operators if isinstance(o.params, Unknown)]
+        unknown = [
+            (o.origin, o.params.reason) for o in self.operators if isinstance(o.params, Unknown)
+        ]
         if unknown:
             raise UnsupportedOps(unknown)
 

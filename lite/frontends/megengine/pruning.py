@@ -5,10 +5,10 @@ from collections.abc import Collection
 import numpy as np
 
 from lite.errors import InvalidInput, no_such
-from lite.frontends.megengine.graph import Graph, Input
+from lite.frontends.megengine.graph import Input, OperatorGraph
 
 
-def pruned(graph: Graph) -> Graph:
+def pruned(graph: OperatorGraph) -> OperatorGraph:
     """The graph without the operators and constants that no output needs. Inputs stay."""
     needed, kept = {output.variable for output in graph.outputs}, []
     for operator in reversed(graph.operators):
@@ -19,7 +19,7 @@ def pruned(graph: Graph) -> Graph:
     return graph._replace(operators=tuple(kept[::-1]), constants=constants)
 
 
-def with_only(graph: Graph, names: Collection[str]) -> Graph:
+def with_only(graph: OperatorGraph, names: Collection[str]) -> OperatorGraph:
     """The graph with only these outputs, in this order. An input that none reads gets a default."""
     known = {output.name: output for output in graph.outputs}
     for name in names:

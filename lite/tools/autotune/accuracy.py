@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from lite.compilation import Compiler
-from lite.frontends.megengine.graph import Graph
+from lite.frontends.megengine.graph import OperatorGraph
 from lite.ir.dtypes import Array
 from lite.program import Shape, Target
 from lite.settings import ALL, Settings
@@ -19,12 +19,12 @@ def is_discrete(array: Array) -> bool:
 class OutputAnalysis:
     """Finds what a model's outputs are made from."""
 
-    def __init__(self, graph: Graph, shapes: Sequence[Shape]) -> None:
+    def __init__(self, graph: OperatorGraph, shapes: Sequence[Shape]) -> None:
         compiler = Compiler(graph, Settings(skip_passes=(ALL,)), Target(own_runtime=True))
-        self._graph, self._values = compiler.graph, compiler.compile(shapes).built.variables
+        self._graph, self._values = compiler.graph, compiler.compile(shapes).lowered.variables
         self._producers = {v: o for o in self._graph.operators for v in o.outputs}
         # A model that rounds to a few bits can land a step away after any change in its sums.
-        self.rounds = any(self._values[v].kind is not None for v in self._producers)
+        self.rounds = any(self._values[v].logical_dtype is not None for v in self._producers)
 
     def watched(self, discrete: Collection[int]) -> list[int]:
         """Returns the variables to compare.

@@ -9,7 +9,7 @@ import numpy as np
 from lite.errors import Error
 from lite.execution.engine import Engine
 from lite.execution.ort.providers import device_named
-from lite.frontends.megengine.graph import Graph
+from lite.frontends.megengine.graph import OperatorGraph
 from lite.ir.dtypes import Array
 from lite.kernels.libraries import requested
 from lite.model import Model, loaded
@@ -34,7 +34,7 @@ def settings_for(candidate: Tuning) -> Settings:
     return tuned(settings, candidate)
 
 
-def engine_for(graph: Graph, candidate: Tuning) -> Engine:
+def engine_for(graph: OperatorGraph, candidate: Tuning) -> Engine:
     return Engine(graph, settings_for(candidate))
 
 

@@ -132,7 +132,7 @@ class Calibration:
         """Groups neighbouring layers, and sorts the groups by their harm for each FLOP."""
         shapes, harm_of = tuple(array.shape for array in self._seen[0]), self._harm_of(_FOR_LAYERS)
         compiler = Compiler(self._plan.graph, target=Target(own_runtime=True))
-        flops = flops_by_operator(compiler.compile(shapes).built)
+        flops = flops_by_operator(compiler.compile(shapes).lowered)
 
         def price(group: list[int]) -> float:
             return harm_of(self.candidate(whole, group)) ** 2 / max(sum(flops[n] for n in group), 1)

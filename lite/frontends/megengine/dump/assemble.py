@@ -12,14 +12,13 @@ from lite.frontends.megengine.dump.naming import Namer
 from lite.frontends.megengine.dump.operators import Record, read_operator, with_todays_outputs
 from lite.frontends.megengine.dump.releases import Dialect
 from lite.frontends.megengine.dump.tensors import decode
-from lite.frontends.megengine.graph import Constant, Graph, Input, Output, Unknown
+from lite.frontends.megengine.graph import Constant, Input, Operator, OperatorGraph, Output, Unknown
 from lite.ir.faults import UnsupportedOps
-from lite.ir.operator import Operator
 
 
 def assemble(
     records: Sequence[Record], outputs: Sequence[int], dialect: Dialect, compressed: bool
-) -> Graph:
+) -> OperatorGraph:
     unknown = _unknown(records)
     namer, unused = Namer(), itertools.count(-1, -1)
     inputs: list[Input] = []
@@ -57,7 +56,7 @@ def assemble(
     if any(variable not in names for variable in outputs):
         raise Damaged("an output is a variable that nothing makes")
     listed = tuple(Output(names[variable], variable) for variable in dict.fromkeys(outputs))
-    graph = Graph(tuple(inputs), constants, tuple(operators), listed, names, ids)
+    graph = OperatorGraph(tuple(inputs), constants, tuple(operators), listed, names, ids)
     try:
         graph.check()
     except InvalidModel as error:
@@ -80,7 +79,9 @@ def _unknown(records: Sequence[Record]) -> dict[int, Operator]:
             found[position] = Operator(kind, params, record.inputs, (), None, name, position)
     # Where the file does not count one's outputs, no later variable has a known number.
     if not all(records[position].output_count for position in found):
-        raise UnsupportedOps([(operator, operator.params.reason) for operator in found.values()])
+        raise UnsupportedOps(
+            [(operator.origin, operator.params.reason) for operator in found.values()]
+        )
     return found
 
 

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lite.frontends.megengine.graph import Graph
-from lite.ir.operator import Operator
+from lite.frontends.megengine.graph import Operator, OperatorGraph
 
 
-def clip_warnings(graph: Graph) -> list[str]:
+def clip_warnings(graph: OperatorGraph) -> list[str]:
     """Describes each broken clip, whatever the release: one that dumps it again keeps the fault."""
     return [
         f"{operator} computes min(max(x, low), low), which is always `low`. MegEngine 1.12.0 to "
@@ -18,7 +17,7 @@ def clip_warnings(graph: Graph) -> list[str]:
     ]
 
 
-def _broken_clips(graph: Graph) -> Iterator[Operator]:
+def _broken_clips(graph: OperatorGraph) -> Iterator[Operator]:
     def same(first: int, second: int) -> bool:
         a, b = graph.constants.get(first), graph.constants.get(second)
         return first == second or bool(a and b and np.array_equal(a.value, b.value))

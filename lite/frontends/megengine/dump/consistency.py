@@ -1,14 +1,13 @@
 """Checks what holds in every dump of MegEngine, but fails in one read as another release's."""
 
-from lite.frontends.megengine.graph import Graph
-from lite.ir.operator import Operator
+from lite.frontends.megengine.graph import Operator, OperatorGraph
 
 _CONVOLUTIONS = ("Convolution", "ConvBiasForward")
 _CONVOLUTION_FORMATS = ("NCHW4_NCHW32", "NCHW32_NCHW4", "NCHW4_NCHW", "NCHW4_NHWC")
 _FILTER_BLOCKS = {"CHWN4": 4, "NCHW64": 64, "NCHW4_NHWC": 4}
 
 
-def is_consistent(graph: Graph) -> bool:
+def is_consistent(graph: OperatorGraph) -> bool:
     used = {output.variable for output in graph.outputs}
     for operator in graph.operators:
         used.update(operator.inputs)
@@ -17,7 +16,7 @@ def is_consistent(graph: Graph) -> bool:
     )
 
 
-def _reads_a_reserve(graph: Graph) -> bool:
+def _reads_a_reserve(graph: OperatorGraph) -> bool:
     """Tells whether anything but a gradient reads the cuDNN buffer of a BatchNorm."""
     norms = (o for o in graph.operators if o.type == "BatchNorm")
     reserves = {norm.outputs[-2] for norm in norms if len(norm.outputs) in (4, 6)}
@@ -36,7 +35,7 @@ def _is_needed(operator: Operator, used: set[int]) -> bool:
     return not used.isdisjoint(operator.outputs)
 
 
-def _suits_its_format(operator: Operator, graph: Graph) -> bool:
+def _suits_its_format(operator: Operator, graph: OperatorGraph) -> bool:
     layout = getattr(operator.params, "format", "NCHW")
     if layout == "NHWC_NCHW" or layout.endswith("IC_SMALL"):
         to_int8 = operator.output_dtype is not None and operator.output_dtype.name == "qint8"

@@ -9,9 +9,9 @@ from lite.frontends.megengine.dump.diagnosis import diagnose
 from lite.frontends.megengine.dump.flatbuffer import Buffer, Damaged
 from lite.frontends.megengine.dump.formats import is_dump, read_dump
 from lite.frontends.megengine.dump.input_order import listed_order
-from lite.frontends.megengine.dump.settings import Settings, read_settings
+from lite.frontends.megengine.dump.settings import PackSettings, read_settings
 from lite.frontends.megengine.dump.writers import Hints
-from lite.frontends.megengine.graph import Graph
+from lite.frontends.megengine.graph import OperatorGraph
 
 PACKED = b"packed_model"
 _WITH_TESTS = b"mgbtest0"
@@ -19,11 +19,11 @@ _NO_HINTS = Hints()
 
 
 class ModelFile(NamedTuple):
-    graph: Graph
+    graph: OperatorGraph
     format: str
     writer: str
-    settings: Settings
-    test_cases: tuple[Graph, ...]  # each gives the model's inputs, sorted by name
+    settings: PackSettings
+    test_cases: tuple[OperatorGraph, ...]  # each gives the model's inputs, sorted by name
     encrypted: bool
 
 
@@ -34,7 +34,7 @@ def read_model(
     use_settings: bool = True,
     hints: Hints = _NO_HINTS,
 ) -> ModelFile:
-    settings, cipher = Settings(), decryption or "NONE"
+    settings, cipher = PackSettings(), decryption or "NONE"
     if data[: len(PACKED)] == PACKED:
         data, cipher, settings = _unpack(data[len(PACKED) :], use_settings)
     data = _plain(data, cipher)
@@ -44,7 +44,7 @@ def read_model(
     if data[:8] == _WITH_TESTS:
         case_count, data = struct.unpack_from("<I", data, 8)[0], data[12:]
     dump = read_dump(data, compressed, hints)
-    cases: list[Graph] = []
+    cases: list[OperatorGraph] = []
     at = dump.size
     for _ in range(case_count):
         if not is_dump(data[at:]):
@@ -77,7 +77,7 @@ def _plain(data: memoryview, cipher: str) -> memoryview:
     return plain
 
 
-def _unpack(data: memoryview, use_settings: bool) -> tuple[memoryview, str, Settings]:
+def _unpack(data: memoryview, use_settings: bool) -> tuple[memoryview, str, PackSettings]:
     """Returns a packed model's stored dump, the name of its cipher, and its settings."""
     try:
         models = Buffer(data).root().tables(0)
@@ -92,7 +92,7 @@ def _unpack(data: memoryview, use_settings: bool) -> tuple[memoryview, str, Sett
         raise InvalidModel(
             f"the packed model is cut short or damaged ({error}). Copy or download it again"
         ) from None
-    settings = Settings()
+    settings = PackSettings()
     if text:
         if parser != "LITE_default":
             raise UnsupportedModel(
@@ -104,7 +104,7 @@ def _unpack(data: memoryview, use_settings: bool) -> tuple[memoryview, str, Sett
     return dump, cipher or "NONE", settings
 
 
-def _in_listed_order(graph: Graph, settings: Settings) -> Graph:
+def _in_listed_order(graph: OperatorGraph, settings: PackSettings) -> OperatorGraph:
     inputs = {item.name: item for item in graph.inputs}
     rank = {name: place for place, name in enumerate(settings.first_outputs)}
     return graph._replace(

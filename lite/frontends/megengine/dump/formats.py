@@ -12,13 +12,13 @@ from lite.frontends.megengine.dump.releases import Header
 from lite.frontends.megengine.dump.tensors import read_dtype, read_tensor
 from lite.frontends.megengine.dump.type_ids import type_name
 from lite.frontends.megengine.dump.writers import Hints, read_graph
-from lite.frontends.megengine.graph import Graph
+from lite.frontends.megengine.graph import OperatorGraph
 
 _V1_HEADERS = {b"MGBC": 24, b"MGBS": 16}
 
 
 class Dump(NamedTuple):
-    graph: Graph
+    graph: OperatorGraph
     format: str
     writer: str  # MegEngine's version
     size: int  # in bytes; another dump may follow

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from lite.errors import InvalidModel, ShapeError, UnsupportedModel
 from lite.frontends.megengine.dump.container import ModelFile
-from lite.frontends.megengine.graph import Graph
+from lite.frontends.megengine.graph import OperatorGraph
 
 
 class Reading(NamedTuple):
@@ -36,7 +36,9 @@ class LoadedModel:
     label: str  # what to call it in an error
     reading: Reading
     file: ModelFile = field(repr=False)
-    graph: Graph = field(repr=False)  # the file's, with the shapes and outputs that were asked for
+    graph: OperatorGraph = field(
+        repr=False
+    )  # the file's, with the shapes and outputs that were asked for
     writer: str | None = None  # the release that the user named
     runs_as_dumped: bool = False  # even a graph that is known to be wrong, as MegEngine Lite did
     # Not functools.cached_property: in Python 3.11 it holds one lock for all models, which makes

@@ -9,8 +9,8 @@ from lite.frontends.megengine.dump.flatbuffer import Damaged, Table
 from lite.frontends.megengine.dump.parameters import TABLES, read_params
 from lite.frontends.megengine.dump.releases import Dialect
 from lite.frontends.megengine.dump.tensors import StoredTensor
+from lite.frontends.megengine.graph import Operator
 from lite.ir.dtypes import DType
-from lite.ir.operator import Operator
 
 _RESHAPED = (p.Images2Neibs, p.BN, p.CheckNonFinite, p.MultiHeadAttn)
 

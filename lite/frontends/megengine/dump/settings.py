@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from lite.errors import InvalidModel, quoted
 
 
-class Settings(NamedTuple):
+class PackSettings(NamedTuple):
     """Holds the packed settings that can matter to lite. `document` has all of them."""
 
     compressed: bool | None = None
@@ -58,10 +58,10 @@ def parsed(text: bytes) -> dict[str, Any]:
     return document
 
 
-def read_settings(text: bytes, model_name: str) -> Settings:
+def read_settings(text: bytes, model_name: str) -> PackSettings:
     document = parsed(text)
     if not document.get("valid"):
-        return Settings()
+        return PackSettings()
     if document.get("name") != model_name:
         raise InvalidModel(
             f"it is named {quoted(model_name)}, and its settings are those of "
@@ -70,7 +70,7 @@ def read_settings(text: bytes, model_name: str) -> Settings:
     device, io = _get(document, "device", dict, {}), _get(document, "IO", dict, {})
     shapes = {name: _shape(item) for name, item in _named(io, "inputs").items()}
     outputs = _named(io, "outputs")
-    return Settings(
+    return PackSettings(
         compressed=_get(document, "has_compression", bool),
         device_type=_get(device, "type", str),
         device_id=_get(device, "device_id", int, 0),

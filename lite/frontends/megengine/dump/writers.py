@@ -16,18 +16,18 @@ from lite.frontends.megengine.dump.releases import (
     either,
     releases_named,
 )
-from lite.frontends.megengine.graph import Graph
+from lite.frontends.megengine.graph import OperatorGraph
 
 
 class Hints(NamedTuple):
     """Holds what can tell releases apart, besides the file."""
 
     writer: str | None = None  # as the user named it
-    shapes_fit: Callable[[Graph], bool] = lambda graph: True
+    shapes_fit: Callable[[OperatorGraph], bool] = lambda graph: True
 
 
 class _Reading(NamedTuple):
-    graph: Graph
+    graph: OperatorGraph
     writers: list[Release]
 
 
@@ -37,7 +37,7 @@ def read_graph(
     header: Header,
     compressed: bool,
     hints: Hints,
-) -> tuple[Graph, str]:
+) -> tuple[OperatorGraph, str]:
     """Returns the graph, and what to call its writer."""
     groups = _agreeing(records, header.possible_writers())
     disputed = len(groups) > 1

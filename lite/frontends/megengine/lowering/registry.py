@@ -1,8 +1,10 @@
-"""Which function lowers which operator type."""
+"""The table of the functions that lower each type of operator."""
 
 from collections.abc import Callable
 from typing import Literal, NamedTuple, TypeVar
 
+from lite.ir.builder import Builder
+from lite.ir.dtypes import DType
 from lite.ir.value import Value
 
 # How an operator meets quantized and 16-bit float operands:
@@ -12,6 +14,12 @@ from lite.ir.value import Value
 Operands = Literal["real", "stored", "typed"]
 
 Function = TypeVar("Function", bound=Callable[..., Value | tuple[Value, ...]])
+
+
+class OperatorBuilder(Builder):
+    """The builder that a lowering gets. `origin` names the operator at hand."""
+
+    output_dtype: DType | None = None  # It is set if that operator states its result's type.
 
 
 class Lowering(NamedTuple):
@@ -26,7 +34,7 @@ LOWERINGS: dict[str, Lowering] = {}
 def lowers(
     *types: str, operands: Operands = "real", note: str = ""
 ) -> Callable[[Function], Function]:
-    """Register `function(builder, params, *inputs)`, which returns the operator's outputs."""
+    """Registers `function(builder, params, *inputs)`, which returns the operator's outputs."""
 
     def register(function: Function) -> Function:
         LOWERINGS.update(dict.fromkeys(types, Lowering(function, operands, note)))

@@ -1,1 +1,1 @@
-"""Graph to graph, with no need of input sizes. A variable that survives keeps its value."""
+"""OperatorGraph to graph, with no need of input sizes. A variable that survives keeps its value."""

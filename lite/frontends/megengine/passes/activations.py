@@ -9,13 +9,13 @@ TANH(SOFTPLUS(x)), TANH(LOG1P(EXP(x)))        ->  TANH_SOFTPLUS(x)
 
 from collections.abc import Iterator
 
-from lite.frontends.megengine.graph import Graph
+from lite.frontends.megengine.graph import OperatorGraph
 from lite.frontends.megengine.passes.editor import Editor
 
 Match = tuple[str, tuple[int, ...]]  # a mode and its inputs
 
 
-def recognise_activations(graph: Graph) -> Graph:
+def recognise_activations(graph: OperatorGraph) -> OperatorGraph:
     editor, original = Editor(graph), Editor(graph)
     for operator in graph.operators:
         found = None

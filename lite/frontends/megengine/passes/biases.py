@@ -7,14 +7,13 @@ ONNX Runtime fuses a convolution, its bias, a residual and an activation only in
 """
 
 from lite.frontends.megengine import params
-from lite.frontends.megengine.graph import Graph
+from lite.frontends.megengine.graph import Operator, OperatorGraph
 from lite.frontends.megengine.passes.editor import Editor
-from lite.ir.operator import Operator
 
 _DEPTH = 3  # sums to look through
 
 
-def move_biases(graph: Graph) -> Graph:
+def move_biases(graph: OperatorGraph) -> OperatorGraph:
     editor = Editor(graph)
     for operator in graph.operators:
         operands = editor.operands(operator.outputs[0], "ADD")

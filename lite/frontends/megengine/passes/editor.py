@@ -4,14 +4,13 @@ import collections
 from typing import Any
 
 from lite.frontends.megengine import params
-from lite.frontends.megengine.graph import Constant, Graph
-from lite.ir.operator import Operator
+from lite.frontends.megengine.graph import Constant, Operator, OperatorGraph
 
 
 class Editor:
     """A pass reads the old operators in order, and adds each or its replacement."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: OperatorGraph) -> None:
         self._graph = graph
         self._operators: list[Operator] = []
         self.constants = dict(graph.constants)
@@ -63,5 +62,5 @@ class Editor:
             return None
         return float(self.constants[variable].value[0])
 
-    def finish(self) -> Graph:
+    def finish(self) -> OperatorGraph:
         return self._graph._replace(operators=tuple(self._operators), constants=self.constants)

@@ -9,16 +9,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lite.frontends.megengine.graph import Constant, Graph
+from lite.frontends.megengine.graph import Constant, Operator, OperatorGraph
 from lite.frontends.megengine.passes.activations import recognise_activations
 from lite.frontends.megengine.passes.biases import move_biases
 from lite.frontends.megengine.passes.editor import Editor
-from lite.frontends.megengine.passes.layers import UNBOUNDED, Layer, LiveGraph, Range, find_layer
+from lite.frontends.megengine.passes.layers import (
+    UNBOUNDED,
+    LiveGraph,
+    Range,
+    TunedLayer,
+    find_layer,
+)
 from lite.frontends.megengine.passes.layouts import undo_layouts
 from lite.frontends.megengine.passes.unfuse import unfuse
 from lite.frontends.megengine.pruning import pruned
 from lite.ir.dtypes import FLOAT32, INT32, Array, DType
-from lite.ir.operator import Operator
 
 _MOVERS = ("AxisAddRemove", "Dimshuffle", "Pack", "Reshape", "Split", "Subtensor", "Unpack")
 _FLAT_BEYOND = {"Int8Sigmoid": (-8.0, 8.0), "Int8Silu": (-8.0, np.inf)}
@@ -27,7 +32,7 @@ _FLAT_BEYOND = {"Int8Sigmoid": (-8.0, 8.0), "Int8Silu": (-8.0, np.inf)}
 _REDUCED_WEIGHTS = 32
 
 
-class Step(NamedTuple):
+class TunedStep(NamedTuple):
     """An operator that can read uint8, and those after it that fold into it."""
 
     operator: Operator
@@ -36,7 +41,7 @@ class Step(NamedTuple):
     kind: str = ""  # lite's own type that replaces it; none where it only moves or picks elements
     setting: Any = None
     bounds: Range = UNBOUNDED
-    layer: Layer | None = None
+    layer: TunedLayer | None = None
 
     @property
     def ends(self) -> tuple[int, ...]:
@@ -46,7 +51,7 @@ class Step(NamedTuple):
 class Plan:
     """What can be done with a graph as the dump has it."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: OperatorGraph) -> None:
         # What stored ranges mean rests on these passes alone: the others run on the result.
         for rewrite in (undo_layouts, unfuse, recognise_activations, move_biases):
             graph = rewrite(pruned(graph))
@@ -68,7 +73,7 @@ class Plan:
             if name := self.names.get(mover.sources[0]):
                 self.names |= {v: name for v in mover.results if v not in self.names}
 
-    def steps(self, layers: Collection[int], ranged: Collection[str]) -> list[Step]:
+    def steps(self, layers: Collection[int], ranged: Collection[str]) -> list[TunedStep]:
         """These layers, and the steps on a way from one of them to another."""
         possible, made = [], set[int]()
         for step in self._steps:
@@ -96,7 +101,7 @@ class Plan:
         carry: bool,
         reduced: bool,
         signed: bool = False,
-    ) -> Graph:
+    ) -> OperatorGraph:
         """A value without a range stays float. `carry` passes each weight's rounding error on.
         With `reduced`, the layers that gain by it read 7 bits. With `signed`, values are int8 with
         the zero point 0, in place of uint8."""
@@ -116,39 +121,39 @@ class Plan:
         return pruned(writer.finish())
 
 
-def _step(graph: LiveGraph, operator: Operator) -> Step | None:
+def _step(graph: LiveGraph, operator: Operator) -> TunedStep | None:
     p, inputs, outputs = operator.params, operator.inputs, operator.outputs
     if layer := find_layer(graph, operator):
         kind = {"MatrixMul": "Int8MatrixMul", "ConvolutionBackwardData": "Int8Transposed"}
         made = () if operator.type == "MatrixMul" else (layer.result,)
         own = kind.get(operator.type, "Int8Convolution")
-        return Step(operator, (layer.source,), made, own, p, layer.bounds, layer)
+        return TunedStep(operator, (layer.source,), made, own, p, layer.bounds, layer)
     if operator.type == "Concat":
-        return Step(operator, inputs, outputs)
+        return TunedStep(operator, inputs, outputs)
     picks = operator.type == "Pooling" and p.mode == "MAX"
     picks |= operator.type == "Resize" and (p.interpolation, p.format) == ("NEAREST", "NCHW")
     if picks or operator.type in _MOVERS:
-        return Step(operator, inputs[:1], outputs)
+        return TunedStep(operator, inputs[:1], outputs)
     if operator.type == "AdaptivePooling" and p.mode != "MAX" and p.format == "NCHW":
         size = graph.constants.get(inputs[1])
         whole = size is not None and size.value.tolist() in ([1], [1, 1])
-        return Step(operator, inputs[:1], outputs, "Int8Mean") if whole else None
+        return TunedStep(operator, inputs[:1], outputs, "Int8Mean") if whole else None
     if bounds := graph.bounds(operator):
-        return Step(operator, inputs[:1], outputs, "Int8Clamp", None, bounds)
+        return TunedStep(operator, inputs[:1], outputs, "Int8Clamp", None, bounds)
     mode = p.mode.removeprefix("FUSE_") if operator.type == "Elemwise" else None
     if mode == "PRELU" and len(inputs) == 2 and (slope := graph.number(inputs[1])) is not None:
-        return Step(operator, inputs[:1], outputs, "Int8LeakyRelu", slope)
+        return TunedStep(operator, inputs[:1], outputs, "Int8LeakyRelu", slope)
     if mode in ("SIGMOID", "SILU") and len(inputs) == 1:
-        return Step(operator, inputs, outputs, f"Int8{mode.capitalize()}")
+        return TunedStep(operator, inputs, outputs, f"Int8{mode.capitalize()}")
     if mode in ("ADD", "ADD_RELU", "MUL") and len(inputs) == 2:
         if not graph.constants.keys().isdisjoint(inputs):
             return None
         result, bounds = (outputs[0], (0, np.inf)) if "RELU" in mode else graph.clamped(*outputs)
-        return Step(operator, inputs, (result,), f"Int8{mode[:3].capitalize()}", None, bounds)
+        return TunedStep(operator, inputs, (result,), f"Int8{mode[:3].capitalize()}", None, bounds)
     return None
 
 
-def _multiplies_bytes(layer: Layer) -> bool:
+def _multiplies_bytes(layer: TunedLayer) -> bool:
     """Depthwise layers, and most 3x3 ones, multiply wider numbers. Stored tunings rest on this."""
     p, weight = layer.operator.params, layer.weight
     if weight.ndim == 2 or layer.operator.type == "ConvolutionBackwardData":
@@ -159,7 +164,7 @@ def _multiplies_bytes(layer: Layer) -> bool:
 
 
 def _types(
-    steps: list[Step], ranges: Mapping[int, Range], narrow: set[int], signed: bool
+    steps: list[TunedStep], ranges: Mapping[int, Range], narrow: set[int], signed: bool
 ) -> tuple[dict[int, DType], dict[int, float]]:
     """Values that are only moved into one another share a type, which spans all their ranges.
     Also the greatest real number of each value that keeps to 7 bits."""
@@ -196,57 +201,65 @@ def _carried(steps: Array) -> Array:
 
 
 class _Writer(Editor):
-    """Each float variable stays, made from its uint8 twin where a step makes that."""
+    """Each float variable stays, made from its uint8 copy where a step makes that."""
 
     def __init__(
-        self, graph: Graph, types: Mapping[int, DType], tops: Mapping[int, float], carry: bool
+        self,
+        graph: OperatorGraph,
+        types: Mapping[int, DType],
+        tops: Mapping[int, float],
+        carry: bool,
     ) -> None:
         super().__init__(graph)
         self._types, self._tops, self._carry = types, tops, carry
-        self._twins: dict[int, int] = {}
+        self._copies: dict[int, int] = {}
 
-    def write(self, step: Step) -> None:
+    def write(self, step: TunedStep) -> None:
         origin = step.operator
-        sources = tuple(self._twin(variable, origin) for variable in step.sources)
-        twins = tuple(self.variable() for _ in step.results)
+        sources = tuple(self._copy(variable, origin) for variable in step.sources)
+        copies = tuple(self.variable() for _ in step.results)
         if not step.kind:
-            self.add(origin._replace(inputs=sources + origin.inputs[len(sources) :], outputs=twins))
+            self.add(
+                origin._replace(inputs=sources + origin.inputs[len(sources) :], outputs=copies)
+            )
             if origin.type == "Reshape":
                 changes = {
                     "params": (None, self._bounds(step.results[0])),
                     "output_dtype": self._types[step.results[0]],
                 }
-                twins = (self.derive(origin, None, type="Int8Reshaped", inputs=twins, **changes),)
+                copies = (self.derive(origin, None, type="Int8Reshaped", inputs=copies, **changes),)
         else:
             if step.layer:
                 sources += self._weights(step.layer)
-            dtype = self._types[step.results[0]] if twins else FLOAT32
+            dtype = self._types[step.results[0]] if copies else FLOAT32
             setting = (
                 step.setting,
-                self._bounds(step.results[0], step.bounds) if twins else step.bounds,
+                self._bounds(step.results[0], step.bounds) if copies else step.bounds,
             )
-            self.add(Operator(step.kind, setting, sources, twins or step.ends, dtype, *origin[-2:]))
-        for variable, twin in zip(step.results, twins, strict=True):
-            self._twins[variable] = twin
-            self.derive(origin, variable, type="TypeCvt", params=FLOAT32, inputs=(twin,))
+            self.add(
+                Operator(step.kind, setting, sources, copies or step.ends, dtype, *origin[-2:])
+            )
+        for variable, copy in zip(step.results, copies, strict=True):
+            self._copies[variable] = copy
+            self.derive(origin, variable, type="TypeCvt", params=FLOAT32, inputs=(copy,))
 
     def _bounds(self, variable: int, bounds: Range = UNBOUNDED) -> Range:
         top = self._tops.get(variable, np.inf)
         return min(bounds[0], top), min(bounds[1], top)
 
-    def _twin(self, variable: int, reader: Operator) -> int:
-        if variable not in self._twins:
+    def _copy(self, variable: int, reader: Operator) -> int:
+        if variable not in self._copies:
             changes = {
                 "type": "Int8Quantize",
                 "params": (None, self._bounds(variable)),
                 "inputs": (variable,),
             }
-            self._twins[variable] = self.derive(
+            self._copies[variable] = self.derive(
                 reader, None, output_dtype=self._types[variable], **changes
             )
-        return self._twins[variable]
+        return self._copies[variable]
 
-    def _weights(self, layer: Layer) -> tuple[int, ...]:
+    def _weights(self, layer: TunedLayer) -> tuple[int, ...]:
         """The weights, the size of each channel's step, and the bias in steps of the sums."""
         weight, unit = layer.weight, self._types[layer.source].scale
         axes = tuple(range(1, weight.ndim))

@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lite.frontends.megengine.graph import Graph
+from lite.frontends.megengine.graph import Operator, OperatorGraph
 from lite.frontends.megengine.passes.editor import Editor
 from lite.frontends.megengine.pruning import pruned
 from lite.ir.dtypes import FLOAT32, Array
-from lite.ir.operator import Operator
 
 Range = tuple[float, float]
 UNBOUNDED = (-math.inf, math.inf)
@@ -20,7 +19,7 @@ UNBOUNDED = (-math.inf, math.inf)
 _MOST_TERMS = 2**15  # of one sum, so that it fits 31 bits beside its bias
 
 
-class Layer(NamedTuple):
+class TunedLayer(NamedTuple):
     """Its result is `clip(product * gain + bias, *bounds)`."""
 
     operator: Operator
@@ -35,7 +34,7 @@ class Layer(NamedTuple):
 class LiveGraph(Editor):
     """The operators whose values are needed, as opposed to their shapes alone."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: OperatorGraph) -> None:
         blind = [o._replace(inputs=()) if o.type == "GetVarShape" else o for o in graph.operators]
         live = pruned(graph._replace(operators=tuple(blind)))
         super().__init__(live)
@@ -64,7 +63,7 @@ class LiveGraph(Editor):
         return (reader.outputs[0], bounds) if reader and bounds else (variable, UNBOUNDED)
 
 
-def find_layer(graph: LiveGraph, operator: Operator) -> Layer | None:
+def find_layer(graph: LiveGraph, operator: Operator) -> TunedLayer | None:
     found = _operands(graph, operator)
     if found is None or found[0] in graph.constants:
         return None
@@ -82,7 +81,7 @@ def find_layer(graph: LiveGraph, operator: Operator) -> Layer | None:
     if not (np.isfinite(gain).all() and np.isfinite(bias).all()):
         return None
     result, bounds = (result, UNBOUNDED) if weight.ndim == 2 else graph.clamped(result)
-    return Layer(operator, source, result, weight, gain, bias, bounds)
+    return TunedLayer(operator, source, result, weight, gain, bias, bounds)
 
 
 def _operands(graph: LiveGraph, operator: Operator) -> tuple[int, Array] | None:

@@ -8,10 +8,9 @@ a network it meets the file's own reshapes and transposes, which `lite.ir.views`
 """
 
 from lite.frontends.megengine import params
-from lite.frontends.megengine.graph import Constant, Graph
+from lite.frontends.megengine.graph import Constant, Operator, OperatorGraph
 from lite.frontends.megengine.layouts import LAYOUTS, Layout, sides
 from lite.frontends.megengine.passes.editor import Editor
-from lite.ir.operator import Operator
 
 # What each input is: data as the operator reads it (x) or gives it (y), a filter (w), or other (-).
 _ROLES = {
@@ -34,7 +33,7 @@ _OWN_NHWC = ("Resize", "WarpPerspective", "Remap")
 _ELEMENTWISE = ("Elemwise", "ElemwiseMultiType", "TypeCvt", "PowC")
 
 
-def undo_layouts(graph: Graph) -> Graph:
+def undo_layouts(graph: OperatorGraph) -> OperatorGraph:
     rewrite = _Rewrite(graph)
     for operator in graph.operators:
         if not (rewrite.formatted(operator) or rewrite.between(operator)):
@@ -43,7 +42,7 @@ def undo_layouts(graph: Graph) -> Graph:
 
 
 class _Rewrite:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: OperatorGraph) -> None:
         self.editor = Editor(graph)
         self.twins: dict[tuple[int, Layout], int] = {}
         self.packed: dict[int, str] = {}  # the results of Pack, and their layout

@@ -2,32 +2,35 @@
 
 from collections.abc import Callable
 
-from lite.frontends.megengine.graph import Graph
+from lite.frontends.megengine.graph import OperatorGraph
 from lite.frontends.megengine.passes.activations import recognise_activations
 from lite.frontends.megengine.passes.biases import move_biases
 from lite.frontends.megengine.passes.layouts import undo_layouts
 from lite.frontends.megengine.passes.unfuse import unfuse
 from lite.frontends.megengine.pruning import pruned
-from lite.ir.runner import Context, Pass
+from lite.ir.runner import Pass
+from lite.settings import Settings
 
 
-def _pruning(step: Callable[[Graph], Graph]) -> Callable[[Graph, Context], Graph]:
+def _pruning(
+    step: Callable[[OperatorGraph], OperatorGraph],
+) -> Callable[[OperatorGraph, Settings], OperatorGraph]:
     return lambda graph, _: pruned(step(graph))
 
 
-def _quantize(graph: Graph, context: Context) -> Graph:
+def _quantize(graph: OperatorGraph, settings: Settings) -> OperatorGraph:
     from lite.frontends.megengine.passes.int8 import Plan
 
-    int8 = context.settings.int8
+    int8 = settings.int8
     assert int8 is not None
-    signed = context.target.qdq
+    signed = settings.qdq  # Q/DQ pairs have no zero points.
     form = int8.carry, int8.reduced and not signed, signed
     return pruned(Plan(graph).quantized(int8.layers, int8.ranges, *form))
 
 
-GRAPH_PASSES: tuple[Pass[Graph], ...] = (
+GRAPH_PASSES: tuple[Pass[OperatorGraph, Settings], ...] = (
     Pass("prune", lambda graph, _: pruned(graph), required=True),
-    Pass("quantize", _quantize, lambda c: c.is_tuned_to_int8, required=True),
+    Pass("quantize", _quantize, lambda settings: settings.int8 is not None, required=True),
     Pass("layouts", _pruning(undo_layouts), required=True),
     Pass("unfuse", _pruning(unfuse), required=True),
     Pass("activations", _pruning(recognise_activations)),

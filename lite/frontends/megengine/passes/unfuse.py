@@ -7,12 +7,11 @@ Quantized operators stay whole: they round once. A float constant among the oper
 """
 
 from lite.frontends.megengine import params
-from lite.frontends.megengine.graph import Graph
+from lite.frontends.megengine.graph import Operator, OperatorGraph
 from lite.frontends.megengine.passes.editor import Editor
-from lite.ir.operator import Operator
 
 
-def unfuse(graph: Graph) -> Graph:
+def unfuse(graph: OperatorGraph) -> OperatorGraph:
     editor = Editor(graph)
     for operator in graph.operators:
         inputs = operator.inputs

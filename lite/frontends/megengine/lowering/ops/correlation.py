@@ -55,7 +55,7 @@ def correlation_backward(b: Builder, p: params.Correlation, dy: Value, x: Value,
     terms = []
     for index, (down, right) in enumerate(_displacements(p)):
         plane = a.window(spread, 1, index, 1)
-        if b.operator.type.endswith("1"):
+        if b.origin.type.endswith("1"):
             # MegEngine's kernel exchanges the two directions here.
             other, share = _shifted(y, 0, right, down, spare), _shifted(plane, -margin, 0, 0, spare)
             slope = other if p.is_multiply else a.where(x > other, 1, -1)

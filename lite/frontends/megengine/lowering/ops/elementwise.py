@@ -7,12 +7,12 @@ from collections.abc import Callable
 import numpy as np
 
 from lite.frontends.megengine import params
-from lite.frontends.megengine.lowering import quantization as q
-from lite.frontends.megengine.lowering import requantization
-from lite.frontends.megengine.lowering.registry import lowers
+from lite.frontends.megengine.lowering import casts, requantization
+from lite.frontends.megengine.lowering.registry import OperatorBuilder, lowers
+from lite.ir import activations, integers, special
 from lite.ir import arrays as a
-from lite.ir import integers, special
 from lite.ir import maths as m
+from lite.ir import quantization as q
 from lite.ir.builder import Builder
 from lite.ir.dtypes import DType
 from lite.ir.faults import Mismatch, Unsupported
@@ -29,7 +29,7 @@ def _prelu(x: Value, slope: Value) -> Value:
     if x.is_float and slope.scalar is not None and slope.rank <= x.rank:
         return x.apply("LeakyRelu", alpha=slope.scalar)
     if x.is_float and slope.const is not None and np.isfinite(slope.const).all():
-        return m.relu(x) + m.minimum(x, 0) * slope  # Where and PRelu branch on every element
+        return activations.prelu(x, slope)
     return a.where(x <= 0, x * slope, x)
 
 
@@ -44,17 +44,6 @@ def _fused_multiply_add4(x: Value, y: Value, z: Value, w: Value) -> Value:
     return x * y + z * w
 
 
-def _hard_sigmoid(x: Value) -> Value:
-    return x.apply("HardSigmoid", alpha=1 / 6, beta=0.5)
-
-
-def _tanh_softplus(x: Value) -> Value:
-    """Mish's gate, with one exponential. From 20 on it is 1."""
-    power = m.exp(m.clip(x, -math.inf, 20))
-    excess = power * (power + 2)
-    return excess / (excess + 2)
-
-
 def _fast_tanh_grad(x: Value, dy: Value) -> Value:
     below = x * x + 3
     return (x * x * -48 / below + 27 + x * x) / (below * 9) * dy
@@ -66,7 +55,7 @@ def _gelu_grad(x: Value, dy: Value) -> Value:
 
 
 def _silu_grad(x: Value, dy: Value) -> Value:
-    s = special.logistic(x)
+    s = activations.logistic(x)
     return dy * s * (x * (1 - s) + 1)
 
 
@@ -115,13 +104,13 @@ FLOATS: dict[str, Formula] = {
     "FAST_TANH": lambda x: x * (x * x + 27) / (x * 9 * x + 27),
     "FAST_TANH_GRAD": _fast_tanh_grad,
     "FLOOR_DIV": lambda x, y: m.floor(x / y),
-    "FUSE_ADD_H_SWISH": lambda x, y: (x + y) * _hard_sigmoid(x + y),
-    "FUSE_ADD_SIGMOID": lambda x, y: special.logistic(x + y),
+    "FUSE_ADD_H_SWISH": lambda x, y: (x + y).apply("HardSwish"),
+    "FUSE_ADD_SIGMOID": lambda x, y: activations.logistic(x + y),
     "FUSE_ADD_TANH": lambda x, y: m.tanh(x + y),
     "GELU_GRAD": _gelu_grad,
-    "H_SWISH": lambda x: x * _hard_sigmoid(x),
+    "H_SWISH": _onnx("HardSwish"),
     "H_SWISH_GRAD": lambda x, dy: a.where(x < -3, 0, a.where(x > 3, dy, (x * 2 + 3) / 6 * dy)),
-    "HSIGMOID": _hard_sigmoid,
+    "HSIGMOID": lambda x: x.apply("HardSigmoid", alpha=1 / 6, beta=0.5),
     "HSIGMOID_GRAD": lambda x, dy: a.where(abs(x) >= 3, 0, dy / 6),
     "ISINF": lambda x: abs(x).eq(math.inf),
     "ISNAN": m.is_nan,
@@ -133,12 +122,12 @@ FLOATS: dict[str, Formula] = {
     "PRELU_GRAD": lambda x, dy, slope: a.where(x >= 0, dy, dy * slope),
     "RELU6_GRAD": lambda x, dy: a.where((x <= 0) | (x >= 6), 0, dy),
     "ROUND": m.round_away,
-    "SIGMOID": special.logistic,
+    "SIGMOID": activations.logistic,
     "TANH": m.tanh,
-    "SILU": lambda x: x * m.sigmoid(x),
+    "SILU": lambda x: activations.silu(x),
     "SILU_GRAD": _silu_grad,
-    "SOFTPLUS_GRAD": lambda x, dy: dy * special.logistic(x),
-    "TANH_SOFTPLUS": _tanh_softplus,  # in no file: `passes.activations` makes it
+    "SOFTPLUS_GRAD": lambda x, dy: dy * activations.logistic(x),
+    "TANH_SOFTPLUS": _onnx(activations.TANH_SOFTPLUS),  # in no file: `passes.activations` makes it
     "TRUE_DIV": lambda x, y: x / y,
 }
 
@@ -188,12 +177,12 @@ def compute(mode: str, *operands: Value) -> Value:
 
 
 @lowers("Elemwise", operands="typed")
-def elemwise(b: Builder, p: params.Elemwise, *operands: Value) -> Value:
-    kind = operands[0].kind and (b.operator.output_dtype or operands[0].kind)
+def elemwise(b: OperatorBuilder, p: params.Elemwise, *operands: Value) -> Value:
+    kind = operands[0].logical_dtype and (b.output_dtype or operands[0].logical_dtype)
     if kind and kind.quantized:
         return requantization.stored_elementwise(p.mode, operands, kind, compute)
     y = _plain(b, p, *map(q.real, operands))
-    return q.as_result(y, kind) if kind and y.is_float else y
+    return casts.as_result(y, kind) if kind and y.is_float else y
 
 
 def _plain(b: Builder, p: params.Elemwise, *operands: Value) -> Value:
@@ -220,13 +209,13 @@ def constant_power(b: Builder, p: params.PowC, x: Value) -> Value:
 
 @lowers("TypeCvt", operands="typed")
 def convert(b: Builder, dtype: DType, x: Value) -> Value:
-    return q.convert(x, dtype)
+    return casts.convert(x, dtype)
 
 
 @lowers("MaskedFill")
 def masked_fill(b: Builder, p: params.Fill, x: Value, mask: Value) -> Value:
     leading = a.reshape(mask.cast(BOOL), (*mask.shape, *[1] * (x.rank - mask.rank)))
-    return a.where(leading, q.convert(b.const(p.value, FLOAT), DType(x.dtype.name)), x)
+    return a.where(leading, casts.convert(b.const(p.value, FLOAT), DType(x.dtype.name)), x)
 
 
 @lowers("Where")

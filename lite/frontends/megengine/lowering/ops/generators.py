@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from lite.frontends.megengine import params
-from lite.frontends.megengine.lowering import quantization as q
-from lite.frontends.megengine.lowering.registry import lowers
+from lite.frontends.megengine.lowering import casts
+from lite.frontends.megengine.lowering.registry import OperatorBuilder, lowers
 from lite.ir import arrays as a
 from lite.ir import dtypes
 from lite.ir import maths as m
@@ -24,14 +24,12 @@ _NUMPY = f"numpy stage; {_RANDOM}"
 def _typed(x: Value, name: str) -> Value:
     if name not in dtypes.NAMES or DType(name).quantized:
         raise Unsupported(f"it makes values of type {name}")
-    return q.as_result(x, DType(name))
+    return casts.as_result(x, DType(name))
 
 
 @lowers("Alloc", operands="typed", note="zeros")
-def alloc(b: Builder, p: None, shape: Value) -> Value:
-    return q.convert(
-        a.full(b, a.as_sizes(shape), 0, FLOAT), b.operator.output_dtype or dtypes.FLOAT32
-    )
+def alloc(b: OperatorBuilder, p: None, shape: Value) -> Value:
+    return casts.convert(a.full(b, a.as_sizes(shape), 0, FLOAT), b.output_dtype or dtypes.FLOAT32)
 
 
 @lowers("Linspace", operands="typed")

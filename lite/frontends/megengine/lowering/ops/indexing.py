@@ -119,7 +119,7 @@ def _register(read: Callable[[Value, Index], Value], get: str, put: str, add: st
             if new.rank != places.rank or any(map(differ, new.shape, places.shape)):
                 raise Mismatch(f"it writes {shown(new.shape)} to {shown(places.shape)}")
             new = a.reshape(new, places.shape)
-        return a.scatter(x, places, new, add=b.operator.type == add)
+        return a.scatter(x, places, new, add=b.origin.type == add)
 
     lowers(put, operands="stored")(writing)
     lowers(add)(writing)

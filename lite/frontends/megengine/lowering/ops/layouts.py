@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 from lite.frontends.megengine import params
 from lite.frontends.megengine.layouts import LAYOUTS
-from lite.frontends.megengine.lowering import quantization as q
-from lite.frontends.megengine.lowering.registry import lowers
+from lite.frontends.megengine.lowering import casts
+from lite.frontends.megengine.lowering.registry import OperatorBuilder, lowers
 from lite.ir import arrays as a
+from lite.ir import quantization as q
 from lite.ir.builder import Builder
 from lite.ir.faults import Mismatch
 from lite.ir.value import FLOAT, UINT8, Value, differ, shown
@@ -66,7 +67,7 @@ def unpack_filter(b: Builder, p: params.Relayout, weight: Value) -> Value:
         pattern = f"{group}{axes} -> {group}{plain}"
     else:
         raise Mismatch(f"{shown(weight.shape)} is no filter of format {p.layout}")
-    return a.rearrange(weight, pattern).with_logical_dtype(weight.kind)
+    return a.rearrange(weight, pattern).with_logical_dtype(weight.logical_dtype)
 
 
 class Change(NamedTuple):
@@ -107,11 +108,11 @@ _CHANGES = {
 
 
 @lowers("RelayoutFormat", operands="typed")
-def relayout_format(b: Builder, p: params.RelayoutFormat, x: Value) -> Value:
-    dtype = b.operator.output_dtype or x.model_dtype
+def relayout_format(b: OperatorBuilder, p: params.RelayoutFormat, x: Value) -> Value:
+    dtype = b.output_dtype or x.model_dtype
     if x.dtype == UINT8 and not x.quantized and dtype.quantized:
         x = x.cast(FLOAT) - 128
-    x = q.convert(x, dtype)
+    x = casts.convert(x, dtype)
     zero, mode = q.zero_of(x) if x.quantized else 0, str(p.mode)
     for image in ("D4I", "DENSEI", "GROUPI", "CHANI"):  # the same values, held as an OpenCL image
         mode = mode.replace(image, image[:-1])
@@ -126,4 +127,4 @@ def relayout_format(b: Builder, p: params.RelayoutFormat, x: Value) -> Value:
     if mode in ("NCHW4_NCHW", "NCHW64_NCHW") and p.oc:
         groups = a.rearrange(y, "n gc h w -> n g c h w", g=p.group)
         y = a.rearrange(a.slice_axis(groups, 2, 0, p.oc // p.group), "n g c h w -> n gc h w")
-    return y.with_logical_dtype(x.kind)
+    return y.with_logical_dtype(x.logical_dtype)

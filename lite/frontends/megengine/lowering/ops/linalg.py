@@ -3,11 +3,11 @@
 import numpy as np
 
 from lite.frontends.megengine import params
-from lite.frontends.megengine.lowering import products, requantization
-from lite.frontends.megengine.lowering.registry import lowers
+from lite.frontends.megengine.lowering import products
+from lite.frontends.megengine.lowering.registry import OperatorBuilder, lowers
 from lite.ir import arrays as a
-from lite.ir import int8_nodes
 from lite.ir import maths as m
+from lite.ir import quantized_layers
 from lite.ir.builder import Builder
 from lite.ir.dtypes import Array
 from lite.ir.faults import Mismatch, Unsupported
@@ -23,21 +23,25 @@ _BLOCKED = {
 
 @lowers("MatrixMul", "BatchedMatrixMul", operands="typed")
 def matrix_mul(
-    b: Builder, p: params.MatrixMul, x: Value, y: Value, bias: Value | None = None
+    b: OperatorBuilder, p: params.MatrixMul, x: Value, y: Value, bias: Value | None = None
 ) -> Value:
     """`passes.biases` adds the third input."""
     accumulated = products.accumulator(x, y)
-    result = b.operator.output_dtype or accumulated
+    result = b.output_dtype or accumulated
     if p.format == "DEFAULT":
         for operand in (x, y):
-            a.dims(operand, 2 if b.operator.type == "MatrixMul" else 3)
+            a.dims(operand, 2 if b.origin.type == "MatrixMul" else 3)
         sums = _product(x, y, bias, p.transpose_a, p.transpose_b)
     elif p.format in _BLOCKED:
         block, pattern = _BLOCKED[p.format]
         left = a.rearrange(a.transpose(x, 1, 0, 2, 3) if p.transpose_a else x, pattern)
         right = a.rearrange(y, "n k q -> kq n" if p.transpose_b else "k n q -> kq n")
         plain = _product(
-            left.with_logical_dtype(x.kind), right.with_logical_dtype(y.kind), None, False, False
+            left.with_logical_dtype(x.logical_dtype),
+            right.with_logical_dtype(y.logical_dtype),
+            None,
+            False,
+            False,
         )
         sums = a.rearrange(plain, "mp n -> m n p", p=block)
     else:
@@ -48,26 +52,15 @@ def matrix_mul(
 def _product(x: Value, y: Value, bias: Value | None, flip_x: bool, flip_y: bool) -> Value:
     if x.is_float and x.rank == 2:
         return m.gemm(x, y, bias, flip_x, flip_y)
-    if products.are_bytes(x, y) and (sums := _on_own_kernels(x, y, flip_x, flip_y)) is not None:
-        return sums
-    if products.are_bytes(x, y):
-        (x, x_zero), (y, y_zero) = products.data_operand(x), products.weight_operand(y)
-    x, y = (m.swapped(v) if flip else v for v, flip in ((x, flip_x), (y, flip_y)))
+    x, y = (
+        m.swapped(v).with_logical_dtype(v.logical_dtype) if f else v
+        for v, f in ((x, flip_x), (y, flip_y))
+    )
     if differ(x.shape[-1], y.shape[-2]) or (x.rank == 3 and differ(x.shape[0], y.shape[0])):
         raise Mismatch(f"the matrices {shown(x.shape)} and {shown(y.shape)} do not multiply")
     if products.are_bytes(x, y):
-        return x.b.op("MatMulInteger", x, y, x_zero, y_zero)
+        return quantized_layers.matmul(x, y)
     return m.matmul(x, y) if x.is_float else m.matmul(x.cast(INT32), y.cast(INT32))
-
-
-def _on_own_kernels(x: Value, y: Value, flip_x: bool, flip_y: bool) -> Value | None:
-    if not x.b.target.int8_kernels or x.rank != 2 or y.const is None or not y.const.size:
-        return None
-    (x, zero), weight = products.data_operand(x), requantization.centered_filter(y)
-    x, weight = m.swapped(x) if flip_x else x, weight if flip_y else weight.T
-    if differ(x.shape[1], weight.shape[1]):
-        return None
-    return int8_nodes.linear(x, int(zero), weight, (0, 1, 0), INT32)
 
 
 @lowers("Dot")

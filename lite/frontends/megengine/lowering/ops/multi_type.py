@@ -3,19 +3,18 @@
 import numpy as np
 
 from lite.frontends.megengine import params
-from lite.frontends.megengine.lowering import quantization as q
 from lite.frontends.megengine.lowering import requantization
 from lite.frontends.megengine.lowering.ops.elementwise import compute
-from lite.frontends.megengine.lowering.registry import lowers
+from lite.frontends.megengine.lowering.registry import OperatorBuilder, lowers
 from lite.ir import integers
 from lite.ir import maths as m
-from lite.ir.builder import Builder
+from lite.ir import quantization as q
 from lite.ir.faults import Mismatch
 from lite.ir.value import FLOAT, INT8, INT32, Value
 
 
 @lowers("ElemwiseMultiType", operands="typed")
-def multi_type(b: Builder, p: params.ElemwiseMultiType, *operands: Value) -> Value:
+def multi_type(b: OperatorBuilder, p: params.ElemwiseMultiType, *operands: Value) -> Value:
     if p.mode.startswith("Q"):
         return _quantized(b, p.mode[1:], operands)
     match p.mode, [q.real(x) for x in operands]:
@@ -41,10 +40,15 @@ def multi_type(b: Builder, p: params.ElemwiseMultiType, *operands: Value) -> Val
     raise Mismatch(f"mode {p.mode} does not take {len(operands)} operands")
 
 
-def _quantized(b: Builder, mode: str, operands: tuple[Value, ...]) -> Value:
-    dtype = b.operator.output_dtype
+def _quantized(b: OperatorBuilder, mode: str, operands: tuple[Value, ...]) -> Value:
+    dtype = b.output_dtype
     if dtype is None or not dtype.quantized:
         raise Mismatch("it has no quantized output type")
-    if mode == "RELU" and len(operands) == 1 and q.is_small(x := operands[0]) and x.kind == dtype:
-        return q.clamped(q.unsigned(x), dtype, relu=True)
+    if (
+        mode == "RELU"
+        and len(operands) == 1
+        and q.is_small(x := operands[0])
+        and x.logical_dtype == dtype
+    ):
+        return q.clamped(q.unsigned(x), q.Rounding(dtype, 1, q.RELU))
     return requantization.elementwise(mode, operands, dtype, compute)

@@ -120,7 +120,7 @@ def layer_norm_backward(b: Builder, p: Any, dy: Value, x: Value, *rest: Value) -
 def _grouped(b: Builder, p: params.GroupNorm, x: Value) -> Value:
     if p.format != "NCHW":
         raise Unsupported(f"format {p.format} is not supported")
-    groups = x.shape[1] if b.operator.type.startswith("Instance") else p.group
+    groups = x.shape[1] if b.origin.type.startswith("Instance") else p.group
     return a.rearrange(x, "n gc h w -> n g chw", g=groups)
 
 

@@ -7,9 +7,9 @@ from lite.frontends.megengine.lowering.ops.elementwise import compute
 from lite.frontends.megengine.lowering.registry import lowers
 from lite.ir import arrays as a
 from lite.ir import maths as m
+from lite.ir.activations import logistic
 from lite.ir.builder import Builder
 from lite.ir.faults import Mismatch, Unsupported
-from lite.ir.special import logistic
 from lite.ir.value import FLOAT, Size, Value
 
 _MOST_LAYERS = 1024

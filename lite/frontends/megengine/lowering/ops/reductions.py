@@ -3,11 +3,12 @@
 import math
 
 from lite.frontends.megengine import params
-from lite.frontends.megengine.lowering import quantization as q
+from lite.frontends.megengine.lowering import casts
 from lite.frontends.megengine.lowering.registry import lowers
 from lite.ir import arrays as a
 from lite.ir import dtypes, integers
 from lite.ir import maths as m
+from lite.ir import quantization as q
 from lite.ir.builder import Builder
 from lite.ir.dtypes import DType
 from lite.ir.faults import Mismatch
@@ -87,15 +88,15 @@ def reduce(b: Builder, p: params.Reduce, x: Value, target: Value | None = None) 
     }.get(p.data_type, DType("qint32", x.model_dtype.scale))
     x = q.real(x)
     if target is not None and not -MAX_RANK <= p.axis < MAX_RANK:
-        return q.as_result(_to_shape(p.mode, x, target), dtype)
-    return q.as_result(_reduce(p.mode, x, [a.axis_of(p.axis, x.rank)]), dtype)
+        return casts.as_result(_to_shape(p.mode, x, target), dtype)
+    return casts.as_result(_reduce(p.mode, x, [a.axis_of(p.axis, x.rank)]), dtype)
 
 
 @lowers("Argmax", "Argmin")
 def arg_extreme(b: Builder, p: params.Axis, x: Value) -> Value:
     axis = a.axis_of(p.axis, x.rank)
     shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
-    op = "ArgMax" if b.operator.type == "Argmax" else "ArgMin"
+    op = "ArgMax" if b.origin.type == "Argmax" else "ArgMin"
     best = b.op(op, x if x.is_float else x.cast(INT32), axis=axis, shape=shape, dtype=INT64)
     if not x.is_float:
         return best

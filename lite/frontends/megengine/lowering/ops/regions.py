@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lite.frontends.megengine import params
-from lite.frontends.megengine.lowering import sampling
 from lite.frontends.megengine.lowering.registry import lowers
-from lite.frontends.megengine.lowering.sampling import Sampler, channels_first, channels_last
 from lite.ir import arrays as a
 from lite.ir import maths as m
+from lite.ir import sampling
 from lite.ir.builder import Builder
 from lite.ir.faults import Mismatch, Unsupported
+from lite.ir.sampling import Sampler, channels_first, channels_last
 from lite.ir.value import DOUBLE, FLOAT, INT32, INT64, Size, Value, differ, shown
 
 _FAR = 2**24  # coordinates are held within this: ONNX Runtime turns them into integers

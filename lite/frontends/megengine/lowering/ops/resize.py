@@ -7,80 +7,17 @@ from typing import Any
 import numpy as np
 
 from lite.frontends.megengine import params
-from lite.frontends.megengine.lowering import pixels, sampling
 from lite.frontends.megengine.lowering.registry import lowers
-from lite.frontends.megengine.lowering.sampling import Taps, channels_first, channels_last, each
 from lite.ir import arrays as a
 from lite.ir import maths as m
+from lite.ir import resizing
 from lite.ir.builder import Builder
 from lite.ir.faults import Unsupported
+from lite.ir.resizing import axis_taps, clamped_taps, mix, onnx_resize
+from lite.ir.sampling import Taps, channels_first, channels_last
 from lite.ir.value import DOUBLE, FLOAT, INT32, INT64, UINT8, Size, Value
 
 _ONE = 2**11  # of OpenCV's fixed-point weights
-
-
-def _clamped(interpolation: str, whole: Value, part: Value, size: Size) -> Taps:
-    index = m.clip(sampling.neighbours(interpolation, whole), 0, size - 1)
-    return Taps(index, sampling.weights(interpolation, part))
-
-
-def _taps(b: Builder, interpolation: str, size: Size, wanted: Size) -> Taps:
-    scale, places = b.real(wanted) / b.real(size), a.arange(b, wanted).cast(FLOAT)
-    at = places / scale if interpolation == "NEAREST" else (places + 0.5) / scale - 0.5
-    if interpolation == "LINEAR":
-        at = m.clip(at, 0, b.real(size - 1))
-    return _clamped(interpolation, m.floor(at), at - m.floor(at), size)
-
-
-def _mix(x: Value, axis: int, taps: Taps) -> Value:
-    if taps.place.shape[0] > 16:  # too many for a node each
-        weight = a.reshape(taps.weight, (*taps.weight.shape, *[1] * (x.rank - 1 - axis)))
-        return m.total(a.take(x, axis, taps.place) * weight, axis)
-    return m.added(
-        a.take(x, axis, i) * a.along(w, axis, x.rank).cast(x.dtype) for i, w in each(taps)
-    )
-
-
-def onnx_resize(x: Value, sizes: Sequence[Size], **settings: Any) -> Value:
-    shape = (*x.shape[:2], *sizes)
-    return x.b.op("Resize", x, None, None, shape, shape=shape, **settings)
-
-
-def _doubles(x: Value, sizes: Sequence[Size]) -> bool:
-    """Whether each axis grows by a power of two. Then no formula has a rounding error."""
-    pairs = zip(x.shape[2:], sizes, strict=True)
-    return all(any(new == old * 2**n for n in range(6)) for old, new in pairs)
-
-
-def _nearest(x: Value, sizes: Sequence[Size]) -> Value:
-    if (x.is_float or (x.dtype == UINT8 and not x.b.target.on_gpu)) and _doubles(x, sizes):
-        settings = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-        return onnx_resize(x, sizes, mode="nearest", **settings)
-    for axis, size in enumerate(sizes, 2):
-        x = a.take(x, axis, a.flatten(_taps(x.b, "NEAREST", x.shape[axis], size).place))
-    return x
-
-
-def _planar(x: Value, interpolation: str, sizes: Sequence[Size]) -> Value:
-    if interpolation == "NEAREST":
-        return _nearest(x, sizes)
-    if interpolation not in ("LINEAR", "CUBIC"):
-        raise Unsupported(f"MegEngine defines no {interpolation} in this layout")
-    y = pixels.numbers(x)
-    if interpolation == "LINEAR" and (x.is_float or _doubles(x, sizes)):
-        return pixels.stored_like(onnx_resize(y, sizes, mode="linear"), x)
-    rows, columns = (
-        _taps(x.b, interpolation, *pair) for pair in zip(x.shape[2:], sizes, strict=True)
-    )
-    if x.is_float:
-        return _mix(_mix(y, 2, rows), 3, columns)
-    # Many results are near a half, so the terms are summed in MegEngine's order.
-    terms = (
-        a.take(a.take(y, 2, row), 3, column) * a.unsqueeze(down, 1) * across
-        for row, down in each(rows)
-        for column, across in each(columns)
-    )
-    return pixels.stored_like(m.added(terms), x)
 
 
 def _step(b: Builder, size: Size, wanted: Size, dtype: np.dtype[Any]) -> Value:
@@ -100,8 +37,8 @@ def _opencv_taps(b: Builder, interpolation: str, size: Size, wanted: Size) -> Ta
         growth = b.real(wanted, DOUBLE) / b.real(size, DOUBLE)
         part = m.relu(((places + 1) - (whole + 1) * growth).cast(FLOAT))
         kind = "LINEAR" if interpolation == "AREA" else "NEAREST"
-        return _clamped(kind, whole, part - m.floor(part), size)
-    return _clamped(interpolation, m.floor(at), at - m.floor(at), size)
+        return clamped_taps(kind, whole, part - m.floor(part), size)
+    return clamped_taps(interpolation, m.floor(at), at - m.floor(at), size)
 
 
 def _area_taps(b: Builder, size: int, wanted: int) -> Taps:
@@ -121,8 +58,8 @@ def _shrink_by_area(x: Value, height: int, width: int) -> Value:
     """OpenCV rounds a halving of uint8, and truncates every other result."""
     b, rows, columns = x.b, int(x.shape[1]), int(x.shape[2])
     if rows % height or columns % width:
-        y = _mix(x.cast(FLOAT), 2, _area_taps(b, columns, width))
-        return _mix(y, 1, _area_taps(b, rows, height)).cast(x.dtype)
+        y = mix(x.cast(FLOAT), 2, _area_taps(b, columns, width))
+        return mix(y, 1, _area_taps(b, rows, height)).cast(x.dtype)
     cells = a.rearrange(x.cast(FLOAT), "n hi wj c -> n h w c ij", h=height, w=width)
     y = m.total(cells, 4) * (1 / int(cells.shape[4]))
     halves = (rows, columns) == (2 * height, 2 * width)
@@ -138,7 +75,7 @@ def _opencv(x: Value, interpolation: str, sizes: Sequence[Size]) -> Value:
     if interpolation == "NEAREST":
         return a.take(a.take(x, 1, a.flatten(rows.place)), 2, a.flatten(columns.place))
     if x.is_float:
-        return _mix(_mix(x, 2, columns), 1, rows)
+        return mix(mix(x, 2, columns), 1, rows)
 
     def fixed(taps: Taps) -> Taps:
         if interpolation != "LINEAR":
@@ -146,18 +83,18 @@ def _opencv(x: Value, interpolation: str, sizes: Sequence[Size]) -> Value:
         second = (a.take(taps.weight, 0, 1) * _ONE).cast(INT32)
         return Taps(taps.place, a.stack([_ONE - second, second], 0))
 
-    wide, rows = _mix(x.cast(INT32), 2, fixed(columns)), fixed(rows)
+    wide, rows = mix(x.cast(INT32), 2, fixed(columns)), fixed(rows)
     if interpolation == "AREA":
         parts = [
             Taps(a.window(rows.place, 0, i, 1), a.window(rows.weight, 0, i, 1)) for i in (0, 1)
         ]
-        return ((m.added(_mix(wide / 16, 1, part) / 2**16 for part in parts) + 2) / 4).cast(UINT8)
+        return ((m.added(mix(wide / 16, 1, part) / 2**16 for part in parts) + 2) / 4).cast(UINT8)
     half = 0 if interpolation == "LINEAR" else _ONE**2 // 2  # on x86 the linear kernel truncates
-    return m.clip((_mix(wide, 1, rows) + half) / _ONE**2, 0, 255).cast(UINT8)
+    return m.clip((mix(wide, 1, rows) + half) / _ONE**2, 0, 255).cast(UINT8)
 
 
 def follows_opencv(x: Value, format: str, channels: tuple[int, ...]) -> bool:
-    plain = format == "NHWC" and x.kind is None and x.dtype in (FLOAT, UINT8)
+    plain = format == "NHWC" and x.logical_dtype is None and x.dtype in (FLOAT, UINT8)
     return plain and int(a.dims(x, 4)[3]) in channels
 
 
@@ -166,20 +103,20 @@ def resize(b: Builder, p: params.Resize, x: Value, shape: Value) -> Value:
     height, width = a.as_sizes(shape, 2)
     a.dims(x, 4)
     if p.format == "NCHW":
-        return _planar(x, p.interpolation, (height, width))
+        return resizing.resize(x, p.interpolation, (height, width))
     if p.format != "NHWC":
         raise Unsupported(f"format {p.format} is not supported")
     if follows_opencv(x, p.format, (1, 3)):
         return _opencv(x, p.interpolation, (height, width))
     interpolation = "NEAREST" if p.interpolation == "NEAREST" else "LINEAR"  # as MegEngine does
-    planes = channels_first(x).with_logical_dtype(x.kind)
-    return channels_last(_planar(planes, interpolation, (height, width)))
+    planes = channels_first(x).with_logical_dtype(x.logical_dtype)
+    return channels_last(resizing.resize(planes, interpolation, (height, width)))
 
 
 @lowers("ResizeBackward")
 def resize_backward(b: Builder, p: params.Resize, dy: Value, x: Value) -> Value:
     for axis in (2, 3) if p.format == "NCHW" else (1, 2):
-        index, weight = _taps(b, p.interpolation, a.dims(x, 4)[axis], dy.shape[axis])
+        index, weight = axis_taps(b, p.interpolation, a.dims(x, 4)[axis], dy.shape[axis])
         hits = a.unsqueeze(index, -1).eq(a.arange(b, x.shape[axis]))
         matrix = m.total(a.where(hits, a.unsqueeze(weight, -1), 0), 0)
         dy = a.move_axis(m.matmul(a.move_axis(dy, axis, -1), matrix), -1, axis)

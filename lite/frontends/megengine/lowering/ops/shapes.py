@@ -1,10 +1,10 @@
 """Operators that read shapes, or move elements by position alone."""
 
 from lite.frontends.megengine import params
-from lite.frontends.megengine.lowering import quantization as q
 from lite.frontends.megengine.lowering.registry import lowers
 from lite.frontends.megengine.params import NO_AXIS
 from lite.ir import arrays as a
+from lite.ir import quantization as q
 from lite.ir.builder import Builder
 from lite.ir.faults import Mismatch
 from lite.ir.value import FLOAT, INT32, Value, differ, shown
@@ -59,7 +59,7 @@ def add_remove_axes(b: Builder, p: params.AxisAddRemove, x: Value) -> Value:
 
 @lowers("Concat", operands="stored")
 def concat(b: Builder, p: params.Axis, *parts: Value) -> Value:
-    if any(part.quantized and part.kind != parts[0].kind for part in parts):
+    if any(part.quantized and part.logical_dtype != parts[0].logical_dtype for part in parts):
         raise Mismatch("it joins quantized tensors of different scales")
     return a.concat(parts, p.axis)
 

@@ -29,7 +29,7 @@ def identity(b: Builder, p: None, x: Value, *waited_for: Value) -> Value:
 def assert_equal(b: Builder, p: params.AssertEqual, expected: Value, *others: Value) -> Value:
     _, error = others
     message = f"the values differ from the expected ones by {{:g}}, and {p.maxerr:g} is allowed"
-    b.check(a.reshape(error, ()), p.maxerr, message)
+    b.check(a.reshape(error, ()), p.maxerr, message, is_assertion=True)
     return expected
 
 

@@ -10,17 +10,19 @@ from typing import Any
 import numpy as np
 
 from lite.frontends.megengine import params
-from lite.frontends.megengine.lowering import pixels, sampling
-from lite.frontends.megengine.lowering import quantization as q
 from lite.frontends.megengine.lowering.ops.layouts import packed
-from lite.frontends.megengine.lowering.ops.resize import follows_opencv, onnx_resize
-from lite.frontends.megengine.lowering.registry import lowers
-from lite.frontends.megengine.lowering.sampling import Sampler, Taps, channels_first, channels_last
+from lite.frontends.megengine.lowering.ops.resize import follows_opencv
+from lite.frontends.megengine.lowering.registry import OperatorBuilder, lowers
 from lite.ir import arrays as a
 from lite.ir import maths as m
+from lite.ir import quantization as q
+from lite.ir import sampling
 from lite.ir.builder import Builder
 from lite.ir.dtypes import Array
 from lite.ir.faults import Mismatch, Unsupported
+from lite.ir.kernel_choices import Border
+from lite.ir.resizing import onnx_resize
+from lite.ir.sampling import Sampler, Taps, channels_first, channels_last
 from lite.ir.value import DOUBLE, FLOAT, INT32, UINT8, Sizes, Value, differ, shown
 
 _STEPS = 32  # OpenCV's positions within a pixel
@@ -31,7 +33,7 @@ def _image(x: Value, format: str) -> Value:
     a.dims(x, 4)
     if not format.startswith(("NHWC", "NCHW")) or format in ("NHWCD4", "NCHW4"):
         raise Unsupported(f"format {format} is not supported")
-    return x if format.startswith("NHWC") else channels_last(x).with_logical_dtype(x.kind)
+    return x if format.startswith("NHWC") else channels_last(x).with_logical_dtype(x.logical_dtype)
 
 
 def _items(image: Value, count: Any, chosen: Value | None = None) -> Value:
@@ -44,7 +46,7 @@ def _items(image: Value, count: Any, chosen: Value | None = None) -> Value:
 
 def _terms(matrix: Value, sizes: Sizes, dtype: Any) -> list[tuple[Value, Value, Value]]:
     """For each row of the matrices: its products with the column, the row and 1."""
-    shape = (a.dims(matrix, 3)[0], 2 if matrix.b.operator.type == "WarpAffine" else 3, 3)
+    shape = (a.dims(matrix, 3)[0], 2 if matrix.b.origin.type == "WarpAffine" else 3, 3)
     if any(map(differ, matrix.shape, shape)):
         raise Mismatch(f"{shown(matrix.shape)} is no batch of {shape[1]}x3 transforms")
     row, column = (
@@ -67,6 +69,12 @@ def _linear_sampler(image: Value, items: Value, x: Value, y: Value, border: str)
     return Sampler(
         image.shape, items, sampling.taps("LINEAR", y), sampling.taps("LINEAR", x), border
     )
+
+
+def _is_remap(p: Any, x: Value) -> bool:
+    """Tells whether the node of `sampling.remap` can sample these images."""
+    fits = x.dtype == FLOAT and (p.interpolation, p.format) == ("LINEAR", "NCHW")
+    return fits and p.border in Border.__members__ and 0 not in x.shape
 
 
 def _finite(x: Value, otherwise: float) -> Value:
@@ -152,12 +160,12 @@ def _aligns_corners(image: Value, matrix: Value, sizes: Sizes) -> bool:
 
 
 @lowers("WarpPerspective", "WarpAffine", operands="typed")
-def warp(b: Builder, p: Any, x: Value, matrix: Value, *rest: Value) -> Value:
+def warp(b: OperatorBuilder, p: Any, x: Value, matrix: Value, *rest: Value) -> Value:
     *chosen, shape = rest
     sizes = a.as_sizes(shape, 2)
     image = _image(q.unsigned(x) if x.quantized else x, p.format)
     items = _items(image, matrix.shape[0], *chosen)
-    result = b.operator.output_dtype or x.model_dtype
+    result = b.output_dtype or x.model_dtype
     if follows_opencv(x, p.format, (1, 2, 3)) and result == x.model_dtype:
         return _opencv_warp(p, image, items, matrix, sizes)
     if p.interpolation != "LINEAR":
@@ -165,17 +173,18 @@ def warp(b: Builder, p: Any, x: Value, matrix: Value, *rest: Value) -> Value:
     plain = (p.format, p.border, result) == ("NCHW", "REPLICATE", x.model_dtype) and not chosen
     if plain and x.is_float and _aligns_corners(image, matrix, sizes):
         corners = {"coordinate_transformation_mode": "align_corners"}
-        return onnx_resize(x, sizes, mode="linear", **corners).with_logical_dtype(x.kind)
+        return onnx_resize(x, sizes, mode="linear", **corners).with_logical_dtype(x.logical_dtype)
     at_x, at_y, _ = _projected(matrix, sizes)
-    if sampling.is_native(x, p.interpolation, p.format, p.border) and not chosen:
-        y = a.move_axis(sampling.natively(x, (at_x, at_y), p.border, p.border_value), 1, 0)
+    if _is_remap(p, x) and not chosen:
+        y = sampling.remap(x, at_x, at_y, border=Border[p.border], fill=p.border_value)
+        y = a.move_axis(y, 1, 0)
     else:
         sampler = _linear_sampler(image, items, at_x, at_y, p.border)
-        y = sampler.planes(pixels.numbers(image), p.border_value)
+        y = sampler.planes(sampling.numbers(image), p.border_value)
     y = a.move_axis(y, 0, -1 if p.format == "NHWC" else 1)
     y = _finite(y, p.border_value) if p.border == "CONSTANT" else y
     if result == x.model_dtype:
-        return pixels.stored_like(y, image).with_logical_dtype(x.kind)
+        return sampling.stored_like(y, image).with_logical_dtype(x.logical_dtype)
     # Fused preprocessing: the warp also converts an 8-bit image.
     y = y - (x.model_dtype.zero_point if x.quantized else 128 * result.quantized)
     if p.format.endswith("NCHW4_IC_SMALL"):
@@ -220,20 +229,19 @@ def _map_sampler(p: params.Remap, image: Value, places: Value) -> Sampler:
     if p.interpolation not in ("NEAREST", "LINEAR"):
         raise Unsupported(f"MegEngine defines no {p.interpolation} remap")
     items = _items(image, a.dims(places, 4)[0])
-    places = a.reshape(places, (*places.shape[:3], 2))
-    x, y = (sampling.taps(p.interpolation, along) for along in a.unstack(places, 3))
+    x, y = (sampling.taps(p.interpolation, along) for along in sampling.unpaired(places))
     return Sampler(image.shape, items, y, x, p.border)
 
 
 @lowers("Remap", operands="stored")
 def remap(b: Builder, p: params.Remap, x: Value, places: Value) -> Value:
     image, fill = _image(x, p.format), b.const(p.border_value, FLOAT)
-    fill = pixels.numbers(pixels.stored_like(fill, x).with_logical_dtype(x.kind))
+    fill = sampling.numbers(sampling.stored_like(fill, x).with_logical_dtype(x.logical_dtype))
     sampler = _map_sampler(p, image, places)
-    if sampling.is_native(x, p.interpolation, p.format, p.border):
-        return sampling.natively(x, [places], p.border, fill.scalar)
-    y = sampler.planes(pixels.numbers(image), fill.scalar)
-    return a.move_axis(pixels.stored_like(y, x), 0, -1 if p.format == "NHWC" else 1)
+    if _is_remap(p, x):
+        return sampling.remap(x, places, border=Border[p.border], fill=fill.scalar)
+    y = sampler.planes(sampling.numbers(image), fill.scalar)
+    return a.move_axis(sampling.stored_like(y, x), 0, -1 if p.format == "NHWC" else 1)
 
 
 @lowers("RemapBackwardData")

@@ -4,29 +4,24 @@ from collections.abc import Callable
 from typing import Any
 
 from lite.frontends.megengine import params
-from lite.frontends.megengine.lowering import sampling
-from lite.frontends.megengine.lowering.ops.convolution import Geometry, onnx_filter
+from lite.frontends.megengine.lowering.ops.convolution import geometry_of, onnx_filter
 from lite.frontends.megengine.lowering.registry import lowers
 from lite.ir import arrays as a
 from lite.ir import maths as m
+from lite.ir import sampling
 from lite.ir.builder import Builder
 from lite.ir.value import FLOAT, INT32, Sizes, Value
-
-_LARGEST_WINDOW = 2**14  # for the native kernel: each size, stride, dilation and padding
+from lite.ir.windows import patches
 
 
 def _patches(p: Any, x: Value) -> Value:
-    return a.sliding(x, (p.window_h, p.window_w), *Geometry.of(p))
+    return a.sliding(x, (p.window_h, p.window_w), *geometry_of(p))
 
 
 @lowers("Images2Neibs", operands="stored")
 def to_patches(b: Builder, p: params.Images2Neibs, x: Value) -> Value:
     a.dims(x, 4)
-    patches, size, geometry = _patches(p, x), (p.window_h, p.window_w), Geometry.of(p)
-    window = [*size, *geometry.strides, *geometry.dilations, *geometry.padding * 2]
-    if b.target.kernels and x.dtype == FLOAT and min(size) > 0 and max(window) <= _LARGEST_WINDOW:
-        return b.op(f"{b.target.kernels}:Patches", x, window=window, shape=patches.shape)
-    return patches
+    return patches(x, (p.window_h, p.window_w), geometry_of(p))
 
 
 @lowers("Images2NeibsBackward")
@@ -52,15 +47,15 @@ def _grouped_windows(p: Any, kernel: Sizes, groups: Any) -> Callable[[Value], Va
 
     def windows(x: Value) -> Value:
         split = a.rearrange(x, "n gc h w -> n g c h w", g=groups)
-        patches = a.sliding(split, kernel, *Geometry.of(p))
-        return a.flip(patches, -2, -1) if p.mode == "CONVOLUTION" else patches
+        found = a.sliding(split, kernel, *geometry_of(p))
+        return a.flip(found, -2, -1) if p.mode == "CONVOLUTION" else found
 
     return windows
 
 
 def _local_parts(b: Builder, p: Any, weight: Value) -> tuple[Value, Callable[[Value], Value]]:
     """The filter as (groups, rows, columns, c, kernel h, kernel w, outputs), and its windows."""
-    if b.operator.type.startswith("Group"):
+    if b.origin.type.startswith("Group"):
         p = p._replace(mode="CROSS_CORRELATION")  # the only order that MegEngine has for it
     else:
         weight = a.unsqueeze(weight, 0)
@@ -145,7 +140,7 @@ def deformable(
     b: Builder, p: params.Convolution, x: Value, weight: Value, offsets: Value, mask: Value
 ) -> Value:
     weight, groups = onnx_filter(p._replace(mode="CROSS_CORRELATION"), weight)
-    geometry, kernel = Geometry.of(p), weight.shape[2:]
+    geometry, kernel = geometry_of(p), weight.shape[2:]
     settings: dict[str, Any] = {
         "group": groups,
         "offset_group": int(a.dims(mask, 4)[1] // a.product(kernel)),
@@ -159,7 +154,7 @@ def _deformed(
     p: params.Convolution, x: Value, kernel: Sizes, offsets: Value, mask: Value
 ) -> tuple[Value, sampling.Sampler, Value]:
     """The image, its sampler and the mask, by (item and offset group, kernel h, w, row, column)."""
-    b, (strides, padding, dilations) = x.b, Geometry.of(p)
+    b, (strides, padding, dilations) = x.b, geometry_of(p)
     sizes = {"i": kernel[0], "j": kernel[1]}
     mask = a.rearrange(mask, "n dij h w -> nd i j h w 1", **sizes)
     image = a.rearrange(x, "n dc h w -> nd h w c", d=offsets.shape[1] // (a.product(kernel) * 2))

@@ -14,9 +14,11 @@ from lite.ir.value import Value
 Labels = Sequence[Hashable]
 
 ELEMENTWISE = """Abs Acos Acosh Add And Asin Asinh Atan Atanh Cast Ceil Clip Cos Cosh
-    DequantizeLinear Div Equal Erf Exp Floor Gelu Greater GreaterOrEqual HardSigmoid HardSwish
-    Identity IsNaN LeakyRelu Less LessOrEqual Log Max Min Mod Mul Neg Not Or Pow QuantizeLinear
-    Reciprocal Relu Round Sigmoid Sign Sin Sinh Softplus Sqrt Sub Tan Tanh Where Xor""".split()
+    Div Equal Erf Exp Floor Gelu Greater GreaterOrEqual HardSigmoid HardSwish
+    Identity IsNaN LeakyRelu Less LessOrEqual Log Max Min Mod Mul Neg Not Or Pow
+    Reciprocal Relu Round Sigmoid Sign Sin Sinh Softplus Sqrt Sub Tan Tanh Where Xor
+    lite:Dequantize lite:FlipSign lite:Logistic lite:PRelu lite:PreciseTanh lite:Quantize lite:Silu
+    lite:TanhSoftplus""".split()
 
 
 class Signature(NamedTuple):
@@ -72,11 +74,24 @@ def _expand(node: Node, x: Value, shape: Value) -> Signature | None:
 
 
 @_rule(
-    """AveragePool BatchNormalization Conv ConvInteger ConvTranspose DepthToSpace GlobalAveragePool
-    InstanceNormalization MaxPool QLinearConv Resize"""
+    """AveragePool BatchNormalization Conv ConvTranspose DepthToSpace GlobalAveragePool
+    InstanceNormalization MaxPool Resize lite:QuantizedConvTranspose lite:QuantizedPool
+    lite:QuantizedResize"""
 )
 def _by_image(node: Node, x: Value, *_: Value | None) -> Signature:
     return _along(node, range(1, x.rank))
+
+
+@_rule("lite:QuantizedConv")
+def _quantized_convolution(node: Node, x: Value, weight: Value, *added: Value | None) -> Signature:
+    image = _but(x, range(1, x.rank))
+    broadcast = [image[x.rank - (0 if v is None else v.rank) :] for v in added[:2]]
+    return Signature([image, (), *broadcast], [image])  # The bias and the residual come last.
+
+
+@_rule("lite:Patches")
+def _patches(node: Node, x: Value) -> Signature:
+    return Signature([("n", "c", None, None)], [("n", "c", None, None, None, None)])
 
 
 @_rule("DeformConv")
@@ -147,7 +162,7 @@ def _gemm(node: Node, x: Value, y: Value, bias: Value | None = None) -> Signatur
     )
 
 
-@_rule("MatMul MatMulInteger")
+@_rule("MatMul lite:QuantizedMatMul")
 def _matmul(node: Node, x: Value, y: Value, *_: Value) -> Signature | None:
     if min(x.rank, y.rank) < 2:
         return None

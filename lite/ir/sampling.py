@@ -4,23 +4,23 @@ Images are (N, H, W, C). A sample is a weighted sum of taps, whose axes come fir
 """
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from lite.ir import arrays as a
+from lite.ir import composites
 from lite.ir import maths as m
+from lite.ir import quantization as q
 from lite.ir.faults import Unsupported
-from lite.ir.kernel_choices import (
-    Border,
-)
-from lite.ir.value import DOUBLE, FLOAT, INT32, INT64, Size, Sizes, Value
+from lite.ir.kernel_choices import Border
+from lite.ir.value import DOUBLE, FLOAT, INT32, INT64, UINT8, Size, Sizes, Value
 
+REMAP = "lite:Remap"
 TAPS = {"NEAREST": 1, "LINEAR": 2, "CUBIC": 4, "LANCZOS4": 8}
 _FEW = 4  # channels
 
 
 class Taps(NamedTuple):
-    """Along one axis: both have the shape (taps, *samples)."""
+    """The pixels and weights along one axis. Both fields have the shape (taps, *samples)."""
 
     place: Value
     weight: Value
@@ -35,7 +35,7 @@ def _leading(values: list[float], like: Value, dtype: object) -> Value:
 
 
 def weights(interpolation: str, part: Value) -> Value:
-    """The taps' weights for a sample that lies `part` of a pixel past a pixel."""
+    """Returns the taps' weights for a sample that lies `part` of a pixel past a pixel."""
     if interpolation == "NEAREST":
         return a.full(part.b, (1, *part.shape), 1, FLOAT)
     if interpolation == "LINEAR":
@@ -52,7 +52,7 @@ def weights(interpolation: str, part: Value) -> Value:
 
 
 def neighbours(interpolation: str, whole: Value) -> Value:
-    """The taps' indices for samples that lie past the pixels `whole`."""
+    """Returns the taps' indices for samples that lie past the pixels `whole`."""
     count = TAPS[interpolation]
     first = -max(count // 2 - 1, 0)
     if whole.is_float:
@@ -66,7 +66,7 @@ def taps(interpolation: str, coordinate: Value) -> Taps:
 
 
 def _folded(index: Value, size: Size, border: str) -> Value:
-    """The pixel that stands in for each index."""
+    """Finds the pixel that stands in for each index."""
     match border:
         case "REPLICATE" | "CONSTANT":
             return m.clip(index, 0, size - 1)
@@ -77,11 +77,11 @@ def _folded(index: Value, size: Size, border: str) -> Value:
         case "REFLECT_101":
             period = a.greatest(index.b, size * 2 - 2, 1)
             return m.minimum(index % period, -index % period)
-    raise Unsupported(f"MegEngine defines no result for the border {border}")
+    raise Unsupported(f"the border {border} has no defined result")
 
 
 class Sampler:
-    """Samples of images of one shape: from the image `item`, with taps `y` and `x`."""
+    """A sampler reads images of one shape: the image `item`, with the taps `y` and `x`."""
 
     def __init__(self, shape: Sizes, item: Value, y: Taps, x: Taps, border: str) -> None:
         self.shape, self.y, self.x, self._item = shape, y, x, item
@@ -103,25 +103,25 @@ class Sampler:
         return a.unsqueeze(a.unsqueeze(y, 1) * a.unsqueeze(x, 0), -1)
 
     def pixels(self, image: Value, fill: float = 0) -> Value:
-        """(y taps, x taps, *samples, C), as float."""
+        """Reads each tap's pixel, as floats of the shape (y taps, x taps, *samples, C)."""
         rows = a.reshape(image, (self._count, self.shape[3]))
         if self._has_outside:
             rows = a.pad(rows.cast(FLOAT), (0, 0), (1, 0), fill)
         return a.take(rows, 0, self._places).cast(FLOAT)
 
     def read(self, image: Value, fill: float = 0) -> Value:
-        """(*samples, C)"""
+        """Returns the samples in the shape (*samples, C)."""
         return m.total(self.pixels(image, fill) * self.weight, 0, 1)
 
     def planes(self, image: Value, fill: float = 0) -> Value:
-        """(C, *samples). A uint8 image takes only a `fill` of its own type."""
+        """Returns the samples as (C, *samples). The `fill` of a uint8 image must be a byte."""
         channels, count = self.shape[3], self.y.place.shape[0]
         if isinstance(channels, int) and channels <= _FEW and count in (1, 2, 4):
             return self._read_planes(image, channels, fill)
         return a.move_axis(self.read(image, fill), -1, 0)
 
     def _read_planes(self, image: Value, channels: int, fill: float) -> Value:
-        """Element by element and tap by tap. Kernels are slow on a last axis of a few channels."""
+        """Reads single elements, since kernels are slow on a last axis of a few channels."""
         b, total = image.b, self._count * channels
         planes = a.transpose(image, 3, 0, 1, 2)
         is_planar = planes.view is None or planes.view.in_order
@@ -145,14 +145,14 @@ class Sampler:
         return m.added(terms)
 
     def slopes(self, image: Value, fill: float = 0) -> tuple[Value, Value]:
-        """How a linear sample changes along y and along x."""
+        """Returns how a linear sample changes along y and along x."""
         step = a.along(image.b.const([-1, 1], FLOAT), 0, self.y.weight.rank)
         pairs = ((step, self.x.weight), (self.y.weight, step))
         by_y, by_x = (m.total(self.pixels(image, fill) * self._weight(*p), 0, 1) for p in pairs)
         return by_y, by_x
 
     def spread(self, dy: Value) -> Value:
-        """The image's gradient, from the samples'."""
+        """Computes the image's gradient from that of the samples."""
         b, channels = dy.b, self.shape[3]
         places = a.unsqueeze(self._places, -1) * channels + a.arange(b, channels)
         places, shares = a.broadcast(places, dy * self.weight)
@@ -160,17 +160,41 @@ class Sampler:
         return a.reshape(a.window(sums, 0, 0, self._count), self.shape)
 
 
-def is_native(x: Value, interpolation: str, format: str, border: str) -> bool:
-    """Whether lite's own kernel can sample these images."""
-    fits = x.dtype == FLOAT and (interpolation, format) == ("LINEAR", "NCHW")
-    return bool(x.b.target.kernels) and fits and border in Border.__members__ and 0 not in x.shape
+def unpaired(places: Value) -> list[Value]:
+    """Splits coordinates of the shape (N, h, w, 2) into their x and their y."""
+    return a.unstack(a.reshape(places, (*places.shape[:3], 2)), 3)
 
 
-def natively(x: Value, coordinates: Sequence[Value], border: str, fill: float) -> Value:
-    """Samples (N, C, h, w) at the x and y in one tensor (N, h, w, 2), or in two (N, h, w)."""
-    op, shape = f"{x.b.target.kernels}:Remap", (*x.shape[:2], *coordinates[0].shape[1:3])
-    numbers = {"border": [Border[border]], "fill": [float(fill)]}
-    return x.b.op(op, x, *(c.cast(FLOAT) for c in coordinates), shape=shape, dtype=FLOAT, **numbers)
+def remap(x: Value, *coordinates: Value, border: Border, fill: float) -> Value:
+    """Samples float images (N, C, H, W) linearly, each at its own places.
+
+    The x and y of those are in one tensor (N, h, w, 2), or in two of the shape (N, h, w).
+    """
+    shape, floats = (*x.shape[:2], *coordinates[0].shape[1:3]), (c.cast(FLOAT) for c in coordinates)
+    return composites.add(REMAP, x, *floats, shape=shape, border=border, fill=fill)
+
+
+@composites.expands(REMAP)
+def _remap(x: Value, *coordinates: Value, border: Border, fill: float) -> Value:
+    at_x, at_y = unpaired(coordinates[0]) if len(coordinates) == 1 else coordinates
+    image, items = channels_last(x), a.arange(x.b, at_x.shape[0], 0, 3)
+    sampler = Sampler(image.shape, items, taps("LINEAR", at_y), taps("LINEAR", at_x), border.name)
+    return a.move_axis(sampler.planes(image, fill), 0, 1)
+
+
+def numbers(x: Value) -> Value:
+    """Returns the numbers that the model stores for an image, quantized or not, as floats."""
+    return x.cast(FLOAT) - (q.shift(x.model_dtype) if x.quantized else 0)
+
+
+def stored_like(y: Value, x: Value) -> Value:
+    """Rounds what was interpolated from `numbers(x)` to the type of `x`. Only uint8 saturates."""
+    if x.is_float:
+        return y
+    if x.model_dtype.numpy == UINT8:
+        return m.round_away(m.clip(y, 0, 255)).cast(UINT8)
+    shift = q.shift(x.model_dtype) if x.quantized else 0
+    return (m.round_away(y) + shift).cast(INT32).cast(x.dtype)
 
 
 def channels_last(x: Value) -> Value:
@@ -182,7 +206,7 @@ def channels_first(x: Value) -> Value:
 
 
 def checked_items(items: Value, count: Size) -> Value:
-    """Indices into a batch as int64. One that is out of range fails the run."""
+    """Returns indices into a batch as int64. One that is out of range fails the run."""
     items = items.cast(INT64)
     items.b.require(~m.any_of((items < 0) | (items >= count)), "a batch index is out of range")
     return m.clip(items, 0, count - 1)

@@ -3,8 +3,8 @@
 import enum
 from typing import NamedTuple
 
-from lite.compiler.rows.counts import ONE, ROWS, Count
-from lite.ir.operator import Operator
+from lite.ir.origin import Origin
+from lite.ir.rows.counts import ONE, ROWS, Count
 
 
 class Rows(NamedTuple):
@@ -36,7 +36,7 @@ class Rowless(enum.Enum):
 class Mixed(NamedTuple):
     """Nothing is known of the value, since this operator."""
 
-    operator: Operator
+    operator: Origin
     reason: str
 
 

@@ -9,17 +9,17 @@ entries on axis 0, with the rows still in order. A softmax over axis 1 keeps the
 reshape to (N, 48) ends as it began. A softmax over axis 0 would have made the value `Mixed`.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import NamedTuple
 
-from lite.compiler.rows import counts, flat_indexing
-from lite.compiler.rows.counts import ONE, ROWS, ZERO, Count
-from lite.compiler.rows.signatures import Signature, signature
-from lite.compiler.rows.sizes import Sizes
-from lite.compiler.rows.states import COUNTED, SHARED, Mixed, Numbering, Rows, State
-from lite.ir.built import Built
-from lite.ir.operator import Operator
+from lite.ir.graph import Graph, operands
+from lite.ir.origin import Origin
 from lite.ir.protos import Node
-from lite.ir.rewriter import operands
+from lite.ir.rows import counts
+from lite.ir.rows.counts import ONE, ROWS, ZERO, Count
+from lite.ir.rows.signatures import Signature, signature
+from lite.ir.rows.sizes import Sizes
+from lite.ir.rows.states import COUNTED, SHARED, Mixed, Numbering, Rows, State
 from lite.ir.value import Value
 
 _MIXES = "mixes the rows"
@@ -34,13 +34,22 @@ class _Unproved(Exception):
     """The node at hand makes a `Mixed` value, for the reason given."""
 
 
-def objection(built: Built, batched: Collection[int], names: Sequence[str]) -> str | None:
-    """Why the outputs of these `names` cannot be cut into rows; None if they can.
+class Rule(NamedTuple):
+    """A front end's rule gives a value a state that its nodes do not show."""
+
+    inputs: Sequence[Value]
+    state: Callable[[Sequence[Value], Sequence[State | None], Sizes], Rows | Numbering | None]
+
+
+def objection(
+    graph: Graph, batched: Collection[int], names: Sequence[str], rules: Mapping[str, Rule]
+) -> str | None:
+    """Says why the outputs of these `names` cannot be cut into rows, or returns None if they can.
 
     `batched` has the places of the inputs that were lowered with axis 0 unknown.
     """
-    proof = _Proof(built, batched)
-    for name, output in zip(names, built.outputs, strict=True):
+    proof = _Proof(graph, batched, rules)
+    for name, output in zip(names, graph.outputs, strict=True):
         state = proof.state(output)
         if isinstance(state, Mixed):
             return f"{state.operator} {state.reason}"
@@ -52,20 +61,17 @@ def objection(built: Built, batched: Collection[int], names: Sequence[str]) -> s
 
 
 class _Proof:
-    def __init__(self, built: Built, batched: Collection[int]) -> None:
-        self._built = built
-        self._producers = {y.name: node for node in built.builder.nodes for y in node.outputs}
+    def __init__(self, graph: Graph, batched: Collection[int], rules: Mapping[str, Rule]) -> None:
+        self._producers = graph.producers  # Sizes count too, even if no output needs them.
         self._states: dict[str, State] = {
-            x.name: Rows(0) if place in batched else SHARED for place, x in enumerate(built.inputs)
+            x.name: Rows(0) if place in batched else SHARED for place, x in enumerate(graph.inputs)
         }
         self._sizes = Sizes(self._known)
-        by_result = {built.variables[o.outputs[0]].name: o for o in reversed(built.lowered)}
-        for node in built.builder.nodes:
+        for node in {id(node): node for node in graph.producers.values()}.values():
             self._visit(node)
-            if origin := by_result.get(node.outputs[0].name):
-                inputs = [built.variables[variable] for variable in origin.inputs]
-                states = list(map(self._known, inputs))
-                if state := flat_indexing.result_state(origin, inputs, states, self._sizes):
+            if rule := rules.get(node.outputs[0].name):
+                states = list(map(self._known, rule.inputs))
+                if state := rule.state(rule.inputs, states, self._sizes):
                     self._grant(node.outputs[0], state)
 
     def state(self, x: Value) -> State:
@@ -74,9 +80,9 @@ class _Proof:
     def _known(self, x: Value) -> State | None:
         return SHARED if x.const is not None else self._states.get(x.name)
 
-    def maker(self, x: Value) -> Operator | None:
+    def maker(self, x: Value) -> Origin | None:
         node = self._producers.get(x.name)
-        return node and self._built.operators.get(node.position)
+        return node and node.origin
 
     def _visit(self, node: Node) -> None:
         elements = self._sizes.follow(node) or [None]
@@ -87,7 +93,7 @@ class _Proof:
             try:
                 states = self._results(node)
             except _Unproved as reason:
-                states = [Mixed(self._built.operators[node.position], str(reason))]
+                states = [Mixed(node.origin, str(reason))]
         for place, y in enumerate(node.outputs):
             self._states[y.name] = states[min(place, len(states) - 1)]
 

@@ -3,12 +3,13 @@
 import operator
 from collections.abc import Callable, Sequence
 
-from lite.compiler.rows import counts
-from lite.compiler.rows.counts import Count
-from lite.compiler.rows.signatures import ELEMENTWISE
-from lite.compiler.rows.states import SHARED, Rows, State
+from lite.ir.graph import operands
 from lite.ir.protos import Node
-from lite.ir.rewriter import operands, sliced
+from lite.ir.rewriter import sliced
+from lite.ir.rows import counts
+from lite.ir.rows.counts import Count
+from lite.ir.rows.signatures import ELEMENTWISE
+from lite.ir.rows.states import SHARED, Rows, State
 from lite.ir.value import Size, Value
 
 Elements = Sequence[Count | None]  # None for one that depends on the batch in some other way

@@ -3,19 +3,33 @@
 The nodes do not show that each index stays within its own row, so these are judged as a whole.
 """
 
+import functools
 from collections.abc import Sequence
 
-from lite.compiler.rows.counts import ONE, ROWS, ZERO
-from lite.compiler.rows.sizes import Sizes
-from lite.compiler.rows.states import SHARED, Numbering, Rows, State
-from lite.ir.operator import Operator
+from lite.frontends.megengine.graph import Operator
+from lite.ir.graph import Graph
+from lite.ir.rows.counts import ONE, ROWS, ZERO
+from lite.ir.rows.proof import Rule
+from lite.ir.rows.sizes import Sizes
+from lite.ir.rows.states import SHARED, Numbering, Rows, State
 from lite.ir.value import Value
 
 
-def result_state(
+def rules(operators: Sequence[Operator], lowered: Graph) -> dict[str, Rule]:
+    """Returns a rule for the first result of each operator, by the name of that value."""
+    values = lowered.variables
+    return {
+        values[o.outputs[0]].name: Rule(
+            [values[variable] for variable in o.inputs], functools.partial(_result_state, o)
+        )
+        for o in reversed(operators)
+    }
+
+
+def _result_state(
     operator: Operator, inputs: Sequence[Value], states: Sequence[State | None], sizes: Sizes
 ) -> Rows | Numbering | None:
-    """The state of the operator's first result, or None to leave it to the nodes."""
+    """Returns the state of the operator's first result, or None to leave it to the nodes."""
     if operator.type == "Linspace":
         is_range = list(map(sizes.count, inputs)) == [ZERO, ROWS - ONE, ROWS]
         return Numbering(Rows(0)) if is_range and operator.params.endpoint else None
@@ -38,7 +52,7 @@ def result_state(
 def _written(
     operator: Operator, inputs: Sequence[Value], rows: Rows, states: Sequence[State | None]
 ) -> Rows | None:
-    """As `x[:, 2:4] = new`."""
+    """Judges an assignment such as `x[:, 2:4] = new`."""
     (x, new, *_), (source, *bounds), items = inputs, states, operator.params.items
     if not set(bounds) <= {SHARED} or not all(item.axis % x.rank for item in items):
         return None
@@ -51,7 +65,7 @@ def _written(
 def _picked(
     operator: Operator, inputs: Sequence[Value], states: Sequence[State | None]
 ) -> Rows | None:
-    """As `x[arange(N), index]`. The vectors' axes come first in the result."""
+    """Judges `x[arange(N), index]`. The vectors' axes come first in the result."""
     (x, *vectors), items = inputs, operator.params.items
     axes = [item.axis % x.rank for item in items]
     if not all(item.at for item in items) or 0 not in axes or len(vectors) != len(axes):

@@ -1,0 +1,61 @@
+"""Works around two faults of ONNX Runtime. These passes come last, so that no other meets them."""
+
+from lite.compiler.cpu import nchwc
+from lite.ir import arrays as a
+from lite.ir import maths as m
+from lite.ir.builder import NONEMPTY_FROM
+from lite.ir.graph import Graph, operands
+from lite.ir.protos import Node
+from lite.ir.rewriter import Context, Rewriter
+from lite.ir.value import DOUBLE, Size, Value
+
+# These kernels stand for nodes that take no empty operand, or lead into them.
+_FIRST_AXES = NONEMPTY_FROM | dict.fromkeys(
+    """Block Depthwise FusedConv Int8Conv Int8ConvToFloat Int8ConvToSums Int8Pool NhwcMaxPool
+    ReorderInput Upsample""".split(),
+    1,
+)
+
+
+class TanhBounds(Rewriter):
+    """Clips its tanh, which passes 1 by a rounding error. `sqrt(1 - y * y)` would then be NaN."""
+
+    needs = ("Tanh", f"{nchwc.DOMAIN}:Conv")
+
+    def visit(self, node: Node) -> None:
+        y, is_tanh = node.outputs[0], "Tanh" in (node.op, node.attributes.get("activation"))
+        if is_tanh and y.dtype != DOUBLE:
+            self.replace(y, lambda: m.clip(self.b.repeat(node, node.inputs)[0], -1, 1))
+
+
+class EmptyOperands(Rewriter):
+    """Fails a run before an empty operand reaches a kernel that would crash or hang on it.
+
+    The operand passes through a reshape to its own sizes, with 1 in the place of a 0.
+    """
+
+    def __init__(self, graph: Graph, context: Context) -> None:
+        super().__init__(graph, context)
+        self._tested: dict[str, frozenset[Size]] = {}  # the sizes that are tested before a value
+
+    @classmethod
+    def apply(cls, graph: Graph, context: Context) -> Graph:
+        return super().apply(graph, context) if graph.b.may_be_zero else graph
+
+    def visit(self, node: Node) -> None:
+        first = _FIRST_AXES.get(node.as_onnx[0].rpartition(":")[2])
+        tested = frozenset().union(*(self._tested.get(x.name, ()) for x in operands(node)))
+        if first is not None:
+            sizes = {size for x in operands(node) for size in x.shape[first:]}
+            if doubtful := (sizes & self.b.may_be_zero) - tested:
+                inputs = [x if x is None else self._guarded(x, first) for x in node.inputs]
+                self.replace_node(node, self.b.repeat(node, inputs))
+                tested |= doubtful
+        if tested:
+            self._tested |= dict.fromkeys((y.name for y in node.outputs), tested)
+
+    def _guarded(self, x: Value, first: int) -> Value:
+        if self.b.may_be_zero.isdisjoint(x.shape[first:]):
+            return x
+        least = [a.greatest(self.b, size, 1) for size in x.shape[first:]]
+        return self.b.op("Reshape", x, [*x.shape[:first], *least], allowzero=1, shape=x.shape)
