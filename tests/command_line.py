@@ -14,9 +14,9 @@ DIGITS, SEVEN = MODELS / "digits.mge", MODELS / "seven.npy"
 LITE_RUN = Path(sysconfig.get_path("scripts"), "lite-run")
 
 
-def lite_run(*arguments, **more):
+def lite_run(*arguments, timeout=120, **more):
     command = [LITE_RUN, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=120, **more)
+    return subprocess.run(command, capture_output=True, text=True, timeout=timeout, **more)
 
 
 def succeeds(*arguments, **more):

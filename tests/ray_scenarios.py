@@ -4,6 +4,7 @@ The counts default to small ones. The current folder must be empty.
 """
 
 import contextlib
+import faulthandler
 import io
 import json
 import os
@@ -139,10 +140,23 @@ def two_nodes(count=2000):
     print(f"{count} inputs; the driver was killed after {kept}, a worker and a node after {killed}")
 
 
+def left_of_the_cluster():
+    """The other processes that have this scenario's folder for Ray, and run Ray's code."""
+    found = psutil.process_iter(["environ", "cmdline"])
+    return [
+        process
+        for process in found
+        if (process.info["environ"] or {}).get("RAY_TMPDIR") == os.environ["RAY_TMPDIR"]
+        and re.search("^ray::|/ray/", " ".join(process.info["cmdline"] or ()))
+    ]
+
+
 def own_cluster():
     saved("in", digits(20))
-    succeeds("batch", DIGITS, "in", "-o", "out", "--ray", "--workers", 1, "--batch-size", 4)
+    flags = ["--ray", "--workers", 1, "--batch-size", 4]
+    succeeds("batch", DIGITS, "in", "-o", "out", *flags, timeout=600)
     assert len(results("out", "digit")) == 20
+    wait_for(lambda: not left_of_the_cluster())
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{closed.getsockname()[1]}"
@@ -264,4 +278,5 @@ def manual():
 
 
 if __name__ == "__main__":
+    faulthandler.dump_traceback_later(850, exit=True)  # just before the test gives up
     globals()[sys.argv[1]](*map(int, sys.argv[2:]))

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -42,7 +43,9 @@ def test_scenario(name, tmp_path):
         missing("Ray is not installed")
     home, work, trace = tmp_path / "home", tmp_path / "work", tmp_path / "trace"
     home.mkdir(), work.mkdir()
-    command = [tool("strace"), *WATCHED, trace, sys.executable, SCENARIOS, name]
+    status = tmp_path / "status"
+    scenario = ["sh", "-c", '"$@"; echo $? >"$0"', status, sys.executable, SCENARIOS, name]
+    command = [tool("strace"), *WATCHED, trace, *scenario]
     with (
         tempfile.TemporaryDirectory() as short,  # for Ray's sockets, whose paths have a limit
         open(tmp_path / "log", "w") as log,
@@ -56,11 +59,16 @@ def test_scenario(name, tmp_path):
         ) as process,
     ):
         try:
-            process.wait(900)
+            # strace also waits for any process that Ray has orphaned, so its end tells nothing.
+            deadline = time.monotonic() + 900
+            while process.poll() is None and not status.exists() and time.monotonic() < deadline:
+                time.sleep(0.2)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(10)
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
-    assert process.returncode == 0, (tmp_path / "log").read_text()
+    assert status.exists() and status.read_text() == "0\n", (tmp_path / "log").read_text()
     seen = trace.read_text()
     assert addresses(seen) and all(address.is_loopback for address in addresses(seen))
     assert "htons(53)" not in seen  # a question to a name server on loopback

@@ -7,7 +7,6 @@ a public address to learn its own, listens on that, and writes a token into the 
 import atexit
 import contextlib
 import functools
-import importlib.util
 import logging
 import os
 import re
@@ -20,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from lite.errors import Error, InvalidInput, printable, quoted
-from lite.extras import install_command
+from lite.extras import require_modules
 from lite.workers import loopback
 
 _SILENT = {
@@ -35,13 +34,12 @@ def require_ray(address: object = "local") -> None:
         raise InvalidInput(
             f'a cluster is "local", "auto" or the HOST:PORT of its head, not {quoted(address)}'
         )
-    if importlib.util.find_spec("ray") is None:
-        raise Error(f"this needs Ray: run `{install_command('ray')}`")
+    require_modules("this", "ray", "ray")
 
 
 @contextlib.contextmanager
 def ray_cluster(address: str = "local") -> Iterator[None]:
-    """Ray while the block lasts: a new cluster on loopback, or the one at `address`.
+    """Uses Ray while the block lasts: a new cluster on loopback, or the one at `address`.
 
     With "local" or "auto", a process that is connected to Ray stays on that cluster.
     """
@@ -81,12 +79,12 @@ def _init(address: str) -> None:
 
 
 def last_line(error: Exception) -> str:
-    """Ray's errors hold the traceback of another process. Its last line has the cause."""
+    """Returns the cause of one of Ray's errors, which is the last line of a traceback."""
     return printable(str(error).strip().rpartition("\n")[2], 500)
 
 
 def private_environment() -> dict[str, str]:
-    """The variables with which the processes of a new cluster keep to this machine."""
+    """Returns the variables with which the processes of a new cluster keep to this machine."""
     home, token = _private_home(), os.path.expanduser("~/.ray/auth_token")
     values = {"HOME": home, "USERPROFILE": home, "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
     values["PYTHONUSERBASE"] = site.getuserbase()  # or workers would miss `pip install --user`
@@ -97,7 +95,7 @@ def private_environment() -> dict[str, str]:
 
 @functools.cache
 def _private_home() -> str:
-    """One for the process: Ray keeps the token that it read there for any later cluster."""
+    """Makes one home folder for the process, since Ray keeps the token that it read there."""
     home = tempfile.mkdtemp(prefix="lite-ray-")
     atexit.register(shutil.rmtree, home, ignore_errors=True)
     # Only this file keeps Ray from asking the metadata addresses.
