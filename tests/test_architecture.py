@@ -1,6 +1,7 @@
 """Which module may import which. Every module of the project has a place here."""
 
 import ast
+import collections
 import sys
 
 import pytest
@@ -150,3 +151,21 @@ def test_only_the_compiler_lowers_a_graph():
         return isinstance(node, ast.Call) and ast.unparse(node.func) == "build"
 
     assert [name for name in MODULES if any(map(lowers, nodes(name)))] == ["lite.compilation"]
+
+
+def test_a_front_end_never_sees_the_target():
+    for module in (name for name in MODULES if within(name, "lite.frontends")):
+        for node in nodes(module):
+            assert getattr(node, "attr", None) not in ("target", "device"), module
+            assert not {name.rpartition(".")[2] for name in imported(node)} & {"Target", "Context"}
+
+
+def test_nothing_after_the_front_end_names_megengine():
+    later = (name for name in MODULES if within(name, "lite.ir") or within(name, "lite.compiler"))
+    assert [name for name in later if "megengine" in MODULES[name].read_text("utf-8").lower()] == []
+
+
+def test_no_two_classes_share_a_name():
+    found = (node for name in MODULES if within(name, "lite") for node in nodes(name))
+    names = collections.Counter(node.name for node in found if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1 and name[0] != "_"] == []
