@@ -1,4 +1,4 @@
-"""The one way from a model's operators to a program: its front end, and then the compiler."""
+"""Compiles a model's operators to a program, through its front end and then the compiler."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ OPTIONAL = tuple(name for name, step in PASSES.items() if not step.required)
 
 
 class Compilation(NamedTuple):
-    """A model is lowered for some shapes. Its nodes are the same for every target."""
+    """Holds a model that is lowered for some shapes. Its nodes are the same for every target."""
 
     lowered: Graph
     context: Context
@@ -38,7 +38,10 @@ class Compilation(NamedTuple):
 
 
 class Compiler:
-    """The front end's passes need no sizes, so they run once for all the shapes."""
+    """Compiles one model for any input shapes.
+
+    The front end's passes need no sizes, so they run once for all the shapes.
+    """
 
     def __init__(
         self, graph: OperatorGraph, settings: Settings = DEFAULT, target: Target = PORTABLE

@@ -1,4 +1,7 @@
-"""What the compiler hands to the runtime. It is plain data, which needs neither to be read."""
+"""Defines the program that the compiler hands to the runtime, as plain data.
+
+This module imports neither the compiler nor the runtime.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -15,7 +18,7 @@ def described(dtype: np.dtype[Any], shape: Shape) -> str:
 
 
 class Target(NamedTuple):
-    """What the machine that will run a program offers."""
+    """Describes what the machine that will run a program offers."""
 
     own_runtime: bool = False  # lite's, which has ONNX Runtime's extra operators and numpy stages
     signed_weights: bool = False  # its uint8 x int8 products do not saturate
@@ -23,11 +26,11 @@ class Target(NamedTuple):
     converts_precision: bool = False  # it turns a graph into float16 by itself
     channel_block: int = 0  # channels in a block of its convolution kernels; 0: it has none
     extra_ops: frozenset[str] = frozenset()  # those of ONNX Runtime's own that it has kernels for
-    run: "Callable[[Program], Sequence[NDArray[Any]]] | None" = None  # a program with no inputs
-    runtime_block: int = 0  # likewise, of ONNX Runtime's blocked kernels
+    run: "Callable[[Program], Sequence[NDArray[Any]]] | None" = None  # runs one with no inputs
+    runtime_block: int = 0  # channels in a block of ONNX Runtime's own blocked kernels
     kernels: str = ""  # the domain of lite's own kernels, where they run
-    int8_kernels: str = ""  # likewise, of those for int8
-    dot_products: bool = False  # those have VNNI, or NEON's dot products
+    int8_kernels: str = ""  # the domain of lite's int8 kernels, where they run
+    dot_products: bool = False  # the int8 kernels have VNNI, or NEON's dot products
 
 
 PORTABLE = Target()  # any runtime of standard ONNX
@@ -47,7 +50,7 @@ class OnnxStage(NamedTuple):
 
 
 class HostStage(NamedTuple):
-    """A step that ONNX cannot express."""
+    """Holds a numpy step, for what ONNX cannot express."""
 
     function: Callable[..., Sequence[NDArray[Any]]]
     inputs: tuple[str, ...]

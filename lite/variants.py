@@ -1,14 +1,14 @@
-"""Forms of a graph that win on some networks or machines and lose on others. `tune` tries each.
+"""Lists the forms of a graph that win on some networks or machines, and lose on others.
 
-None may change finite results by more than rounding does, so a name in a tuning file that is not
-listed here is passed over. A name is never used again for something else.
+`tune` tries each. None may change finite results by more than rounding does, so a name in a tuning
+file that is not listed here is passed over. A name is never used again for something else.
 """
 
 from typing import NamedTuple
 
 
 class Variant(NamedTuple):
-    """The passes and lowerings find a variant's name in `Settings.variants`."""
+    """Describes a variant. The passes look for its name in `Settings.variants`."""
 
     about: str
     devices: tuple[str, ...] = ("cpu",)  # the kinds that it can matter on

@@ -25,7 +25,7 @@ def plain_shape(value: Value) -> Shape:
 
 
 def own_results(graph: Graph, _: object = None) -> Graph:
-    """Makes each result that of an ONNX node of its own, as the output of a model must be."""
+    """Gives each result an ONNX node of its own, as the outputs of a model must have."""
     free = {value.name for node in graph.nodes if not node.host for value in node.outputs}
 
     def own(value: Value) -> Value:
@@ -97,7 +97,10 @@ def emit(graph: Graph) -> Program:
 
 
 def _stages(nodes: Sequence[Node], results: Sequence[Value]) -> list[OnnxStage | HostStage]:
-    """Runs each node as early as it can: sessions at even levels, numpy steps at odd ones."""
+    """Splits the nodes into stages, and places each node in the earliest that it can run in.
+
+    Sessions have the even levels, and numpy steps have the odd ones.
+    """
     made_at: dict[str, int] = {}
     levels: dict[int, list[Node]] = {}
     leaving = {value.name for value in results}

@@ -1,4 +1,4 @@
-"""Reads arithmetic in normal forms, so that one rule meets every order of its operands."""
+"""Reads arithmetic in normal forms, so that one rule matches its operands in any order."""
 
 import functools
 import math
@@ -21,7 +21,7 @@ class Product(NamedTuple):
     factors: list[tuple[Value, float]]  # each with its exponent
 
     def without(self, value: Value, exponent: float = 1) -> "Product | None":
-        """None unless that is a factor."""
+        """Returns the product without the factor `value ** exponent`, or None if it lacks that."""
         for place, (factor, power) in enumerate(self.factors):
             if (factor.name, power) == (value.name, exponent):
                 return Product(self.number, self.factors[:place] + self.factors[place + 1 :])
@@ -37,18 +37,21 @@ class Mean(NamedTuple):
 
 
 def close(first: float, second: float) -> bool:
-    """Whether two numbers differ only as float32 constants that were folded in other orders."""
+    """Tells whether two numbers differ only as float32 constants folded in another order do."""
     return math.isclose(first, second, rel_tol=1e-6)
 
 
 def number(x: Value) -> float | None:
-    """The value of a finite constant that cannot raise a rank."""
+    """Returns the number in a finite constant with one element and at most one axis, or None."""
     return x.scalar if x.rank <= 1 and x.scalar is not None and math.isfinite(x.scalar) else None
 
 
 class Matcher(Rewriter):
     def product(self, y: Value, depth: int = _DEPTH) -> Product:
-        """A factor that has other readers stays whole. Nothing is looked for under a root."""
+        """Reads `y` as a number times powers of other values.
+
+        A factor that has other readers stays whole, and so does the operand of a root.
+        """
         if known := number(y):
             return Product(known, [])
         node = self.source(y, *_EXPONENTS, "Sqrt", "Pow")
@@ -74,7 +77,7 @@ class Matcher(Rewriter):
         return None
 
     def shifted(self, y: Value) -> tuple[Value, float] | None:
-        """`y` as a value plus a number."""
+        """Reads `y` as a value plus a number, and returns both, or None."""
         if node := self.source(y, "Add"):
             for x, term in (operands(node), operands(node)[::-1]):
                 if (known := number(term)) is not None:
@@ -82,7 +85,7 @@ class Matcher(Rewriter):
         return None
 
     def line(self, y: Value) -> tuple[Value, float, float]:
-        """`y` as `x * slope + offset`, through values that have no other reader."""
+        """Reads `y` as `x * slope + offset`, through values that have no other reader."""
         slope, offset = 1.0, 0.0
         for _ in range(_DEPTH):
             if self.uses[y.name] > 1:
@@ -98,7 +101,7 @@ class Matcher(Rewriter):
         return y, slope, offset
 
     def polynomial(self, y: Value, x: Value, depth: int = _DEPTH) -> Array | None:
-        """The coefficients of `y` as a polynomial in `x`, the constant one first."""
+        """Returns the coefficients of `y` as a polynomial in `x`, lowest first, or None."""
         if y.name == x.name:
             return np.array([0.0, 1.0])
         if (known := number(y)) is not None:
@@ -126,13 +129,13 @@ class Matcher(Rewriter):
         return None
 
     def reduced(self, y: Value, op: str) -> Mean | None:
-        """`y` as a reduction that keeps its axes."""
+        """Reads `y` as the reduction `op` that keeps its axes, or returns None."""
         node = self.source(y, op)
         known = constants(operands(node)[1:]) if node and node.attributes["keepdims"] else None
         return Mean(operands(node)[0], frozenset(known[0].tolist())) if node and known else None
 
     def mean(self, y: Value, depth: int = 3) -> Mean | None:
-        """`y` as a mean, which may be taken axis by axis, or as a sum and a division."""
+        """Reads `y` as a mean, which may be taken axis by axis, or as a sum and a division."""
         found = self.reduced(y, "ReduceMean") or self._divided_sum(y)
         inner = self.mean(found.x, depth - 1) if found and depth else None
         return Mean(inner.x, inner.axes | found.axes) if found and inner else found
@@ -149,7 +152,7 @@ class Matcher(Rewriter):
         return total if divides and [self._size(factors[1][0])] == sizes else None
 
     def _size(self, x: Value) -> Size | None:
-        """The size that a float was made from."""
+        """Returns the size that the float `x` was cast from."""
         while node := self.source(x, "Cast"):
             x = operands(node)[0]
         return x.items[0] if x.items and len(x.items) == 1 else x

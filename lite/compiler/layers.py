@@ -1,4 +1,4 @@
-"""A convolution together with the steps after it, as one node.
+"""Represents a convolution and the steps after it as one node, called a layer.
 
 `affine` and `epilogues` move steps into such a layer, `blocking` gives it blocked images, and
 `kernels` picks what computes it. A layer that no kernel takes is expanded into plain nodes again.
@@ -115,11 +115,11 @@ class Layer:
 
     @property
     def has_unit_steps(self) -> bool:
-        """Tells whether its strides and its dilations are all 1."""
+        """Tells whether the layer's strides and dilations are all 1."""
         return all(n == 1 for key in ("strides", "dilations") for n in self.geometry.get(key, ()))
 
     def rescaled(self, scale: Array | None, shift: Array | None) -> Self | None:
-        """Takes in a scale and a shift for each channel of the result, if nothing is in the way."""
+        """Returns the layer with a further scale and shift by channel, or None if it cannot be."""
         if self.activation or (scale is not None and (self.residual, self.gate) != (None, None)):
             return None
         own, bias = self.scale, self.bias
@@ -161,7 +161,7 @@ class Layer:
         )
 
     def unshuffled(self) -> Self:
-        """Returns the layer without its shuffle and its crop. Its steps must be 1."""
+        """Returns the layer without its shuffle and crop. Strides and dilations must be 1."""
         pads, window = self.geometry.get("pads", (0,) * 4), self.weight.shape[2:]
         sizes = (self.x.shape[2 + i] + (pads[i] + pads[2 + i] - window[i] + 1) for i in (0, 1))
         shape = (self.shape[0], len(self.weight), *sizes)

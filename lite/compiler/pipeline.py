@@ -1,4 +1,4 @@
-"""The passes on nodes, in their order. docs/internals/passes.md says what each is for."""
+"""Lists the passes on nodes in their order. docs/internals/passes.md says what each is for."""
 
 from collections.abc import Callable
 
@@ -67,7 +67,7 @@ def _in_fp16(c: Context) -> bool:
 
 
 NODE_PASSES: tuple[Pass[Graph, Context], ...] = (
-    Pass("lowering", lambda graph, _: graph, required=True),  # It lets those nodes be printed.
+    Pass("lowering", lambda graph, _: graph, required=True),  # a name for `print_after`
     Pass("fusion", Fusion.apply),
     # Quantized nodes get their form.
     Pass(

@@ -38,7 +38,10 @@ def _square(is_int8: bool, settings: Settings) -> Array:
 
 @functools.cache
 def signed_weights_are_exact() -> bool:
-    """Without VNNI, x86 kernels add pairs of uint8 x int8 products in 16 bits, which saturate."""
+    """Tells whether ONNX Runtime multiplies uint8 with int8 exactly on this processor.
+
+    Without VNNI, its x86 kernels add pairs of such products in 16 bits, which saturate.
+    """
     return bool((_square(True, Settings()) == 127 * 127 * _SIZE).all())
 
 
@@ -79,7 +82,10 @@ def target_for(graph: OperatorGraph, settings: Settings) -> Target:
 
 @functools.cache
 def try_out(device: Device) -> None:
-    """Raises what a load on the device would. In TF32, TensorRT leaves the environment alone."""
+    """Runs a small product on the device, and raises what a load there would.
+
+    TensorRT is tried in TF32, which needs no change to the environment.
+    """
     installation.require_device(device)
     require(device)
     precision = "tf32" if PROVIDERS[device.kind].always_tf32 else "float32"

@@ -1,4 +1,4 @@
-"""The intermediate representation: nodes and values, and the means to build and rewrite them.
+"""Defines the intermediate representation: nodes, values, and how to build and rewrite them.
 
 This file imports nothing, since most of the package needs `onnx`, and a cached start does not.
 """

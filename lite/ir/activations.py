@@ -1,4 +1,4 @@
-"""Activations as nodes, and as the names and numbers that a kernel's epilogue takes."""
+"""Defines activations as nodes, and as the names and numbers that a kernel's epilogue takes."""
 
 import math
 from collections.abc import Sequence
@@ -37,7 +37,7 @@ def activation_of(node: Node) -> Activation | None:
 
 
 def activated(x: Value, activation: Activation | None) -> Value:
-    """Adds the node that `activation_of` would describe so."""
+    """Applies an activation to `x`. This is the inverse of `activation_of`."""
     match activation:
         case "Clip", (low, high):
             return m.clip(x, low, high)
@@ -70,7 +70,10 @@ def _silu(x: Value, alpha: float) -> Value:
 
 @expands(LOGISTIC)
 def _logistic(x: Value) -> Value:
-    """A runtime's Sigmoid may be off by 1e-7, which ruins small results and their logarithms."""
+    """Computes the sigmoid from an exponential.
+
+    A runtime's Sigmoid may be off by 1e-7, which ruins small results and their logarithms.
+    """
     return (m.exp(-x) + 1).apply("Reciprocal")
 
 
@@ -94,5 +97,5 @@ def _tanh_softplus(x: Value) -> Value:
 
 @expands(PRECISE_TANH)
 def _precise_tanh(x: Value) -> Value:
-    """A runtime's tanh in float32 is too far off for a result that is rounded to a byte."""
+    """Computes tanh in float64. In float32 it is too far off for a result rounded to a byte."""
     return m.tanh(x.cast(DOUBLE)).cast(FLOAT)

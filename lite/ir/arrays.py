@@ -1,4 +1,4 @@
-"""The vocabulary of shapes and indexing. Each function takes known and unknown sizes alike."""
+"""Builds the nodes that reshape and index. Each function takes known and unknown sizes alike."""
 
 import functools
 import math
@@ -46,13 +46,13 @@ def greatest(b: Builder, first: Size, second: Size) -> Size:
 
 
 def are_sizes(values: Sequence[Value]) -> bool:
-    """Whether this is arithmetic on a dynamic shape, best done size by size."""
+    """Tells whether the values are parts of dynamic shapes, best computed size by size."""
     short = all(x.rank == 1 and isinstance(x.shape[0], int) and x.shape[0] < 8 for x in values)
     return short and any(x.items for x in values) and all(x.dtype == INT32 for x in values)
 
 
 def as_sizes(x: Value, count: int | None = None) -> Sizes:
-    """The elements of a vector, such as a target shape. `count` says how many it must have."""
+    """Returns the elements of a vector, such as a target shape. It must have `count` of them."""
     count = count or int(product(x.shape))
     if count > 16 or differ(count, product(x.shape)):
         raise Mismatch(f"a tensor of shape {shown(x.shape)} is not the list of sizes that it needs")
@@ -75,7 +75,7 @@ def from_sizes(b: Builder, sizes: Sequence[Size]) -> Value:
 
 
 def narrowed(index: Value) -> Value:
-    """An int64 index as int32. Widening it again costs nothing."""
+    """Casts an int64 index to int32, such that widening it again costs nothing."""
     narrow = index.cast(INT32)
     if narrow.const is None:
         narrow.wide = index
@@ -83,7 +83,7 @@ def narrowed(index: Value) -> Value:
 
 
 def reshape(x: Value, shape: Sequence[Size]) -> Value:
-    """A -1 takes what is left."""
+    """Reshapes `x`. A size of -1 takes the elements that are left."""
     target = tuple(map(known, shape))
     if -1 in target:
         rest = _quotient(x, [size for size in target if size != -1])
@@ -107,7 +107,7 @@ def reshape(x: Value, shape: Sequence[Size]) -> Value:
 
 
 def _quotient(x: Value, others: Sequence[Size]) -> Size | None:
-    """The size that a -1 stands for, unless only the run can tell."""
+    """Returns the size that a -1 stands for, or None if only the run can tell."""
     unknown = [size for size in x.shape if isinstance(size, Value)]
     for size in others:
         if isinstance(size, Value):
@@ -127,7 +127,7 @@ def flatten(x: Value) -> Value:
 
 
 def unsqueeze(x: Value, *axes: int) -> Value:
-    """Insert axes of size 1 at these places of the result."""
+    """Inserts axes of size 1 at these places of the result."""
     shape, rank = list(x.shape), x.rank + len(axes)
     for axis in sorted(axis_of(axis, rank) for axis in axes):
         shape.insert(axis, 1)
@@ -140,7 +140,7 @@ def squeeze(x: Value, *axes: int) -> Value:
 
 
 def along(x: Value, axis: int, rank: int) -> Value:
-    """A vector laid along one axis of `rank`, ready to broadcast."""
+    """Lays a vector along one of `rank` axes, ready to broadcast."""
     return reshape(x, [product(x.shape) if i == axis % rank else 1 for i in range(rank)])
 
 
@@ -163,7 +163,7 @@ def move_axis(x: Value, source: int, place: int) -> Value:
 
 
 def rearrange(x: Value, pattern: str, /, **sizes: Size) -> Value:
-    """Split, order and merge axes, as in `"n ck h w -> n c h w k"` with `k=4`.
+    """Splits, orders and merges axes, as in `"n ck h w -> n c h w k"` with `k=4`.
 
     A letter is a factor, a word is an axis, and `1` is an axis of that size.
     """
@@ -179,7 +179,7 @@ def rearrange(x: Value, pattern: str, /, **sizes: Size) -> Value:
 
 
 def expand(x: Value, shape: Sequence[Size]) -> Value:
-    """Broadcast to exactly `shape`."""
+    """Broadcasts `x` to exactly `shape`."""
     target = tuple(map(known, shape))
     pairs = list(zip(x.shape[::-1], target[::-1], strict=False))
     if x.rank > len(target) or any(have != 1 and differ(have, want) for have, want in pairs):
@@ -204,14 +204,14 @@ def full(b: Builder, shape: Sequence[Size], number: float, dtype: np.dtype[Any])
 
 
 def arange(b: Builder, count: Size, axis: int = 0, rank: int = 1) -> Value:
-    """0 to `count - 1` as int64, along one axis of `rank`."""
+    """Returns the numbers from 0 to `count - 1` as int64, along one of `rank` axes."""
     return along(b.op("Range", 0, b.size(count), 1, shape=(count,)), axis, rank)
 
 
 def slice_axis(
     x: Value, axis: int, start: Size | None = None, stop: Size | None = None, step: Size = 1
 ) -> Value:
-    """As a Python slice, on one axis."""
+    """Slices one axis, as Python does."""
     b, axis = x.b, axis_of(axis, x.rank)
     size, length = x.shape[axis], None
     start, stop = (None if n is None else known(n) for n in (start, stop))
@@ -237,7 +237,7 @@ def slice_axis(
 
 
 def window(x: Value, axis: int, start: Size, length: Size, step: int = 1) -> Value:
-    """`length` elements from `start`, which the caller knows to be there."""
+    """Cuts `length` elements from `start` on. The caller must know that they are there."""
     axis = axis_of(axis, x.rank)
     stop = start + length * step
     if all(isinstance(n, int) for n in (x.shape[axis], start, length)):
@@ -252,7 +252,7 @@ def flip(x: Value, *axes: int) -> Value:
 
 
 def take(x: Value, axis: int, index: Size) -> Value:
-    """Index one axis by a number or an integer tensor, whose axes replace it."""
+    """Indexes one axis by a number or an integer tensor, whose axes replace it."""
     axis, index = axis_of(axis, x.rank), x.b.size(index)
     size = x.shape[axis]
     if index.const is not None and index.const.size and isinstance(size, int):
@@ -299,7 +299,7 @@ def stack(parts: Sequence[Value], axis: int) -> Value:
 
 
 def pad(x: Value, before: Sequence[Size], after: Sequence[Size], fill: float = 0) -> Value:
-    """Pad the last `len(before)` axes with a constant."""
+    """Pads the last `len(before)` axes with a constant."""
     lead = [0] * (x.rank - len(before))
     before, after = ([*lead, *map(known, side)] for side in (before, after))
     if all(amount == 0 for amount in (*before, *after)):
@@ -323,7 +323,7 @@ def where(condition: Value, chosen: Operand, otherwise: Operand) -> Value:
 
 
 def scatter(x: Value, places: Value, updates: Value, add: bool) -> Value:
-    """Write or add `updates` at `places` of the flattened `x`. Of equal places the last wins."""
+    """Writes or adds `updates` at `places` of the flattened `x`. Of two writes the last wins."""
     if x.dtype.itemsize < 4 and add:
         return scatter(x.cast(INT32), places, updates.cast(INT32), add).cast(x.dtype)
     flat = flatten(x)
@@ -339,7 +339,7 @@ def scatter(x: Value, places: Value, updates: Value, add: bool) -> Value:
 
 
 def flat_index(indices: Sequence[Size], shape: Sequence[Size]) -> Value:
-    """The place in memory of the element at `indices`, which broadcast."""
+    """Returns the place in memory of the element at `indices`, which broadcast."""
     place: Size = 0
     for index, size in zip(indices, shape, strict=True):
         place = index if place == 0 else place * size + index
@@ -348,7 +348,7 @@ def flat_index(indices: Sequence[Size], shape: Sequence[Size]) -> Value:
 
 
 def adjoint(pick: Callable[[Value], Value], shape: Sizes, dy: Value) -> Value:
-    """The gradient of `pick`, a function that only copies elements and pads with zeros."""
+    """Computes the gradient of `pick`, a function that only copies elements and pads with 0."""
     b, count = dy.b, product(shape)
     places = pick(reshape(arange(b, count) + 1, shape))
     sums = scatter(full(b, (count + 1,), 0, dy.dtype), places, dy, add=True)
@@ -356,7 +356,7 @@ def adjoint(pick: Callable[[Value], Value], shape: Sizes, dy: Value) -> Value:
 
 
 def sliding(x: Value, size: Sequence[Size], *geometry: Sequence[Size]) -> Value:
-    """Windows over the last axes, given their size, stride, zero padding and dilation.
+    """Gathers windows over the last axes, given their size, stride, zero padding and dilation.
 
     (..., h, w) becomes (..., rows, columns, window h, window w).
     """

@@ -50,14 +50,14 @@ class Requirement(NamedTuple):
 
 class Builder:
     def __init__(self, folding_allowance: int = 0) -> None:
-        """The constants that the builder computes may take `folding_allowance` bytes in all."""
+        """Makes a builder whose folded constants may take `folding_allowance` bytes in all."""
         self.folding_allowance = self._folding_room = folding_allowance
         self.origin = Origin()  # of the nodes that are made from now on
         self.nodes: list[Node] = []  # A graph takes these and the checks away.
         self.checks: list[Requirement] = []
-        self.may_be_zero: set[Size] = set()  # An empty input always has its sizes known.
+        self.may_be_zero: set[Size] = set()  # the unknown sizes that a run may find to be 0
         self._made: dict[Any, tuple[Value, ...]] = {}
-        self._vectors: dict[Sizes, Value] = {}  # the known ones
+        self._vectors: dict[Sizes, Value] = {}  # the constant vectors, by their sizes
         self._count = 0
         # With a cycle, the weights would outlive their network until a full collection.
         self._weakly: Builder = weakref.proxy(self)
@@ -67,7 +67,7 @@ class Builder:
         self._made = {}
 
     def derived(self, array: Array, how: Hashable, make: Callable[[], Array]) -> Value:
-        """Returns the constant that `make` derives from an array. All who share that get one."""
+        """Returns the constant that `make` derives from an array, made once for each `how`."""
         key = (array.ctypes.data, array.shape, array.strides, how)
         if key not in self._made:
             self._made[key] = (self.const(make()), self.const(array))  # keeps the address taken
@@ -119,8 +119,11 @@ class Builder:
         dtype: np.dtype[Any] | None = None,
         **attributes: Any,
     ) -> Value:
-        """Adds a node with one result. ONNX infers its type, unless `shape` states it; the
-        element type is then `dtype`, or the first operand's."""
+        """Adds a node with one result.
+
+        ONNX infers the result's type, unless `shape` is given. The element type is then `dtype`, or
+        else the first operand's.
+        """
         inputs = self._operands(arguments)
         if shape is None:
             return self._node(op, inputs, attributes, None, 1)[0]
@@ -248,7 +251,7 @@ class Builder:
         attributes: dict[str, Any],
         types: Sequence[Type],
     ) -> tuple[Value, ...] | None:
-        """Returns the results as constants, if the operands or their emptiness tell them."""
+        """Returns the results as constants, if they are empty or can be computed now."""
         shapes = [[None if size is None else known(size) for size in shape] for _, shape in types]
         numbers = [[size for size in shape if isinstance(size, int)] for shape in shapes]
         dtype, elements = types[0][0], math.prod(numbers[0])

@@ -1,4 +1,4 @@
-"""Nodes that ONNX lacks, each with its one expansion into plain ONNX.
+"""Keeps the nodes that ONNX lacks, each with its one expansion into plain ONNX.
 
 A front end says what is computed, and keeps a quantized convolution or a remap in one node. A pass
 may give such a node to a kernel. Wherever none does, the node is replaced with its expansion.
@@ -39,7 +39,7 @@ def add(
     dtype: np.dtype[Any] | None = None,
     **attributes: Any,
 ) -> Value:
-    """Adds such a node. By default its result has the shape and the stored type of `x`."""
+    """Adds a composite node. By default its result has the shape and the stored type of `x`."""
     types = tuple(None if v is None else v.logical_dtype for v in (x, *others))
     attributes |= {"types": types} if any(types) else {}
     return x.b.op(

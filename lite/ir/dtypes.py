@@ -1,4 +1,4 @@
-"""The element types of a model's values, quantized ones among them."""
+"""Defines the element types of a model's values, quantized ones among them."""
 
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ NAMES = frozenset([*_PLAIN, "bfloat16", *_QUANTIZED])
 
 
 class DType(NamedTuple):
-    """A stored number `q` of a quantized type stands for `(q - zero_point) * scale`."""
+    """Describes a type. A quantized one stores `q` for the number `(q - zero_point) * scale`."""
 
     name: str
     scale: float = 1.0
@@ -33,12 +33,12 @@ class DType(NamedTuple):
 
     @property
     def limits(self) -> tuple[int, int]:
-        """The range of a quantized type's stored numbers."""
+        """Returns the least and the greatest stored number of a quantized type."""
         return _QUANTIZED[self.name][:2]
 
     @property
     def numpy(self) -> np.dtype[Any]:
-        """The type of the arrays that hold such values: 4 bits take a byte, bfloat16 a float."""
+        """Returns the numpy type that holds such values: 4 bits take a byte, bfloat16 a float."""
         if self.quantized:
             return np.dtype(_QUANTIZED[self.name][2])
         return np.dtype("float32" if self.name == "bfloat16" else self.name)

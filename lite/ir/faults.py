@@ -1,4 +1,4 @@
-"""Why an operator could not be lowered.
+"""Defines the errors that say why an operator could not be lowered.
 
 The first three errors hold only the reason. The front end catches them, and adds the operator.
 """

@@ -1,4 +1,4 @@
-"""Computes operators of known operands while the program is built.
+"""Computes the nodes whose operands are known, while the program is built.
 
 That gives shapes their numbers, and rearranges weights once. A later pass folds what is left.
 """
@@ -101,7 +101,7 @@ def fold(
     dtype: np.dtype[Any],
     elements: int,
 ) -> Array | None:
-    """Returns the result, which has `elements` elements, or None if a later pass should."""
+    """Returns the result, which has `elements` elements, or None to leave it to a later pass."""
     if op not in _RULES or elements > sum(operand.size for operand in operands) + _GROWTH:
         return None
     with np.errstate(all="ignore"):

@@ -1,4 +1,4 @@
-"""The graph of nodes that a front end makes, and that the compiler's passes rewrite."""
+"""Defines the graph of nodes that a front end makes, and that the compiler's passes rewrite."""
 
 import copy
 from collections.abc import Callable, Mapping, Sequence

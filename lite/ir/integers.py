@@ -1,4 +1,4 @@
-"""Integer arithmetic as C does it. It works in int64, where nothing traps or overflows."""
+"""Computes integer arithmetic as C does. It works in int64, where nothing traps or overflows."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from lite.ir.value import INT64, Size, Value
 
 
 def two_to(bits: Value) -> Value:
-    """A shift count uses its low five bits, as on x86."""
+    """Returns `2 ** bits`. Only the low five bits of the count matter, as in a shift on x86."""
     return a.take(bits.b.const(2 ** np.arange(32), INT64), 0, bits.cast(INT64) % 32)
 
 
@@ -18,13 +18,13 @@ def saturate(x: Value, dtype: np.dtype[np.integer]) -> Value:
 
 
 def shift_rounding(x: Value, bits: Value) -> Value:
-    """Shift right, rounding halves away from zero."""
+    """Shifts right, and rounds halves away from zero."""
     x, divisor = x.cast(INT64), two_to(bits)
     return (abs(x) + divisor / 2) / divisor * x.apply("Sign")
 
 
 def multiply_high(x: Value, y: Value) -> Value:
-    """The product of two fixed-point fractions, rounding halves up."""
+    """Multiplies two fixed-point fractions, and rounds halves up."""
     one = int(np.iinfo(x.dtype).max) + 1
     product = (x.cast(INT64) * y.cast(INT64) + one // 2) // one
     if x.dtype.kind == "u":  # The usual test for -1 * -1 also catches an unsigned 0 * 0.
@@ -33,7 +33,7 @@ def multiply_high(x: Value, y: Value) -> Value:
 
 
 def total_product(x: Value, axis: int) -> Value:
-    """The product along an axis, by halving it: Mul wraps as C does, and ReduceProd saturates."""
+    """Multiplies along an axis by halving it, since Mul wraps as in C and ReduceProd saturates."""
 
     def padded(x: Value, amount: Size) -> Value:
         return a.pad(x, [0] * x.rank, [amount if i == axis else 0 for i in range(x.rank)], fill=1)

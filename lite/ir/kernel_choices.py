@@ -1,4 +1,4 @@
-"""The choices that the kernels' attributes hold, each with its number.
+"""Numbers the choices that the kernels' attributes hold.
 
 The C source takes them from lite/kernels/src/choices.h, which running this module writes.
 """
@@ -11,8 +11,11 @@ HEADER = Path(__file__).parents[1] / "kernels/src/choices.h"
 
 
 class ActivationKind(IntEnum):
-    """An activation has two numbers, alpha and beta: the bounds of CLIP, the slope of LEAKY_RELU,
-    the line in HARD_SIGMOID and HARD_SWISH, and the factor in SILU's x sigmoid(alpha x)."""
+    """Names an activation, which comes with two numbers, alpha and beta.
+
+    They are the bounds of CLIP, the slope of LEAKY_RELU, the line in HARD_SIGMOID and HARD_SWISH,
+    and the factor in SILU's x sigmoid(alpha x).
+    """
 
     IDENTITY = 0
     CLIP = 1
@@ -27,7 +30,7 @@ class ActivationKind(IntEnum):
 
 
 class ResidualPlace(IntEnum):
-    """Where an epilogue adds its residual."""
+    """Says where an epilogue adds its residual."""
 
     NONE = 0
     BEFORE_ACTIVATION = 1
@@ -35,7 +38,10 @@ class ResidualPlace(IntEnum):
 
 
 class ConvAlgorithm(IntEnum):
-    """With FASTEST the kernel chooses. TRANSFORMED is Winograd's, with a transformed filter."""
+    """Says how a float convolution is computed.
+
+    With FASTEST the kernel chooses. TRANSFORMED is Winograd's, with a filter transformed ahead.
+    """
 
     FASTEST = 0
     DIRECT = 1
@@ -44,7 +50,7 @@ class ConvAlgorithm(IntEnum):
 
 
 class DepthwiseMode(IntEnum):
-    """What a sliding window computes. A GATE multiplies each plane by one number."""
+    """Says what a sliding window computes. A GATE multiplies each plane by one number."""
 
     FILTER = 0
     MAXIMUM = 1
@@ -52,7 +58,7 @@ class DepthwiseMode(IntEnum):
 
 
 class Int8Algorithm(IntEnum):
-    """How an int8 convolution is computed, and so how its weights are packed."""
+    """Says how an int8 convolution is computed, and so how its weights are packed."""
 
     DIRECT = 0
     WINOGRAD = 1
@@ -60,8 +66,11 @@ class Int8Algorithm(IntEnum):
 
 
 class Operands(IntEnum):
-    """WORDS have 16 bits on both sides. SAFE_BYTES have weights for which the sums of byte pairs
-    fit 16 bits. ANY_BYTES need the processor's dot products."""
+    """Says what an int8 kernel multiplies.
+
+    WORDS have 16 bits on both sides. SAFE_BYTES have weights for which the sums of byte pairs fit
+    16 bits. ANY_BYTES need the processor's dot products.
+    """
 
     WORDS = 0
     SAFE_BYTES = 1
@@ -69,7 +78,7 @@ class Operands(IntEnum):
 
 
 class PoolMode(IntEnum):
-    """What an int8 pooling takes of each window."""
+    """Says what an int8 pooling takes of each window."""
 
     MAXIMUM = 0
     MEAN = 1
@@ -77,7 +86,7 @@ class PoolMode(IntEnum):
 
 
 class Border(IntEnum):
-    """What a remap reads outside the image. The names are OpenCV's."""
+    """Says what a remap reads outside the image. The names are OpenCV's."""
 
     REPLICATE = 0
     CONSTANT = 1
@@ -92,7 +101,7 @@ def in_capitals(name: str) -> str:
 
 
 def header() -> str:
-    """Gives the text of the header. Each name there starts with that of its type."""
+    """Returns the text of the header. Each name there starts with that of its type."""
     lines = [
         "/* lite/ir/kernel_choices.py writes and explains this file. */",
         "#pragma once",

@@ -1,4 +1,4 @@
-"""The vocabulary of arithmetic: what ONNX spells differently from C, or not at all."""
+"""Builds the nodes of arithmetic, also where ONNX differs from C or lacks a function."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -64,12 +64,12 @@ def is_nan(x: Value) -> Value:
 
 
 def round_away(x: Value) -> Value:
-    """Round halves away from zero, as C does. ONNX's Round takes them to the even side."""
+    """Rounds halves away from zero, as C does. ONNX's Round takes them to the even side."""
     return floor(abs(x) + float(np.nextafter(x.dtype.type(0.5), x.dtype.type(0)))) * x.apply("Sign")
 
 
 def log1p(x: Value) -> Value:
-    """The quotient cancels the rounding of `1 + x`."""
+    """Computes `log(1 + x)`, times a quotient that cancels the rounding of `1 + x`."""
     u = x + 1
     return a.where(u.eq(1) | x.eq(math.inf), x, log(u) * (x / (u - 1)))
 
@@ -80,7 +80,7 @@ def expm1(x: Value) -> Value:
 
 
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
-    """The constant term comes first."""
+    """Evaluates a polynomial in `x`, whose constant term comes first."""
     result = x * coefficients[-1]
     for coefficient in coefficients[-2:0:-1]:
         result = (result + coefficient) * x
@@ -88,7 +88,7 @@ def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
 
 
 def reduce(op: str, x: Value, axes: Iterable[int], keep: bool = True) -> Value:
-    """`op` is Sum, Mean, Max, Min, Prod or SumSquare."""
+    """Reduces `x` along the axes. `op` is Sum, Mean, Max, Min, Prod or SumSquare."""
     axes = sorted(a.axis_of(axis, x.rank) for axis in axes)
     if not axes:
         return x * x if op == "SumSquare" else x
@@ -111,12 +111,12 @@ def added(terms: Iterable[Value]) -> Value:
 
 
 def any_of(condition: Value) -> Value:
-    """A scalar."""
+    """Returns a scalar that is true if any element is."""
     return total(a.flatten(condition).cast(DOUBLE), 0) > 0
 
 
 def swapped(x: Value) -> Value:
-    """The last two axes exchanged."""
+    """Exchanges the last two axes."""
     return a.move_axis(x, -1, -2)
 
 
@@ -127,7 +127,7 @@ def matmul(x: Value, y: Value) -> Value:
 
 
 def linear(x: Value, weight: Value, bias: Value | None = None) -> Value:
-    """`x @ weight.T + bias`, over any leading axes."""
+    """Computes `x @ weight.T + bias`, over any leading axes."""
     rows = a.reshape(x, (a.product(x.shape[:-1]), x.shape[-1]))
     return a.reshape(gemm(rows, weight, bias, False, True), (*x.shape[:-1], weight.shape[0]))
 

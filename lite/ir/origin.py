@@ -1,4 +1,4 @@
-"""What the compiler knows of the operator that a node was made for."""
+"""Records what the compiler knows of the operator that a node was made for."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""Pooling of images (N, C, H, W) of any type, and the node that pools quantized bytes."""
+"""Pools images (N, C, H, W) of any type, and defines the node that pools quantized bytes."""
 
 import math
 from typing import Any

@@ -1,4 +1,4 @@
-"""Nodes and values as ONNX messages, and ONNX's own inference of result types."""
+"""Writes nodes and values as ONNX messages, and lets ONNX infer the types of results."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -31,7 +31,7 @@ class Node(NamedTuple):
 
     @property
     def as_onnx(self) -> tuple[str, Mapping[str, Any]]:
-        """Gives the `op` and the attributes to write. An opaque node keeps its own out of sight."""
+        """Returns the `op` and the attributes to write, which an opaque node hides from passes."""
         if self.op == OPAQUE:
             return self.attributes["op"], self.attributes["attributes"]
         return self.op, self.attributes

@@ -1,4 +1,4 @@
-"""How quantized values are stored, and the nodes that lead into and out of them.
+"""Defines how quantized values are stored, and the nodes that lead into and out of them.
 
 A quantized value of 8 bits or fewer is computed as uint8, which is what fast kernels take. If its
 type is signed, the stored number is 128 higher. Inputs and constants stay int8 until a node needs
@@ -28,10 +28,11 @@ _LAST_INT32 = 2**31 - 128  # among the float32 numbers
 
 
 class Rounding(NamedTuple):
-    """A float is multiplied by `factor` to give steps of `dtype`, and halves go away from zero.
+    """Says how a float is rounded to a quantized type.
 
-    The product also takes the last float before 0.5 along, as adding a half and truncating does.
-    With `divides`, the float is divided by the factor, and that one float is rounded down.
+    The float is multiplied by `factor` to give steps of `dtype`, and halves go away from zero. So
+    does the last float before 0.5, as it does when a half is added and the sum truncated. With
+    `divides`, the float is divided by the factor, and that last float goes to zero.
     """
 
     dtype: DType

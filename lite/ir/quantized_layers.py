@@ -1,4 +1,4 @@
-"""Convolutions and matrix products of bytes, as nodes with the channels on axis 1.
+"""Defines the nodes that convolve and multiply bytes, with the channels on axis 1.
 
 Their sums are exact in int32. A `Requantization` says how a convolution's sums become bytes.
 """
@@ -24,9 +24,10 @@ STEPWISE_HARD_SWISH: Activation = "StepwiseHardSwish", ()
 
 
 class Requantization(NamedTuple):
-    """These steps follow `(sum + bias) * factor * weight_scales`, in this order.
+    """Says how a convolution's sums become bytes.
 
-    The value is clamped, the residual is added, the activation is applied, and it is rounded.
+    The value `(sum + bias) * factor * weight_scales` is clamped, the residual is added, the
+    activation is applied, and the result is rounded, in this order.
     """
 
     factor: float
@@ -37,7 +38,7 @@ class Requantization(NamedTuple):
 
 
 class QuantizedConv(NamedTuple):
-    """This record holds the operands and the attributes of a node that convolves bytes."""
+    """Holds the operands and the attributes of a node that convolves bytes."""
 
     x: Value
     weight: Value  # It is laid out as ONNX has it.
@@ -109,7 +110,7 @@ def sums_type(x: Value, weight: Value) -> DType:
 
 
 def as_uint8(x: Value) -> tuple[Value, np.generic]:
-    """Returns any bytes as uint8, and the one that stands for zero."""
+    """Returns int8 or uint8 values as uint8, and the number that then stands for zero."""
     return q.unsigned(x), np.uint8(q.zero_of(x) + (128 if x.dtype == INT8 else 0))
 
 
@@ -124,7 +125,7 @@ def matmul(x: Value, y: Value, bias: Value | None = None, scales: Value | None =
 
 @expands(TRANSPOSED)
 def _transposed(x: Value, weight: Value, geometry: Geometry, groups: int, **_: None) -> Value:
-    """ONNX has no transposed convolution of integers, so this one adds exact sums of floats."""
+    """Computes a transposed convolution of integers, which ONNX lacks, by exact float sums."""
     shape = QuantizedConv(x, weight, geometry=geometry, groups=groups).result_shape(TRANSPOSED)
     settings = {**geometry.attributes, "group": groups, "shape": shape}
     return m.added(

@@ -1,4 +1,4 @@
-"""What every pass on nodes needs: looking around the graph, and replacing values."""
+"""Lets a pass on nodes look around the graph, and replace values."""
 
 import collections
 import functools
@@ -25,14 +25,14 @@ _KEEP_ELEMENTS = ("Add", "Sub", "Mul", "Div", "Where", "Conv", "Reshape", "Slice
 
 
 class Context(NamedTuple):
-    """A pass may depend on what the user has asked for, and on what the machine offers."""
+    """Holds what a pass may depend on: the user's settings, and what the machine offers."""
 
     settings: Settings
     target: Target
 
 
 class Lazy(Generic[T]):
-    """Builds something when it is first asked for, on behalf of the operator at hand now."""
+    """Builds something on first use. Its nodes get the origin that was current when it was made."""
 
     def __init__(self, b: Builder, make: Callable[[], T]) -> None:
         self._b, self._origin, self._make = b, b.origin, make
@@ -50,7 +50,7 @@ class Lazy(Generic[T]):
 
 
 class Rewriter:
-    """A pass that visits each node once, in order, and may replace the node's results."""
+    """Serves as the base of a pass that visits each node in order, and may replace its results."""
 
     needs: tuple[str, ...] = ()  # If any are listed, it skips a graph with none of these nodes.
 

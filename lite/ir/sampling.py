@@ -1,6 +1,15 @@
 """Reads an image between its pixels, and spreads gradients back onto them.
 
 Images are (N, H, W, C). A sample is a weighted sum of taps, whose axes come first.
+
+Along each axis, a coordinate gives the taps: the pixels around it, and a weight for each. The
+border rule maps a tap outside the image to a pixel within, or to the fill value. `Sampler` pairs
+each tap of y with each tap of x, gathers those pixels and sums them. For a gradient it adds the
+same shares back to the same places.
+
+For example, a linear sample at x = 2.25 has the taps 2 and 3, with the weights 0.75 and 0.25. In a
+row of three pixels, tap 3 reads pixel 2 with REPLICATE, pixel 0 with WRAP, and the fill value with
+CONSTANT.
 """
 
 import math
@@ -16,11 +25,11 @@ from lite.ir.value import DOUBLE, FLOAT, INT32, INT64, UINT8, Size, Sizes, Value
 
 REMAP = "lite:Remap"
 TAPS = {"NEAREST": 1, "LINEAR": 2, "CUBIC": 4, "LANCZOS4": 8}
-_FEW = 4  # channels
+_FEW = 4  # Up to so many channels are read plane by plane.
 
 
 class Taps(NamedTuple):
-    """The pixels and weights along one axis. Both fields have the shape (taps, *samples)."""
+    """Holds the pixels and weights along one axis. Both have the shape (taps, *samples)."""
 
     place: Value
     weight: Value
@@ -93,7 +102,7 @@ class Sampler:
         )
         row, column = a.unsqueeze(self._rows, 1), a.unsqueeze(self._columns, 0)
         self._places = a.flat_index((item, row, column), shape[:3])
-        if self._has_outside:  # one more pixel, after the last, stands for all of them
+        if self._has_outside:  # One more pixel, after the last, stands for all outside ones.
             inside = row.eq(a.unsqueeze(y.place, 1)) & column.eq(a.unsqueeze(x.place, 0))
             self._places = a.where(inside, self._places, self._count)
         self.weight = self._weight(y.weight, x.weight)

@@ -1,4 +1,4 @@
-"""The nodes that passes may match, each in its one canonical form.
+"""Lists the nodes that passes may match, each in its one canonical form.
 
 The IR looks like ONNX, and is a small part of it. ONNX has many ways to say a thing: an axis may
 count from the back, an attribute may be left out, and a pooling may round its size up. A pass
@@ -166,7 +166,10 @@ def _are_axes(axes: Value) -> bool:
 
 
 def _resizes_planes(node: Node, x: Value, *_: Value) -> bool:
-    """A uint8 image may have its channels last."""
+    """Tells whether a Resize changes only an image's planes, in a known way.
+
+    A uint8 image may have its channels last.
+    """
     (y,), how = node.outputs, node.attributes.get("coordinate_transformation_mode", "half_pixel")
     if x.rank < 4 or y.shape[0] != x.shape[0] or (x.dtype == FLOAT and y.shape[1] != x.shape[1]):
         return False
@@ -205,7 +208,7 @@ _DEMANDS = {op: (demand, test) for ops, demand, test in _ROWS for op in ops.spli
 
 
 def objection(node: Node) -> str | None:
-    """Says why the node is not canonical, or gives None if it is."""
+    """Says why the node is not canonical, or returns None if it is."""
     if (form := FORMS.get(re.sub(r"^lite\.\w+:", NATIVE, node.op))) is None:
         return "the schema has no such node"
     given = "".join("_" if value is None else "x" for value in node.inputs)

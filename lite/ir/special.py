@@ -1,4 +1,4 @@
-"""Functions of C's maths library that ONNX lacks, to about float32 precision.
+"""Computes the functions of C's maths library that ONNX lacks, to about float32 precision.
 
 The polynomials are least-squares fits to the exact functions, on the ranges given.
 """

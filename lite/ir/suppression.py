@@ -1,4 +1,4 @@
-"""Non-maximum suppression of boxes (x0, y0, x1, y1) that are sorted by their scores."""
+"""Defines the non-maximum suppression of boxes (x0, y0, x1, y1) that are sorted by score."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""A tensor of the program being built, with arithmetic that adds nodes."""
+"""Defines a tensor of the program being built, with arithmetic that adds nodes."""
 
 from __future__ import annotations
 
@@ -102,14 +102,14 @@ class Value:
         return self.b.elementwise("Sub", other, self)
 
     def __truediv__(self, other: Operand) -> Value:
-        """On integers this truncates, as C does."""
+        """Divides, and truncates a quotient of integers as C does."""
         return self if _is(other, 1) else self.b.elementwise("Div", self, other)
 
     def __rtruediv__(self, other: float) -> Value:
         return self.b.elementwise("Div", other, self)
 
     def __mod__(self, other: Operand) -> Value:
-        """This is for integers. The result has the divisor's sign."""
+        """Returns the remainder of integers, which has the divisor's sign."""
         return self.b.elementwise("Mod", self, other)
 
     def __rmod__(self, other: int) -> Value:

@@ -39,9 +39,10 @@ def _same_type(value: Value, dtype: object, shape: Sequence[object]) -> bool:
 
 
 def check(inputs: Iterable[Value], nodes: Iterable[Node], results: Iterable[Value]) -> None:
-    """Each value is made once, before it is read, and has the type that ONNX infers for it.
+    """Raises InvalidModel unless the nodes are well formed.
 
-    Each node is canonical or opaque.
+    Each value must be made once, before it is read, and have the type that ONNX infers for it. Each
+    node must be canonical or opaque.
     """
     made = {value.name: value for value in inputs}
 

@@ -1,6 +1,13 @@
 """Follows chains of reshapes and transposes, to find those that end where they began.
 
-Dumps for other machines enter and leave their packed layouts by such chains, in many spellings.
+Models for other machines enter and leave their packed layouts by such chains, in many spellings. A
+`View` describes each axis of a value as factors of the axes of a base, where the chain began. A
+reshape splits and regroups the factors, and a transpose reorders them. If they are all in the
+base's order, the value is a mere reshape of the base.
+
+For example, reshaping (1, 8, 5, 6) to (1, 2, 4, 5, 6) splits axis 1 into the factors (1, 0) of size
+2 and (1, 1) of size 4. A transpose to (1, 2, 5, 6, 4) puts (1, 1) last. The inverse transpose
+restores the order, so a reshape to (1, 8, 5, 6) after it gives the base itself.
 """
 
 from __future__ import annotations
@@ -73,7 +80,7 @@ def _regroup(factors: list[Factor], shape: Sizes) -> tuple[tuple[Factor, ...], .
 
 
 def channel_order(x: Value) -> Array | None:
-    """If an image only shuffles the channels of its view's base, returns where each comes from."""
+    """Returns the source of each channel, if an image only shuffles those of its view's base."""
     if x.view is None or x.view.axes is None or x.view.in_order or x.rank != 4:
         return None
     base, axes, count = x.view.base, x.view.axes, x.shape[1]

@@ -1,4 +1,4 @@
-"""How a window slides over an image, and the node that gathers the windows."""
+"""Describes how a window slides over an image, and defines the node that gathers windows."""
 
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ PATCHES = "lite:Patches"
 
 
 class Geometry(NamedTuple):
-    """Each field has one number for each axis of the window. The padding is on both sides."""
+    """Holds a window's strides, padding and dilations by axis. The padding is on both sides."""
 
     strides: tuple[int, ...] = (1, 1)
     padding: tuple[int, ...] = (0, 0)

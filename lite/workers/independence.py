@@ -11,14 +11,17 @@ _MOST_VERDICTS = 1024
 
 
 def batched_inputs(model: Model) -> dict[str, Shape]:
-    """Gives the dumped shape of each input that a batch joins: those that have no default."""
+    """Returns the dumped shape of each input that a batch joins: those that have no default."""
     inputs = loaded(model).graph.inputs
     needed = [item for item in inputs if item.default is None] or inputs
     return {item.name: item.shape for item in needed}
 
 
 class Independence:
-    """Making one refuses a model that may mix the rows of axis 0 at its dumped sizes."""
+    """Proves for which shapes a model keeps the rows of axis 0 apart.
+
+    The constructor refuses a model that may mix them at its dumped sizes.
+    """
 
     def __init__(self, model: Model) -> None:
         self._model, inputs = model, loaded(model).graph.inputs
@@ -30,8 +33,11 @@ class Independence:
         self._verdicts = {form: True}
 
     def holds(self, form: Form) -> bool:
-        """Whether feeds of this form may be joined. One proof serves for all sizes of the axes
-        that differ from the dumped ones, unless the model needs to know them."""
+        """Tells whether feeds of this form may be joined.
+
+        One proof serves for all sizes of the axes that differ from the dumped ones, unless the
+        model needs to know them.
+        """
         widened = tuple((name, _widened(shape, self._dumped[name])) for name, shape in form)
         return self._verdict(widened) or self._verdict(form)
 

@@ -66,7 +66,7 @@ def no_probe(is_new: bool) -> Iterator[None]:
 
 @contextlib.contextmanager
 def checked_start() -> Iterator[None]:
-    """For a block that starts a cluster."""
+    """Checks that the cluster which the block starts listens only on loopback."""
     import psutil  # Ray brings it
 
     before = psutil.Process().children()
@@ -78,7 +78,7 @@ def checked_start() -> Iterator[None]:
 
 
 def check_cluster(but: int | None = None) -> None:
-    """`but` is the port that the caller has placed elsewhere."""
+    """Raises if a process of the cluster listens beyond loopback, on any port other than `but`."""
     import psutil
 
     processes = list(_started)
@@ -100,7 +100,7 @@ def _check_listeners(processes: Iterable[Any], but: int | None = None) -> None:
 
 
 def require_serve() -> None:
-    """Before Ray Serve starts."""
+    """Raises unless Ray Serve can be kept on loopback. It is called before Serve starts."""
     if _is_loopback(_own_address()):
         _holder(*_REPLICA_PORT)
         if os.environ.get("RAY_SERVE_ENABLE_HA_PROXY") == "1":
@@ -108,7 +108,10 @@ def require_serve() -> None:
 
 
 def keep_replica() -> None:
-    """Each replica opens a gRPC port on all interfaces, after its constructor has run."""
+    """Makes a replica bind its gRPC port to loopback, if the cluster is on loopback.
+
+    Ray would open that port on all interfaces, after the replica's constructor has run.
+    """
     if _is_loopback(own := _own_address()):
         replica, name = _holder(*_REPLICA_PORT), _REPLICA_PORT[1]
         add_port, host = getattr(replica, name), f"[{own}]" if ":" in own else own

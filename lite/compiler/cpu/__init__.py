@@ -1,1 +1,1 @@
-"""Passes for the CPU's kernels."""
+"""Holds the passes that prepare a graph for the CPU's kernels."""

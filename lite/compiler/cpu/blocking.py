@@ -76,7 +76,7 @@ class Blocking(Matcher):
         self.replace(y, lambda: self._layout.from_blocked(image()), lambda: image().parts[0])
 
     def _give(self, y: Value, image: Image | None) -> None:
-        """Lets `y` have this blocked form, if there is one."""
+        """Records `image` as the blocked form of `y`, unless it is None."""
         if image:
             self._define(y, lambda: image)
 
@@ -145,7 +145,7 @@ class Blocking(Matcher):
         self._define(y, made.result)
 
     def _concat(self, node: Node, inputs: list[Value]) -> None:
-        """The planar form stays the join of the planar parts."""
+        """Joins the blocked forms of a Concat's operands. Its planar result keeps its own node."""
         (y,) = node.outputs
         if not all(map(is_image, inputs)):
             return
@@ -191,7 +191,10 @@ class Blocking(Matcher):
         self._define(y, lambda: first.holding(made))
 
     def _average(self, node: Node) -> bool:
-        """Takes a mean over whole planes, which a model may spell axis by axis."""
+        """Rewrites a mean over the planes of a blocked image, and tells whether the node is one.
+
+        A model may take such a mean axis by axis.
+        """
         y = node.outputs[0]
         mean = self.mean(y) if node.op in ("ReduceMean", "Div") else None
         if (
@@ -226,7 +229,7 @@ class Blocking(Matcher):
             self._spatial(node, x, "Upsample", settings | {"scales": [1, 1, *scales]})
 
     def _factor(self, old: Size, new: Size) -> int:
-        """Says how many times `old` the size `new` is, or 0 unless that is known and whole."""
+        """Returns `new / old` if that is known to be a whole number, and else 0."""
         if isinstance(old, int) and isinstance(new, int):
             return 0 if new % old else new // old
         product = self.source(new, "Mul") if isinstance(new, Value) else None

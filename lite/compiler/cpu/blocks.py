@@ -1,4 +1,4 @@
-"""Images in the blocked layout, and the layers that read and make them.
+"""Describes images in the blocked layout, and the layers that read and make them.
 
 A blocked tensor is declared as (N, slots, H, W), and lies as (N, slots / block, H, W, block). With
 blocks of 8, an image of 20 channels has 24 slots, and its last 4 are padding. Joining two such
@@ -31,14 +31,14 @@ ELEMENTWISE = PADDING_SAFE | {"Div", "Exp", "Log", "Pow", "Reciprocal", "Sqrt"}
 
 
 def are_used(context: Context) -> bool:
-    """Tells whether images are blocked. That takes a copy of each filter."""
+    """Tells whether images get the blocked layout, which costs a copy of each filter."""
     settings, target = context
     is_unwanted = "plain_layout" in settings.variants or "blocking" in settings.skip_passes
     return target.channel_block > 0 and not (settings.low_memory or is_unwanted)
 
 
 def fills_blocks(shape: Sizes, target: Target) -> bool:
-    """Tells whether most of the work on an image's slots would be of use."""
+    """Tells whether an image has more channels than half a block, so most slots hold data."""
     return int(shape[1]) * 2 > target.channel_block
 
 
@@ -72,10 +72,10 @@ def takes(layer: Layer, target: Target) -> bool:
 
 
 class Image(NamedTuple):
-    """An image has its channels in slots of one or more tensors. The other slots are padding.
+    """Describes a blocked image, whose channels lie in the slots of one or more tensors.
 
-    For ONNX Runtime's kernels the slots rise, and padding holds finite numbers that get no weight.
-    lite's own take channels from any slots, and never mix padding in.
+    The other slots are padding. For ONNX Runtime's kernels the slots rise, and padding holds finite
+    numbers that get no weight. lite's own take channels from any slots, and never mix padding in.
     """
 
     parts: tuple[Value, ...]  # Their slots are numbered in a row.
@@ -128,7 +128,7 @@ def opened(x: Value, block: int) -> Value:
 
 
 def closed(x: Value) -> Value:
-    """Gives such a tensor its four declared axes again."""
+    """Undoes `opened`: gives a blocked tensor its four declared axes again."""
     return a.reshape(x, (x.shape[0], x.shape[1] * x.shape[4], *x.shape[2:4]))
 
 
@@ -154,7 +154,7 @@ def spread_outputs(array: Array, slots: Array, width: int) -> Array:
 
 @dataclasses.dataclass(frozen=True)
 class BlockedLayer(Layer):
-    """The result, the residual and the gate of such a layer are blocked, and it is not transposed.
+    """Describes a layer whose result, residual and gate are blocked. It is never transposed.
 
     Its input is blocked too, unless that has few channels.
     """
@@ -166,7 +166,7 @@ class BlockedLayer(Layer):
 
     @classmethod
     def reading(cls, x: Image | Value, layer: Layer, block: int) -> "BlockedLayer":
-        """Lets a planar layer read `x`, and make a blocked result."""
+        """Returns a copy of a planar layer that reads `x` and makes a blocked result."""
         made = cls(**vars(layer), block=block)
         if isinstance(x, Image):
             runs = np.split(x.slots, np.flatnonzero(np.diff(x.slots) != 1) + 1)
@@ -215,7 +215,8 @@ class BlockedLayer(Layer):
 def broadcast(op: str, block: int, *pair: Value) -> Value:
     """Applies an operator to two blocked tensors of different sizes.
 
-    One with a single pixel is first repeated along a row, or the kernel would take single pixels.
+    An operand with a single pixel is first repeated along a row. Otherwise the kernel would work on
+    one pixel at a time.
     """
     x, y = (opened(value, block) for value in pair)
 

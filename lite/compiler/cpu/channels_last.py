@@ -1,7 +1,13 @@
 """Keeps 8-bit images with their channels last, as the integer kernels compute them.
 
-Each image that can be had so gets that second form. Of an 8-bit one the planar form is a transpose
-of it. A wider one keeps its own nodes, so that it is always bytes that are transposed.
+The pass visits the nodes in order, and records how each image would be made with its channels last.
+An integer kernel starts such a form, and elementwise nodes, poolings, joins and cuts pass it on.
+Nothing is built until a reader asks. For example, `QLinearConv(MaxPool(QLinearConv(x)))` becomes
+
+    x -> Transpose -> QLinearConv -> NhwcMaxPool -> QLinearConv -> Transpose
+
+A reader that needs a planar 8-bit image gets a transpose of the new form. A planar image of a wider
+type keeps its own nodes, so that only bytes are transposed back.
 """
 
 from collections.abc import Callable

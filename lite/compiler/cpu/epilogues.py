@@ -66,7 +66,10 @@ class Epilogues(LayerFusion):
         return None
 
     def _gated(self, x: Value, gate: Value) -> Layer | None:
-        """Makes a layer of an image times one number for each plane. A projection takes it in."""
+        """Returns a layer for `x * gate`, if the gate has one number for each plane of `x`.
+
+        A pointwise convolution after that layer can join it in one kernel.
+        """
         is_gate = gate.shape == (*x.shape[:2], 1, 1) != x.shape and gate.const is None
         layer = self.identity(x) if is_gate else None
         return layer and layer.changed(gate=gate)

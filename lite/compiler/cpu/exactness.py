@@ -1,4 +1,4 @@
-"""Finds the convolutions whose exactness shows, which therefore take the direct sum.
+"""Finds the convolutions whose rounding errors would show, so that they avoid Winograd.
 
 Winograd's algorithm gives each result a rounding error of its own. A direct sum is exact on whole
 numbers, keeps its sign when its terms have one, and is equal for equal windows. A graph can rely on
@@ -102,7 +102,7 @@ def _has_designed_filter(node: Node) -> bool:
 
 
 def _amplified(op: str, node: Node, bounds: Mapping[str, float]) -> list[Value]:
-    """Lists the operands whose errors the node can magnify. An unknown node may do so to all."""
+    """Lists the operands whose errors the node can magnify: all of them, for an unknown node."""
     inputs = operands(node)
     if op in _SMOOTH or op in ("Conv", "ConvTranspose"):
         return []

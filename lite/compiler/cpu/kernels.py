@@ -25,7 +25,8 @@ class Kernels(Rewriter):
             self.replace(y, planar.expanded)
         elif node.op == BlockedLayer.OP and (layer := BlockedLayer.of(node)):
             self._layers[y.name] = layer
-            if layer.role == Role.MAXIMUM and self._expansion(layer):  # The time goes into that.
+            if layer.role == Role.MAXIMUM and self._expansion(layer):
+                # A profile lists the fused kernel under the convolution, which takes the time.
                 self.b.origin = self.graph.producers[layer.x.name].origin
             self.replace(y, lambda: self._kernel(layer))
 

@@ -1,4 +1,4 @@
-"""How images enter, leave and change in the blocked layout, for each of the two sets of kernels."""
+"""Moves images into, out of and within the blocked layout, for each set of kernels."""
 
 import functools
 import math
@@ -18,11 +18,14 @@ from lite.ir.value import FLOAT, Size, Sizes, Value
 from lite.kernels.operands import slots_by_span
 from lite.program import Target
 
-_LARGEST_SQUARE = 5  # A larger maximum is taken across, and then down.
+_LARGEST_SQUARE = 5  # A larger window is pooled along its rows, and then along its columns.
 
 
 class RuntimeLayout:
-    """ONNX Runtime's kernels read one tensor with rising slots, and mix its padding in."""
+    """Handles blocked images for ONNX Runtime's kernels.
+
+    Those read one tensor with rising slots, and include its padding in their arithmetic.
+    """
 
     most_parts = 4
     cuts_batches = False
@@ -66,11 +69,17 @@ class RuntimeLayout:
         return image
 
     def most_planes(self, is_blocked: bool) -> int:
-        """Says up to how many channels a convolution reads planar, given how its input is made."""
+        """Returns the most channels that a convolution reads from a planar input.
+
+        `is_blocked` says that the input is at hand in the blocked layout anyway.
+        """
         return self.block * 5 // 8 if is_blocked else self.block - 1
 
     def pays_to_join(self, slots: int, channels: int, are_blocked: bool) -> bool:
-        """Padding costs these kernels time. That is worth it only to avoid all reordering."""
+        """Tells whether images should be joined in the blocked layout, with their padding.
+
+        Padding costs these kernels time, which is worth it only to avoid all reordering.
+        """
         return slots <= rounded(channels, self.block) * (4 / 3 if are_blocked else 1)
 
     def tolerates_padding(self, node: Node) -> bool:
@@ -108,9 +117,10 @@ class RuntimeLayout:
 
 
 class NativeLayout(RuntimeLayout):
-    """lite's kernels take channels from any slots of many tensors, and never mix padding in.
+    """Handles blocked images for lite's kernels.
 
-    What they lack goes to ONNX Runtime's kernels, if those have blocks of the same size.
+    Those take channels from any slots of many tensors, and keep padding out of their results. What
+    they lack goes to ONNX Runtime's kernels, if those have blocks of the same size.
     """
 
     most_parts = 24  # An operator takes 32 inputs in all.
@@ -143,7 +153,10 @@ class NativeLayout(RuntimeLayout):
         )
 
     def by_channel(self, image: Image) -> Image:
-        """A depthwise kernel spends a whole block on each span, so short spans are merged."""
+        """Prepares the input of a depthwise kernel.
+
+        That kernel spends a whole block on each span, so many short spans are merged first.
+        """
         needed = rounded(len(image.slots), self.block) // self.block
         return image if len(image.spans()) <= 1.5 * needed else self.merged(image)
 

@@ -30,7 +30,7 @@ class Linears(Rewriter):
     def __init__(self, graph: Graph, context: Context) -> None:
         super().__init__(graph, context)
         self._images: dict[str, Value] = {}  # of the values that are made as images
-        self._turned: dict[str, Value] = {}  # of those that were needed so
+        self._turned: dict[str, Value] = {}  # of the others that a node reads as images
 
     def visit(self, node: Node) -> None:
         y, inputs = node.outputs[0], operands(node)
@@ -119,7 +119,7 @@ class Linears(Rewriter):
 
 
 def _joined_heads(x: Value) -> tuple[Value, int] | None:
-    """If `x` is a tensor (heads, rows, depth) turned into rows, returns that and its heads."""
+    """Returns the base of `x` and its number of heads, if that base is (heads, rows, depth)."""
     if not x.view or x.view.axes is None:
         return None
     *lead, last = x.view.axes
@@ -132,7 +132,7 @@ def _joined_heads(x: Value) -> tuple[Value, int] | None:
 
 
 def _heads_before_rows(factors: list[tuple[tuple[int, ...], Size, bool]]) -> int | None:
-    """Gives the number of heads, if the factors are those of (heads, rows, depth), and else None.
+    """Returns the number of heads, or None unless the factors form (heads, rows, depth).
 
     A matrix of rows and columns has been split into factors, and these have been reordered. Each
     comes with its place in the matrix, its size, and whether it is a part of the columns. They

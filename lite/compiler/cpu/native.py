@@ -39,7 +39,10 @@ def kernel(
 
 
 def is_expansion(c: BlockedLayer) -> bool:
-    """Tells whether a layer can run in bands before a window. Others may gain more by Winograd."""
+    """Tells whether a layer can run in bands of rows before a depthwise layer or a pooling.
+
+    A layer with a window on a blocked input is left out, since it may gain more by Winograd.
+    """
     return _is_dense(c) and c.residual is None and (not c.image or c.weight.shape[2:] == (1, 1))
 
 

@@ -16,7 +16,7 @@ from lite.ir.protos import Node
 from lite.ir.rewriter import Rewriter, constants, sliced
 from lite.ir.value import Value
 
-_ANY_SIZE = [2**31 - 2, 2**31 - 3, 3, 2]  # slices that agree at these agree at all
+_ANY_SIZE = [2**31 - 2, 2**31 - 3, 3, 2]  # Slices equal at these sizes are equal at any.
 _CORNERS = [(0, 0), (0, 1), (1, 0), (1, 1)]
 
 
@@ -72,14 +72,17 @@ class Stems(Rewriter):
         whole, shape = found[0][0], node.outputs[0].shape
         halves = [size // 2 for size in whole.shape[2:]]
         for old, half in zip(x.shape[2:], halves, strict=True):
-            if isinstance(old, Value):  # or else the slices would be made, to be measured
+            if isinstance(old, Value):  # Reading this size would keep the slices alive.
                 self.replace(old, functools.partial(self.b.size, half))
         # An odd size fails here, as it did in the join.
         whole = a.reshape(whole, (*whole.shape[:2], *(half * 2 for half in halves)))
         return [self.b.op("Conv", whole, spread, *bias, shape=shape, **settings)]
 
     def _widened(self, node: Node, x: Value, known: list[Array]) -> list[Value]:
-        """The fast integer kernel takes channels in fours. What is added gets no weight."""
+        """Rewrites a QLinearConv for a multiple of four channels, which the fast kernel needs.
+
+        The added channels get weights of zero. The list is empty if the rewrite does not apply.
+        """
         x_scale, x_zero, weight, scale, zero, *rest = known
         extra, settings = -weight.shape[1] % 4, dict(node.attributes)
         if not extra or x.shape[1] != weight.shape[1] or weight.dtype != np.int8 or zero.any():

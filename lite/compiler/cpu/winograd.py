@@ -37,7 +37,10 @@ def float_algorithm(c: BlockedLayer, settings: Settings) -> ConvAlgorithm:
 
 
 def pays_in_int8(c: QuantizedConv, sizes: Sizes, machine: Machine, settings: Settings) -> bool:
-    """Weighs a quarter of the products, in 16 bits, against eight times the weights' memory."""
+    """Tells whether Winograd's algorithm pays for an int8 convolution.
+
+    It needs about a quarter of the products, in 16 bits, but eight times the weights' memory.
+    """
     outputs, inputs, *window = map(int, c.weight.shape)
     is_plain = c.geometry.strides == c.geometry.dilations == (1, 1) and c.groups == 1
     if not is_plain or window != [3, 3] or min(outputs, inputs) < 16:

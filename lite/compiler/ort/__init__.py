@@ -1,1 +1,1 @@
-"""The passes that are particular to ONNX Runtime."""
+"""Holds the passes that are particular to ONNX Runtime."""

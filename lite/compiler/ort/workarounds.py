@@ -1,4 +1,4 @@
-"""Works around two faults of ONNX Runtime. These passes come last, so that no other meets them."""
+"""Works around two faults of ONNX Runtime, in passes that run after all the optimising."""
 
 from lite.compiler.cpu import nchwc
 from lite.ir import arrays as a
@@ -18,7 +18,10 @@ _FIRST_AXES = NONEMPTY_FROM | dict.fromkeys(
 
 
 class TanhBounds(Rewriter):
-    """Clips its tanh, which passes 1 by a rounding error. `sqrt(1 - y * y)` would then be NaN."""
+    """Clips the results of ONNX Runtime's tanh, which can exceed 1 by a rounding error.
+
+    Without that, `sqrt(1 - y * y)` could be NaN.
+    """
 
     needs = ("Tanh", f"{nchwc.DOMAIN}:Conv")
 

@@ -1,1 +1,1 @@
-"""The passes that belong to no one kind of device."""
+"""Holds the passes that belong to no one kind of device."""

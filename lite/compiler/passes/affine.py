@@ -21,7 +21,7 @@ _KEEP_BLOCKS = blocks.ELEMENTWISE | set(
 
 
 class LayerFusion(Rewriter):
-    """The base of the passes that move a node into the layer before it.
+    """Serves as the base of the passes that move a node into the layer before it.
 
     A layer takes in only the sole reader of its result. It keeps its own origin, so a profile has
     the time of the whole group under the convolution.
@@ -87,7 +87,7 @@ class Affine(LayerFusion):
 def _affine(
     node: Node, place: int, others: list[Value]
 ) -> tuple[Array | None, Array | None] | None:
-    """Returns a finite scale and shift for each channel, if the node does that to an operand."""
+    """Reads a node as a finite scale and shift, by channel, of its operand at `place`."""
     channels = int(node.outputs[0].shape[1])
     known = constants(others)
     if not known:

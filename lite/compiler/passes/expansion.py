@@ -14,7 +14,7 @@ _LARGEST_WINDOW = 2**14  # The kernel takes no larger size, stride, dilation or 
 
 
 class Expansion(Rewriter):
-    """Expands each such node that is left. It runs after the passes that look for them."""
+    """Expands each composite node that is left, after the passes that look for such nodes."""
 
     needs: tuple[str, ...] = tuple(composites.EXPANSIONS)
 
@@ -33,7 +33,10 @@ class Expansion(Rewriter):
 
 
 class Composites(Expansion):
-    """Settles the nodes that no later pass looks for, so that those passes see their parts."""
+    """Gives a kernel or an expansion to the composite nodes that no later pass looks for.
+
+    The later passes can then optimise their parts.
+    """
 
     needs = (
         *(sampling.REMAP, windows.PATCHES, suppression.SUPPRESS),

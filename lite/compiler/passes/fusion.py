@@ -80,7 +80,10 @@ class Fusion(Matcher):
         return self._scaled_product(whole)
 
     def _scaled_product(self, whole: Product) -> tuple[Value] | None:
-        """A matrix product can take the number that directly follows it."""
+        """Moves a number that scales a reshaped matrix product to before the reshape.
+
+        There the product's kernel can apply it.
+        """
         match whole:
             case Product(factor, [(x, 1)]) if factor != 1 and self.uses[x.name] == 1:
                 node = self.source(x, "Reshape")
@@ -114,7 +117,7 @@ class Fusion(Matcher):
         )
 
     def _gated(self, inner: Value, rest: Product) -> list[tuple[Value, list[float], Product]]:
-        """Lists the factors in which `inner` is a polynomial, each with that and the others."""
+        """Lists each factor in which `inner` is a polynomial, its coefficients and the rest."""
         found = [(x, self.polynomial(inner, x), rest.without(x)) for x, _ in rest.factors]
         return [(x, p.tolist(), others) for x, p, others in found if p is not None and others]
 
@@ -184,7 +187,7 @@ class Fusion(Matcher):
         return mean if node and mean and mean.x.name == operands(node)[0].name else None
 
     def _variance(self, y: Value) -> Mean | None:
-        """Reads `y` as the mean of squared deviations, or as the mean square less the mean's."""
+        """Reads `y` as a variance: `mean((x - mean x) ** 2)` or `mean(x ** 2) - (mean x) ** 2`."""
         difference = self.source(y, "Sub")
         outer = self.mean(operands(difference)[0] if difference else y)
         base = outer and self.squared(outer.x)
@@ -236,7 +239,10 @@ class Fusion(Matcher):
         return (norm(bias),) if _spans(bias, x, axis) else None
 
     def _shared_weight(self, x: Value, weight: Value) -> tuple[Value] | None:
-        """Old exporters multiply each item of a batch with its own copy of a layer's weight."""
+        """Turns a batched product with copies of one constant matrix into a single Gemm.
+
+        Old exporters multiply each item of a batch with its own copy of a layer's weight.
+        """
         turn = self.source(weight, "Transpose")
         flip = turn is not None and turn.attributes["perm"] == (0, 2, 1)
         weight = operands(turn)[0] if turn and flip else weight

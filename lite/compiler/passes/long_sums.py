@@ -44,7 +44,7 @@ def is_long(node: Node) -> bool:
 
 
 def _largest_divisor(count: Size) -> Size:
-    """Gives the largest number up to `_FEW` that divides `count`."""
+    """Returns the largest number up to `_FEW` that divides `count`."""
     if isinstance(count, int):
         return max(n for n in range(1, _FEW + 1) if count % n == 0)
     candidates = count.b.const(np.arange(1, _FEW + 1), INT64)
@@ -104,7 +104,7 @@ class LongSums(Rewriter):
 
     def _accurate(self, node: Node) -> Value:
         (x, *rest), axes = operands(node), _axes(node)
-        if node.op == "Softmax":  # its shares are right, but for the sum that they were divided by
+        if node.op == "Softmax":  # Only the divisor is inexact, so the result is normalised again.
             shares = x.apply("Softmax", **node.attributes)
             return shares * (1 / _total(shares, axes)).cast(FLOAT)
         if node.op == "InstanceNormalization":

@@ -1,4 +1,4 @@
-"""Sums a product without making it.
+"""Computes the sum of an elementwise product without storing that product.
 
     Sum(x[..., :, None] * y[..., None, :])       ->  MatMul(x, y)
     Sum(crop(x) * crop(y)) over the channels     ->  ChannelDot(x, y), a native kernel
@@ -39,7 +39,10 @@ class ProductSums(Rewriter):
             self._channel_dot(first, second, x, y, divisor)
 
     def _matrices(self, first: Value, second: Value, x: Value, summed: list[int]) -> list[Value]:
-        """The sum, with the other axes in their order."""
+        """Computes the sum of `x` as a matrix product, with the other axes in their order.
+
+        The list holds that one result, or is empty if the operands do not suit.
+        """
         first, second = (a.reshape(v, (1,) * (x.rank - v.rank) + v.shape) for v in (first, second))
         batch, rows, columns = list[int](), list[int](), list[int]()
         for axis, pair in enumerate(zip(first.shape, second.shape, strict=True)):
@@ -75,7 +78,7 @@ class ProductSums(Rewriter):
             self.replace(y, lambda: a.reshape(made, y.shape))
 
     def _uncropped(self, x: Value) -> tuple[Value, list[int]]:
-        """The image that `x` was cut from, and the margins: top, left, bottom and right."""
+        """Returns the image that `x` was cut from, and the margins: top, left, bottom and right."""
         margins = [0] * 4
         while (node := self.source(x, "Slice")) and (found := sliced(node)):
             (axis, bounds), whole = found, operands(node)[0]

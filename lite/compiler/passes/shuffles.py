@@ -1,8 +1,14 @@
-"""Follows channels through shuffles, splits and joins, and reorders filters in their place.
+"""Removes channel shuffles by reordering the filters of the convolutions that read them.
+
+The pass keeps a table for each value, which says from which image and channel each of its (H, W)
+planes comes. Reshapes, transposes, cuts and joins only change the table. A convolution then reads
+the planes straight from their sources, in the order that they have there, with its filter reordered
+to match. So a channel that passes several units untouched is copied once, where it is read.
 
     Conv(Slice(shuffle(Concat(x, y))), w)  ->  Conv(Concat(Slice(x), Slice(y)), reordered w)
 
-A channel that passes several units untouched is so copied once, where it is read.
+If x and y have four channels each, the first half of the shuffle is x0 y0 x1 y1. The new
+convolution reads x0 x1 y0 y1, and its filter has the old input channels 0, 2, 1 and 3.
 """
 
 import math
@@ -24,15 +30,17 @@ _PLANE = np.dtype([("item", "i4"), ("source", "i4"), ("channel", "i4")])
 
 
 class Planes(NamedTuple):
-    """A tensor whose leading axes hold whole (H, W) planes of images. A batch of unknown size
-    counts as one item, and must stay the first axis."""
+    """Says where the (H, W) planes on a tensor's leading axes come from.
+
+    A batch of unknown size counts as one item, and must stay the first axis.
+    """
 
     table: Array  # of _PLANE, with the shape of those axes
     like: Value  # one of the images
     shuffled: bool = False
 
     def is_image(self, x: Value) -> bool:
-        """Whether `x`, which holds these planes, only has other channels than the images."""
+        """Tells whether `x`, which holds these planes, is like its sources but for channels."""
         if x.rank != 4 or (x.shape[0], *x.shape[2:]) != (self.like.shape[0], *self.like.shape[2:]):
             return False
         table = self.table.reshape(_items(x.shape[0]), -1)
@@ -40,7 +48,10 @@ class Planes(NamedTuple):
         return bool(in_place.all() and all((table[f] == table[f][0]).all() for f in _KEY))
 
     def channels(self) -> Array:
-        """Of an image."""
+        """Returns the source and the channel of each plane of one item.
+
+        The planes form an image.
+        """
         return self.table.ravel()[: self.table.size // _items(self.like.shape[0])]
 
 
@@ -81,7 +92,7 @@ class Shuffles(Rewriter):
         return None
 
     def _own(self, x: Value) -> Planes | None:
-        """An image as its own source."""
+        """Returns a table in which the image `x` is its own source, or None if `x` is unsuited."""
         if x.rank != 4 or not x.is_float or x.const is not None or not isinstance(x.shape[1], int):
             return None
         shape = (_items(x.shape[0]), x.shape[1])
@@ -118,7 +129,10 @@ class Shuffles(Rewriter):
             self.replace(y, in_order)
 
     def _gathered(self, planes: Planes) -> tuple[Value, Array]:
-        """An image's channels in the order of their sources, and which each of them is."""
+        """Joins an image's channels in the order of their sources.
+
+        The second result says which channel of the image each of the joined ones is.
+        """
         channels = planes.channels()
         order = np.lexsort((channels["channel"], channels["source"]))
         channels = channels[order]
@@ -152,7 +166,7 @@ def _reordered(x: Value, channels: Array) -> Value:
 
 
 def _moved(node: Node, planes: Planes) -> list[Planes | None]:
-    """The planes of each result of a node that only moves elements."""
+    """Returns the table of each result of a node that only moves planes, or an empty list."""
     table, batch, (y, *_) = planes.table, planes.like.shape[0], node.outputs
     movable = range(isinstance(batch, Value), table.ndim)
     known, axis = constants(operands(node)[1:]), node.attributes.get("axis", -1)

@@ -1,8 +1,18 @@
-"""The form FLOATS: computes the 8-bit values of the form SUMS as whole numbers in float32.
+"""Computes the form FLOATS, which has the integers of SUMS as whole numbers in float32.
 
 GPU providers have no integer convolutions, and few kernels on bytes: each such node would run on
 the CPU, between two copies. Whole numbers are exact in float32 up to 2**24. Larger sums lose
 bits, so they are computed this way only where the program goes on to round them as well.
+
+The pass keeps a float copy of each integer value, with a pending offset and with bounds. Casts,
+added numbers and nodes that only move elements work on the copy. The integers are made only if
+another node reads them. Take a layer that rounds its result to a whole number `r`, for a next layer
+that has the zero point 128:
+
+    ConvInteger(Cast(r + 128, uint8), w)  ->  round(Conv(r as floats, w as floats))
+
+The sum only sets the copy's offset to 128, and the cast keeps the copy if its bounds fit a byte.
+The convolution subtracts its zero point, which cancels the offset.
 """
 
 import math
@@ -20,9 +30,8 @@ from lite.ir.value import FLOAT, INT8, INT32, UINT8, Value
 
 _BYTES = (INT8, UINT8)
 _EXACT = 2**24
-_HALF = float(
-    np.nextafter(np.float32(0.5), np.float32(0))
-)  # A sum with 0.5 could round up too far.
+# This is the last float before 0.5. A sum with 0.5 itself could round up too far.
+_HALF = float(np.nextafter(np.float32(0.5), np.float32(0)))
 
 
 class _FloatCopy(NamedTuple):
@@ -47,7 +56,7 @@ def _ending_as_floats(nodes: Sequence[Node], results: Sequence[Value]) -> set[st
 
 
 def _nearest(x: Value) -> Value:
-    """Rounds halves up. WebGPU has no Round."""
+    """Rounds to the nearest whole number with a Floor, since WebGPU has no Round."""
     return m.floor(x + _HALF)
 
 
@@ -61,10 +70,11 @@ class Floats(Rewriter):
         if not (inputs := operands(node)):
             return
         y, (x, *rest) = node.outputs[0], inputs
-        if node.op == "Clip" and x.dtype == INT32:  # CUDA lacks it.
+        if node.op == "Clip" and x.dtype == INT32:  # CUDA has no Clip of int32.
             self.replace(y, lambda: m.clip(x, *rest))
         elif node.op == "ReduceSum" and x.rank == 1 and not isinstance(x.shape[0], int):
-            padded = a.concat([x, self.b.const([0], x.dtype)], 0)  # It fails on no elements.
+            # A GPU's sum fails on an empty vector, so a zero is appended.
+            padded = a.concat([x, self.b.const([0], x.dtype)], 0)
             self.replace_node(node, self.b.repeat(node, [padded, *rest]))
         elif node.op == "Cast":
             self._cast(x, y)
@@ -120,9 +130,8 @@ class Floats(Rewriter):
 
     def _move(self, node: Node, x: Value, rest: list[Value]) -> None:
         copy, others = self._copy(x), list(node.inputs[1:])
-        if (
-            x.dtype == INT32 and copy.high != math.inf
-        ):  # Such kernels exist, and it may be an index.
+        # A bounded int32 value may be an index, and GPUs have kernels that move int32.
+        if x.dtype == INT32 and copy.high != math.inf:
             return
         if node.op == "Clip":
             low, high = (bound.scalar for bound in rest)
@@ -161,6 +170,6 @@ def _is_narrowing(old: np.dtype[Any], new: np.dtype[Any]) -> bool:
 
 
 def _wrapped(x: Value, dtype: np.dtype[np.integer]) -> Value:
-    """Casts to a narrower type. That wraps in C, and would saturate on a GPU."""
+    """Casts to a narrower integer type and wraps as C does. A GPU's own cast would saturate."""
     low, wide = int(np.iinfo(dtype).min), x if x.dtype.itemsize > 2 else x.cast(INT32)
     return ((wide + -low) % int(256**dtype.itemsize) + low).cast(dtype)

@@ -55,7 +55,8 @@ class Fallback(Rewriter):
         if node.op in self.needs:
             self.replace(node.outputs[0], lambda: self._computed(node))
         rounding, step = rounding_of(node), node.op == q.QUANTIZE and step_of(self, node)
-        if step and rounding and not rounding.is_exact:  # Its floats are not made for their shape.
+        if step and rounding and not rounding.is_exact:
+            # A reader of the step's shape takes that of the bytes, so the floats need not be made.
             self.graph.size_sources[step.node.outputs[0].name] = lambda: node.outputs[0]
 
     def _computed(self, node: Node) -> Value:

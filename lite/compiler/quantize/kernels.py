@@ -1,4 +1,4 @@
-"""The form NATIVE: gives quantized nodes to lite's own int8 kernels.
+"""Makes the form NATIVE, in which lite's own int8 kernels compute the quantized nodes.
 
 The pass picks each convolution's algorithm, and packs its weights. The kernels have the channels
 last, so each stands between two transposes, which `channels_last` then cancels.
@@ -102,7 +102,8 @@ class Int8Kernels(Rewriter):
     def _rounder(
         self, y: Value, x: Value, step: Step | None, rounding: Rounding
     ) -> Callable[[], Value] | None:
-        if rounding.divides or (x.quantized and not rounding.is_exact):  # The second only clamps.
+        # A tuning's rounding of a quantized value only clamps it, and needs no kernel.
+        if rounding.divides or (x.quantized and not rounding.is_exact):
             return None
         if q.is_small(x):
             scales, rounding = (rounding.factor, 0.0), rounding._replace(factor=1)
@@ -125,7 +126,10 @@ class Int8Kernels(Rewriter):
         return functools.partial(self._convolution, y, c)
 
     def _range(self, node: Node) -> tuple[int, int]:
-        """Bounds the bytes of a node's result. A product of small ones needs fewer instructions."""
+        """Returns the least and the greatest byte that a node's result can hold.
+
+        A convolution of small bytes needs fewer instructions.
+        """
         if rounding := rounding_of(node):
             return rounding.limits
         inputs = [x for x in composites.typed_operands(node) if x is not None and x.dtype == UINT8]

@@ -1,4 +1,4 @@
-"""The form PAIRS: float nodes between DequantizeLinear and QuantizeLinear.
+"""Makes the form PAIRS, which has float nodes between DequantizeLinear and QuantizeLinear.
 
 Runtimes fuse that form into their own int8 kernels. It is the one that TensorRT takes: int8 with
 zero point 0, constant scales, weights that come straight from DequantizeLinear, and float biases.
@@ -75,7 +75,7 @@ class Pairs(Rewriter):
         )
 
     def _movable(self, x: Value) -> Value:
-        """Returns the same numbers, with no new pair between two moves."""
+        """Returns the real numbers of `x`, without a new pair between two nodes that move them."""
         real, dtype = self._exact.get(x.name, (x, None))
         if dtype is None or dtype.zero_point != x.model_dtype.zero_point:
             return self._real(x) if q.is_small(x) else q.real(x)
@@ -83,7 +83,7 @@ class Pairs(Rewriter):
         return real if same else real * (x.model_dtype.scale / dtype.scale)
 
     def _define(self, y: Value, real: Value, dtype: DType, is_exact: bool = False) -> None:
-        """Lets `y` be `real`, rounded to a quantized type."""
+        """Replaces `y` with `real`, rounded to a quantized type."""
         if is_exact:
             self._exact[y.name] = real, dtype
         if dtype.numpy.itemsize > 1:
@@ -133,7 +133,7 @@ class Pairs(Rewriter):
             self._define(y, real, dtype, is_exact=True)
 
     def _add_to_sums(self, node: Node) -> None:
-        """A bias is added to the real numbers."""
+        """Adds a bias to quantized sums, as real numbers."""
         if dtype := next(filter(None, map(self._type, operands(node))), None):
             reals = (self._real(x.with_logical_dtype(dtype)) for x in operands(node))
             self._define(node.outputs[0], m.added(reals), dtype, is_exact=True)

@@ -36,7 +36,7 @@ class Pointwise(Rewriter):
 
 
 def regrouped(x: Value, pattern: str, **sizes: Size) -> Value:
-    """Rearranges an image with its channels last. The kernels have it so, and a reshape is free."""
+    """Rearranges an image with its channels last, where the kernels' layout makes that free."""
     y = a.rearrange(a.transpose(x, 0, 2, 3, 1), pattern, **sizes)
     return a.transpose(y, 0, 3, 1, 2).with_logical_dtype(x.logical_dtype)
 

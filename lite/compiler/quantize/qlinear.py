@@ -1,4 +1,4 @@
-"""The form QLINEAR: QLinearConv and its kin, which take halves to the even side.
+"""Makes the form QLINEAR: QLinearConv and its kin, which round halves to the even side.
 
 An export has them for a quantized model, and a tuning has them where lite's kernels do not run.
 """

@@ -1,4 +1,4 @@
-"""The form SUMS: exact int32 sums of products of bytes, on the runtime's integer kernels."""
+"""Makes the form SUMS: exact int32 sums of products, on the runtime's integer kernels."""
 
 import numpy as np
 
@@ -23,7 +23,10 @@ def of_matrices(x: Value, y: Value, signed_weights: bool) -> Value:
 
 
 def of_convolution(c: QuantizedConv, signed_weights: bool) -> Value:
-    """Multiplies each pixel's gathered window if it can, at twice the speed of ConvInteger."""
+    """Computes a convolution's int32 sums, as a matrix product of gathered windows if it can.
+
+    That is twice as fast as ConvInteger.
+    """
     b, kernel, (batch, outputs, *sizes) = c.x.b, c.weight.shape[2:], c.result_shape()
     taps, geometry = a.product(kernel), c.geometry
     if not signed_weights or c.groups > 1 or not isinstance(taps, int) or taps > _MOST_TAPS:

@@ -1,4 +1,4 @@
-"""Every operator type that a file may hold, with what the readers must know of it."""
+"""Lists every operator type that a file may hold, with what the readers must know of it."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -8,9 +8,8 @@ from lite.ir.dtypes import DType
 
 MANY = 2**20
 
-Count = (
-    int | Callable[[Any, int], int]
-)  # a number, or one from the parameters and the inputs' count
+# A count is a number, or a function of the parameters and the number of inputs.
+Count = int | Callable[[Any, int], int]
 
 
 class OperatorSignature(NamedTuple):
@@ -42,7 +41,7 @@ def _affine_gradients(params: Any, inputs: int) -> int:
 S = OperatorSignature
 _READ, _WRITE = (1, 29), (2, 30)  # data, a value to write, and the indexing operands
 
-# Their tensors become the graph's inputs and constants.
+# The tensors of these operators become the graph's inputs and constants.
 INPUT = "Host2DeviceCopy"
 SOURCES = {
     INPUT: "h2d",

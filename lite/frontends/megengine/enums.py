@@ -1,4 +1,4 @@
-"""The enumerations of operator parameters. A file stores a member's position."""
+"""Lists the enumerations of operator parameters. A file stores a member's position."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""A graph of MegEngine's operators, as a dump holds it. A variable is a number."""
+"""Defines the graph of MegEngine's operators, as a dump holds it. A variable is a number."""
 
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
@@ -53,7 +53,7 @@ class Output(NamedTuple):
 
 
 class OperatorGraph(NamedTuple):
-    """Each operator comes after those whose outputs it reads."""
+    """Holds a model's operators, each after those whose outputs it reads."""
 
     inputs: tuple[Input, ...]
     constants: Mapping[int, Constant]
@@ -63,7 +63,7 @@ class OperatorGraph(NamedTuple):
     ids: Mapping[int, int] = MappingProxyType({})  # what MegEngine's loader numbers them
 
     def check(self) -> None:
-        """Raise unless each variable is made before it is read, and names are unambiguous."""
+        """Raises unless each variable is made before it is read, and names are unambiguous."""
         made = {*self.constants, *(item.variable for item in self.inputs)}
         for operator in self.operators:
             if not made.issuperset(operator.inputs):
@@ -78,7 +78,7 @@ class OperatorGraph(NamedTuple):
                 raise InvalidModel(f"two {role} have one name")
 
     def refuse_unknown(self) -> None:
-        """Only a graph that passes may be compiled."""
+        """Raises if an operator has a type that lite cannot read. Compiling needs this check."""
         unknown = [
             (o.origin, o.params.reason) for o in self.operators if isinstance(o.params, Unknown)
         ]

@@ -1,4 +1,4 @@
-"""Where each tensor layout keeps the axes of NCHW."""
+"""Says where each tensor layout keeps the axes of NCHW."""
 
 from typing import NamedTuple
 
@@ -30,7 +30,7 @@ _CHANGING = ("NCHW4_NCHW32", "NCHW32_NCHW4", "NCHW4_NCHW", "NCHW4_NHWC", "NHWC_N
 
 
 def sides(format: str) -> tuple[str, str] | None:
-    """The layouts of an operator's input and result; None for a format that has no such pair."""
+    """Returns the layouts of a format's input and result, or None if it has no such pair."""
     if format in _CHANGING:
         source, _, result = format.partition("_")
         return source, result

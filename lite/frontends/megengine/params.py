@@ -1,7 +1,7 @@
-"""Operator parameters: one declaration for each table, in the order and with the defaults of
-the file format. The annotations tell the reader how each field is stored.
+"""Declares the parameters of operators, with one class for each table of the file format.
 
-A plain `int` is a signed 32-bit number and a plain `float` has single precision.
+The fields have the format's order and defaults, and their annotations tell the reader how each is
+stored. A plain `int` is a signed 32-bit number and a plain `float` has single precision.
 """
 
 from typing import Annotated, Literal, NamedTuple
@@ -53,7 +53,7 @@ class ConvBias(NamedTuple):
 
 
 class UnpackedConvBias(ConvBias):
-    """In no file: one that had another format than NCHW, in which int8 rounds otherwise."""
+    """Marks a ConvBias whose format in the file was not NCHW, since its int8 rounds otherwise."""
 
 
 class BatchConvBias(NamedTuple):
@@ -435,7 +435,7 @@ class MultiHeadAttn(NamedTuple):
 
 
 class CudnnAttention(NamedTuple):
-    """MultiHeadAttn's table in 1.12.3, which ran it only with cuDNN."""
+    """Holds MultiHeadAttn's table of MegEngine 1.12.3, which ran the operator only with cuDNN."""
 
     num_heads: U32 = 1
     sm_scaler: float = 1.0
@@ -514,7 +514,7 @@ class AxisAddRemove(NamedTuple):
 
 
 class IndexItem(NamedTuple):
-    """Which of an axis's four indexing operands follow among the operator's inputs."""
+    """Says which of an axis's four indexing operands follow among the operator's inputs."""
 
     axis: I8
     begin: bool
@@ -528,7 +528,7 @@ class Indexing(NamedTuple):
 
 
 class Relayout(NamedTuple):
-    """Not in any file: what `passes.layouts` puts around an operator of a packed format."""
+    """Holds the parameters of Pack, Unpack and UnpackFilter, which `passes.layouts` inserts."""
 
     layout: str
     sparse: enums.Sparsity = "DENSE"  # of a filter

@@ -9,7 +9,7 @@ from lite.frontends.megengine.graph import Input, OperatorGraph
 
 
 def pruned(graph: OperatorGraph) -> OperatorGraph:
-    """The graph without the operators and constants that no output needs. Inputs stay."""
+    """Returns the graph without the operators and constants that no output needs. Inputs stay."""
     needed, kept = {output.variable for output in graph.outputs}, []
     for operator in reversed(graph.operators):
         if not needed.isdisjoint(operator.outputs):
@@ -20,7 +20,7 @@ def pruned(graph: OperatorGraph) -> OperatorGraph:
 
 
 def with_only(graph: OperatorGraph, names: Collection[str]) -> OperatorGraph:
-    """The graph with only these outputs, in this order. An input that none reads gets a default."""
+    """Returns the graph with only these outputs, in order. An unread input gets a default."""
     known = {output.name: output for output in graph.outputs}
     for name in names:
         if name not in known:

@@ -1,6 +1,6 @@
-"""The operators that can keep rows apart although their nodes index flat memory.
+"""Gives the row proof its rules for operators whose nodes index flat memory.
 
-The nodes do not show that each index stays within its own row, so these are judged as a whole.
+Such nodes do not show that each index stays within its row, so the operator is judged as a whole.
 """
 
 import functools

@@ -1,4 +1,4 @@
-"""Sizes as polynomials in the number of rows and in other sizes that only a run tells."""
+"""Represents sizes as polynomials in the number of rows and in other unknown sizes."""
 
 import collections
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ Term = tuple[tuple[str, ...], int]  # sorted names, and their product's coeffici
 
 @dataclass(frozen=True)
 class Count:
-    """Two counts are equal only if they are equal in every run."""
+    """Holds a size as a polynomial. Two counts are equal only if they are equal in every run."""
 
     terms: frozenset[Term]
 
@@ -27,12 +27,12 @@ class Count:
 
     @property
     def has_unknowns(self) -> bool:
-        """Whether it depends on any size but the number of rows."""
+        """Tells whether the count depends on any size but the number of rows."""
         return any(name != _ROWS for names, _ in self.terms for name in names)
 
     @property
     def as_number(self) -> int | None:
-        """Its value, if that is the same in every run."""
+        """Returns the count's value if that is the same in every run, and else None."""
         terms = dict(self.terms)
         return terms.get((), 0) if terms.keys() <= {()} else None
 
@@ -46,7 +46,7 @@ class Count:
         return Count.of(*((a + b, m * n) for a, m in self.terms for b, n in other.terms))
 
     def over(self, divisor: "Count") -> "Count | None":
-        """The quotient, or None unless it is known to be whole."""
+        """Returns the quotient, or None unless it is known to be whole."""
         if len(divisor.terms) != 1:
             return None
         ((below, step),), terms = divisor.terms, []
@@ -58,7 +58,7 @@ class Count:
         return Count.of(*terms)
 
     def remainder(self, divisor: "Count") -> "Count | None":
-        """The remainder, or None unless it is the same number in every run."""
+        """Returns the remainder, or None unless it is the same number in every run."""
         constant = dict(self.terms).get((), 0)
         if (self - number(constant)).over(divisor) is None:
             return None
@@ -73,7 +73,7 @@ def number(value: int) -> Count:
 
 
 def unknown(name: str) -> Count:
-    """A size that does not depend on the batch."""
+    """Returns a count for an unknown size that does not depend on the batch."""
     return Count.of(((name,), 1))
 
 

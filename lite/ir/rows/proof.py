@@ -26,7 +26,7 @@ _MIXES = "mixes the rows"
 _COUNTS = "depends on the number of rows, or on a row's place"
 _FIXES = "takes no other size there"
 _UNKNOWN = "cannot be shown to keep the rows apart"
-_SHAPE_OPERAND = {"Expand": 1, "Reshape": 1, "Resize": 3}  # its result's sizes tell all of it
+_SHAPE_OPERAND = {"Expand": 1, "Reshape": 1, "Resize": 3}  # the operand that is a target shape
 _MOVES = ("Cast", "Expand", "Reshape", "Transpose")  # these keep a numbering of the rows
 
 
@@ -98,7 +98,7 @@ class _Proof:
             self._states[y.name] = states[min(place, len(states) - 1)]
 
     def _is_measured(self, y: Value, axis: int) -> bool:
-        """Whether the size is read from `y` itself, after the node that makes it."""
+        """Tells whether a size of `y` is read from `y` itself, after the node that makes it."""
         size = y.shape[axis]
         return isinstance(size, Value) and size.const is None and size.name not in self._states
 
@@ -109,7 +109,7 @@ class _Proof:
         return [count for count in found if count is not None]
 
     def _results(self, node: Node) -> Sequence[State]:
-        """The state of each result, or one for all."""
+        """Returns the state of each result, or one state for all."""
         if node.may_be_random or node.host:
             raise _Unproved("is random" if node.op.startswith("Random") else _UNKNOWN)
         states = [SHARED if x is None else self.state(x) for x in node.inputs]
@@ -134,7 +134,7 @@ class _Proof:
         return results
 
     def _require_sizes(self, y: Value, rows: Rows) -> None:
-        """Only the axis of the rows may grow with them."""
+        """Raises unless the rows' axis has their length, and no other axis grows with them."""
         stated = [axis for axis in range(y.rank) if not self._is_measured(y, axis)]
         for axis, size in zip(stated, self._counts(y, stated), strict=True):
             if axis == rows.axis and size != rows.length:
@@ -164,7 +164,10 @@ class _Proof:
         return [Rows(own.index(label), outer, inner) for own in outputs]
 
     def _repeated(self, x: Value, y: Value) -> State:
-        """Shared data that is repeated once for each row, as a class token is."""
+        """Returns the state of expanded shared data, which has rows if it repeats once for each.
+
+        A class token is such data.
+        """
         sizes = [self._sizes.count(size) for size in y.shape]
         grown = [axis for axis, size in enumerate(sizes) if size is None or size.has_rows]
         if len(grown) != 1 or (*[1] * y.rank, *x.shape)[grown[0] - y.rank] != 1:
@@ -173,7 +176,7 @@ class _Proof:
         return COUNTED if inner is None or inner.has_rows else Rows(grown[0], ONE, inner)
 
     def _moved(self, node: Node, states: Sequence[State]) -> list[Rows] | None:
-        """The results of a reshape, and of a join or a cut along the axis of the rows."""
+        """Returns the states after a reshape, or a join or a cut along the rows, and else None."""
         rows, inputs = states[0], operands(node)
         if not isinstance(rows, Rows):
             return None
@@ -196,7 +199,7 @@ class _Proof:
         return None
 
     def _bound(self, vector: Value, rows: Rows) -> int:
-        """How many whole batches lie before a bound of a slice."""
+        """Returns how many whole batches lie before a bound of a slice."""
         total = rows.outer.as_number
         if vector.scalar == 2**63 - 1 and total is not None:
             return total
@@ -207,7 +210,10 @@ class _Proof:
         return batches
 
     def _reshaped(self, x: Value, rows: Rows, y: Value) -> Rows:
-        """In memory the rows lie as (before, N, after). One axis of `y` must span that N."""
+        """Returns where the rows lie after `x` is reshaped to `y`.
+
+        In memory they lie as (before, N, after), and one axis of `y` must span that N.
+        """
         old = self._counts(x, range(x.rank))
         stated = [axis for axis in range(y.rank) if not self._is_measured(y, axis)]
         sizes = dict(zip(stated, self._counts(y, stated), strict=True))
@@ -230,7 +236,7 @@ class _Proof:
         return Rows(grown[0], outer, inner)
 
     def _grant(self, y: Value, state: Rows | Numbering) -> None:
-        """Gives `y` its state, and the values that it is a view of: later nodes may read those."""
+        """Gives a state to `y` and to the values that it is a view of, for their other readers."""
         while y.name in self._producers and not isinstance(self._states[y.name], Rows):
             self._states[y.name], node = state, self._producers[y.name]
             if not isinstance(state, Rows) or node.op not in ("Reshape", "Transpose"):
@@ -247,7 +253,7 @@ class _Proof:
 
 
 def _whole_batches(length: Count | None, rows: Rows) -> Count:
-    """How often a length along the axis of the rows holds all of them."""
+    """Returns how many whole batches a length along the axis of the rows holds."""
     batches = length and length.over(ROWS * rows.inner)
     if batches is None or batches.has_rows:
         raise _Unproved(_MIXES)

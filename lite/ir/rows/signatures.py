@@ -1,4 +1,4 @@
-"""Along which axes each kind of node treats the entries apart, and alike.
+"""Says along which axes each kind of node treats the entries apart, and alike.
 
 A signature labels the axes of the operands and of the results, as an einsum does. Along an axis
 whose label a result has too, each entry of that result comes from the same entry of the operands.
@@ -22,7 +22,7 @@ ELEMENTWISE = """Abs Acos Acosh Add And Asin Asinh Atan Atanh Cast Ceil Clip Cos
 
 
 class Signature(NamedTuple):
-    """An operand with no entry in `inputs` may hold no rows."""
+    """Labels the axes of a node's operands and results. An unlabelled operand may hold no rows."""
 
     inputs: Sequence[Labels]
     outputs: Sequence[Labels]
@@ -33,7 +33,7 @@ _RULES: dict[str, Rule] = {}
 
 
 def signature(node: Node) -> Signature | None:
-    """None for a node of which nothing is known."""
+    """Returns the signature of a node, or None if nothing is known of it."""
     return _RULES[node.op](node, *node.inputs) if node.op in _RULES else None
 
 
@@ -46,13 +46,13 @@ def _rule(ops: str) -> Callable[[Rule], Rule]:
 
 
 def _but(x: Value, axes: Iterable[int]) -> list[int | None]:
-    """Labels each axis with its number, except these."""
+    """Labels each axis with its number, except that these `axes` get None."""
     mixed = {axis % x.rank for axis in axes}
     return [None if axis in mixed else axis for axis in range(x.rank)]
 
 
 def _along(node: Node, axes: Iterable[int], operands: int = 1) -> Signature:
-    """The node works along these axes of its first operands, and keeps their rank."""
+    """Returns the signature of a node that mixes these axes of its first operands, in place."""
     assert node.inputs[0] is not None
     labels = _but(node.inputs[0], axes)
     return Signature([labels] * operands, [labels] * len(node.outputs))

@@ -34,13 +34,16 @@ _ON_WHOLE_NUMBERS: dict[str, Callable[..., Count | None]] = {
 
 
 def _length(x: Value) -> int | None:
-    """The number of elements of a scalar or a short vector; None for any other value."""
+    """Returns the length of a scalar or a short vector, and None for any other value."""
     length = x.shape[0] if x.rank == 1 else 1
     return length if x.rank <= 1 and isinstance(length, int) and 0 < length <= _LONGEST else None
 
 
 class Sizes:
-    """`state` tells the state of a value that has been visited, and None for any other."""
+    """Records the elements of the values that are computed from shapes.
+
+    `state` returns the state of a value that has been visited, and None for any other.
+    """
 
     def __init__(self, state: Callable[[Value], State | None]) -> None:
         self._state = state
@@ -48,7 +51,7 @@ class Sizes:
         self.derived: dict[tuple[str, int], Count] = {}  # by value and axis: what a -1 stood for
 
     def count(self, size: Size) -> Count | None:
-        """A size, or the one element of a value, as a polynomial."""
+        """Returns a size, or the one element of a value, as a polynomial."""
         if isinstance(size, int):
             return counts.number(size)
         elements = self._of(size)
@@ -101,7 +104,7 @@ class Sizes:
 
 
 def _computed(node: Node, place: int, arguments: Elements) -> Count | None:
-    """One element of an elementwise node's result."""
+    """Computes one element of an elementwise node's result."""
     known = [count for count in arguments if count is not None]
     if len(known) < len(arguments):
         return None

@@ -1,4 +1,4 @@
-"""How a value can depend on the batch of N rows that a run is given."""
+"""Defines how a value can depend on the batch of N rows that a run is given."""
 
 import enum
 from typing import NamedTuple
@@ -34,7 +34,7 @@ class Rowless(enum.Enum):
 
 
 class Mixed(NamedTuple):
-    """Nothing is known of the value, since this operator."""
+    """Marks a value that may mix the rows, and says at which operator the proof failed and why."""
 
     operator: Origin
     reason: str

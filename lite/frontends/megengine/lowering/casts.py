@@ -15,7 +15,7 @@ _ON_X86 = ("qint8", "quint8", "qint32")  # the types that MegEngine has x86 cast
 
 
 def from_model(x: Value, dtype: DType) -> Value:
-    """Gives its type to an input or a constant, which holds the numbers that the model stores."""
+    """Attaches the model's type to an input or a constant, which holds the stored numbers."""
     if dtype.name in _HALVES:
         return x.cast(FLOAT).with_logical_dtype(dtype)
     return x.with_logical_dtype(dtype) if dtype.quantized else x

@@ -34,7 +34,7 @@ def build(graph: OperatorGraph, shapes: Sequence[Shape], memory_limit: int | Non
         try:
             if operator.type not in LOWERINGS:
                 raise Unsupported("lite has no implementation of it")
-            if all(variable in values for variable in operator.inputs):  # else after a refused one
+            if all(variable in values for variable in operator.inputs):  # none was refused
                 results = _lower(b, operator, [values[variable] for variable in operator.inputs])
                 values.update(zip(operator.outputs, results, strict=True))
         except Unsupported as reason:

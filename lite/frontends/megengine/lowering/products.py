@@ -1,4 +1,4 @@
-"""The types of the sums and of the results of convolutions and matrix products."""
+"""Decides the types of the sums and the results of convolutions and matrix products."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The table of the functions that lower each type of operator."""
+"""Keeps the table of the functions that lower each type of operator."""
 
 from collections.abc import Callable
 from typing import Literal, NamedTuple, TypeVar
@@ -17,7 +17,7 @@ Function = TypeVar("Function", bound=Callable[..., Value | tuple[Value, ...]])
 
 
 class OperatorBuilder(Builder):
-    """The builder that a lowering gets. `origin` names the operator at hand."""
+    """Builds the nodes of a lowering. `origin` names the operator at hand."""
 
     output_dtype: DType | None = None  # It is set if that operator states its result's type.
 

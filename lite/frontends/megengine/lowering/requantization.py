@@ -77,7 +77,10 @@ def elementwise(
 def stored_elementwise(
     mode: str, operands: Sequence[Value], dtype: DType, compute: Callable[..., Value]
 ) -> Value:
-    """Plain Elemwise ignores the scales. It computes on the stored integers, which wrap."""
+    """Computes a plain Elemwise on quantized operands.
+
+    For qint8 and qint32 it ignores the scales, and computes on the stored integers, which wrap.
+    """
     if dtype.name not in ("qint8", "qint32") or any(not x.quantized for x in operands):
         return elementwise(mode, operands, dtype, compute)
     if dtype.name == "qint32":

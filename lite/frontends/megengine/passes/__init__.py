@@ -1,1 +1,4 @@
-"""OperatorGraph to graph, with no need of input sizes. A variable that survives keeps its value."""
+"""Holds the passes that rewrite an `OperatorGraph`. They need no input sizes.
+
+A variable that survives a pass keeps its value.
+"""

@@ -30,13 +30,13 @@ def recognise_activations(graph: OperatorGraph) -> OperatorGraph:
 
 
 def _pairs(graph: Editor, variable: int, mode: str) -> list[tuple[int, ...]]:
-    """The operands of a commutative mode, in both orders."""
+    """Lists the operands of a commutative mode in both orders, if that mode makes `variable`."""
     operands = graph.operands(variable, mode)
     return [operands, operands[::-1]] if len(operands) == 2 else []
 
 
 def _bounded(graph: Editor, variable: int, mode: str) -> Iterator[tuple[int, int, float]]:
-    """`mode(x, number)`: x, the number's variable and the number."""
+    """Matches `mode(x, number)`, and yields x, the number's variable and the number."""
     for x, bound in _pairs(graph, variable, mode):
         if (number := graph.number(bound)) is not None:
             yield x, bound, number

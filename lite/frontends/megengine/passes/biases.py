@@ -27,7 +27,10 @@ def move_biases(graph: OperatorGraph) -> OperatorGraph:
 
 
 def _path(editor: Editor, variable: int, bias: int, depth: int) -> list[Operator]:
-    """The operators from one that takes the bias up to `variable`, if nothing else reads them."""
+    """Lists the operators from one that can take the bias up to the one that makes `variable`.
+
+    The list is empty if there is no such path, or if a value on it has another reader.
+    """
     operator, shape = editor.producers.get(variable), editor.constants[bias].value.shape
     if operator is None or editor.uses[variable] != 1 or depth < 0:
         return []
@@ -57,7 +60,7 @@ def _columns(editor: Editor, product: Operator) -> tuple[int] | None:
 
 
 def _keeps_last_axis(editor: Editor, reshape: Operator) -> bool:
-    """Whether it is `Reshape(x, Concat(..., GetVarShape(x)[-1:]))`, as `Linear` writes."""
+    """Tells whether a reshape is `Reshape(x, Concat(..., GetVarShape(x)[-1:]))`, as in `Linear`."""
     x, target = reshape.inputs
     concat = editor.producers.get(target)
     last = concat and concat.type == "Concat" and editor.producers.get(concat.inputs[-1])
@@ -75,7 +78,7 @@ def _keeps_last_axis(editor: Editor, reshape: Operator) -> bool:
 
 
 def _rebuild(editor: Editor, path: list[Operator], bias: int, output: int) -> None:
-    """Add biased copies of the path. The old operators stay, for whatever reads their shapes."""
+    """Adds copies of the path with the bias. The old operators stay for readers of shapes."""
     first = path[0]._replace(inputs=(*path[0].inputs, bias))
     if first.type == "Convolution":
         first = first._replace(

@@ -1,4 +1,4 @@
-"""What every pass needs: looking around a graph, and writing its successor."""
+"""Lets a pass look around a graph, and write its successor."""
 
 import collections
 from typing import Any
@@ -8,7 +8,7 @@ from lite.frontends.megengine.graph import Constant, Operator, OperatorGraph
 
 
 class Editor:
-    """A pass reads the old operators in order, and adds each or its replacement."""
+    """Builds a new graph, as a pass adds each old operator or its replacement, in order."""
 
     def __init__(self, graph: OperatorGraph) -> None:
         self._graph = graph
@@ -36,7 +36,7 @@ class Editor:
         self.producers.update(dict.fromkeys(operator.outputs, operator))
 
     def derive(self, origin: Operator, output: int | None = None, **changes: Any) -> int:
-        """Add a changed copy of `origin` with one output, by default a new variable."""
+        """Adds a changed copy of `origin` with one output, by default a new variable."""
         output = self.variable() if output is None else output
         self.add(origin._replace(outputs=(output,), **changes))
         return output
@@ -46,18 +46,18 @@ class Editor:
         return self.derive(origin, output, inputs=inputs, **changes)
 
     def operands(self, variable: int, mode: str) -> tuple[int, ...]:
-        """The inputs of the Elemwise of this mode that makes `variable`; else none."""
+        """Returns the inputs of the Elemwise of this mode that makes `variable`, or else ()."""
         operator = self.producers.get(variable)
         if operator is None or operator.type != "Elemwise" or operator.params.mode != mode:
             return ()
         return operator.inputs
 
     def is_float(self, variable: int) -> bool:
-        """Whether the variable is a constant of a float type."""
+        """Tells whether the variable is a constant of a float type."""
         return variable in self.constants and self.constants[variable].value.dtype.kind == "f"
 
     def number(self, variable: int) -> float | None:
-        """The value of a float constant of shape (1,)."""
+        """Returns the number in a float constant of the shape (1,), and else None."""
         if not self.is_float(variable) or self.constants[variable].value.shape != (1,):
             return None
         return float(self.constants[variable].value[0])

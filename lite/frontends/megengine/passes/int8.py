@@ -2,6 +2,16 @@
 
 Layers go by their positions in the dump, and ranges by names: `var12` is its variable 12, and
 `op31` the result of the layer at position 31, with its bias, where no variable holds that.
+
+`Plan` finds the steps, which are the operators that could read uint8. For a set of layers, it keeps
+those layers and the steps on a path from one of them to another. Each value that they read or make
+gets a type from its measured range, and `_Writer` adds the int8 operators. With both convolutions
+chosen, `Softmax(Convolution(Pooling(RELU(Convolution(x)))))` with a maximum pooling becomes
+
+    x -> Int8Quantize -> Int8Convolution -> Pooling -> Int8Convolution -> TypeCvt -> Softmax
+
+The RELU has become the first convolution's bounds. The pooling only picks bytes, so its input and
+its result share one type.
 """
 
 from collections.abc import Collection, Mapping
@@ -33,7 +43,7 @@ _REDUCED_WEIGHTS = 32
 
 
 class TunedStep(NamedTuple):
-    """An operator that can read uint8, and those after it that fold into it."""
+    """Describes an operator that can read uint8, with those after it that fold into it."""
 
     operator: Operator
     sources: tuple[int, ...]
@@ -49,7 +59,7 @@ class TunedStep(NamedTuple):
 
 
 class Plan:
-    """What can be done with a graph as the dump has it."""
+    """Finds the layers and the steps of a dumped graph that can run in int8, and rewrites them."""
 
     def __init__(self, graph: OperatorGraph) -> None:
         # What stored ranges mean rests on these passes alone: the others run on the result.
@@ -74,7 +84,7 @@ class Plan:
                 self.names |= {v: name for v in mover.results if v not in self.names}
 
     def steps(self, layers: Collection[int], ranged: Collection[str]) -> list[TunedStep]:
-        """These layers, and the steps on a way from one of them to another."""
+        """Lists the steps of these layers, and those on a path from one of them to another."""
         possible, made = [], set[int]()
         for step in self._steps:
             if not all(self.names.get(v) in ranged for v in (*step.sources, *step.results)):
@@ -90,7 +100,7 @@ class Plan:
         return chosen[::-1]
 
     def held(self, layers: Collection[int], ranged: Collection[str]) -> dict[str, int]:
-        """The variables that these layers need in uint8, by name."""
+        """Returns the variables that these layers need in uint8, by name."""
         steps = self.steps(layers, ranged)
         return {self.names[v]: v for step in steps[::-1] for v in (*step.results, *step.sources)}
 
@@ -102,9 +112,11 @@ class Plan:
         reduced: bool,
         signed: bool = False,
     ) -> OperatorGraph:
-        """A value without a range stays float. `carry` passes each weight's rounding error on.
-        With `reduced`, the layers that gain by it read 7 bits. With `signed`, values are int8 with
-        the zero point 0, in place of uint8."""
+        """Returns the graph with these layers in int8. A value without a range stays float.
+
+        `carry` passes each weight's rounding error on to the next. With `reduced`, the layers that
+        gain by it read 7 bits. With `signed`, values are int8 with the zero point 0, not uint8.
+        """
         steps = self.steps(layers, ranges)
         spans = {v: ranges[self.names[v]] for s in steps for v in (*s.sources, *s.results)}
         narrow = {
@@ -154,7 +166,10 @@ def _step(graph: LiveGraph, operator: Operator) -> TunedStep | None:
 
 
 def _multiplies_bytes(layer: TunedLayer) -> bool:
-    """Depthwise layers, and most 3x3 ones, multiply wider numbers. Stored tunings rest on this."""
+    """Tells whether a layer's kernel multiplies bytes. Stored tunings rest on this rule.
+
+    Depthwise layers, and most 3x3 ones, multiply wider numbers.
+    """
     p, weight = layer.operator.params, layer.weight
     if weight.ndim == 2 or layer.operator.type == "ConvolutionBackwardData":
         return True
@@ -166,8 +181,10 @@ def _multiplies_bytes(layer: TunedLayer) -> bool:
 def _types(
     steps: list[TunedStep], ranges: Mapping[int, Range], narrow: set[int], signed: bool
 ) -> tuple[dict[int, DType], dict[int, float]]:
-    """Values that are only moved into one another share a type, which spans all their ranges.
-    Also the greatest real number of each value that keeps to 7 bits."""
+    """Returns each value's type, and the greatest real number of each that keeps to 7 bits.
+
+    Values that are only moved into one another share a type, which spans all their ranges.
+    """
     groups = {variable: [variable] for variable in ranges}
     for step in steps:
         if step.kind in ("", "Int8Clamp"):
@@ -191,8 +208,10 @@ def _types(
 
 
 def _carried(steps: Array) -> Array:
-    """Rounded so that the errors of a channel's neighbouring weights cancel. Neighbouring inputs
-    are alike in most trained networks, and then far less error reaches the sums."""
+    """Rounds weights so that the errors of neighbours within a channel cancel.
+
+    Neighbouring inputs are alike in most trained networks, so far less error reaches the sums.
+    """
     totals = np.cumsum(steps.reshape(len(steps), -1), 1)
     np.rint(totals, out=totals)
     whole = totals.copy()
@@ -201,7 +220,10 @@ def _carried(steps: Array) -> Array:
 
 
 class _Writer(Editor):
-    """Each float variable stays, made from its uint8 copy where a step makes that."""
+    """Adds the int8 operators to a graph.
+
+    Each float variable stays. If a step makes a uint8 copy of it, it is cast from that copy.
+    """
 
     def __init__(
         self,
@@ -260,7 +282,7 @@ class _Writer(Editor):
         return self._copies[variable]
 
     def _weights(self, layer: TunedLayer) -> tuple[int, ...]:
-        """The weights, the size of each channel's step, and the bias in steps of the sums."""
+        """Adds a layer's constants: int8 weights, each channel's scale, and the int32 bias."""
         weight, unit = layer.weight, self._types[layer.source].scale
         axes = tuple(range(1, weight.ndim))
         peaks = np.maximum(weight.max(axes), -weight.min(axes)) * abs(layer.gain)

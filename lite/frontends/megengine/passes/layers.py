@@ -20,7 +20,7 @@ _MOST_TERMS = 2**15  # of one sum, so that it fits 31 bits beside its bias
 
 
 class TunedLayer(NamedTuple):
-    """Its result is `clip(product * gain + bias, *bounds)`."""
+    """Describes a layer whose result is `clip(product * gain + bias, *bounds)`."""
 
     operator: Operator
     source: int
@@ -32,7 +32,7 @@ class TunedLayer(NamedTuple):
 
 
 class LiveGraph(Editor):
-    """The operators whose values are needed, as opposed to their shapes alone."""
+    """Holds the operators whose values are needed, and not only their shapes."""
 
     def __init__(self, graph: OperatorGraph) -> None:
         blind = [o._replace(inputs=()) if o.type == "GetVarShape" else o for o in graph.operators]
@@ -49,7 +49,7 @@ class LiveGraph(Editor):
         return constant.value if constant is not None and constant.dtype == FLOAT32 else None
 
     def bounds(self, operator: Operator) -> Range | None:
-        """What an operator that only clamps its first input clamps it to."""
+        """Returns the bounds of an operator that only clamps its first input, and else None."""
         mode = operator.params.mode if operator.type == "Elemwise" else None
         if mode == "CLIP" and len(operator.inputs) == 3:
             low, high = map(self.number, operator.inputs[1:])
@@ -57,7 +57,10 @@ class LiveGraph(Editor):
         return {"RELU": (0.0, math.inf), "RELU6": (0.0, 6.0)}.get(mode or "")
 
     def clamped(self, variable: int) -> tuple[int, Range]:
-        """The variable after the clamp that alone reads it, if there is one."""
+        """Returns the result and the bounds of a clamp that alone reads `variable`.
+
+        Without such a clamp, it returns `variable` and no bounds.
+        """
         reader = self.only_reader(variable)
         bounds = reader and self.bounds(reader)
         return (reader.outputs[0], bounds) if reader and bounds else (variable, UNBOUNDED)
@@ -114,7 +117,7 @@ def _by_channel(graph: LiveGraph, variable: int, weight: Array) -> Array | None:
 
 
 def _affine(graph: LiveGraph, operator: Operator, weight: Array) -> tuple[Array, Array] | None:
-    """The factor and the term of an operator that has one of each for each channel."""
+    """Returns the scale and the shift of an operator that applies one of each by channel."""
     found = (_by_channel(graph, variable, weight) for variable in operator.inputs)
     vectors = [vector for vector in found if vector is not None]
     if len(vectors) != len(operator.inputs) - 1:

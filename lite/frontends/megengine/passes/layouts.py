@@ -2,9 +2,14 @@
 
     op[NCHW88](x)  ->  Pack(op[NCHW](Unpack(x)))
 
-A variable that has a plain twin is never unpacked again, and elementwise operators and Concat move
-to the twins. So a Pack survives only where something else reads the packed values. At the ends of
-a network it meets the file's own reshapes and transposes, which `lite.ir.views` cancels.
+The pass remembers the plain copy of each packed variable, so none is unpacked twice. Elementwise
+operators and Concat move to the plain copies too. With two convolutions in NCHW88,
+`Convolution(RELU(Convolution(x)))` becomes
+
+    x -> Unpack -> Convolution -> RELU -> Convolution -> Pack
+
+So a Pack survives only where something else reads the packed values. At the ends of a network it
+meets the file's own reshapes and transposes, which `lite.ir.views` cancels.
 """
 
 from lite.frontends.megengine import params
@@ -44,7 +49,7 @@ def undo_layouts(graph: OperatorGraph) -> OperatorGraph:
 class _Rewrite:
     def __init__(self, graph: OperatorGraph) -> None:
         self.editor = Editor(graph)
-        self.twins: dict[tuple[int, Layout], int] = {}
+        self.twins: dict[tuple[int, Layout], int] = {}  # the plain copy of each packed variable
         self.packed: dict[int, str] = {}  # the results of Pack, and their layout
 
     def formatted(self, operator: Operator) -> bool:
@@ -69,7 +74,7 @@ class _Rewrite:
         return True
 
     def between(self, operator: Operator) -> bool:
-        """Move an operator that reads a Pack's result to the plain side."""
+        """Moves an operator that reads a Pack's result to the plain side, and tells if it could."""
         name = next((self.packed[v] for v in operator.inputs if v in self.packed), None)
         if name is None or operator.type not in (*_ELEMENTWISE, "Concat"):
             return False
@@ -129,7 +134,7 @@ class _Rewrite:
 
 
 def _unpacked(constant: Constant, layout: Layout) -> Constant | None:
-    """None unless the constant broadcasts in NCHW as it does in the layout."""
+    """Returns a constant in NCHW, or None unless it broadcasts there as it does in the layout."""
     axes, value = layout.axes.split(), constant.value
     if value.shape == (1,):
         return constant

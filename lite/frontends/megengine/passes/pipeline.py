@@ -1,4 +1,4 @@
-"""The passes on MegEngine's operators, in their order. See docs/internals/passes.md."""
+"""Lists the passes on MegEngine's operators in their order. See docs/internals/passes.md."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""One function for each operator, by family. Importing a family registers its functions."""
+"""Holds a lowering for each operator, by family. Importing a family registers its functions."""
 
 from lite.frontends.megengine.lowering.ops import (
     attention,

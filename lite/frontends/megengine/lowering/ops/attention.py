@@ -1,4 +1,4 @@
-"""Multi-head attention and its gradient."""
+"""Lowers multi-head attention and its gradient."""
 
 import math
 from typing import NamedTuple
@@ -27,7 +27,10 @@ class Projection(NamedTuple):
 
 
 def _projections(p: params.MultiHeadAttn, flat: Value) -> list[Projection]:
-    """Of the queries, keys, values and result. All weights come before all biases."""
+    """Cuts the projections of the queries, keys, values and result from the flat weights.
+
+    There all weights come before all biases.
+    """
     if p.tensor_combination_type in ("ONLY_BIASKV", "ALL") or p.add_zero_attn or p.reslink:
         raise Unsupported("MegEngine's CPU kernel has no bias_k, bias_v, add_zero_attn or reslink")
     if p.attn_mask_type == "CUDNN_STYLE_MASK":
@@ -45,7 +48,7 @@ def _projections(p: params.MultiHeadAttn, flat: Value) -> list[Projection]:
 
 
 def _heads(p: params.MultiHeadAttn, projection: Projection, x: Value) -> Value:
-    """(batch, heads, tokens, width). Without a projection each head sees the whole input."""
+    """Projects `x` to (batch, heads, tokens, width). Without weights each head sees all of it."""
     batch, *rest = a.dims(x, 3)
     if projection.weight is None:
         return a.expand(a.unsqueeze(x, 1), (batch, p.num_heads, *rest))
@@ -69,7 +72,10 @@ def _with_dropout(p: params.MultiHeadAttn, x: Value, probability: float, stream:
 def _from_cudnn(
     old: params.CudnnAttention, query: Value, key: Value, value: Value, flat: Value
 ) -> tuple[params.MultiHeadAttn, tuple[Value, ...]]:
-    """The same attention in today's terms. cuDNN orders the weights as `_projections` does."""
+    """Translates the cuDNN attention of 1.12.3 to the later parameters and operands.
+
+    cuDNN orders the weights as `_projections` does.
+    """
     if not (old.enable_qproj and old.enable_kproj and old.enable_vproj and old.enable_oproj):
         raise Unsupported("only cuDNN defines the attention of 1.12.3 that lacks a projection")
     if old.reslink or old.input_order:
@@ -105,7 +111,7 @@ def attention(
     shares = _with_dropout(p, scores.apply("Softmax", axis=scores.rank - 1), p.attn_prob, 0)
     mixed = m.matmul(a.reshape(shares, (*query.shape[:3], key.shape[2])), value)
     y = _with_dropout(p, final(_merged(mixed)), p.out_prob, 1)
-    # The gradient computes again what MegEngine keeps in the last two.
+    # The gradient computes again what MegEngine keeps in the last two outputs.
     return y, shares, a.full(b, (0,), 0, UINT8), a.full(b, (0,), 0, FLOAT)
 
 

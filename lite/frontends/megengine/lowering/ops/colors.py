@@ -1,4 +1,4 @@
-"""Colour conversions of NHWC images, with MegEngine's coefficients and integer rounding."""
+"""Lowers colour conversions of NHWC images, with MegEngine's coefficients and rounding."""
 
 from lite.frontends.megengine import params
 from lite.frontends.megengine.lowering.registry import lowers
@@ -43,7 +43,7 @@ def _by_channel(mode: str, first: Value, second: Value, third: Value) -> list[Va
 
 
 def _from_planes(mode: str, x: Value) -> list[Value]:
-    """YUV 4:2:0: a plane of luma above half as many rows of chroma."""
+    """Converts YUV 4:2:0, which has a plane of luma above half as many rows of chroma."""
     n, rows, width = x.shape[:3]
     height = rows // 3 * 2
     even = (x.b.size(rows) % 3 + x.b.size(width) % 2).eq(0)

@@ -1,6 +1,6 @@
-"""Convolutions with shared weights, in two and three dimensions, and their gradients.
+"""Lowers convolutions with shared weights, in two and three dimensions, and their gradients.
 
-They arrive in NCHW: `passes.layouts` has undone the other formats.
+These operators arrive in NCHW: `passes.layouts` has undone the other formats.
 """
 
 from typing import Any
@@ -101,7 +101,7 @@ def convolution(
 def batch_convolution(
     b: OperatorBuilder, p: params.BatchConvBias, x: Value, weight: Value, *added: Value
 ) -> Value:
-    """Each item has its own filter: the items become the groups of one convolution."""
+    """Convolves each item with its own filter, as the groups of one convolution."""
     if p.sparse != "DENSE":
         raise Unsupported("MegEngine defines no grouped form")
     weight, batch = onnx_filter(p._replace(sparse="GROUP"), weight)

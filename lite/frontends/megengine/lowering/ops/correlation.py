@@ -1,4 +1,4 @@
-"""Correlation of two feature maps over a grid of displacements, and its gradients."""
+"""Lowers the correlation of two feature maps over a grid of displacements, and its gradients."""
 
 from lite.frontends.megengine import params
 from lite.frontends.megengine.lowering.registry import lowers
@@ -20,7 +20,10 @@ def _displacements(p: params.Correlation) -> list[tuple[int, int]]:
 
 
 def _shifted(x: Value, margin: int, down: int, right: int, spare: int) -> Value:
-    """The image with `margin` more pixels a side, seen from a place up to `spare` away."""
+    """Returns the image with `margin` more pixels a side, seen from an offset `down`, `right`.
+
+    Neither offset exceeds `spare`, and pixels outside the image are zeros.
+    """
     height, width = a.dims(x, 4)[2:]
     room = max(margin + spare, 0)
     padded = a.pad(x, (room, room), (room, room))

@@ -1,4 +1,4 @@
-"""Elemwise and its kin: one result for each element of the broadcast operands."""
+"""Lowers Elemwise and its kin, which give a result for each element of broadcast operands."""
 
 import math
 import operator
@@ -160,7 +160,7 @@ _ON_SIZES: dict[str, Callable[[Size, Size], Size]] = {
 
 
 def compute(mode: str, *operands: Value) -> Value:
-    """Comparisons give bool, and integer modes a type that may be wider than the operands'."""
+    """Computes an Elemwise mode. Comparisons give bool, and integer modes may widen the type."""
     dtype = operands[0].dtype
     if any(x.dtype != dtype for x in operands):
         raise Mismatch(f"its operands mix {', '.join(x.dtype.name for x in operands)}")
@@ -230,7 +230,7 @@ def select_backward(b: Builder, p: None, dy: Value, mask: Value) -> tuple[Value,
 
 @lowers("CheckHasInf")
 def check_has_inf(b: Builder, p: None, x: Value) -> Value:
-    """A NaN does not count."""
+    """Gives 1 if any element is infinite, and else 0. A NaN does not count."""
     return m.any_of(abs(x) >= math.inf).cast(INT32)
 
 

@@ -1,4 +1,4 @@
-"""Operators that make a tensor from a shape: fills, ranges and random numbers."""
+"""Lowers the operators that make a tensor from a shape: fills, ranges and random numbers."""
 
 import hashlib
 from collections.abc import Callable
@@ -58,7 +58,7 @@ def _random(b: Builder, op: str, seed: int, shape: Sizes, dtype: Any, **settings
 
 
 def uniform(b: Builder, seed: int, shape: Sizes, dtype: Any = FLOAT) -> Value:
-    """In (0, 1]."""
+    """Draws uniform random numbers from (0, 1]."""
     return 1 - _random(b, "RandomUniformLike", seed, shape, dtype)
 
 

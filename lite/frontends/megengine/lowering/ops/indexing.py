@@ -1,6 +1,7 @@
-"""Slices and index vectors, for reading and for writing.
+"""Lowers the operators that read and write by slices and index vectors.
 
-Each writing operator applies its reading twin to the elements' places, and scatters there.
+A writing operator indexes a tensor of the elements' places as the reading one would, and scatters
+its values to the places that it gets.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,14 +17,17 @@ from lite.ir.value import FLOAT, INT32, INT64, Size, Sizes, Value, differ, shown
 
 
 class Index(NamedTuple):
-    """A `params.Indexing` with its operands."""
+    """Holds the operands of a `params.Indexing`, by axis."""
 
     slices: dict[int, tuple[Size | None, Size | None, Size]]
     vectors: dict[int, Value]  # in the order of the axes
 
 
 def _bounds(size: Size, *operands: Value | None) -> tuple[Size | None, Size | None, Size]:
-    """A slice's start, stop and step. One that data gives must not lie before the axis."""
+    """Returns a slice's start, stop and step.
+
+    A bound that comes from data fails the run if it lies before the start of the axis.
+    """
     start, stop, step = (None if operand is None else a.as_size(operand) for operand in operands)
     step = 1 if step is None else step
     for operand, bound, is_stop in zip(operands, (start, stop), (False, True), strict=False):
@@ -59,7 +63,7 @@ def _sliced(x: Value, index: Index) -> Value:
 
 
 def _checked(x: Value, axis: int, vector: Value) -> Value:
-    """The indices counted from the front. One that is out of range fails the run."""
+    """Returns the indices as counted from the front. One that is out of range fails the run."""
     return a.take(a.arange(x.b, x.shape[axis]), 0, vector.cast(INT64))
 
 
@@ -72,8 +76,10 @@ def _subtensor(x: Value, index: Index) -> Value:
 
 
 def _vectors(x: Value, index: Index) -> Value:
-    """The vectors broadcast. Their axes stand where the indexed ones did, or first if those are
-    not neighbours."""
+    """Indexes `x` by vectors that broadcast, as numpy's advanced indexing does.
+
+    Their axes stand where the indexed ones did, or first if those are not neighbours.
+    """
     x, axes = _sliced(x, index), list(index.vectors)
     if len(axes) < 2:
         return a.take(x, axes[0], index.vectors[axes[0]].cast(INT64)) if axes else x
@@ -87,7 +93,7 @@ def _vectors(x: Value, index: Index) -> Value:
 
 
 def _mesh(x: Value, index: Index) -> Value:
-    """Each vector indexes its own axis. A matrix has one vector for each item of the batch."""
+    """Indexes each axis by its own vector. A matrix has one vector for each item of the batch."""
     x = _sliced(x, index)
     for axis, vector in index.vectors.items():
         if vector.rank == 1:

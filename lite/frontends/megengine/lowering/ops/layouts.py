@@ -1,4 +1,4 @@
-"""Changes of layout: a file's RelayoutFormat, and what `passes.layouts` inserts."""
+"""Lowers changes of layout: a file's RelayoutFormat, and what `passes.layouts` inserts."""
 
 from typing import NamedTuple
 
@@ -71,7 +71,10 @@ def unpack_filter(b: Builder, p: params.Relayout, weight: Value) -> Value:
 
 
 class Change(NamedTuple):
-    """An axis that is split by `p` or `k`, or by `q`, is first padded with zeros to a multiple."""
+    """Describes a mode of RelayoutFormat as a pattern for `rearrange`.
+
+    An axis that `k`, `p` or `q` splits is first padded with zeros to a multiple of `block`.
+    """
 
     pattern: str
     block: int = 4

@@ -1,4 +1,4 @@
-"""Matrix products and decompositions."""
+"""Lowers matrix products and decompositions."""
 
 import numpy as np
 
@@ -25,7 +25,7 @@ _BLOCKED = {
 def matrix_mul(
     b: OperatorBuilder, p: params.MatrixMul, x: Value, y: Value, bias: Value | None = None
 ) -> Value:
-    """`passes.biases` adds the third input."""
+    """Multiplies matrices. No file has the input `bias`, which `passes.biases` adds."""
     accumulated = products.accumulator(x, y)
     result = b.output_dtype or accumulated
     if p.format == "DEFAULT":
@@ -84,7 +84,7 @@ def cross(b: Builder, p: params.Cross, x: Value, y: Value) -> Value:
 
 @lowers("MatrixInverse", note="a numpy stage above 32 rows; a singular matrix fails the run")
 def inverse(b: Builder, p: None, x: Value) -> Value:
-    """Gauss-Jordan elimination with row pivoting, on all matrices at once."""
+    """Inverts all the matrices at once, by Gauss-Jordan elimination with row pivoting."""
     size = int(x.shape[-1])
     b.require(a.equal(b, x.shape[-2], size), "the matrix is not square")
     if size > 32:

@@ -1,4 +1,4 @@
-"""ElemwiseMultiType: quantized arithmetic, comparisons to bool, and fixed-point modes."""
+"""Lowers ElemwiseMultiType: quantized arithmetic, comparisons to bool and fixed-point modes."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Normalisations and their gradients."""
+"""Lowers normalisations and their gradients."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -25,7 +25,7 @@ def _inverse_deviation(variance: Value, eps: float) -> Value:
 
 
 def _statistic(x: Value, shape: Sequence[Size]) -> Value:
-    """These stay float32 beside float16 data."""
+    """Reshapes a statistic, and marks it as float32, which it stays beside float16 data."""
     return a.reshape(x, shape).with_logical_dtype(dtypes.FLOAT32)
 
 
@@ -72,7 +72,7 @@ def batch_norm_backward(
 
 
 def _span(p: params.LayerNorm | params.GeneralNorm, x: Value) -> tuple[range, Sizes]:
-    """The normalised axes, and the shape of the statistics."""
+    """Returns the normalised axes, and the shape of the statistics."""
     if isinstance(p, params.LayerNorm):
         start, end = x.rank - p.normalized_dim, x.rank
         if start >= 0 and differ(a.product(x.shape[start:]), p.normalized_size):
@@ -151,7 +151,7 @@ def group_norm_backward(
 
 
 def _channel_sums(x: Value, p: params.LRN) -> Value:
-    """Over each channel and its neighbours."""
+    """Sums each channel with its neighbours in the window."""
     reach, (n, c, h, w) = p.n // 2, a.dims(x, 4)
     if reach > 2**16:
         raise Mismatch(f"its window has {p.n} channels")

@@ -1,4 +1,4 @@
-"""Pooling and its gradients, in NCHW."""
+"""Lowers pooling and its gradients, in NCHW."""
 
 import numpy as np
 
@@ -32,7 +32,10 @@ def pooling(b: Builder, p: params.Pooling, x: Value) -> Value:
 
 
 def _adaptive_window(x: Value, shape: Value) -> tuple[Sizes, Sizes]:
-    """One size and stride for all windows, unlike other frameworks."""
+    """Returns the window and the strides of an adaptive pooling.
+
+    Unlike other frameworks, MegEngine gives all the windows one size and one stride.
+    """
     wanted = a.as_sizes(shape, 1 if shape.shape == (1,) else 2)
     kernel, strides = [], []
     for size, count in zip(a.dims(x, 4)[2:], (wanted * 2)[:2], strict=True):

@@ -1,4 +1,4 @@
-"""Recurrent cells and layers. An LSTM's gates are in the order i, f, g, o."""
+"""Lowers recurrent cells and layers. An LSTM's gates are in the order i, f, g, o."""
 
 from typing import Any
 
@@ -54,9 +54,9 @@ class _Weights:
 
 
 def _nans(x: Value, starts: list[Value], sides: int) -> tuple[Value, Value]:
-    """NaN for the steps and the final states that one has reached, and else 0.
+    """Returns terms to add to a layer's steps and final states: NaN where a NaN has reached.
 
-    ONNX Runtime's activations would turn it into a number.
+    The terms are 0 elsewhere. ONNX Runtime's activations would turn a NaN into a number.
     """
 
     def marks(rows: Value) -> Value:

@@ -1,4 +1,4 @@
-"""Reductions along axes, running sums and softmax."""
+"""Lowers reductions along axes, running sums and softmax."""
 
 import math
 
@@ -47,7 +47,7 @@ def _reduce_integers(mode: str, x: Value, axes: list[int]) -> Value:
 
 
 def _to_shape(mode: str, x: Value, target: Value) -> Value:
-    """Reduce the axes that are 1 in the target shape, or missing from its front."""
+    """Reduces the axes that are 1 in the target shape, or missing from its front."""
     sizes = a.as_sizes(target)
     aligned = (*[1] * (x.rank - len(sizes)), *sizes)[-x.rank :]
     axes = []

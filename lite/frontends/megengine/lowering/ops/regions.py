@@ -1,4 +1,4 @@
-"""Pooling within regions of interest.
+"""Lowers pooling within regions of interest.
 
 A region is a row of (batch index, x0, y0, x1, y1).
 """
@@ -72,7 +72,10 @@ def roi_align(b: Builder, p: params.ROIAlign, x: Value, rois: Value) -> tuple[Va
 
 
 def _grid(start: Value, step: Value, offsets: tuple[Value, Value]) -> tuple[Value, Value]:
-    """y as (regions, rows, 1) and x as (regions, 1, columns), `offsets` steps from the start."""
+    """Returns the coordinates that lie `offsets` steps from each region's start.
+
+    y has the shape (regions, rows, 1), and x has (regions, 1, columns).
+    """
     y, x = (
         a.unsqueeze(a.window(start, 1, side, 1) + a.window(step, 1, side, 1) * offset, 1 + side)
         for side, offset in ((1, offsets[0]), (0, offsets[1]))
@@ -104,14 +107,14 @@ def roi_align_backward(
 
 
 class Bins(NamedTuple):
-    """Along one axis, each as (regions, bins)."""
+    """Holds the bins' edges along one axis of `size` pixels, in the shape (regions, bins)."""
 
     first: Value
     stop: Value
     size: Size
 
     def holds(self) -> Value:
-        """(regions, bins, pixels)"""
+        """Returns which pixels each bin holds, as a mask of the shape (regions, bins, pixels)."""
         pixel = a.arange(self.first.b, self.size)
         return (a.unsqueeze(self.first, 2) <= pixel) & (pixel < a.unsqueeze(self.stop, 2))
 
@@ -136,7 +139,7 @@ def _areas(rows: Bins, columns: Bins) -> Value:
 
 
 def _box_sums(x: Value, item: Value, rows: Bins, columns: Bins) -> Value:
-    """The sum over each bin, from the sums up to its four corners."""
+    """Returns the sum over each bin, from the running sums at its four corners."""
     b, sums = x.b, a.pad(x.cast(DOUBLE), (1, 1), (0, 0))
     sums = channels_last(b.op("CumSum", b.op("CumSum", sums, b.size(2)), b.size(3)))
     pixels = a.reshape(sums, (a.product(sums.shape[:3]), sums.shape[3]))
@@ -150,7 +153,10 @@ def _box_sums(x: Value, item: Value, rows: Bins, columns: Bins) -> Value:
 
 
 def _largest(images: Value, rows: Bins, columns: Bins) -> Value:
-    """Each bin's maximum, or 0 for an empty one. ONNX's own operator needs their number."""
+    """Returns each bin's maximum, or 0 for an empty bin.
+
+    This stands in for ONNX's MaxRoiPool, which needs a fixed number of bins.
+    """
     least = float(np.finfo(FLOAT).min)
     for bins in (columns, rows):  # each turn pools the last axis, and moves it before the other
         pixels = a.unsqueeze(images, 2)
@@ -213,9 +219,10 @@ def roi_pooling_backward(
 
 
 class _Deformed:
-    """Deformable pooling's samples: (regions, classes, bins y, bins x, points).
+    """Places the samples of deformable pooling, as (regions, classes, bins y, bins x, points).
 
-    A bin's points share one axis: with the taps and channels, CUDA's kernels take no more.
+    A bin's points share one axis. With those of the taps and the channels, that makes as many axes
+    as CUDA's kernels take.
     """
 
     def __init__(
@@ -252,7 +259,7 @@ class _Deformed:
         self.counts = m.total(self.inside.cast(FLOAT), 4)
 
     def shift(self, shifts: Value, side: int) -> Value:
-        """Each bin's offset along x (side 0) or y (side 1)."""
+        """Returns each bin's offset along x (side 0) or y (side 1)."""
         p = self._p
         parts = a.window(a.flatten(shifts), 0, 0, self._count * self.classes * 2 * p.part_size**2)
         parts = a.take(

@@ -1,4 +1,4 @@
-"""Resizing. NHWC images of 1 or 3 channels follow OpenCV, with its fixed-point arithmetic."""
+"""Lowers resizing. NHWC images of 1 or 3 channels follow OpenCV and its fixed-point numbers."""
 
 import math
 from collections.abc import Sequence
@@ -21,8 +21,11 @@ _ONE = 2**11  # of OpenCV's fixed-point weights
 
 
 def _step(b: Builder, size: Size, wanted: Size, dtype: np.dtype[Any]) -> Value:
-    """The rounded inverse of the rounded growth. Written as `1 / growth`, whatever runs an export
-    could fuse it into the next product, and samples at a pixel's edge would change sides."""
+    """Returns the source pixels per result pixel, as the rounded inverse of the rounded growth.
+
+    If this were written as `1 / growth`, the runtime of an export could fuse it into the next
+    product, and samples at a pixel's edge would change sides.
+    """
     return 2 / (b.real(wanted * 2, dtype) / b.real(size, dtype))
 
 
@@ -42,7 +45,7 @@ def _opencv_taps(b: Builder, interpolation: str, size: Size, wanted: Size) -> Ta
 
 
 def _area_taps(b: Builder, size: int, wanted: int) -> Taps:
-    """How much of each source pixel lies in each result pixel. Slivers are dropped."""
+    """Returns how much of each source pixel lies in each result pixel, without slivers."""
     if size > 2**20:
         raise Unsupported(f"AREA of an image with a side of {size} pixels is not supported")
     step = 1 / (wanted / size)
@@ -55,7 +58,10 @@ def _area_taps(b: Builder, size: int, wanted: int) -> Taps:
 
 
 def _shrink_by_area(x: Value, height: int, width: int) -> Value:
-    """OpenCV rounds a halving of uint8, and truncates every other result."""
+    """Shrinks an image by averaging areas.
+
+    For uint8, OpenCV rounds the result of a halving, and truncates every other.
+    """
     b, rows, columns = x.b, int(x.shape[1]), int(x.shape[2])
     if rows % height or columns % width:
         y = mix(x.cast(FLOAT), 2, _area_taps(b, columns, width))

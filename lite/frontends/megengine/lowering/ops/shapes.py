@@ -1,4 +1,4 @@
-"""Operators that read shapes, or move elements by position alone."""
+"""Lowers the operators that read shapes, or move elements by position alone."""
 
 from lite.frontends.megengine import params
 from lite.frontends.megengine.lowering.registry import lowers

@@ -1,5 +1,8 @@
-"""Sorting along the last axis. MegEngine orders pairs of value and index, so among equal values
-a descending sort has the higher index first."""
+"""Lowers sorting along the last axis.
+
+MegEngine orders pairs of value and index, so among equal values a descending sort has the higher
+index first.
+"""
 
 from lite.frontends.megengine import params
 from lite.frontends.megengine.lowering.registry import lowers

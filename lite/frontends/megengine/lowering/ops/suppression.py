@@ -1,4 +1,4 @@
-"""Non-maximum suppression of boxes (x0, y0, x1, y1) that are already sorted."""
+"""Lowers the non-maximum suppression of boxes (x0, y0, x1, y1) that are already sorted."""
 
 from lite.frontends.megengine import params
 from lite.frontends.megengine.lowering.registry import lowers
@@ -15,7 +15,7 @@ from lite.ir.value import INT64, Value
     note="a numpy stage, except in an export. There a box of negative size suppresses nothing",
 )
 def nms(b: Builder, p: params.NMSKeep, boxes: Value) -> tuple[Value, ...]:
-    """Each image's kept indices, filled up with the last of them, and their number."""
+    """Returns each image's kept indices, padded with the last of them, and their number."""
     batch = a.dims(boxes, 3)[0]
     if not 0 <= p.iou_thresh <= 1:
         raise Unsupported(f"its threshold {p.iou_thresh:g} is not between 0 and 1")

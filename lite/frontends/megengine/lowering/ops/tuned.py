@@ -1,4 +1,4 @@
-"""The operators that `passes.int8` writes for a tuning. No file holds them.
+"""Lowers the operators that `passes.int8` writes for a tuning. No file holds them.
 
 Each has a setting, and the bounds that its result is clamped to. Their roundings are no part of
 the model, so the compiler may take any kernel's, or leave one out.
@@ -37,7 +37,10 @@ def quantize(b: OperatorBuilder, p: Setting, x: Value) -> Value:
 
 @lowers("Int8Reshaped", operands="typed")
 def reshaped(b: OperatorBuilder, p: Setting, x: Value) -> Value:
-    """A shuffle of channels ends in a node that says which range its bytes keep to."""
+    """Marks the end of a channel shuffle with a node that holds the range of its bytes.
+
+    The result of any other reshape passes through.
+    """
     return x if views.channel_order(x) is None else quantize(b, p, x)
 
 
@@ -45,7 +48,10 @@ def reshaped(b: OperatorBuilder, p: Setting, x: Value) -> Value:
 def convolution(
     b: OperatorBuilder, p: Setting, x: Value, weight: Value, scales: Value, bias: Value
 ) -> Value:
-    """The weights have the result's channels on their first axis, also if it is transposed."""
+    """Lowers a tuned convolution, which may be transposed.
+
+    In both cases the weights have the result's channels on their first axis.
+    """
     (weight, groups), op = onnx_filter(p[0], weight), CONV
     check_channels(x, weight.shape[1] * groups)
     if b.origin.type == "Int8Transposed":
@@ -62,7 +68,7 @@ def convolution(
 def matrix_mul(
     b: OperatorBuilder, p: Setting, x: Value, weight: Value, scales: Value, bias: Value
 ) -> Value:
-    """The result of a linear layer is float."""
+    """Lowers a tuned linear layer, whose result is float."""
     if differ(a.dims(x, 2)[1], weight.shape[1]):
         raise Mismatch(f"its weights take {weight.shape[1]} channels, and get {x.shape[1]}")
     columns = m.swapped(weight).with_logical_dtype(weight.logical_dtype)

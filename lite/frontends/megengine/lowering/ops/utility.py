@@ -1,4 +1,4 @@
-"""Operators that pass a value on, and the quantizers of quantization-aware training."""
+"""Lowers the operators that pass a value on, and those of quantization-aware training."""
 
 import math
 from typing import Any

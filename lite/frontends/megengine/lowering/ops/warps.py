@@ -1,4 +1,4 @@
-"""Geometric warps and their gradients.
+"""Lowers geometric warps and their gradients.
 
 NHWC images of up to 3 channels follow OpenCV, which snaps coordinates to 1/32 of a pixel.
 """
@@ -45,7 +45,10 @@ def _items(image: Value, count: Any, chosen: Value | None = None) -> Value:
 
 
 def _terms(matrix: Value, sizes: Sizes, dtype: Any) -> list[tuple[Value, Value, Value]]:
-    """For each row of the matrices: its products with the column, the row and 1."""
+    """Returns three terms for each row of the matrices: its entries times x, y and 1.
+
+    x and y are the column and the row of each pixel of the result.
+    """
     shape = (a.dims(matrix, 3)[0], 2 if matrix.b.origin.type == "WarpAffine" else 3, 3)
     if any(map(differ, matrix.shape, shape)):
         raise Mismatch(f"{shown(matrix.shape)} is no batch of {shape[1]}x3 transforms")
@@ -60,7 +63,7 @@ def _terms(matrix: Value, sizes: Sizes, dtype: Any) -> list[tuple[Value, Value, 
 
 
 def _projected(matrix: Value, sizes: Sizes) -> tuple[Value, Value, Value | int]:
-    """The source's x and y for each result pixel, and what they were divided by."""
+    """Returns the source's x and y for each result pixel, and what they were divided by."""
     x, y, *depth = (m.added(terms) for terms in _terms(matrix, sizes, FLOAT))
     return (x / depth[0], y / depth[0], depth[0]) if depth else (x, y, 1)
 
@@ -82,9 +85,10 @@ def _finite(x: Value, otherwise: float) -> Value:
 
 
 def _snapped(matrix: Value, sizes: Sizes, steps: int) -> list[tuple[Value, Value]]:
-    """OpenCV's source y and x: the pixel, and the whole number of `steps` to a pixel past it.
+    """Returns the source's y and x as OpenCV rounds them, each as a pixel and a fraction.
 
-    Doubles hold these numbers exactly, and have faster kernels than int64.
+    The fraction is a whole number, in units of `1 / steps` of a pixel. Doubles hold these numbers
+    exactly, and have faster kernels than int64.
     """
 
     def whole(x: Value, nan: float) -> Value:
@@ -107,7 +111,7 @@ def _snapped(matrix: Value, sizes: Sizes, steps: int) -> list[tuple[Value, Value
 
 @functools.cache
 def _fixed_weights(interpolation: str, line: bytes) -> Array:
-    """OpenCV's integer weights by (y tap, x tap, position), each set mended to sum to one."""
+    """Returns OpenCV's integer weights by (y tap, x tap, position), each set summing to `_ONE`."""
     count = sampling.TAPS[interpolation]
     along = np.frombuffer(line, FLOAT).reshape(count, _STEPS).T
     products = along[:, None, :, None] * along[None, :, None, :] * np.float32(_ONE)
@@ -148,7 +152,7 @@ def _opencv_warp(p: Any, image: Value, items: Value, matrix: Value, sizes: Sizes
 
 
 def _aligns_corners(image: Value, matrix: Value, sizes: Sizes) -> bool:
-    """Whether the warp only stretches each image from corner to corner, as `interpolate` does."""
+    """Tells whether the warp only stretches each image from corner to corner."""
     pairs = list(zip(image.shape[1:3], sizes, strict=True))
     known = [(old, new) for old, new in pairs if isinstance(old, int) and isinstance(new, int)]
     if matrix.const is None or matrix.shape != (image.shape[0], 3, 3) or len(known) < 2:

@@ -1,4 +1,4 @@
-"""Operators that look at each window of an image in their own way, and their gradients."""
+"""Lowers patch extraction and local, restricted and deformable convolutions, with gradients."""
 
 from collections.abc import Callable
 from typing import Any
@@ -43,7 +43,10 @@ def from_patches_backward(
 
 
 def _grouped_windows(p: Any, kernel: Sizes, groups: Any) -> Callable[[Value], Value]:
-    """(n, c, h, w) to (n, groups, c, rows, columns, kernel h, kernel w)."""
+    """Returns a function that gathers the windows of an image, by group.
+
+    It turns (n, c, h, w) into (n, groups, c, rows, columns, kernel h, kernel w).
+    """
 
     def windows(x: Value) -> Value:
         split = a.rearrange(x, "n gc h w -> n g c h w", g=groups)
@@ -54,7 +57,10 @@ def _grouped_windows(p: Any, kernel: Sizes, groups: Any) -> Callable[[Value], Va
 
 
 def _local_parts(b: Builder, p: Any, weight: Value) -> tuple[Value, Callable[[Value], Value]]:
-    """The filter as (groups, rows, columns, c, kernel h, kernel w, outputs), and its windows."""
+    """Returns a local convolution's filter, and the function that gathers its windows.
+
+    The filter has the shape (groups, rows, columns, c, kernel h, kernel w, outputs).
+    """
     if b.origin.type.startswith("Group"):
         p = p._replace(mode="CROSS_CORRELATION")  # the only order that MegEngine has for it
     else:
@@ -100,7 +106,10 @@ def _grouped_filter(p: params.Convolution, weight: Value) -> Value:
 def _region_parts(
     p: params.Convolution, weight: Value, inner: Value, outer: Value
 ) -> tuple[Value, Callable[[Value], Value], Value]:
-    """The grouped filter, its windows, and which of their pixels lie in the result's region."""
+    """Returns the grouped filter, the function that gathers its windows, and a mask.
+
+    The mask says which pixels of a window lie in the same region as the window's result.
+    """
     weight = _grouped_filter(p, weight)
     regions = _grouped_windows(p, weight.shape[3:], 1)(a.unsqueeze(inner.cast(INT32), 1))
     same = regions.eq(a.unsqueeze(outer.cast(INT32), 1, 2, 5, 6))
@@ -153,7 +162,10 @@ def deformable(
 def _deformed(
     p: params.Convolution, x: Value, kernel: Sizes, offsets: Value, mask: Value
 ) -> tuple[Value, sampling.Sampler, Value]:
-    """The image, its sampler and the mask, by (item and offset group, kernel h, w, row, column)."""
+    """Returns the image, the sampler and the mask of a deformable convolution.
+
+    The samples have the axes (item and offset group, kernel h, kernel w, row, column).
+    """
     b, (strides, padding, dilations) = x.b, geometry_of(p)
     sizes = {"i": kernel[0], "j": kernel[1]}
     mask = a.rearrange(mask, "n dij h w -> nd i j h w 1", **sizes)
