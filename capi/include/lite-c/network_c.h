@@ -101,7 +101,7 @@ LITE_API int LITE_load_model_from_path(LiteNetwork network, const char* path);
  * source. With the same device and thread count, the two hold one copy of the weights. */
 LITE_API int LITE_shared_weight_with_network(LiteNetwork target, const LiteNetwork source);
 
-/* Waits for a pass in progress and its async callback. The network's tensors and names end with
+/* Waits for a run in progress and its async callback. The network's tensors and names end with
  * it. Destroying it again succeeds and does nothing. */
 LITE_API int LITE_destroy_network(LiteNetwork network);
 
@@ -131,27 +131,27 @@ LITE_API int LITE_set_cpu_inplace_mode(LiteNetwork network);
 
 /* ---- Running ---- */
 
-/* Start a pass, after the previous one has ended. Leave the memory of the inputs and outputs alone
+/* Start a run, after the previous one has ended. Leave the memory of the inputs and outputs alone
  * until LITE_wait returns or the async callback is called. */
 LITE_API int LITE_forward(const LiteNetwork network);
 
-/* Return when the pass and its callbacks have ended. Fails if the pass did. */
+/* Return when the run and its callbacks have ended. Fails if the run did. */
 LITE_API int LITE_wait(const LiteNetwork network);
 
-/* A library thread calls this after each pass, even a failed one, unless LITE_forward itself
+/* A library thread calls this after each run, even a failed one, unless LITE_forward itself
  * failed. LITE_wait then tells which, and may be called from the callback. */
 LITE_API int LITE_set_async_callback(LiteNetwork network, const LiteAsyncCallback callback);
 LITE_API int LITE_set_async_callback_with_userdata(LiteNetwork network,
                                                    const LiteAsyncCallbackWithData callback,
                                                    void* user_data);
 
-/* Called inside LITE_forward, before the pass. It may write the inputs. */
+/* Called inside LITE_forward, before the run. It may write the inputs. */
 LITE_API int LITE_set_start_callback(LiteNetwork network, const LiteStartCallback callback);
 LITE_API int LITE_set_start_callback_with_userdata(LiteNetwork network,
                                                    const LiteStartCallbackWithData callback,
                                                    void* user_data);
 
-/* Called once for each pass that succeeds: inside LITE_wait, or after the async callback. */
+/* Called once for each run that succeeds: inside LITE_wait, or after the async callback. */
 LITE_API int LITE_set_finish_callback(LiteNetwork network, const LiteFinishCallback callback);
 LITE_API int LITE_set_finish_callback_with_userdata(LiteNetwork network,
                                                     const LiteFinishCallbackWithData callback,
@@ -186,7 +186,7 @@ LITE_API int LITE_get_stream_id(const LiteNetwork network, int* stream_id);
 LITE_API int LITE_get_cpu_threads_number(const LiteNetwork network, size_t* threads);
 LITE_API int LITE_is_cpu_inplace_mode(const LiteNetwork network, int* is_inplace);
 
-/* ---- Looking inside. Each of these costs every later pass an extra run. ---- */
+/* ---- Looking inside. With any of these, each later run computes the model once more. ---- */
 
 /* LITE_wait writes each operator's time to a JSON file. */
 LITE_API int LITE_enable_profile_performance(LiteNetwork network, const char* path);

@@ -17,7 +17,7 @@ public:
     Network(const Network&) = delete;
     Network& operator=(const Network&) = delete;
 
-    // Waits for a pass in progress.
+    // Waits for a run in progress.
     ~Network() { state_->close(); }
 
     // Before loading.
@@ -67,7 +67,7 @@ public:
                 detail::LITE_get_discrete_tensor, raw(), name.c_str(), index, phase));
         };
         std::vector<std::shared_ptr<Tensor>> items{item(0)};
-        // A pass may change the input's shape, and leaves the number of items as it is.
+        // A run may change the input's shape, and leaves the number of items as it is.
         if (!item_count_) item_count_ = get_io_tensor(name, LITE_INPUT)->get_layout().shapes[0];
         while (items.size() < item_count_) items.push_back(item(items.size()));
         return items;

@@ -61,7 +61,7 @@ public:
         check(status);
     }
 
-    // The Network ends. Its last pass does too, and the tensors that a program holds live on.
+    // The Network ends. Its last run does too, and the tensors that a program holds live on.
     void close() {
         if (!load(users_.async)) store(users_.finish, {});
         LITE_wait(handle_);

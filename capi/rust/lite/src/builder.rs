@@ -37,7 +37,7 @@ impl NetworkBuilder {
         self
     }
 
-    /// How many CPU threads a pass uses; by default one. A packed model's own setting comes first.
+    /// How many CPU threads a run uses; by default one. A packed model's own setting comes first.
     pub fn threads(mut self, threads: usize) -> Self {
         self.threads = Some(threads);
         self
@@ -85,19 +85,19 @@ impl NetworkBuilder {
         self
     }
 
-    /// Writes each operator's time to a JSON file, after each pass.
+    /// Writes each operator's time to a JSON file, after each run.
     pub fn profile(mut self, file: impl Into<PathBuf>) -> Self {
         self.profile = Some(file.into());
         self
     }
 
-    /// Writes every variable of each pass to a text file.
+    /// Writes every variable of each run to a text file.
     pub fn dump_text(mut self, file: impl Into<PathBuf>) -> Self {
         self.text_dump = Some(file.into());
         self
     }
 
-    /// Writes every variable of each pass to a file of its own in a folder.
+    /// Writes every variable of each run to a file of its own in a folder.
     pub fn dump_binary(mut self, folder: impl Into<PathBuf>) -> Self {
         self.binary_dump = Some(folder.into());
         self

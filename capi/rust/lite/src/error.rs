@@ -12,7 +12,7 @@ pub enum Error {
     Load(String),
     /// The crate refused an argument: a name, shape, range or element type.
     InvalidInput(String),
-    /// The library refused or failed: a bad model, a missing device, a failed pass.
+    /// The library refused or failed: a bad model, a missing device, a failed run.
     /// [`Error::kind`] tells which.
     Failed(String),
 }
@@ -29,9 +29,9 @@ pub enum ErrorKind {
     InvalidInput,
     /// The device cannot be used on this machine.
     DeviceUnavailable,
-    /// A pass stopped before it gave its outputs. The network stays usable.
+    /// A run stopped before it gave its outputs. The network stays usable.
     RunFailed,
-    /// A pass needs more memory than its limit or its device allows.
+    /// A run needs more memory than its limit or its device allows.
     OutOfMemory,
     /// A file cannot be read or written.
     File,

@@ -1,4 +1,4 @@
-//! A loaded model, and its passes.
+//! A loaded model, and its runs.
 
 use std::ffi::{CStr, c_char, c_int};
 use std::pin::Pin;
@@ -36,7 +36,7 @@ impl RawNetwork {
     unsafe fn pass(&self) -> Result<()> {
         // SAFETY: the caller keeps everything else away.
         let started = unsafe { call!(self.api, LITE_forward(self.raw)) };
-        // SAFETY: the same. It waits even after a failure, which may have come with a pass under way.
+        // SAFETY: the same. It waits even after a failure, which may have left a run under way.
         let ended = unsafe { call!(self.api, LITE_wait(self.raw)) };
         started.and(ended)
     }
@@ -71,7 +71,7 @@ impl RawNetwork {
 
 impl Drop for RawNetwork {
     fn drop(&mut self) {
-        // SAFETY: no pass is under way, since each holds the network, and no tensor of it is
+        // SAFETY: no run is under way, since each holds the network, and no tensor of it is
         // borrowed. A failure can only leak.
         unsafe { (self.api.LITE_destroy_network)(self.raw) };
     }
@@ -95,10 +95,10 @@ impl Ports {
 
 /// A model on a device, with one tensor for each input and output.
 ///
-/// Its tensors borrow it, so none is alive during a pass.
+/// Its tensors borrow it, so none is alive during a run.
 pub struct Network {
-    // Dropped first, which waits for the pass. The rest is reached only after `worker.settle()`,
-    // because a forgotten `Run` ends its borrow with the pass still under way.
+    // Dropped first, which waits for the run. The rest is reached only after `worker.settle()`,
+    // because a forgotten `Run` ends its borrow with the run still under way.
     worker: Worker,
     inputs: Ports,
     outputs: Ports,
@@ -118,14 +118,14 @@ impl Network {
         let (device, raw) = (raw.device()?, Arc::new(raw));
         // Weak, so that the network is destroyed when it is dropped, and not when the thread ends.
         let weak = Arc::downgrade(&raw);
-        // SAFETY: a pass starts only from `&mut self`, when no tensor is borrowed, and every way
+        // SAFETY: a run starts only from `&mut self`, when no tensor is borrowed, and every way
         // to the network or a tensor waits for its end.
         let worker =
             Worker::new(move || weak.upgrade().map_or(Ok(()), |raw| unsafe { raw.pass() }));
         Ok(Self { worker, inputs, outputs, device, raw })
     }
 
-    /// The library's network, with no pass under way.
+    /// The library's network, with no run under way.
     pub(crate) fn settled(&self) -> &RawNetwork {
         let _ = self.worker.settle();
         &self.raw
@@ -146,19 +146,19 @@ impl Network {
         self.outputs.names()
     }
 
-    /// The tensor that a pass reads. It starts in the dumped shape, and keeps its values.
+    /// The tensor that a run reads. It starts in the dumped shape, and keeps its values.
     pub fn input(&mut self, name: &str) -> Result<Input<'_>> {
         self.settled();
         self.inputs.find("input", name).map(Tensor::wrap)
     }
 
-    /// The tensor that the last pass wrote, or that pass's error.
+    /// The tensor that the last run wrote, or that run's error.
     pub fn output(&self, name: &str) -> Result<TensorView<'_>> {
         self.worker.settle()?;
         self.outputs.find("output", name).map(Tensor::wrap)
     }
 
-    /// Takes an output with no copy. The next pass writes to the memory that `tensor` had, if
+    /// Takes an output with no copy. The next run writes to the memory that `tensor` had, if
     /// that is large enough.
     pub fn swap_output(&mut self, name: &str, tensor: &mut Tensor) -> Result<()> {
         self.worker.settle()?;
@@ -170,9 +170,9 @@ impl Network {
         self.worker.run()
     }
 
-    /// Starts a pass on a thread of the network's, at once. The future works on any executor.
+    /// Starts a run on a thread of the network's, at once. The future works on any executor.
     ///
-    /// Dropping or forgetting the future does not stop the pass: the next use of the network's
+    /// Dropping or forgetting the future does not stop the run: the next use of the network's
     /// tensors waits for it, as does dropping the network.
     pub fn run_async(&mut self) -> Run<'_> {
         self.worker.start();
@@ -190,7 +190,7 @@ impl fmt::Debug for Network {
     }
 }
 
-/// The end of a pass that [`Network::run_async`] started.
+/// The end of a run that [`Network::run_async`] started.
 #[derive(Debug)]
 #[must_use = "the pass runs anyway, but the next use of the network will block on it"]
 pub struct Run<'a> {

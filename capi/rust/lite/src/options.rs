@@ -77,13 +77,13 @@ impl NetworkBuilder {
         deterministic,
         /// On CUDA, times the convolution algorithms and picks the fastest.
         search_kernels,
-        /// Whether a pass reuses buffers; by default it does.
+        /// Whether a run reuses buffers; by default it does.
         reuse_memory,
-        /// Whether a check that the model holds can fail a pass; by default it can.
+        /// Whether a check that the model holds can fail a run; by default it can.
         assertions,
         /// On CUDA, records the kernels once and replays them.
         cuda_graph,
-        /// Leaves the weights in the file, which must then stay as it is. Passes are slower.
+        /// Leaves the weights in the file, which must then stay as it is. Runs are slower.
         low_memory,
         /// Whether a packed model's own settings count; by default they do.
         use_settings,
@@ -120,7 +120,7 @@ impl NetworkBuilder {
         self.option("cache_dir", folder.as_ref())
     }
 
-    /// Bounds the working memory of a pass.
+    /// Bounds the working memory of a run.
     pub fn memory_limit(self, bytes: usize) -> Self {
         self.option("memory_limit", bytes.to_string())
     }

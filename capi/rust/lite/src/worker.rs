@@ -1,4 +1,4 @@
-//! Runs a network's passes, on the caller's thread or on one of its own.
+//! Runs a network, on the caller's thread or on one of its own.
 //!
 //! The library's async callback is not used: `LITE_forward` compiles for a new shape before it
 //! returns, which would stall an executor, and the callback is not told of a failure.
@@ -26,7 +26,7 @@ struct State {
     requested: bool,
     running: bool,
     closed: bool,
-    /// Of the last pass.
+    /// How the last run ended.
     error: Option<Error>,
     waker: Option<Waker>,
 }
@@ -68,7 +68,7 @@ impl Shared {
             drop(state);
             self.changed.notify_all();
             if let Some(waker) = waker {
-                // A waker that panics must not end the thread that later passes wait for.
+                // A waker that panics must not end the thread that later runs wait for.
                 let _ = catch_unwind(AssertUnwindSafe(|| waker.wake()));
             }
         }
@@ -83,12 +83,12 @@ impl Worker {
         Self { shared: Arc::new(shared), has_thread: false }
     }
 
-    /// Waits until no pass is under way, and returns how the last one ended.
+    /// Waits until no run is under way, and returns how the last one ended.
     pub fn settle(&self) -> Result<()> {
         self.shared.lock_when(|state| !state.is_busy()).outcome()
     }
 
-    /// Runs a pass on this thread, after any that is under way.
+    /// Runs the network on this thread, after any run that is under way.
     pub fn run(&mut self) -> Result<()> {
         let _ = self.settle();
         let outcome = (self.shared.pass)();
@@ -96,7 +96,7 @@ impl Worker {
         outcome
     }
 
-    /// Has the worker's thread run a pass, after any that is under way. Does not block.
+    /// Has the worker's thread start a run, after any that is under way. Does not block.
     pub fn start(&mut self) {
         if !self.has_thread {
             let shared = Arc::clone(&self.shared);
@@ -141,7 +141,7 @@ mod tests {
 
     use super::*;
 
-    /// Holds each pass open until the test sends its outcome.
+    /// Holds each run open until the test sends its outcome.
     struct Gate {
         started: Receiver<()>,
         finish: Sender<Result<()>>,

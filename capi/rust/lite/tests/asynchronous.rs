@@ -1,4 +1,4 @@
-//! Passes in the background, and futures that are given up.
+//! Asynchronous runs, and futures that are given up.
 
 #![forbid(unsafe_code)]
 #![allow(clippy::forget_non_drop, reason = "forgetting must stay safe if `Run` gains a `Drop`")]
@@ -11,7 +11,7 @@ use common::*;
 use lite::{DataType, Error, Layout, Network, Result, Run, Tensor};
 use pollster::block_on;
 
-/// Enough work that the test goes on while the pass is under way.
+/// Enough work that the test goes on while the run is under way.
 const MANY: usize = 2000;
 
 const WAYS_TO_GIVE_UP: [fn(Run<'_>); 2] = [|run| drop(run), |run| mem::forget(run)];
@@ -55,7 +55,7 @@ fn an_error_reaches_the_future_or_else_the_outputs() -> Result<()> {
     Ok(())
 }
 
-/// Calls `then` at once after giving up a pass on `MANY` sevens, in each way.
+/// Calls `then` at once after giving up a run on `MANY` sevens, in each way.
 fn mid_run(then: impl Fn(Network) -> Result<()>) -> Result<()> {
     WAYS_TO_GIVE_UP.into_iter().try_for_each(|give_up| {
         let mut network = digits()?;

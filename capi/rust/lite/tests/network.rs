@@ -1,4 +1,4 @@
-//! Loading and blocking passes.
+//! Loading and blocking runs.
 
 #![forbid(unsafe_code)]
 
