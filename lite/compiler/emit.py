@@ -89,10 +89,8 @@ def emit(graph: Graph) -> Program:
         tuple(Port(value.name, value.dtype, plain_shape(value)) for value in values)
         for values in (graph.inputs, graph.outputs)
     )
-    stages, is_random = (
-        _stages(graph.nodes, graph.results),
-        any(n.may_be_random for n in graph.nodes),
-    )
+    stages = _stages(graph.nodes, graph.results)
+    is_random = any(n.may_be_random for n in graph.nodes)
     return Program(tuple(stages), inputs, outputs, checks, origins, is_random)
 
 

@@ -19,6 +19,8 @@ from lite.ir.protos import Node
 from lite.ir.rewriter import constants
 from lite.ir.value import FLOAT, Sizes, Value
 
+_OPERANDS = 7  # So many of a layer's fields come before its node's attributes.
+
 
 class Role(enum.IntEnum):
     """A layer either applies its weights, or uses only their shape."""
@@ -66,10 +68,8 @@ class Layer:
         shape, settings = node.outputs[0].shape, dict(node.attributes)
         if node.op == cls.OP:
             weight, scale, bias = (x if x is None else x.const for x in node.inputs[:3])
-            (residual, gate), parts = (
-                node.inputs[3:5],
-                [x for x in node.inputs[5:] if x is not None],
-            )
+            residual, gate = node.inputs[3:5]
+            parts = [x for x in node.inputs[5:] if x is not None]
             assert weight is not None
             return cls(tuple(parts), shape, weight, scale, bias, residual, gate, **settings)
         if node.op not in ("Conv", "ConvTranspose"):
@@ -94,7 +94,9 @@ class Layer:
 
     def add(self) -> Value:
         """Adds the layer's node. It leaves out the attributes that have their default values."""
-        given = ((field, getattr(self, field.name)) for field in dataclasses.fields(self)[7:])
+        given = (
+            (field, getattr(self, field.name)) for field in dataclasses.fields(self)[_OPERANDS:]
+        )
         settings = {field.name: value for field, value in given if value != field.default}
         inputs = (self.weight, self.scale, self.bias, self.residual, self.gate, *self.parts)
         return self.x.b.op(self.OP, *inputs, shape=self.shape, dtype=FLOAT, **settings)
@@ -125,10 +127,8 @@ class Layer:
         own, bias = self.scale, self.bias
         if scale is not None:
             scale = scale.repeat(self.phases)
-            own, bias = (
-                scale if own is None else own * scale,
-                None if bias is None else bias * scale,
-            )
+            own = scale if own is None else own * scale
+            bias = None if bias is None else bias * scale
         if shift is not None:
             bias = shift.repeat(self.phases) + (0 if bias is None else bias)
         return self.changed(scale=own, bias=bias)
@@ -142,16 +142,13 @@ class Layer:
         Each pixel within a stride gets a filter of its own, and a shuffle puts them in place. So a
         4x4 window with the stride 2 becomes four 2x2 filters.
         """
-        (outputs, inputs, height, width), (down, across) = (
-            self.weight.shape,
-            self.geometry["strides"],
-        )
+        outputs, inputs, height, width = self.weight.shape
+        down, across = self.geometry["strides"]
         rows, columns = height // down, width // across
         split = self.scaled_weight().reshape(outputs, inputs, rows, down, columns, across)
+        by_phase = split[:, :, ::-1, :, ::-1].transpose(0, 3, 5, 1, 2, 4)
         return self.changed(
-            weight=split[:, :, ::-1, :, ::-1]
-            .transpose(0, 3, 5, 1, 2, 4)
-            .reshape(-1, inputs, rows, columns),
+            weight=by_phase.reshape(-1, inputs, rows, columns),
             scale=None,
             bias=None if self.bias is None else self.bias.repeat(down * across),
             geometry={"pads": (rows - 1, columns - 1) * 2},
@@ -178,9 +175,8 @@ class Layer:
         """Makes the result from the planar one of `unshuffled()`. The shuffle must be square."""
         step = self.shuffle[0]
         shape = (*self.shape[:2], *(size * step for size in deep.shape[2:]))
-        return self.cropped(
-            deep.b.op("DepthToSpace", deep, blocksize=step, mode="CRD", shape=shape)
-        )
+        wide = deep.b.op("DepthToSpace", deep, blocksize=step, mode="CRD", shape=shape)
+        return self.cropped(wide)
 
     def expanded(self) -> Value:
         """Computes a planar layer with plain nodes."""
@@ -202,17 +198,12 @@ class Layer:
         return b.op(op, self.x, weight, self.bias, shape=self.shape, **settings)
 
     def _scaled(self) -> Value:
-        b, x, ones = (
-            self.x.b,
-            self.x if self.gate is None else self.x * self.gate,
-            self.weight.ravel(),
-        )
+        b = self.x.b
+        x = self.x if self.gate is None else self.x * self.gate
+        ones = self.weight.ravel()
         if self.scale is None and self.bias is None:
             return x
-        scale, bias = (
-            ones if self.scale is None else self.scale,
-            ones * 0 if self.bias is None else self.bias,
-        )
-        return b.op(
-            "BatchNormalization", x, scale, bias, ones * 0, ones, epsilon=0.0, shape=x.shape
-        )
+        scale = ones if self.scale is None else self.scale
+        bias = ones * 0 if self.bias is None else self.bias
+        vectors = scale, bias, ones * 0, ones  # The mean is 0, and the variance 1.
+        return b.op("BatchNormalization", x, *vectors, epsilon=0.0, shape=x.shape)

@@ -24,6 +24,7 @@ QUANTIZE, DEQUANTIZE, FLIP_SIGN = "lite:Quantize", "lite:Dequantize", "lite:Flip
 Range = tuple[float, float]
 UNBOUNDED, RELU = (-math.inf, math.inf), (0.0, math.inf)
 
+UNDER_HALF = float(np.nextafter(np.float32(0.5), np.float32(0)))  # 0.5 could round a sum too far.
 _LAST_INT32 = 2**31 - 128  # among the float32 numbers
 
 
@@ -147,7 +148,7 @@ def from_steps(steps: Value, dtype: DType, adds_half: bool = False, relu: bool =
     low, high = dtype.limits
     # QuantizeLinear would take halves to the even side. Adding just under a half, and truncating
     # in the cast, does not.
-    zero, half = dtype.zero_point, float(np.nextafter(np.float32(0.5), np.float32(0)))
+    zero, half = dtype.zero_point, UNDER_HALF
     top = min(high - zero, _LAST_INT32)
     if relu:  # no negative half matters
         whole = m.clip(steps + (0.5 if adds_half else half), 0, top).cast(INT32)

@@ -3,7 +3,7 @@
 Their sums are exact in int32. A `Requantization` says how a convolution's sums become bytes.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -55,9 +55,11 @@ class QuantizedConv(NamedTuple):
 
     def add(self, op: str = CONV) -> Value:
         """Adds the node, and returns its result."""
-        then, attributes = self.requantization, dict(list(self._asdict().items())[5:])
-        shape, dtype = self.result_shape(op), UINT8 if then else INT32
-        y = composites.add(op, self.x, *self[1:5], shape=shape, dtype=dtype, **attributes)
+        then = self.requantization
+        operands = self.x, self.weight, self.bias, self.residual, self.weight_scales
+        settings: dict[str, Any] = {"geometry": self.geometry, "groups": self.groups}
+        settings |= {"shape": self.result_shape(op), "dtype": UINT8 if then else INT32}
+        y = composites.add(op, *operands, requantization=then, **settings)
         return y.with_logical_dtype(then.rounding.dtype if then else None)
 
     def result_shape(self, op: str = CONV) -> Sizes:

@@ -96,10 +96,8 @@ class Sampler:
         self.shape, self.y, self.x, self._item = shape, y, x, item
         self._count = a.product(shape[:3])
         self._has_outside = border == "CONSTANT"
-        self._rows, self._columns = (
-            _folded(y.place, shape[1], border),
-            _folded(x.place, shape[2], border),
-        )
+        self._rows = _folded(y.place, shape[1], border)
+        self._columns = _folded(x.place, shape[2], border)
         row, column = a.unsqueeze(self._rows, 1), a.unsqueeze(self._columns, 0)
         self._places = a.flat_index((item, row, column), shape[:3])
         if self._has_outside:  # One more pixel, after the last, stands for all outside ones.

@@ -93,7 +93,9 @@ def _write(
         if stages := [node.origin for node in made.nodes if node.host]:
             raise UnsupportedOps([(origin, "ONNX has no such operator") for origin in stages])
         names = _port_names(graph, [value.name for value in (*made.inputs, *made.outputs)])
-    if settings.qdq and not any(node.op.endswith("uantizeLinear") for node in made.nodes):
+    if settings.qdq and not any(
+        node.op in ("QuantizeLinear", "DequantizeLinear") for node in made.nodes
+    ):
         raise InvalidInput(
             f"{loaded(model).label} has no int8 for `qdq` to write: it needs a quantized dump, or "
             "a `tuning` with int8 layers"

@@ -51,11 +51,9 @@ def is_native(layer: Layer, target: Target) -> bool:
 
 def takes(layer: Layer, target: Target) -> bool:
     """Tells whether a blocked kernel can compute a layer, and gains by it."""
-    (outputs, inputs, *window), groups, block = (
-        layer.weight.shape,
-        layer.groups,
-        target.channel_block,
-    )
+    outputs, inputs, *window = layer.weight.shape
+    groups = layer.groups
+    block = target.channel_block
     if not is_image(layer.x):
         return False
     if layer.transposed:

@@ -20,7 +20,7 @@ from lite.ir.protos import CONTRIB, Node
 from lite.ir.rewriter import Context, Lazy, Rewriter
 from lite.ir.value import UINT8, Value
 
-_TO_LAST, _TO_PLANAR = (0, 2, 3, 1), (0, 3, 1, 2)
+TO_LAST, TO_PLANAR = (0, 2, 3, 1), (0, 3, 1, 2)
 _KERNELS = ("QLinearConv", "MatMulInteger")
 _ELEMENTWISE = {
     *"Abs Add Cast Clip DequantizeLinear Div Exp Floor Gelu HardSigmoid HardSwish LeakyRelu Max "
@@ -64,13 +64,13 @@ class ChannelsLast(Rewriter):
         elif node.op == f"{CONTRIB}:QLinearGlobalAveragePool":
             self._kernel(node, node.op, channels_last=1)
         elif node.op == "Resize":
-            sizes = [y.shape[axis] for axis in _TO_LAST]
+            sizes = [y.shape[axis] for axis in TO_LAST]
             self._define(y, lambda: self._node(node, node.op, [self._last(x), None, None, sizes]))
         elif node.op == "Pad" and rest[0].const is not None and len(rest) == 2:
-            pads = rest[0].const.reshape(2, 4)[:, _TO_LAST].ravel()
+            pads = rest[0].const.reshape(2, 4)[:, TO_LAST].ravel()
             self._define(y, lambda: self._node(node, node.op, [self._last(x), pads, rest[1]]))
         elif node.op == "Slice" and rest[2].const is not None:
-            bounds = [*rest[:2], [_TO_PLANAR[axis] for axis in rest[2].const], *rest[3:]]
+            bounds = [*rest[:2], [TO_PLANAR[axis] for axis in rest[2].const], *rest[3:]]
             self._define(y, lambda: self._node(node, node.op, [self._last(x), *bounds]))
         elif node.op == "Split":
             self._split(node, x, rest)
@@ -78,7 +78,7 @@ class ChannelsLast(Rewriter):
     def _define(self, y: Value, make: Callable[[], Value]) -> None:
         form = self._forms[y.name] = Lazy(self.b, make)
         if y.dtype.itemsize == 1:
-            self.replace(y, lambda: a.transpose(form(), *_TO_PLANAR))
+            self.replace(y, lambda: a.transpose(form(), *TO_PLANAR))
 
     def _is_cheap(self, x: Value) -> bool:
         return x.name in self._forms or x.const is not None or x.shape[-2:] == (1, 1)
@@ -88,17 +88,17 @@ class ChannelsLast(Rewriter):
             return self._forms[x.name]()
         if x.scalar is not None:
             return x
-        return a.transpose(a.reshape(x, (1,) * (4 - x.rank) + x.shape), *_TO_LAST)
+        return a.transpose(a.reshape(x, (1,) * (4 - x.rank) + x.shape), *TO_LAST)
 
     def _node(self, node: Node, op: str, inputs: list[Any], **changes: Any) -> Value:
         y = node.outputs[0]
-        shape, attributes = [y.shape[axis] for axis in _TO_LAST], {**node.attributes, **changes}
+        shape, attributes = [y.shape[axis] for axis in TO_LAST], {**node.attributes, **changes}
         if op == "Cast":
             return self.b.op(op, *inputs, shape=shape, dtype=y.dtype)
         return self.b.op(op, *inputs, shape=shape, dtype=y.dtype, **attributes)
 
     def _along(self, node: Node, inputs: list[Value]) -> Value:
-        return self._node(node, node.op, inputs, axis=_TO_PLANAR[node.attributes["axis"]])
+        return self._node(node, node.op, inputs, axis=TO_PLANAR[node.attributes["axis"]])
 
     def _kernel(self, node: Node, op: str, **changes: Any) -> None:
         x, *rest = operands(node)
@@ -107,14 +107,14 @@ class ChannelsLast(Rewriter):
         )
 
     def _transpose(self, y: Value, x: Value, order: tuple[int, ...]) -> None:
-        if x.name in self._forms and (order == _TO_LAST or x.dtype.itemsize == 1):
-            self.replace(y, lambda: a.transpose(self._last(x), *(_TO_PLANAR[i] for i in order)))
-        elif order == _TO_PLANAR:
+        if x.name in self._forms and (order == TO_LAST or x.dtype.itemsize == 1):
+            self.replace(y, lambda: a.transpose(self._last(x), *(TO_PLANAR[i] for i in order)))
+        elif order == TO_PLANAR:
             self._forms[y.name] = lambda: x
 
     def _split(self, node: Node, x: Value, rest: list[Value]) -> None:
-        types = [(y.dtype, [y.shape[axis] for axis in _TO_LAST]) for y in node.outputs]
-        axis = _TO_PLANAR[node.attributes["axis"]]
+        types = [(y.dtype, [y.shape[axis] for axis in TO_LAST]) for y in node.outputs]
+        axis = TO_PLANAR[node.attributes["axis"]]
         parts = self.b.ops("Split", types, self._last(x), *rest, axis=axis)
         for y, part in zip(node.outputs, parts, strict=True):
             self._define(y, lambda part=part: part)  # type: ignore[misc]

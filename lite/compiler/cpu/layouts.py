@@ -138,10 +138,8 @@ class NativeLayout(RuntimeLayout):
         return blocks.packed(y, sum(counts), self.block)
 
     def from_blocked(self, image: Image, channels_last: bool = False) -> Value:
-        shape, last = (
-            _planar_shape(image.parts[0], len(image.slots), channels_last),
-            int(channels_last),
-        )
+        shape = _planar_shape(image.parts[0], len(image.slots), channels_last)
+        last = int(channels_last)
         return native.kernel(self.target, "Unblock", [], image, shape, channels_last=[last])
 
     def merged(self, image: Image) -> Image:

@@ -46,10 +46,8 @@ class Linears(Rewriter):
             self._elementwise(node, inputs)
 
     def _elementwise(self, node: Node, inputs: list[Value]) -> None:
-        (y,), like = (
-            node.outputs,
-            next(self._images[x.name] for x in inputs if x.name in self._images),
-        )
+        (y,) = node.outputs
+        like = next(self._images[x.name] for x in inputs if x.name in self._images)
         if any(x.shape != y.shape for x in inputs if x.name in self._images):
             return
         images = []

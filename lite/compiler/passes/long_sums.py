@@ -39,8 +39,8 @@ def is_long(node: Node) -> bool:
     shape = operands(node)[0].shape
     sizes = [shape[axis] for axis in _axes(node)]
     numbers = [size for size in sizes if isinstance(size, int)]
-    is_long = len(numbers) < len(sizes) or int(a.product(numbers)) > _LIMITS[node.op]
-    return is_long and 0 not in shape
+    is_many = len(numbers) < len(sizes) or int(a.product(numbers)) > _LIMITS[node.op]
+    return is_many and 0 not in shape
 
 
 def _largest_divisor(count: Size) -> Size:

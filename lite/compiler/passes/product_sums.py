@@ -60,10 +60,8 @@ class ProductSums(Rewriter):
 
         if any(isinstance(n, int) and n < _LEAST_SIDE for n in (size(rows), size(columns))):
             return []
-        left, right = (
-            matrices(first, rows, summed, columns),
-            matrices(second, summed, columns, rows),
-        )
+        left = matrices(first, rows, summed, columns)
+        right = matrices(second, summed, columns, rows)
         made = self.b.op("MatMul", left, right, shape=(size(batch), size(rows), size(columns)))
         order = [*batch, *rows, *columns]
         made = a.reshape(made, [x.shape[axis] for axis in order])

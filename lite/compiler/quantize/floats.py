@@ -23,6 +23,7 @@ import numpy as np
 
 from lite.ir import arrays as a
 from lite.ir import maths as m
+from lite.ir import quantization as q
 from lite.ir.graph import Graph, operands
 from lite.ir.protos import Node
 from lite.ir.rewriter import MOVES, Context, Rewriter
@@ -31,7 +32,6 @@ from lite.ir.value import FLOAT, INT8, INT32, UINT8, Value
 _BYTES = (INT8, UINT8)
 _EXACT = 2**24
 # This is the last float before 0.5. A sum with 0.5 itself could round up too far.
-_HALF = float(np.nextafter(np.float32(0.5), np.float32(0)))
 
 
 class _FloatCopy(NamedTuple):
@@ -57,7 +57,7 @@ def _ending_as_floats(nodes: Sequence[Node], results: Sequence[Value]) -> set[st
 
 def _nearest(x: Value) -> Value:
     """Rounds to the nearest whole number with a Floor, since WebGPU has no Round."""
-    return m.floor(x + _HALF)
+    return m.floor(x + q.UNDER_HALF)
 
 
 class Floats(Rewriter):

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from lite.compiler.cpu import winograd
+from lite.compiler.cpu.channels_last import TO_LAST, TO_PLANAR
 from lite.compiler.quantize.steps import Step, rounding_of, step_of
 from lite.ir import arrays as a
 from lite.ir import composites
@@ -40,7 +41,6 @@ from lite.kernels.builds import BUILDS
 from lite.kernels.int8_operands import Inputs, Machine, Packed
 from lite.kernels.operands import activations
 
-_TO_LAST, _TO_PLANAR = (0, 2, 3, 1), (0, 3, 1, 2)
 _CONVOLUTIONS = {UINT8: "Int8Conv", FLOAT: "Int8ConvToFloat", INT32: "Int8ConvToSums"}
 _ANY_BYTE = (0, 255)
 _LARGEST = 2**12  # of a window, a stride or a padding
@@ -150,8 +150,8 @@ class Int8Kernels(Rewriter):
         return self.b.op(op, *inputs, shape=shape, dtype=like.dtype, **attributes)
 
     def _on_images(self, op: str, y: Value, *inputs: Argument, **attributes: Any) -> Value:
-        shape = [y.shape[axis] for axis in _TO_LAST]
-        return a.transpose(self._kernel(op, y, *inputs, shape=shape, **attributes), *_TO_PLANAR)
+        shape = [y.shape[axis] for axis in TO_LAST]
+        return a.transpose(self._kernel(op, y, *inputs, shape=shape, **attributes), *TO_PLANAR)
 
     def _quantize(self, y: Value, x: Value, rounding: Rounding) -> Value:
         is_image, x = x.name in self._images, q.centered(x) if x.quantized else x
@@ -275,7 +275,7 @@ def _epilogue(c: QuantizedConv) -> dict[str, Any]:
 
 
 def _last(x: Value) -> Value:
-    return a.transpose(x, *_TO_LAST)
+    return a.transpose(x, *TO_LAST)
 
 
 def _grid(rounding: Rounding) -> dict[str, Any]:

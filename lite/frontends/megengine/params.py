@@ -86,21 +86,6 @@ class Convolution3D(NamedTuple):
     format: enums.Format3D = "NCDHW"
 
 
-class LocalShare(NamedTuple):
-    mode: enums.KernelOrder = "CROSS_CORRELATION"
-    pad_h: U32 = 0
-    pad_w: U32 = 0
-    stride_h: U32 = 1
-    stride_w: U32 = 1
-    dilate_h: U32 = 1
-    dilate_w: U32 = 1
-    spatial_groups_h: U32 = 1
-    spatial_groups_w: U32 = 1
-    sparse: enums.Sparsity = "DENSE"
-    format: enums.Format = "NCHW"
-    compute_mode: enums.Precision = "DEFAULT"
-
-
 class Images2Neibs(NamedTuple):
     pad_h: U32 = 0
     pad_w: U32 = 0

@@ -97,7 +97,7 @@ class _Proof:
         for place, y in enumerate(node.outputs):
             self._states[y.name] = states[min(place, len(states) - 1)]
 
-    def _is_measured(self, y: Value, axis: int) -> bool:
+    def _is_data_dependent(self, y: Value, axis: int) -> bool:
         """Tells whether a size of `y` is read from `y` itself, after the node that makes it."""
         size = y.shape[axis]
         return isinstance(size, Value) and size.const is None and size.name not in self._states
@@ -135,7 +135,7 @@ class _Proof:
 
     def _require_sizes(self, y: Value, rows: Rows) -> None:
         """Raises unless the rows' axis has their length, and no other axis grows with them."""
-        stated = [axis for axis in range(y.rank) if not self._is_measured(y, axis)]
+        stated = [axis for axis in range(y.rank) if not self._is_data_dependent(y, axis)]
         for axis, size in zip(stated, self._counts(y, stated), strict=True):
             if axis == rows.axis and size != rows.length:
                 raise _Unproved(_MIXES if size.has_rows else _FIXES)
@@ -215,7 +215,7 @@ class _Proof:
         In memory they lie as (before, N, after), and one axis of `y` must span that N.
         """
         old = self._counts(x, range(x.rank))
-        stated = [axis for axis in range(y.rank) if not self._is_measured(y, axis)]
+        stated = [axis for axis in range(y.rank) if not self._is_data_dependent(y, axis)]
         sizes = dict(zip(stated, self._counts(y, stated), strict=True))
         if len(stated) < y.rank - 1:
             raise _Unproved(_UNKNOWN)

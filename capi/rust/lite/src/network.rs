@@ -24,7 +24,7 @@ pub(crate) struct RawNetwork {
 
 // SAFETY: the library ties no network to a thread.
 unsafe impl Send for RawNetwork {}
-// SAFETY: a loaded network is changed only by `pass`, and `Network` lets nothing else run beside it.
+// SAFETY: a loaded network is changed only by `compute`, and `Network` runs nothing beside it.
 unsafe impl Sync for RawNetwork {}
 
 type ListNames = unsafe extern "C" fn(sys::LiteNetwork, *mut usize, *mut *const c_char) -> c_int;
@@ -33,7 +33,7 @@ impl RawNetwork {
     /// # Safety
     ///
     /// Nothing else may use the network or its tensors' memory until this returns.
-    unsafe fn pass(&self) -> Result<()> {
+    unsafe fn compute(&self) -> Result<()> {
         // SAFETY: the caller keeps everything else away.
         let started = unsafe { call!(self.api, LITE_forward(self.raw)) };
         // SAFETY: the same. It waits even after a failure, which may have left a run under way.
@@ -121,7 +121,7 @@ impl Network {
         // SAFETY: a run starts only from `&mut self`, when no tensor is borrowed, and every way
         // to the network or a tensor waits for its end.
         let worker =
-            Worker::new(move || weak.upgrade().map_or(Ok(()), |raw| unsafe { raw.pass() }));
+            Worker::new(move || weak.upgrade().map_or(Ok(()), |raw| unsafe { raw.compute() }));
         Ok(Self { worker, inputs, outputs, device, raw })
     }
 
@@ -192,7 +192,7 @@ impl fmt::Debug for Network {
 
 /// The end of a run that [`Network::run_async`] started.
 #[derive(Debug)]
-#[must_use = "the pass runs anyway, but the next use of the network will block on it"]
+#[must_use = "the run takes place anyway, but the next use of the network will block on it"]
 pub struct Run<'a> {
     network: &'a mut Network,
 }

@@ -16,7 +16,7 @@ pub(crate) struct Worker {
 }
 
 struct Shared {
-    pass: Box<dyn Fn() -> Result<()> + Send + Sync>,
+    compute: Box<dyn Fn() -> Result<()> + Send + Sync>,
     state: Mutex<State>,
     changed: Condvar,
 }
@@ -60,7 +60,7 @@ impl Shared {
             (state.requested, state.running) = (false, true);
             drop(state);
 
-            let error = (self.pass)().err();
+            let error = (self.compute)().err();
 
             let mut state = self.lock();
             (state.running, state.error) = (false, error);
@@ -76,10 +76,10 @@ impl Shared {
 }
 
 impl Worker {
-    /// `pass` is never called twice at once, nor after the worker is dropped. It must not panic.
-    pub fn new(pass: impl Fn() -> Result<()> + Send + Sync + 'static) -> Self {
+    /// `compute` is never called twice at once, nor after the worker is dropped. It must not panic.
+    pub fn new(compute: impl Fn() -> Result<()> + Send + Sync + 'static) -> Self {
         let shared =
-            Shared { pass: Box::new(pass), state: Mutex::default(), changed: Condvar::new() };
+            Shared { compute: Box::new(compute), state: Mutex::default(), changed: Condvar::new() };
         Self { shared: Arc::new(shared), has_thread: false }
     }
 
@@ -91,7 +91,7 @@ impl Worker {
     /// Runs the network on this thread, after any run that is under way.
     pub fn run(&mut self) -> Result<()> {
         let _ = self.settle();
-        let outcome = (self.shared.pass)();
+        let outcome = (self.shared.compute)();
         self.shared.lock().error = outcome.clone().err();
         outcome
     }
@@ -204,6 +204,6 @@ mod tests {
         drop(worker);
         assert_eq!(ended.load(SeqCst), 1);
         releaser.join().unwrap();
-        assert!(started.recv().is_err(), "the thread ends, and drops the pass");
+        assert!(started.recv().is_err(), "the thread ends, and drops the function");
     }
 }

@@ -49,7 +49,7 @@ def undo_layouts(graph: OperatorGraph) -> OperatorGraph:
 class _Rewrite:
     def __init__(self, graph: OperatorGraph) -> None:
         self.editor = Editor(graph)
-        self.twins: dict[tuple[int, Layout], int] = {}  # the plain copy of each packed variable
+        self.copies: dict[tuple[int, Layout], int] = {}  # the plain copy of each packed variable
         self.packed: dict[int, str] = {}  # the results of Pack, and their layout
 
     def formatted(self, operator: Operator) -> bool:
@@ -84,7 +84,7 @@ class _Rewrite:
             if not -len(axes) <= changed.axis < len(axes) or axes[changed.axis] == "k":
                 return False
             changed = params.Axis([c for c in "ncdhw" if c in axes].index(axes[changed.axis]))
-        if not all(self._has_twin(variable, layout) for variable in operator.inputs):
+        if not all(self._has_copy(variable, layout) for variable in operator.inputs):
             return False
         inputs = tuple(self._plain(operator, variable, name) for variable in operator.inputs)
         self._replace(operator, name, params=changed, inputs=inputs)
@@ -95,8 +95,8 @@ class _Rewrite:
         if layout == "NCHW":
             self.editor.derive(operator, output, **changes)
             return
-        twin = self.twins[output, LAYOUTS[layout]] = self.editor.derive(operator, None, **changes)
-        self._relayout(operator, "Pack", params.Relayout(layout), twin, output)
+        copy = self.copies[output, LAYOUTS[layout]] = self.editor.derive(operator, None, **changes)
+        self._relayout(operator, "Pack", params.Relayout(layout), copy, output)
         self.packed[output] = layout
 
     def _relayout(
@@ -106,31 +106,31 @@ class _Rewrite:
             origin, output, type=kind, params=how, inputs=(x,), output_dtype=None
         )
 
-    def _has_twin(self, variable: int, layout: Layout) -> bool:
+    def _has_copy(self, variable: int, layout: Layout) -> bool:
         constant = self.editor.constants.get(variable)
-        if constant is not None and (variable, layout) not in self.twins:
+        if constant is not None and (variable, layout) not in self.copies:
             plain = _unpacked(constant, layout)
             if plain is not None:
-                self.twins[variable, layout] = self.editor.constant(plain)
-        return (variable, layout) in self.twins
+                self.copies[variable, layout] = self.editor.constant(plain)
+        return (variable, layout) in self.copies
 
     def _plain(self, reader: Operator, variable: int, name: str) -> int:
         if name == "NCHW":
             return variable
         layout, casts = LAYOUTS[name], []
         # Unpack in front of casts, next to whatever packed the values.
-        while not self._has_twin(variable, layout):
+        while not self._has_copy(variable, layout):
             producer = self.editor.producers.get(variable)
             if producer is None or producer.type != "TypeCvt":
-                twin = self._relayout(reader, "Unpack", params.Relayout(name), variable)
-                self.twins[variable, layout] = twin
+                copy = self._relayout(reader, "Unpack", params.Relayout(name), variable)
+                self.copies[variable, layout] = copy
             else:
                 casts.append(producer)
                 variable = producer.inputs[0]
-        twin = self.twins[variable, layout]
+        copy = self.copies[variable, layout]
         for cast in reversed(casts):
-            twin = self.twins[cast.outputs[0], layout] = self.editor.derive(cast, inputs=(twin,))
-        return twin
+            copy = self.copies[cast.outputs[0], layout] = self.editor.derive(cast, inputs=(copy,))
+        return copy
 
 
 def _unpacked(constant: Constant, layout: Layout) -> Constant | None:

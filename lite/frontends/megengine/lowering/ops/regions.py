@@ -123,10 +123,8 @@ def _bins(x: Value, regions: Regions, counts: tuple[Size, ...], scale: float) ->
     found = []
     for side, count, size in zip((1, 0), counts, x.shape[2:], strict=True):
         start, end = (m.round_away(a.window(corner, 1, side, 1) * scale) for corner in regions[1:])
-        step, index = (
-            m.maximum(end - start + 1, 1) / x.b.real(count),
-            a.arange(x.b, count).cast(FLOAT),
-        )
+        step = m.maximum(end - start + 1, 1) / x.b.real(count)
+        index = a.arange(x.b, count).cast(FLOAT)
         edges = m.floor(index * step), ((index + 1) * step).apply("Ceil")
         first, stop = (m.clip((edge + start).cast(INT64), 0, size) for edge in edges)
         found.append(Bins(first, stop, size))

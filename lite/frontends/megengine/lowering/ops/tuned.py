@@ -55,10 +55,8 @@ def convolution(
     (weight, groups), op = onnx_filter(p[0], weight), CONV
     check_channels(x, weight.shape[1] * groups)
     if b.origin.type == "Int8Transposed":
-        weight, op = (
-            a.transpose(weight, 1, 0, 2, 3).with_logical_dtype(weight.logical_dtype),
-            TRANSPOSED,
-        )
+        weight = a.transpose(weight, 1, 0, 2, 3).with_logical_dtype(weight.logical_dtype)
+        op = TRANSPOSED
     then = Requantization(x.model_dtype.scale, _rounding(b, p))
     operands = (x, weight, a.along(bias, 1, 4), None, scales)
     return QuantizedConv(*operands, geometry_of(p[0]), groups, then).add(op)
