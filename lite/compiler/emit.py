@@ -37,6 +37,7 @@ def own_results(graph: Graph, _: object = None) -> Graph:
     graph.outputs = list(map(own, graph.outputs))
     graph.checks = [check._replace(value=own(check.value)) for check in graph.checks]
     graph.apply_replacements()
+    graph.drop_history()
     return graph
 
 

@@ -56,6 +56,14 @@ class Graph:
             self.checks += [c._replace(value=self._scheduled(c.value, scheduled)) for c in pending]
             pending = []
 
+    def drop_history(self) -> None:
+        """Forgets the replacements and the nodes that have dropped out, which may hold weights.
+
+        No pass may follow, since the sizes of a value can come from such a node.
+        """
+        self.producers = {value.name: node for node in self.nodes for value in node.outputs}
+        self.replacements, self.size_sources = {}, {}
+
     def check(self) -> None:
         from lite.ir import verifier  # Most loads never need the schema, which is slow to parse.
 
