@@ -384,3 +384,15 @@ def test_an_infinity_that_is_clipped_leaves_no_nan_in_the_padding(kernels, layer
     model = sketched(lambda x: layer(x).clip(0, 6).conv(16), SHAPE)
     assert np.isfinite(lite.Network(model).run({"x": x})["y0"]).all()
     same_results(model, x=x)
+
+
+def test_planar_layers_that_take_in_a_shift_still_share_their_filter():
+    def function(x):
+        weight = x.w.const(x.random(32, 32, 1, 1) / 6)
+        for _ in range(3):
+            x = x.op("Convolution", p.Convolution(), weight) + x.random() - x.random()
+        return x
+
+    model = sketched(function, SHAPE)
+    assert same_results(model, target={"channel_block": 0}) == {"Conv": 3}
+    assert len(compiled(model, target={"channel_block": 0}).program().stages[0].weights) == 1

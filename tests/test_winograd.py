@@ -133,3 +133,14 @@ def test_a_channel_in_other_units_hides_no_outlier():
     x = RNG.standard_normal(SHAPE, np.float32) * units
     x[0, 5, 16, 18] = 1e6
     np.testing.assert_allclose(run(LEARNED / units, x), sums(LEARNED / units, x), 1e-5, 1e-4)
+
+
+@pytest.mark.parametrize(("outputs", "size", "stride"), [(32, 3, 1), (4, 6, 2)])
+def test_a_transposed_convolution_before_a_comparison_takes_the_direct_sum(outputs, size, stride):
+    def function(x):
+        y = x.deconv(outputs, size, stride)
+        return y.cut(3, 6, 20).apply("EQ", y.cut(3, 8, 22))
+
+    model = sketched(function, (1, 32, 24, 24))
+    x = np.random.default_rng(0).standard_normal((1, 32, 24, 1), "f").repeat(24, 3)
+    assert lite.Network(model).run({"x": x})["y0"].all()

@@ -191,9 +191,12 @@ class Layer:
 
     def _convolved(self) -> Value:
         b, op = self.x.b, "ConvTranspose" if self.transposed else "Conv"
-        weight = b.const(self.weight)
-        weight = weight if self.scale is None else weight * b.const(self.scale[:, None, None, None])
-        weight = a.transpose(weight, 1, 0, 2, 3) if self.transposed else weight
+
+        def make() -> Array:
+            return self.scaled_weight().swapaxes(0, 1) if self.transposed else self.scaled_weight()
+
+        scale = None if self.scale is None else self.scale.tobytes()
+        weight = b.derived(self.weight, (op, scale), make)  # Layers may share their filter.
         settings = {**self.geometry, "group": self.groups}
         return b.op(op, self.x, weight, self.bias, shape=self.shape, **settings)
 

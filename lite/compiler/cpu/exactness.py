@@ -47,7 +47,7 @@ _DEAD = 1e-12  # training has switched off a filter with no larger weight
 class Exactness(Rewriter):
     """Marks the 3x3 convolutions whose results are exposed, before other steps move into them."""
 
-    needs = ("Conv",)
+    needs = ("Conv", "ConvTranspose")
 
     def __init__(self, graph: Graph, context: Context) -> None:
         super().__init__(graph, context)
@@ -55,7 +55,8 @@ class Exactness(Rewriter):
 
     def visit(self, node: Node) -> None:
         layer = Layer.of(node) if node.outputs[0].name in self._exposed else None
-        if layer and layer.weight.shape[2:] == (3, 3):
+        # A transposed convolution becomes a plain one, whose window may be 3x3.
+        if layer and (layer.transposed or layer.weight.shape[2:] == (3, 3)):
             self.replace(node.outputs[0], layer.changed(is_exposed=True).add)
 
 

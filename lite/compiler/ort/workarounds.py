@@ -11,8 +11,7 @@ from lite.ir.value import DOUBLE, Size, Value
 
 # These kernels stand for nodes that take no empty operand, or lead into them.
 _FIRST_AXES = NONEMPTY_FROM | dict.fromkeys(
-    """Block Depthwise FusedConv Int8Conv Int8ConvToFloat Int8ConvToSums Int8Pool NhwcMaxPool
-    ReorderInput Upsample""".split(),
+    "Block Depthwise FusedConv NhwcMaxPool ReorderInput Upsample".split(),
     1,
 )
 

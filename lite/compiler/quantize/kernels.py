@@ -48,7 +48,7 @@ _MOST_POOLED = 2**23
 
 
 def _takes_image(x: Value, *numbers: Size) -> bool:
-    is_image = x.rank == 4 and 0 not in x.shape[1:]
+    is_image = x.rank == 4 and 0 not in x.shape[1:] and x.b.may_be_zero.isdisjoint(x.shape[1:])
     return is_image and all(isinstance(n, int) and n < _LARGEST for n in numbers)
 
 
@@ -216,7 +216,8 @@ class Int8Kernels(Rewriter):
         }
         op = _CONVOLUTIONS[y.dtype]
         if x.rank == 4:
-            residual = None if c.residual is None else _last(q.unsigned(c.residual))
+            residual = c.residual
+            residual = None if residual is None else _last(a.expand(q.unsigned(residual), y.shape))
             return self._on_images(op, y, _last(x), *inputs, residual, **settings)
         rows, shape = a.unsqueeze(x, 1, 2), (y.shape[0], 1, 1, y.shape[1])
         return a.reshape(self._kernel(op, y, rows, *inputs, shape=shape, **settings), y.shape)

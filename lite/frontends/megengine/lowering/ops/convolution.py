@@ -68,7 +68,7 @@ def convolve(
         has_x86_layout = type(p) in (params.ConvBias, params.Convolution)
         then = requantization.of_convolution(layer, activation, result, has_x86_layout)
         if z is not None:
-            layer = layer._replace(residual=a.expand(z, shape).with_logical_dtype(z.logical_dtype))
+            a.expand(z, shape)  # This refuses a residual that does not broadcast.
         return layer._replace(requantization=then).add()
     if x.is_float:
         vector = a.flatten(bias) if bias is not None and layer.has_bias_by_channel else None
