@@ -66,10 +66,9 @@ def test_an_activation_is_one_node_until_it_is_expanded(mode, op):
 
 
 def test_each_node_that_onnx_lacks_has_an_expansion():
-    own = {op.removeprefix("lite:") for op in schema.FORMS.keys() - composites.EXPANSIONS.keys()}
-    own -= {op for op in schema.FORMS if not op.startswith("lite:")}
+    own = {op for op in schema.FORMS if op.startswith("lite:")} - composites.EXPANSIONS.keys()
     # These have several, among which `kernels` and `int8_fallback` choose.
-    assert own == {"Layer", "BlockedLayer", "QuantizedConv", "QuantizedMatMul"}
+    assert own == {"lite:Layer", "lite:BlockedLayer", "lite:QuantizedConv", "lite:QuantizedMatMul"}
 
 
 def test_the_guard_against_an_empty_image_comes_last():
