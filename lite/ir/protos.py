@@ -53,7 +53,19 @@ def node_proto(
     op: str, inputs: Sequence[str], outputs: Sequence[str], attributes: Mapping[str, Any], name: str
 ) -> onnx.NodeProto:
     domain, _, op = op.rpartition(":")
-    return helper.make_node(op, inputs, outputs, name, domain=domain or None, **attributes)
+    node = onnx.NodeProto(
+        op_type=op, input=inputs, output=outputs, name=name, domain=domain or None
+    )
+    for key, value in sorted(attributes.items()):
+        kinds = set(map(type, value)) if isinstance(value, list | tuple) else ()
+        # `make_attribute` is slow to find the type of a list.
+        if kinds and all(issubclass(kind, int) for kind in kinds):
+            node.attribute.add(name=key, ints=value, type=onnx.AttributeProto.INTS)
+        elif kinds == {float}:
+            node.attribute.add(name=key, floats=value, type=onnx.AttributeProto.FLOATS)
+        else:
+            node.attribute.append(helper.make_attribute(key, value))
+    return node
 
 
 def infer(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -59,7 +58,9 @@ class Value:
     def with_logical_dtype(self, dtype: DType | None) -> Value:
         if dtype == self.logical_dtype:
             return self
-        same = copy.copy(self)
+        same = Value(self.b, self.name, self.dtype)
+        same.shape, same.const, same.items = self.shape, self.const, self.items
+        same.wide, same.view = self.wide, self.view
         same.logical_dtype = dtype
         return same
 

@@ -1,5 +1,6 @@
 """This module puts attributes and weights in the forms that the float kernels take."""
 
+import bisect
 import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -27,11 +28,14 @@ class Span(NamedTuple):
 
 def spans(slots: Array, widths: Sequence[int], lanes: int) -> list[Span]:
     """Groups channels into spans. `slots` has their places in parts of these widths, end to end."""
-    starts = np.flatnonzero((np.diff(slots, prepend=-2) != 1) | (slots % lanes == 0))
-    firsts = np.cumsum([0, *widths])
-    parts = np.searchsorted(firsts, slots[starts], "right") - 1
-    columns = (parts, slots[starts] - firsts[parts], np.diff(starts, append=len(slots)))
-    return list(map(Span, *(column.tolist() for column in columns)))
+    is_first = slots % lanes == 0
+    is_first[0], is_first[1:] = True, is_first[1:] | (slots[1:] - slots[:-1] != 1)
+    starts, firsts = np.flatnonzero(is_first).tolist(), [0, *itertools.accumulate(widths)]
+    found = []
+    for start, stop in itertools.pairwise([*starts, len(slots)]):
+        part = bisect.bisect(firsts, slot := int(slots[start])) - 1
+        found.append(Span(part, slot - firsts[part], stop - start))
+    return found
 
 
 def slots_by_span(found: Sequence[Span], lanes: int) -> Array:

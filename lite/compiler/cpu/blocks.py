@@ -167,7 +167,7 @@ class BlockedLayer(Layer):
         """Returns a copy of a planar layer that reads `x` and makes a blocked result."""
         made = cls(**vars(layer), block=block)
         if isinstance(x, Image):
-            runs = np.split(x.slots, np.flatnonzero(np.diff(x.slots) != 1) + 1)
+            runs = np.split(x.slots, np.flatnonzero(x.slots[1:] - x.slots[:-1] != 1) + 1)
             made = made.changed(parts=x.parts, runs=tuple(range(r[0], r[-1] + 1) for r in runs))
         width = rounded(int(made.slots[-1]) + 1, block)
         return made.changed(shape=(layer.shape[0], width, *layer.shape[2:]))
