@@ -13,6 +13,7 @@ from lite.frontends.megengine.passes.pipeline import GRAPH_PASSES
 from lite.ir.graph import Graph
 from lite.ir.rewriter import Context
 from lite.ir.runner import Pass, run_passes
+from lite.ir.weights import SharedWeights
 from lite.program import PORTABLE, Program, Shape, Target
 from lite.settings import DEFAULT, Settings
 
@@ -40,7 +41,8 @@ class Compilation(NamedTuple):
 class Compiler:
     """Compiles one model for any input shapes.
 
-    The front end's passes need no sizes, so they run once for all the shapes.
+    The front end's passes need no sizes, so they run once for all the shapes. The programs
+    share their weights.
     """
 
     def __init__(
@@ -48,11 +50,12 @@ class Compiler:
     ) -> None:
         if settings.int8 and not takes_tuning(Context(settings, target)):
             settings = dataclasses.replace(settings, int8=None)
-        self._context = Context(settings, target)
+        self._context, self._weights = Context(settings, target), SharedWeights()
         self.graph = run_passes(GRAPH_PASSES, graph, settings, settings)
 
     def compile(self, shapes: Sequence[Shape] | None = None) -> Compilation:
         """Lowers for inputs of these shapes, or of the dumped ones. A size of None may be any."""
         shapes = [item.shape for item in self.graph.inputs] if shapes is None else shapes
         lowered = build(self.graph, shapes, self._context.settings.memory_limit)
+        lowered.b.weights = self._weights
         return Compilation(lowered, self._context)

@@ -27,7 +27,6 @@ class Target(NamedTuple):
     channel_block: int = 0  # channels in a block of its convolution kernels; 0: it has none
     extra_ops: frozenset[str] = frozenset()  # those of ONNX Runtime's own that it has kernels for
     run: "Callable[[Program], Sequence[NDArray[Any]]] | None" = None  # runs one with no inputs
-    runtime_block: int = 0  # channels in a block of ONNX Runtime's own blocked kernels
     kernels: str = ""  # the domain of lite's own kernels, where they run
     int8_kernels: str = ""  # the domain of lite's int8 kernels, where they run
     dot_products: bool = False  # the int8 kernels have VNNI, or NEON's dot products

@@ -10,6 +10,7 @@ import sys
 import numpy as np
 
 import lite
+from family_graphs import family_graph
 from lite.compilation import OPTIONAL
 from lite.frontends.megengine.passes.int8 import Plan
 from lite.model import loaded
@@ -80,9 +81,9 @@ def random_options(seed, model, outputs, may_quantize):
 
 def check(seed, device="cpu"):
     """None, or what differs and why. The plain program always runs on the CPU."""
-    make = uneven_graph if seed % 5 == 2 else random_graph
+    make = {1: family_graph, 2: uneven_graph}.get(seed % 5, random_graph)
     model, inputs, outputs = make(seed)
-    options = random_options(seed, model, outputs, may_quantize=make is random_graph)
+    options = random_options(seed, model, outputs, may_quantize=make is not uneven_graph)
     if device != "cpu":  # a tuning is the CPU's
         model, inputs, outputs = make(seed)
         options |= {"device": device, "tuning": lite.Tuning(loaded(model).sha256)}

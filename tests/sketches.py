@@ -58,11 +58,12 @@ class Sketch:
         return self.reduce("MEAN", *axes)
 
     def conv(self, outputs, size=1, stride=1, groups=1, pad=None, dilation=1, weight=None):
-        pad, inputs = size // 2 * dilation if pad is None else pad, self.channels // groups
+        window, inputs = size if isinstance(size, tuple) else (size, size), self.channels // groups
+        pads = [n // 2 * dilation if pad is None else pad for n in window]
         lead = (groups, outputs // groups) if groups > 1 else (outputs,)
         if weight is None:
-            weight = self.random(*lead, inputs, size, size) / (inputs * size**2) ** 0.5
-        geometry = (pad, pad, stride, stride, dilation, dilation)
+            weight = self.random(*lead, inputs, *window) / (inputs * np.prod(window)) ** 0.5
+        geometry = (*pads, stride, stride, dilation, dilation)
         how = p.Convolution("CROSS_CORRELATION", *geometry, "GROUP" if groups > 1 else "DENSE")
         return self.op("Convolution", how, self._operand(weight), channels=outputs)
 
@@ -77,6 +78,17 @@ class Sketch:
         how = p.BN("DIM_1C11", "INFERENCE")
         variable = self.w.op("BatchNorm", how, self.variable, *vectors, outputs=4)
         return Sketch(self.w, self.rng, variable, self.channels)
+
+    def _norm(self, kind, params, size):
+        vectors = [self._operand(1 + self.random(size) / 4), self._operand(self.random(size))]
+        variable = self.w.op(kind, params, self.variable, *vectors, outputs=3) - 2
+        return Sketch(self.w, self.rng, variable, self.channels)
+
+    def group_norm(self, groups):
+        return self._norm("GroupNorm", p.GroupNorm(group=groups), self.channels)
+
+    def layer_norm(self, size):
+        return self._norm("LayerNorm", p.LayerNorm(normalized_size=size), size)
 
     def pool(self, mode="MAX", size=3, stride=1):
         return self.op("Pooling", p.Pooling(mode, *[size // 2] * 2, stride, stride, size, size))
@@ -99,6 +111,9 @@ class Sketch:
         free = [axis for axis, size in enumerate(sizes) if size == -1]
         return self.op("Reshape", p.OptionalAxis(*free), self.sizes(*sizes), channels=channels)
 
+    def broadcast(self, *sizes):
+        return self.op("Broadcast", None, self.sizes(*sizes))
+
     def resize(self, mode, *sizes):
         return self.op("Resize", p.Resize(mode, "NCHW"), self.sizes(*sizes))
 
@@ -110,6 +125,10 @@ class Sketch:
         count = len(range(self.channels)[start:stop:step]) if axis == 1 else None
         bounds = [self.w.const([n]) for n in (start, stop, step)]
         return self.op("Subtensor", how, *bounds, channels=count)
+
+    def item(self, index):
+        how = p.Indexing((p.IndexItem(0, False, False, False, True),))
+        return self.op("Subtensor", how, self.w.const([index]))
 
     def join(self, *others):
         count = sum(x.channels for x in (self, *others))

@@ -73,9 +73,7 @@ BLOCKED = {
 @pytest.mark.parametrize("name", BLOCKED)
 def test_the_layout_changes_only_at_the_ends(name, free, kernels):
     found = same_results(sketched(lambda x: BLOCKED[name](x.conv(32)).conv(32), SHAPE), free)
-    may_mix = kernels is None or kernels.lanes == channel_block()
-    if may_mix or name not in ("groups", "pools", "nearest"):  # these need ONNX Runtime's kernels
-        assert reorders(found) == 2 and not found["Conv"]
+    assert reorders(found) == 2 and not found["Conv"]
 
 
 @FREE_AXES
@@ -128,7 +126,7 @@ PLANAR = {
 @pytest.mark.parametrize("name", PLANAR)
 def test_what_blocks_cannot_hold_is_done_in_planes(name, kernels):
     found = same_results(sketched(lambda x: PLANAR[name](x).conv(32), SHAPE))
-    is_native = kernels and ("slots" in name or "padding" in name or name == "part of a block")
+    is_native = kernels and ("padding" in name or name in ("part of a block", "narrow groups"))
     assert reorders(found) == 2 if is_native else reorders(found) > 2
 
 
@@ -217,45 +215,16 @@ def test_other_strided_joins_stay(function):
     assert same_results(sketched(function, (2, 3, 10, 12)))["Slice"]
 
 
-def encoder(x, heads=2, width=320):
-    def split(y):
-        return y.reshape(x.size(0), heads, width // heads).transpose(1, 0, 2)
-
-    query, key, value = (split(x.linear(width, width)) for _ in range(3))
-    scores = query.matmul(key, flip=True).reshape(1, heads, x.size(0), x.size(0)) * 0.1
-    mixed = scores.apply("TANH").reshape(heads, x.size(0), x.size(0)).matmul(value)
-    x = x + mixed.transpose(1, 0, 2).reshape(x.size(0), width).linear(width, width)
-    return x + x.linear(width, 330).apply("GELU").linear(330, width)
-
-
-@pytest.mark.parametrize("free", [(), (0,)])
-@pytest.mark.parametrize("heads", [1, 2, 16])
-def test_linear_layers_become_convolutions(heads, free, kernels):
-    found = same_results(sketched(lambda x: encoder(x, heads), (37, 320)), free)
-    assert found["blocked Conv"] == 6 and not found["Gemm"] and not found["Add"]
-    assert not found["Transpose"] or heads == 16  # a block would span several heads
-
-
-def test_few_rows_and_small_layers_stay_matrix_products():
-    assert same_results(sketched(lambda x: encoder(x, width=64), (37, 64)))["Gemm"] == 6
-    assert same_results(sketched(encoder, (5, 320)))["Gemm"] == 6
-
-
 @pytest.mark.parametrize(
     "target",
     [{"low_memory": True}, {"variants": ("plain_layout",)}, {"target": {"channel_block": 0}}],
 )
 def test_some_targets_get_no_blocks(target):
-    for model in (sketched(encoder, (37, 320)), sketched(lambda x: x.conv(32), SHAPE)):
+    for model in (
+        sketched(lambda x: x.linear(320, 320), (37, 320)),
+        sketched(lambda x: x.conv(32), SHAPE),
+    ):
         assert not any("blocked" in op for op in same_results(model, **target))
-
-
-def test_rows_that_may_be_none_stay_a_matrix_product():
-    def function(x):
-        rows = x.cut(1, 40).reshape(-1, 320)
-        return rows.linear(320, 320)
-
-    assert same_results(sketched(function, (2, 40, 320)), (1,))["Gemm"] == 1
 
 
 def test_a_batch_may_turn_out_empty(kernels):
@@ -274,33 +243,6 @@ def test_an_image_that_turns_out_empty_fails_the_run(kernels):
 def test_a_cut_image_is_tested_for_emptiness_once():
     model = sketched(lambda x: x.cut(2, 1).conv(24, 3).conv(24, 3).pool().conv(24, 3), SHAPE)
     assert reorders(same_results(model, (2,))) == 2
-
-
-def test_plain_linears():
-    assert same_results(sketched(encoder, (37, 320)), variants=("plain_linears",))["Gemm"] == 6
-
-
-def batched_linear(x, flip):
-    weight = x.w.op(
-        "Broadcast", None, x.w.const(x.random(320, 320) / 18), x.sizes(x.size(0), 320, 320)
-    )
-    return x.op("BatchedMatrixMul", p.MatrixMul(False, flip), weight) + x.random(320)
-
-
-@pytest.mark.parametrize("free", [(), (0, 1)])
-@pytest.mark.parametrize("flip", [False, True])
-@pytest.mark.parametrize("batch", [1, 3])
-def test_a_weight_that_is_broadcast_over_the_batch_is_one_layer(batch, flip, free):
-    model = sketched(lambda x: batched_linear(x, flip), (batch, 40, 320))
-    found = same_results(model, free)
-    assert found["blocked Conv"] == 1 and found.keys().isdisjoint({"MatMul", "Add", "Expand"})
-
-
-def test_a_weight_for_each_item_stays_a_batched_product():
-    def function(x):
-        return x.op("BatchedMatrixMul", p.MatrixMul(), x.w.const(x.random(3, 320, 320)))
-
-    assert same_results(sketched(function, (3, 40, 320)))["MatMul"] == 1
 
 
 def int8_stem(x, size, stride, pad):

@@ -48,7 +48,9 @@ def with_winograd_for_every_filter(monkeypatch):
 
 
 def with_a_guard_that_sees_one_channel(monkeypatch):
-    monkeypatch.setattr(operands, "channel_gains", lambda w: [1.0] + [1e-37] * (w.shape[1] - 1))
+    monkeypatch.setattr(
+        operands, "channel_gains", lambda w, groups: ([1.0] + [1e-37] * (w.shape[1] - 1)) * groups
+    )
 
 
 # The first seed of each row is known to show its fault. The others run only if it no longer does.

@@ -44,6 +44,7 @@ def pixel_shuffle(x, down=2, across=2):
 
 
 # The node, a spelling of it, and the node that the spelling no longer needs.
+PLAIN = {"channel_block": 0, "kernels": ""}  # a machine with none of the blocked kernels
 SPELLINGS = {
     "hsigmoid": ("HardSigmoid", lambda x: (x + 3).clip(0, 6) / 6, "Clip"),
     "hsigmoid, scaled first": ("HardSigmoid", lambda x: (x * 0.2 + 0.5).clip(0, 1), "Clip"),
@@ -62,6 +63,7 @@ SPELLINGS = {
     "silu": ("Sigmoid", lambda x: x / (1 + x.apply("NEGATE").apply("EXP")), "Exp"),
     "quick gelu": ("Sigmoid", lambda x: x * (1.702 * x).apply("SIGMOID"), "Exp"),
     "leaky": ("LeakyRelu", lambda x: x.apply("MAX", 0.1 * x), "Max"),
+    "leaky by parts": ("LeakyRelu", lambda x: x.apply("MAX", 0) + x.apply("MIN", 0) * 3, "Min"),
     "softmax": ("Softmax", softmax, "Exp"),
     "softmax of channels": ("Softmax", lambda x: softmax(x, 1, 1), "Exp"),
     "layer norm": ("LayerNormalization", lambda x: norm(x) * x.random(8) + x.random(8), "Add"),
@@ -87,6 +89,8 @@ NEAR_MISSES = {
     "silu over 2": lambda x: x / (2 + x.apply("NEGATE").apply("EXP")),
     "steep leaky": lambda x: x.apply("MAX", 2 * x),
     "leaky of another value": lambda x: x.apply("MAX", 0.1 * x.apply("COS")),
+    "leaky from 1": lambda x: x.apply("MAX", 0) + x.apply("MIN", 1) * 3,
+    "leaky of two values": lambda x: x.apply("MAX", 0) + x.apply("COS").apply("MIN", 0) * 3,
     "softmax of two axes": lambda x: softmax(x, 2, 3),
     "norm of two axes": lambda x: norm(x, (3,), (2,)),
     "norm of channels": lambda x: norm(x, (1,)),
@@ -103,7 +107,7 @@ def test_a_spelling_is_recognised(name, free):
     op, function, gone = SPELLINGS[name]
     model = sketched(function, SHAPE)
     same_results(model, free)
-    found = same_results(model, free, target={"channel_block": 0}, skip_passes=("extra_ops",))
+    found = same_results(model, free, target=PLAIN, skip_passes=("extra_ops",))
     if free and op == "InstanceNormalization" and not found[op]:  # a long sum, for all lite knows
         op = "BatchNormalization"
     assert found[op] == 1 and (free or not found[gone])
@@ -118,7 +122,7 @@ def test_nans_and_infinities_end_where_they_did(name):
 
 @pytest.mark.parametrize("name", NEAR_MISSES)
 def test_a_near_miss_is_left(name):
-    found = same_results(sketched(NEAR_MISSES[name], SHAPE), target={"channel_block": 0})
+    found = same_results(sketched(NEAR_MISSES[name], SHAPE), target=PLAIN)
     assert found.keys().isdisjoint(op for op, *_ in SPELLINGS.values())
 
 
@@ -127,11 +131,13 @@ def test_other_readers_keep_their_values():
         gate, plain = (x + 3).clip(0, 6), norm(x) * x.random(8)
         return [gate, x * gate / 6, plain, plain + x.random(8)]
 
-    assert same_results(sketched(function, SHAPE))["LayerNormalization"] == 1
+    assert same_results(sketched(function, SHAPE), target=PLAIN)["LayerNormalization"] == 1
 
 
 def test_a_scale_that_varies_by_row_stays_outside_the_norm():
-    found = same_results(sketched(lambda x: norm(x) * x.random(6, 8) + x.random(8), SHAPE))
+    found = same_results(
+        sketched(lambda x: norm(x) * x.random(6, 8) + x.random(8), SHAPE), target=PLAIN
+    )
     assert not found["LayerNormalization"] and found["Mul"] == found["Add"] == 1
 
 

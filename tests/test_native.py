@@ -6,12 +6,16 @@ import pytest
 
 import lite
 from c import missing
+from dumps import Writer
+from family_graphs import pixel_shuffle, repeated, spelled_prelu
+from lite.frontends.megengine import params
 from lite.kernels import libraries
 from lite.kernels.builds import BUILDS
 from lite.model import loaded
+from random_graphs import norm
 from routes import compiled
 from sketches import same_results, sketched
-from test_blocking import excite, unit
+from test_blocking import doubled, excite, unit
 
 SHAPE = (2, 24, 10, 12)
 FEED = {"x": np.random.default_rng(0).standard_normal(SHAPE, np.float32)}
@@ -33,7 +37,7 @@ def inverted_residual(x, size=3, stride=1, activation="H_SWISH"):
 def shifted_in_time(x):
     early = x.cut(1, 0, 4)
     variables = (early.cut(0, 1).variable, early.cut(0, -1).variable)
-    early.variable = x.w.op("Concat", lite.frontends.megengine.params.Axis(0), *variables)
+    early.variable = x.w.op("Concat", params.Axis(0), *variables)
     return early.join(x.cut(1, 4))
 
 
@@ -53,14 +57,33 @@ FUSED = {
     "SiLU of a sum": (lambda x: (x.conv(24, 3) + x).apply("SILU"), "Conv"),
     "SiLU of a join": (lambda x: x.join(x.conv(9)).apply("SILU"), "Conv Depthwise"),
     "GELU": (lambda x: x.conv(24, 3, dilation=2).apply("GELU"), "Conv"),
-    "tanh": (lambda x: x.conv(3, 3).apply("TANH"), "Conv"),
-    "sigmoid": (lambda x: x.conv(1, 5).apply("SIGMOID"), "Conv"),
+    "tanh": (lambda x: x.conv(5, 3).apply("TANH"), "Conv"),
+    "sigmoid": (lambda x: x.conv(5, 5).apply("SIGMOID"), "Conv"),
     "join": (lambda x: x.conv(5).join(x.cut(1, 3, 20), x).conv(24, 3), "Conv Conv"),
     "shuffles": (lambda x: unit(unit(x)).conv(8), "Depthwise Depthwise Conv"),
     "transposed": (lambda x: x.deconv(20, 4, 2, 1).apply("SILU"), "Conv"),
     "gate": (lambda x: excite(x).conv(24) + x, "Mean Conv Depthwise"),
     "gate, scaled": (lambda x: excite(x) * x.random(), "Mean Conv Depthwise Depthwise"),
     "mean": (lambda x: x.mean(3, 2), "Mean"),
+    "PReLU": (lambda x: x.conv(20, 3).apply("PRELU", x.random(1, 20, 1, 1)), "Conv"),
+    "PReLU, spelled": (lambda x: spelled_prelu(x.deconv(20, 4, 2, 1)), "Conv"),
+    "PReLU before a shuffle": (lambda x: pixel_shuffle(spelled_prelu(x.conv(80, 3))), "Conv"),
+    "PReLU after a shuffle": (lambda x: spelled_prelu(pixel_shuffle(x.conv(80, 3))), "Conv"),
+    "PReLU of a join": (lambda x: spelled_prelu(x.join(x.conv(9))), "Conv Depthwise"),
+    "PReLUs in bands": (
+        lambda x: spelled_prelu(spelled_prelu(x.conv(40)).conv(40, 3, groups=40)),
+        "Depthwise",
+    ),
+    "wide groups": (lambda x: x.conv(64, 3, groups=2).apply("SILU"), "Conv"),
+    "padded groups": (lambda x: x.conv(36, 3, groups=2).apply("RELU").conv(24) + x, "Conv Conv"),
+    "narrow groups": (lambda x: (x.conv(24, 3, groups=6) + x).apply("RELU"), "NarrowGroups"),
+    "a depth multiplier": (lambda x: x.conv(48, 3, 2, groups=24), "NarrowGroups"),
+    "average": (lambda x: x.conv(40).pool("AVERAGE_COUNT_EXCLUDE_PADDING", 3, 2), "Depthwise"),
+    "group norm": (lambda x: x.group_norm(4).apply("SILU") + x, "Norm"),
+    "instance norm": (lambda x: (norm(x, 3, 2) * x.random()).apply("RELU"), "Norm"),
+    "resize": (lambda x: doubled(x, "LINEAR").batch_norm().apply("RELU"), "Resize"),
+    "repeats": (lambda x: repeated(repeated(x, 2, 3), 3, 2), "Resize"),
+    "repeats, columns first": (lambda x: repeated(repeated(x, 3, 2), 2, 2), "Resize"),
 }
 
 
@@ -84,6 +107,62 @@ def test_a_shift_along_the_batch_stays_blocked(free):
 def test_a_transposed_convolution_to_few_channels_shares_blocks(size, stride, pad, free):
     found = same_results(sketched(lambda x: x.deconv(2, size, stride, pad), SHAPE), free)
     assert found["blocked Conv"] == found["DepthToSpace"] == 1
+
+
+@pytest.mark.parametrize("free", [(), (0, 2, 3)])
+@pytest.mark.parametrize("outputs", [1, 2])
+def test_a_last_layer_of_few_outputs_makes_planes_itself(outputs, free):
+    def function(x):
+        return spelled_prelu(x.conv(32).join(x.conv(20)).conv(outputs, 3).batch_norm())
+
+    found = same_results(sketched(function, SHAPE), free)
+    assert found["blocked FewOutputs"] == 1 and not found["blocked Unblock"]
+
+
+NO_RESIZES = {
+    "a tiled image": lambda x: (
+        x.reshape(2, 24, 1, 10, 12).broadcast(2, 24, 2, 10, 12).reshape(2, 24, 20, 12)
+    ),
+    "tiled rows": lambda x: (
+        x.reshape(2, 24, 10, 1, 12).broadcast(2, 24, 10, 2, 12).reshape(2, 24, 10, 24)
+    ),
+    "other rows": lambda x: (
+        x.reshape(2, 24, 12, 1, 10).broadcast(2, 24, 12, 2, 10).reshape(2, 24, 20, 12)
+    ),
+}
+
+
+@pytest.mark.parametrize("name", NO_RESIZES)
+def test_other_copies_are_no_resize(name):
+    assert same_results(sketched(lambda x: NO_RESIZES[name](x.conv(24)), SHAPE))["Expand"] == 1
+
+
+def test_a_norm_over_parts_of_planes_or_several_items_is_no_group_norm():
+    for rows in (96, 3, 1):
+        model = sketched(lambda x, n=rows: norm(x.reshape(n, -1), 1).reshape(*SHAPE), SHAPE)
+        assert not same_results(model)["blocked Norm"]
+
+
+def test_no_blocked_operator_of_onnx_runtime_runs_beside_them():
+    def function(x):
+        y = x.conv(32).conv(32, 3, groups=2).pool("AVERAGE")
+        return doubled(y, "NEAREST").mean(3, 2).conv(16)
+
+    nodes = compiled(sketched(function, SHAPE)).optimised().nodes
+    assert all(node.op.startswith("lite.") for node in nodes)
+
+
+def test_a_detector_is_one_cached_stage(tmp_path):
+    w = Writer()
+    kept = w.op("NMSKeepMGB", params.NMSKeep(0.5, 3), w.input("x", (1, 4, 4)), outputs=2)
+    model = lite.Model(w.v2(y=kept - 1, count=kept))
+    boxes = np.array([[[0, 0, 4, 4], [0, 0, 4, 3], [5, 5, 6, 6], [9, 9, 7, 7]]], "f")
+    assert len(compiled(model).program().stages) == 1
+    for _ in "12":
+        assert lite.Network(model, cache_dir=tmp_path).run({"x": boxes})["y"].tolist() == [
+            [0, 2, 3]
+        ]
+    assert len(list(tmp_path.glob("*.litecache"))) == 1
 
 
 def picture_model(side=32):

@@ -9,14 +9,15 @@ import pytest
 
 import dumps
 import lite
+from family_graphs import repeated
 from lite import compilation
 from lite.compiler.ort.extra_ops import ExtraOps
 from lite.execution.ort.session import Session
 from lite.frontends.megengine import params as p
 from lite.ir.runner import Pass
 from recorded import MODELS
-from sketches import Sketch, sketched
-from test_blocking import encoder, int8_stem
+from sketches import Sketch, same_results, sketched
+from test_blocking import int8_stem
 from test_product_sums import MATRICES
 
 IMAGE = (1, 16, 8, 8)
@@ -35,6 +36,10 @@ def focus(x):
     return first.join(*others).conv(16, 3)
 
 
+def self_attention(x):
+    return x.matmul(x, flip=True).op("Softmax", p.Softmax(2)).matmul(x)
+
+
 def constant(x):
     return Sketch(x.w, x.rng, x.w.const(x.random()), x.channels)
 
@@ -42,13 +47,16 @@ def constant(x):
 # A pass, a model, and a node that the program has only without that pass. Others would hide it.
 GAINS = [
     ("activations", lambda x: x.clip(0, 6), IMAGE, "Max", ()),
-    ("biases", lambda x: x.linear(16, 8), (4, 16), "Add", ()),
+    ("biases", lambda x: x.linear(16, 8), (4, 16), "Add", ("linears",)),
     ("fusion", lambda x: x.apply("MAX", x * 0.1), IMAGE, "Max", ()),
     ("constants", lambda x: x * constant(x).apply("EXP"), IMAGE, "Exp", ()),
     ("product_sums", MATRICES["linear attention"], IMAGE, "ReduceSum", ()),
     ("stems", focus, (1, 3, 8, 8), "Slice", ()),
     ("shuffles", lambda x: x.shuffle().conv(16), IMAGE, "Transpose", ()),
-    pytest.param("linears", encoder, (37, 320), "Gemm", (), marks=X86),
+    pytest.param("linears", lambda x: x.linear(32, 32), (37, 32), "Gemm", (), marks=X86),
+    pytest.param("attention", self_attention, (2, 32, 8), "Softmax", (), marks=X86),
+    pytest.param("norms", lambda x: x.group_norm(4), IMAGE, "InstanceNormalization", (), marks=X86),
+    pytest.param("resizes", lambda x: repeated(x.conv(16), 2, 2), IMAGE, "Expand", (), marks=X86),
     pytest.param("epilogues", lambda x: x.conv(16) + x.conv(16, 3), IMAGE, "Add", (), marks=X86),
     pytest.param("blocking", lambda x: x.conv(16) + x.conv(16, 3), IMAGE, "Add", (), marks=X86),
     ("affine", lambda x: x.conv(16).batch_norm(), IMAGE, "BatchNormalization", ("blocking",)),
@@ -65,8 +73,15 @@ def test_a_pass_does_its_work_unless_skipped(capsys, name, function, shape, node
 
 
 def test_every_optional_pass_has_such_a_case():
+    """The others are in test_devices, in test_int8 and below."""
     tested = {getattr(case, "values", case)[0] for case in GAINS}
-    assert set(compilation.OPTIONAL) - tested == {"fp16", "int8_fusion"}  # test_devices, test_int8
+    assert set(compilation.OPTIONAL) - tested == {"fp16", "int8_fusion", "transposes"}
+
+
+def test_a_transpose_of_several_axes_becomes_two_quick_ones(capsys):
+    model = sketched(lambda x: x.transpose(0, 3, 2, 1), IMAGE)
+    assert same_results(model, (0, 2))["Transpose"] == 2
+    assert printed(capsys, model, "outputs", skip_passes=["transposes"])["Transpose"] == 1
 
 
 def test_each_pass_prints_under_its_name(capsys):

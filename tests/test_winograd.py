@@ -5,6 +5,7 @@ import pytest
 
 import lite
 from c import missing
+from family_graphs import pixel_shuffle
 from kernels import plain
 from lite.frontends.megengine import params as p
 from lite.ir.dtypes import DType
@@ -135,7 +136,34 @@ def test_a_channel_in_other_units_hides_no_outlier():
     np.testing.assert_allclose(run(LEARNED / units, x), sums(LEARNED / units, x), 1e-5, 1e-4)
 
 
-@pytest.mark.parametrize(("outputs", "size", "stride"), [(32, 3, 1), (4, 6, 2)])
+OTHER_WINDOWS = {
+    "a row": lambda x: x.conv(64, (1, 5)),
+    "a column": lambda x: x.conv(64, (5, 1)),
+    "5x5": lambda x: x.conv(64, 5),
+    "groups": lambda x: x.conv(64, 3, groups=2),
+    "transposed": lambda x: x.deconv(32, 4, 2, 1),
+    "before a pixel shuffle": lambda x: pixel_shuffle(x.conv(128, 3)),
+}
+
+
+@pytest.mark.parametrize("name", OTHER_WINDOWS)
+def test_other_windows_take_it_behind_the_same_guard(name):
+    def algorithm(then):
+        model = sketched(lambda x: then(OTHER_WINDOWS[name](x)), shape)
+        (node,) = (n for n in compiled(model).optimised().nodes if n.op.endswith(":Conv"))
+        return node.attributes["algorithm"]
+
+    shape = (1, 64, 48, 48)
+    assert algorithm(lambda y: y) == [ConvAlgorithm.TRANSFORMED]
+    assert algorithm(lambda y: y.apply("LT", 0.5)) == [ConvAlgorithm.DIRECT]
+    x, model = RNG.standard_normal(shape, np.float32), sketched(OTHER_WINDOWS[name], shape)
+    x[..., 5:14, 7:18], x[0, 5, 26, 28], x[0, 9, 40, 3] = 0, 1e10, np.nan
+    got, want = (lite.Network(model, skip_passes=s).run({"x": x})["y0"] for s in ((), "all"))
+    np.testing.assert_array_equal(got == 0, want == 0)
+    np.testing.assert_allclose(got, want, 1e-5, 1e-4)
+
+
+@pytest.mark.parametrize(("outputs", "size", "stride"), [(32, 3, 1), (4, 6, 2), (32, 4, 2)])
 def test_a_transposed_convolution_before_a_comparison_takes_the_direct_sum(outputs, size, stride):
     def function(x):
         y = x.deconv(outputs, size, stride)

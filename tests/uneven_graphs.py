@@ -22,6 +22,15 @@ class UnevenComposer(Composer):
         dilation = self.dice.choice((1, 1, 1, 2))
         return image.computed(image.x.conv(self.dice.choice(WIDTHS), 3, dilation=dilation))
 
+    def other_window(self, image):
+        """Any other layer that suits it: a line, a square, a transposed one or one with groups."""
+        x, width = image.x, self.dice.choice(WIDTHS)
+        if self.dice.random() < 0.25 and image.pixels < 1000:
+            return image.computed(x.deconv(width, 4, 2, 1), lambda n: 2 * n)
+        window = self.dice.choice(((1, 3), (5, 1), (1, 5), (7, 1), 5, 3))
+        groups = self.dice.choice((1, 2)) if x.channels % 2 == 0 else 1
+        return image.computed(x.conv(width, window, groups=groups))
+
     def filtered(self, image, *kinds):
         """A convolution with a filter that was designed."""
         x, dilation = image.x, self.dice.choice((1, 1, 1, 2))
@@ -104,7 +113,8 @@ FAMILIES = [
     (mask, ON_MASKS),
     (binary, ON_MASKS),
     (sparse, "energy energy support crop shuffle"),
-    *[(with_outliers, "dense dense dense conv affine activation binary join cut crop")] * 2,
+    (with_outliers, "dense dense dense conv affine activation binary join cut crop"),
+    (with_outliers, "other_window other_window dense conv affine activation join cut crop"),
 ]
 
 

@@ -16,6 +16,7 @@ from lite.ir.activations import Activation, activated
 from lite.ir.dtypes import Array
 from lite.ir.graph import operands
 from lite.ir.protos import Node
+from lite.ir.resizing import onnx_resize
 from lite.ir.rewriter import constants
 from lite.ir.value import FLOAT, Sizes, Value
 
@@ -23,11 +24,15 @@ _OPERANDS = 7  # So many of a layer's fields come before its node's attributes.
 
 
 class Role(enum.IntEnum):
-    """A layer either applies its weights, or uses only their shape."""
+    """A layer either applies its weights, or has ones and works on each channel by itself."""
 
     FILTER = 0
     IDENTITY = 1  # It passes each channel on, times the gate if it has one.
     MAXIMUM = 2  # It takes each window's greatest number.
+    MEAN = 3  # It takes each window's mean.
+    MEAN_WITHOUT_PADDING = 4
+    NORM = 5  # It is a group norm. Its geometry has `groups` and `epsilon`.
+    RESIZE = 6  # Its geometry has the attributes of ONNX's Resize.
 
 
 def is_image(x: Value) -> bool:
@@ -35,12 +40,20 @@ def is_image(x: Value) -> bool:
     return x.rank == 4 and x.dtype == FLOAT and isinstance(x.shape[1], int) and 0 not in x.shape
 
 
+def for_phases(activation: Activation | None, phases: int) -> Activation | None:
+    """Gives a PReLU's slope to each of the filters that a channel has."""
+    if activation and activation[0] == "PRelu":
+        return "PRelu", tuple(np.repeat(activation[1], phases).tolist())
+    return activation
+
+
 @dataclasses.dataclass(frozen=True)
 class Layer:
     """A layer computes `activation(convolve(x, weight) * scale + bias + residual)`.
 
     With a `shuffle`, each channel of the result comes from several filters, one for each pixel of
-    a small rectangle, as after a pixel shuffle. `scale` and `bias` have an entry for each filter.
+    a small rectangle, as after a pixel shuffle. `scale`, `bias` and PReLU's slopes have an entry
+    for each filter.
     """
 
     OP: ClassVar[str] = "lite:Layer"
@@ -84,10 +97,12 @@ class Layer:
         return layer.changed(weight=weight.swapaxes(0, 1), transposed=True) if groups == 1 else None
 
     @classmethod
-    def identity(cls, x: Value) -> Self:
-        """Returns a layer that changes nothing, until it gets a scale, a gate or an activation."""
+    def by_channel(cls, x: Value, role: Role = Role.IDENTITY, **geometry: Any) -> Self:
+        """Returns a layer that has no filter. By default it changes nothing, until it gets a scale,
+        a gate or an activation.
+        """
         ones = np.ones((int(x.shape[1]), 1, 1, 1), FLOAT)
-        return cls((x,), x.shape, ones, groups=len(ones), role=Role.IDENTITY)
+        return cls((x,), x.shape, ones, geometry=geometry, groups=len(ones), role=role)
 
     def changed(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
@@ -147,14 +162,19 @@ class Layer:
         rows, columns = height // down, width // across
         split = self.scaled_weight().reshape(outputs, inputs, rows, down, columns, across)
         by_phase = split[:, :, ::-1, :, ::-1].transpose(0, 3, 5, 1, 2, 4)
+        # Results that the crop would drop whole are not computed.
+        crop, steps = self.geometry.get("pads", (0,) * 4), (down, across) * 2
+        full = (rows - 1, columns - 1) * 2
+        cuts = [min(n // step, most) for n, step, most in zip(crop, steps, full, strict=True)]
         return self.changed(
             weight=by_phase.reshape(-1, inputs, rows, columns),
             scale=None,
             bias=None if self.bias is None else self.bias.repeat(down * across),
-            geometry={"pads": (rows - 1, columns - 1) * 2},
+            activation=for_phases(self.activation, down * across),
+            geometry={"pads": tuple(most - cut for most, cut in zip(full, cuts, strict=True))},
             transposed=False,
             shuffle=(down, across),
-            crop=self.geometry.get("pads", (0,) * 4),
+            crop=tuple(n - cut * step for n, cut, step in zip(crop, cuts, steps, strict=True)),
         )
 
     def unshuffled(self) -> Self:
@@ -182,7 +202,7 @@ class Layer:
         """Computes a planar layer with plain nodes."""
         if self.phases > 1:
             return self.shuffled(self.unshuffled().expanded())
-        y = self._scaled() if self.role == Role.IDENTITY else self._convolved()
+        y = self._convolved() if self.role == Role.FILTER else self._scaled(self._by_channel())
         if self.residual is None:
             return activated(y, self.activation)
         if self.adds_last:
@@ -200,10 +220,19 @@ class Layer:
         settings = {**self.geometry, "group": self.groups}
         return b.op(op, self.x, weight, self.bias, shape=self.shape, **settings)
 
-    def _scaled(self) -> Value:
-        b = self.x.b
-        x = self.x if self.gate is None else self.x * self.gate
-        ones = self.weight.ravel()
+    def _by_channel(self) -> Value:
+        x, b = self.x, self.x.b
+        if self.role == Role.RESIZE:
+            return onnx_resize(x, self.shape[2:], **self.geometry)
+        if self.role == Role.NORM:
+            rows = a.rearrange(x, "n gc h w -> n g chw", g=self.geometry["groups"])
+            vectors = (a.full(b, rows.shape[1:2], fill, FLOAT) for fill in (1, 0))
+            settings = {"epsilon": self.geometry["epsilon"], "shape": rows.shape}
+            return a.reshape(b.op("InstanceNormalization", rows, *vectors, **settings), x.shape)
+        return x if self.gate is None else x * self.gate
+
+    def _scaled(self, x: Value) -> Value:
+        b, ones = x.b, self.weight.ravel()
         if self.scale is None and self.bias is None:
             return x
         scale = ones if self.scale is None else self.scale

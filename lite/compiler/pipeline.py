@@ -3,18 +3,22 @@
 from collections.abc import Callable
 
 from lite.compiler.cpu import blocks
+from lite.compiler.cpu.attention import Attention
 from lite.compiler.cpu.blocking import Blocking
 from lite.compiler.cpu.channels_last import ChannelsLast
 from lite.compiler.cpu.epilogues import Epilogues
 from lite.compiler.cpu.exactness import Exactness
 from lite.compiler.cpu.kernels import Kernels
 from lite.compiler.cpu.linears import Linears
+from lite.compiler.cpu.norms import Norms
+from lite.compiler.cpu.resizes import Resizes
 from lite.compiler.cpu.stems import Stems
 from lite.compiler.emit import own_results
 from lite.compiler.gpu.fp16 import Fp16
 from lite.compiler.gpu.host_fallback import HostFallback
 from lite.compiler.gpu.whole_numbers import refuse_rounding
 from lite.compiler.ort.extra_ops import ExtraOps
+from lite.compiler.ort.transposes import Transposes
 from lite.compiler.ort.workarounds import EmptyOperands, TanhBounds
 from lite.compiler.passes.affine import Affine
 from lite.compiler.passes.constants import fold_constants
@@ -50,12 +54,16 @@ def _may_copy_weights(c: Context) -> bool:
     return not c.settings.low_memory
 
 
-def _blocks_linears(c: Context) -> bool:
-    return blocks.are_used(c) and "plain_linears" not in c.settings.variants
+def _has_kernels(c: Context) -> bool:
+    return bool(c.target.kernels)
 
 
-def _may_use_winograd(c: Context) -> bool:
-    return blocks.are_used(c) and bool(c.target.kernels)
+def _has_blocked_kernels(c: Context) -> bool:
+    return blocks.are_used(c) and _has_kernels(c)
+
+
+def _packs_linears(c: Context) -> bool:
+    return _has_blocked_kernels(c) and "plain_linears" not in c.settings.variants
 
 
 def _converted_to_fp16(c: Context) -> bool:
@@ -87,14 +95,18 @@ NODE_PASSES: tuple[Pass[Graph, Context], ...] = (
     Pass("stems", Stems.apply, _on_cpu),
     Pass("shuffles", Shuffles.apply, _may_copy_weights),
     # Convolutions become layers, and those get their layout and their kernels.
-    Pass("linears", Linears.apply, _blocks_linears),
-    Pass("exactness", Exactness.apply, _may_use_winograd, required=True),
+    Pass("exactness", Exactness.apply, _has_blocked_kernels, required=True),
+    Pass("norms", Norms.apply, _has_kernels),
+    Pass("resizes", Resizes.apply, _has_blocked_kernels),
     Pass("affine", Affine.apply, _may_copy_weights),
     Pass("epilogues", Epilogues.apply, blocks.are_used),
     Pass("blocking", Blocking.apply, blocks.are_used),
     Pass("kernels", Kernels.apply, required=True),
+    Pass("linears", Linears.apply, _packs_linears),
+    Pass("attention", Attention.apply, _has_kernels),
     Pass("channels_last", ChannelsLast.apply, lambda c: "QLinearConv" in c.target.extra_ops),
     Pass("extra_ops", ExtraOps.apply),
+    Pass("transposes", Transposes.apply, _on_cpu),
     Pass("expansion", Expansion.apply, required=True),
     # The nodes are fitted to the runtime and to its device.
     Pass("long_sums", LongSums.apply, _on_cpu, required=True),

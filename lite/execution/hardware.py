@@ -63,8 +63,8 @@ def target_for(graph: OperatorGraph, settings: Settings) -> Target:
     provider, weights = PROVIDERS[settings.device.kind], graph.constants.values()
     has_int8 = settings.int8 is not None or any(w.value.itemsize == 1 for w in weights)
     has_filters = any(weight.value.ndim > 1 for weight in weights)
-    block = channel_block() if has_filters and settings.device.kind == "cpu" else 0
     library, for_int8 = libraries.chosen(settings), libraries.chosen(settings, untimed=True)
+    may_block = has_filters and settings.device.kind == "cpu"
     return Target(
         own_runtime=True,
         signed_weights=has_int8 and not provider.on_gpu and signed_weights_are_exact(),
@@ -72,8 +72,7 @@ def target_for(graph: OperatorGraph, settings: Settings) -> Target:
         converts_precision=provider.converts_precision,
         extra_ops=frozenset(provider.extra_ops.split()),
         run=lambda program: Session(program, Settings()).run([]),
-        channel_block=library.lanes if library else block,
-        runtime_block=block,
+        channel_block=library.lanes if library else channel_block() if may_block else 0,
         kernels=library.domain if library else "",
         int8_kernels=for_int8.domain if for_int8 else "",
         dot_products=bool(has_int8 and for_int8 and for_int8.has_dot_products()),

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from lite.ir import maths as m
 from lite.ir.composites import expands
 from lite.ir.graph import operands
@@ -30,6 +32,11 @@ def activation_of(node: Node) -> Activation | None:
     if node.op == "Clip":
         bounds = tuple(bound.scalar for bound in operands(node)[1:])
         return None if None in bounds else ("Clip", bounds)
+    if node.op == PRELU:  # It is one if it has a slope for each channel of an image.
+        x, slopes = operands(node)
+        fits = x.rank == 4 and slopes.shape in ((x.shape[1], 1, 1), (1, x.shape[1], 1, 1))
+        known = slopes.const if fits and x.dtype == FLOAT else None
+        return None if known is None else ("PRelu", tuple(known.ravel().tolist()))
     if node.attributes.get("approximate") == "tanh":
         return "GeluTanh", ()
     name = _NAMES.get(node.op)
@@ -41,6 +48,8 @@ def activated(x: Value, activation: Activation | None) -> Value:
     match activation:
         case "Clip", (low, high):
             return m.clip(x, low, high)
+        case "PRelu", slopes:
+            return prelu(x, x.b.const(np.reshape(slopes, (-1, 1, 1)), FLOAT))
         case "GeluTanh", _:
             return x.apply("Gelu", approximate="tanh")
         case name, numbers:

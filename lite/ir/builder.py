@@ -18,6 +18,7 @@ from lite.ir.folding import SMALL, fold
 from lite.ir.origin import Origin
 from lite.ir.protos import Node
 from lite.ir.value import BOOL, FLOAT, INT32, INT64, Operand, Size, Sizes, Value, shown
+from lite.ir.weights import SharedWeights
 
 MAX_ELEMENTS = 2**40
 
@@ -58,6 +59,7 @@ class Builder:
         self.may_be_zero: set[Size] = set()  # the unknown sizes that a run may find to be 0
         self._made: dict[Any, tuple[Value, ...]] = {}
         self._vectors: dict[Sizes, Value] = {}  # the constant vectors, by their sizes
+        self.weights = SharedWeights()  # A compiler gives all its builders the same.
         self._count = 0
         # With a cycle, the weights would outlive their network until a full collection.
         self._weakly: Builder = weakref.proxy(self)
@@ -68,10 +70,10 @@ class Builder:
 
     def derived(self, array: Array, how: Hashable, make: Callable[[], Array]) -> Value:
         """Returns the constant that `make` derives from an array, made once for each `how`."""
-        key = (array.ctypes.data, array.shape, array.strides, how)
-        if key not in self._made:
-            self._made[key] = (self.const(make()), self.const(array))  # keeps the address taken
-        return self._made[key][0]
+        made = self.weights.derived(array, how, make)
+        if id(made) not in self._made:  # The value keeps the array, and so its id, taken.
+            self._made[id(made)] = (self.const(made),)
+        return self._made[id(made)][0]
 
     def _new(self, dtype: np.dtype[Any]) -> Value:
         self._count += 1
@@ -88,7 +90,7 @@ class Builder:
         if key in self._made:
             return self._made[key][0]
         value = self._new(array.dtype)
-        value.const, value.shape = array, array.shape
+        value.const, value.shape = self.weights.shared(array), array.shape
         if key:
             self._made[key] = (value,)
         return value
@@ -106,10 +108,11 @@ class Builder:
             if items not in self._vectors:
                 self._vectors[items] = self.const(items, INT64)
             return self._vectors[items]
-        parts = [self.op("Unsqueeze", self.size(size), [0], shape=(1,)) for size in items]
-        vector = self.op("Concat", *parts, axis=0, shape=(len(parts),))
-        vector.items = items
-        return vector
+        if (key := ("vector", *items)) not in self._made:
+            parts = [self.op("Unsqueeze", self.size(size), [0], shape=(1,)) for size in items]
+            self._made[key] = (self.op("Concat", *parts, axis=0, shape=(len(parts),)),)
+        self._made[key][0].items = items
+        return self._made[key][0]
 
     def op(
         self,

@@ -14,7 +14,8 @@ class ActivationKind(IntEnum):
     """Names an activation, which comes with two numbers, alpha and beta.
 
     They are the bounds of CLIP, the slope of LEAKY_RELU, the line in HARD_SIGMOID and HARD_SWISH,
-    and the factor in SILU's x sigmoid(alpha x).
+    and the factor in SILU's x sigmoid(alpha x). PRELU has a slope for each channel, and those
+    follow the biases in their operand.
     """
 
     IDENTITY = 0
@@ -27,6 +28,7 @@ class ActivationKind(IntEnum):
     TANH = 7
     GELU = 8
     GELU_TANH = 9
+    PRELU = 10
 
 
 class ResidualPlace(IntEnum):
@@ -50,11 +52,25 @@ class ConvAlgorithm(IntEnum):
 
 
 class DepthwiseMode(IntEnum):
-    """Says what a sliding window computes. A GATE multiplies each plane by one number."""
+    """Says what a sliding window computes.
+
+    A GATE multiplies each plane by one number. The means divide a filter's sums by their counts.
+    """
 
     FILTER = 0
     MAXIMUM = 1
     GATE = 2
+    MEAN = 3
+    MEAN_WITHOUT_PADDING = 4
+
+
+class Interpolation(IntEnum):
+    """Says how a resize reads its input. All but NEAREST are bilinear, with ONNX's coordinates."""
+
+    NEAREST = 0
+    HALF_PIXEL = 1
+    ASYMMETRIC = 2
+    ALIGN_CORNERS = 3
 
 
 class Int8Algorithm(IntEnum):

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from lite.ir import arrays as a
+from lite.ir.builder import broadcast_shape
 from lite.ir.faults import Mismatch
 from lite.ir.value import DOUBLE, INT64, Operand, Size, Value, differ, shown
 
@@ -123,7 +124,8 @@ def swapped(x: Value) -> Value:
 def matmul(x: Value, y: Value) -> Value:
     if differ(x.shape[-1], y.shape[-2]):
         raise Mismatch(f"the matrices {shown(x.shape)} and {shown(y.shape)} do not multiply")
-    return x.b.op("MatMul", x, y)
+    batch = broadcast_shape([x.shape[:-2], y.shape[:-2]])
+    return x.b.op("MatMul", x, y, shape=(*batch, x.shape[-2], y.shape[-1]))
 
 
 def linear(x: Value, weight: Value, bias: Value | None = None) -> Value:

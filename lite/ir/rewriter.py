@@ -120,9 +120,22 @@ class Rewriter:
 
         A replacement that states such a size would depend on the very value that it replaces.
         """
-        gathers = [self.source(size, "Gather") for size in value.shape if isinstance(size, Value)]
-        shapes = [self.source(operands(node)[0], "Shape") for node in gathers if node]
-        return any(operands(node)[0].name == value.name for node in shapes if node)
+        return any(self.is_measured_from(size, value) for size in value.shape)
+
+    def is_measured_from(self, size: Size, value: Value) -> bool:
+        """Tells whether a run finds this size by looking at the value's shape."""
+        gather = self.source(size, "Gather") if isinstance(size, Value) else None
+        shape = gather and self.source(operands(gather)[0], "Shape")
+        return shape is not None and operands(shape)[0].name == value.name
+
+    def factor(self, old: Size, new: Size) -> int:
+        """Returns `new / old` if that is known to be a whole number, and else 0."""
+        if isinstance(old, int) and isinstance(new, int):
+            return 0 if not old or new % old else new // old
+        product = self.source(new, "Mul") if isinstance(new, Value) else None
+        if product and operands(product)[0] == old:
+            return max(operands(product)[1].scalar or 0, 0)
+        return int(old == new)
 
     def source(self, value: Value, *ops: str) -> Node | None:
         """Finds the node that made a value before this rewrite began, if it is one of these."""

@@ -116,18 +116,26 @@ _OWN = f"""
 _INT8_CONV = "algorithm operands input_channels output_channels padding shift hard_swish"
 _INT8_CONV += f" residual_zero residual_scale bounds factor {_EPILOGUE}"
 _NATIVE = f"""
+    Attention : (xxx){{3,10}} scale heads
     Block : x channels_last
     ChannelDot : xx margins divisor
-    Conv : xxx+ window residual algorithm {_EPILOGUE} spans? interleaving? gains?
+    Conv : xxx+ window residual algorithm {_EPILOGUE} spans? interleaving? gains? groups? items?
     Depthwise : x+ window mode {_EPILOGUE} spans? residual? projection? expansion? expansion_window?
+    FewOutputs : xxx+ window {_EPILOGUE} spans
     Int8Add : xx grid factor scales zeros
     Int8Conv : x{{7,8}} window {_INT8_CONV} grid
     Int8ConvToFloat Int8ConvToSums : x{{7,8}} window {_INT8_CONV} grid?
     Int8Pool : x window mode padding centre
     Int8Quantize : x grid factor planar?
+    LayerNorm : xxx epsilon
+    Linear : xxxx? output_count residual {_EPILOGUE}
     Mean Select : x+ spans
+    NarrowGroups : xxx+ window groups output_count residual {_EPILOGUE} spans
+    Norm : xxx+ groups epsilon residual {_EPILOGUE} spans
     Patches : x window
     Remap : xxx? border fill
+    Resize : xxxx+ interpolation residual {_EPILOGUE} spans
+    Suppress : x threshold count
     Unblock : x+ spans channels_last
 """
 NATIVE = "lite.*:"  # stands for the domain of any build of the kernels

@@ -14,7 +14,9 @@ class Build(NamedTuple):
     is_timed: bool = True  # Only a build that was timed on real hardware is used by default.
 
     def flags(self) -> list[str]:
-        common = "-std=gnu11 -O3 -g0 -Wall -ffp-contract=off -fvisibility=hidden".split()
+        common = (
+            "-std=gnu11 -O3 -g0 -Wall -ffp-contract=off -fno-math-errno -fvisibility=hidden".split()
+        )
         return [*common, *self.switches, f"-DLANES={self.lanes}", f"-DINSTRUCTION_SET={self.name}"]
 
 
@@ -22,7 +24,7 @@ class Build(NamedTuple):
 BUILDS = {
     build.name: build
     for build in (
-        Build("avx512", ("x86_64",), 16, ("-mavx512f", "-mavx512bw", "-mfma")),
+        Build("avx512", ("x86_64",), 16, ("-mavx512f", "-mavx512bw", "-mavx512dq", "-mfma")),
         Build("avx2", ("x86_64",), 8, ("-mavx2", "-mfma")),
         Build("neon", ("aarch64", "arm64"), 4, (), is_timed=False),
     )

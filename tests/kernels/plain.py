@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+from lite.ir.kernel_choices import Interpolation
+
 
 def sigmoid(x):
     return np.exp(-np.logaddexp(0, -x))
@@ -22,6 +24,39 @@ ACTIVATIONS = {
     ("Gelu", ()): lambda x: x * np.vectorize(math.erfc, "d")(-x / 2**0.5) / 2,
     ("GeluTanh", ()): lambda x: x * sigmoid((8 / np.pi) ** 0.5 * (x + 0.044715 * x**3)),
 }
+
+
+def activated(x, activation):
+    name, slopes = activation
+    return (
+        np.where(x < 0, x * slopes[:, None, None], x)
+        if name == "PRelu"
+        else ACTIVATIONS[activation](x)
+    )
+
+
+def normalised(x, epsilon):
+    centred = x - x.mean(-1, "d", keepdims=True)
+    return centred / np.sqrt((centred**2).mean(-1, keepdims=True) + epsilon)
+
+
+def softmax(x):
+    powers = np.exp(x - x.max(-1, keepdims=True))
+    return powers / powers.sum(-1, keepdims=True)
+
+
+def resized(x, sizes, how):
+    for axis, count in enumerate(sizes, 2):
+        size, at = x.shape[axis], np.arange(count)
+        places = {
+            Interpolation.NEAREST: at * size // count,
+            Interpolation.HALF_PIXEL: (at + 0.5) * size / count - 0.5,
+            Interpolation.ASYMMETRIC: at * size / count,
+            Interpolation.ALIGN_CORNERS: at * (size - 1) / max(count - 1, 1),
+        }[how]
+        weights = np.maximum(1 - abs(places.clip(0, size - 1)[:, None] - np.arange(size)), 0)
+        x = np.moveaxis(np.tensordot(weights, x.astype("d"), (1, axis)), 0, axis)
+    return x
 
 
 def windows(x, size, strides=(1, 1), dilations=(1, 1), pads=(0,) * 4, fill=0):

@@ -26,7 +26,7 @@ from lite.ir.dtypes import Array
 from lite.ir.graph import Graph, operands
 from lite.ir.protos import Node
 from lite.ir.rewriter import Context, Lazy, sliced
-from lite.ir.value import Size, Value
+from lite.ir.value import Value
 
 
 class Blocking(Matcher):
@@ -47,7 +47,8 @@ class Blocking(Matcher):
         elif self._average(node) or not is_image(y):
             return
         elif layer := Layer.of(node):
-            is_planar = layer.role == Role.IDENTITY and layer.x.name not in self._images
+            follows_input = layer.role in (Role.IDENTITY, Role.RESIZE)
+            is_planar = follows_input and layer.x.name not in self._images
             if blocks.takes(layer, self.target) and not is_planar:
                 self._layer(y, layer)
         elif not any(x.name in self._images for x in inputs):
@@ -121,10 +122,12 @@ class Blocking(Matcher):
             source = self._image(x)
         elif layer.groups == 1:
             source = x if inputs <= layout.most_planes(x.name in self._images) else self._image(x)
-        elif (outputs, inputs) == (layer.groups, 1) and layer.gate is None:
+        elif layer.gate is not None:
+            source = layout.packed(self._image(x))
+        elif (outputs, inputs) == (layer.groups, 1):
             source = layout.by_channel(self._image(x))
         else:
-            source = layout.packed(self._image(x))
+            source = layout.by_group(self._image(x))
         layer = layer.untransposed() if layer.transposed else layer
         if layer.phases > 1 and not blocks.fills_blocks(y.shape, self.target):
             # With few channels, the pixels of the shuffle share blocks, and are sorted in planes.
@@ -224,18 +227,9 @@ class Blocking(Matcher):
         settings = dict(node.attributes)
         settings.pop("nearest_mode", None)  # The schema allows only the kernel's.
         settings.setdefault("coordinate_transformation_mode", "half_pixel")
-        scales = list(map(self._factor, x.shape[2:], node.outputs[0].shape[2:]))
+        scales = list(map(self.factor, x.shape[2:], node.outputs[0].shape[2:]))
         if all(scales):
             self._spatial(node, x, "Upsample", settings | {"scales": [1, 1, *scales]})
-
-    def _factor(self, old: Size, new: Size) -> int:
-        """Returns `new / old` if that is known to be a whole number, and else 0."""
-        if isinstance(old, int) and isinstance(new, int):
-            return 0 if new % old else new // old
-        product = self.source(new, "Mul") if isinstance(new, Value) else None
-        if product and operands(product)[0] == old:
-            return max(operands(product)[1].scalar or 0, 0)
-        return int(old == new)
 
     def _spatial(self, node: Node, x: Value, op: str, settings: Mapping[str, Any]) -> None:
         (y,) = node.outputs

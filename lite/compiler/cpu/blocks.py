@@ -42,11 +42,16 @@ def fills_blocks(shape: Sizes, target: Target) -> bool:
     return int(shape[1]) * 2 > target.channel_block
 
 
-def is_native(layer: Layer, target: Target) -> bool:
-    """Tells whether a blocked layer gets one of lite's kernels, and not one of ONNX Runtime's."""
-    return bool(target.kernels) and (
-        layer.groups == 1 or layer.weight.shape[:2] == (layer.groups, 1)
-    )
+def has_narrow_groups(layer: Layer, block: int) -> bool:
+    """Tells whether several groups of a convolution share a block of outputs on lite's kernels."""
+    outputs, inputs = map(int, layer.weight.shape[:2])
+    return layer.groups > 1 and 2 * outputs // layer.groups <= block and inputs <= block
+
+
+def pads_groups(layer: Layer, block: int) -> bool:
+    """Tells whether a convolution's result has padding between its groups."""
+    is_wide = layer.groups > 1 and not has_narrow_groups(layer, block)
+    return is_wide and len(layer.weight) // layer.groups % block > 0
 
 
 def takes(layer: Layer, target: Target) -> bool:
@@ -64,9 +69,14 @@ def takes(layer: Layer, target: Target) -> bool:
         shares_blocks = bool(target.kernels) and strides[0] == strides[1] > 1
         fills = fills_blocks(layer.shape, target) or shares_blocks
         return fills and fills_blocks(layer.x.shape, target)
-    if groups == 1 or ((outputs, inputs) == (groups, 1) and fills_blocks(layer.shape, target)):
+    if groups == 1:
         return True
-    return inputs % block == outputs // groups % block == 0 and block == target.runtime_block
+    is_depthwise = (outputs, inputs) == (groups, 1)
+    if is_depthwise or (
+        target.kernels and (window != [1, 1] or not has_narrow_groups(layer, block))
+    ):
+        return fills_blocks(layer.shape, target) or fills_blocks(layer.x.shape, target)
+    return bool(inputs % block == outputs // groups % block == 0)
 
 
 class Image(NamedTuple):
@@ -90,8 +100,9 @@ class Image(NamedTuple):
         count = len(self.slots)
         return self.width == rounded(count, self.block) and (self.slots == np.arange(count)).all()
 
-    def spans(self) -> list[Span]:
-        return operands.spans(self.slots, [int(part.shape[1]) for part in self.parts], self.block)
+    def spans(self, groups: int = 1) -> list[Span]:
+        widths = [int(part.shape[1]) for part in self.parts]
+        return operands.spans(self.slots, widths, self.block, groups)
 
     def whole(self) -> Value:
         return a.concat(self.parts, 1)
@@ -189,7 +200,11 @@ class BlockedLayer(Layer):
         """Returns the slot of each channel of the result."""
         if self.image and self.is_depthwise:
             return operands.slots_by_span(self.image.spans(), self.block)
-        return np.arange(len(self.weight) // self.phases)
+        channels = np.arange(len(self.weight) // self.phases)
+        if not pads_groups(self, self.block):
+            return channels
+        size = len(channels) // self.groups
+        return channels // size * rounded(size, self.block) + channels % size
 
     @property
     def width(self) -> int:

@@ -5,11 +5,11 @@ is the only reader of the Conv, so its result is replaced with a layer that has 
 The Relu's is replaced with one that has the activation too. Nothing reads the first two results
 any more, so they drop out, and one kernel computes all three nodes.
 
-On lite's kernels, a gate and a lone sigmoid or SiLU start a layer that has no convolution.
+On lite's kernels, a gate and a lone sigmoid, SiLU or PReLU start a layer that has no convolution.
 """
 
 from lite.compiler.cpu import blocks, nchwc
-from lite.compiler.layers import Layer, Role
+from lite.compiler.layers import Layer, Role, for_phases
 from lite.compiler.passes.affine import LayerFusion
 from lite.ir import activations
 from lite.ir.activations import Activation
@@ -27,7 +27,8 @@ class Epilogues(LayerFusion):
     def fused(self, node: Node, inputs: list[Value]) -> Layer | None:
         x = inputs[0]
         if layer := Layer.of(node):
-            if layer.weight.shape[1] * layer.groups > blocks.FEW_CHANNELS:
+            is_wide = layer.weight.shape[1] * layer.groups > blocks.FEW_CHANNELS
+            if is_wide and layer.role != Role.RESIZE:
                 self._convolved.add(layer.x.name)
             if layer.role == Role.IDENTITY:  # A scale or a shift may follow what is now a layer.
                 return self.extended(
@@ -37,7 +38,7 @@ class Epilogues(LayerFusion):
             return None
         elif activation := activations.activation_of(node):
             made = self.extended(x, lambda layer: self._activated(layer, activation))
-            is_slow_alone = node.op in (activations.LOGISTIC, activations.SILU)
+            is_slow_alone = node.op in (activations.LOGISTIC, activations.SILU, activations.PRELU)
             alone = self.identity(x) if is_slow_alone and self.target.kernels else None
             return made or (alone and alone.changed(activation=activation))
         elif node.op == "Add" and x.shape == inputs[1].shape:
@@ -49,14 +50,18 @@ class Epilogues(LayerFusion):
         return None
 
     def _activated(self, layer: Layer, activation: Activation) -> Layer | None:
-        fits = blocks.is_native(layer, self.target) or activation[0] in nchwc.ACTIVATIONS
-        return layer.changed(activation=activation) if fits and not layer.activation else None
+        fits = self.target.kernels or activation[0] in nchwc.ACTIVATIONS
+        if not fits or layer.activation:
+            return None
+        return layer.changed(activation=for_phases(activation, layer.phases))
 
     def _added(self, x: Value, other: Value) -> Layer | None:
         def with_residual(layer: Layer) -> Layer | None:
             if layer.residual is not None or layer.transposed or layer.phases > 1:
                 return None
-            fits = not layer.activation or blocks.is_native(layer, self.target)
+            if blocks.pads_groups(layer, self.target.channel_block):
+                return None
+            fits = not layer.activation or self.target.kernels
             return layer.changed(residual=other, adds_last=bool(layer.activation)) if fits else None
 
         is_at_hand = other.name in self.likely_blocked or other.name in self._convolved

@@ -31,7 +31,7 @@ _SMOOTH = set(
     Gather GatherElements Gelu HardSigmoid HardSwish Identity LeakyRelu Max MaxPool MaxRoiPool Min
     Mul Neg Pad Patches ReduceMax ReduceMin ReduceProd Relu Remap Reshape Resize RoiAlign
     ScatterElements Sigmoid Sin Sinh Slice Softmax Softplus Split Sub Tanh Transpose Unsqueeze
-    Logistic Silu Where""".split()
+    Logistic PRelu Silu Where""".split()
 )
 # Norms and sums of many terms round by themselves, so nothing after them can rely on exactness.
 # The last two do not depend on rounding at all.
@@ -45,7 +45,7 @@ _DEAD = 1e-12  # training has switched off a filter with no larger weight
 
 
 class Exactness(Rewriter):
-    """Marks the 3x3 convolutions whose results are exposed, before other steps move into them."""
+    """Marks the convolutions whose results are exposed, before other steps move into them."""
 
     needs = ("Conv", "ConvTranspose")
 
@@ -55,8 +55,7 @@ class Exactness(Rewriter):
 
     def visit(self, node: Node) -> None:
         layer = Layer.of(node) if node.outputs[0].name in self._exposed else None
-        # A transposed convolution becomes a plain one, whose window may be 3x3.
-        if layer and (layer.transposed or layer.weight.shape[2:] == (3, 3)):
+        if layer and layer.weight.shape[2:] != (1, 1):
             self.replace(node.outputs[0], layer.changed(is_exposed=True).add)
 
 

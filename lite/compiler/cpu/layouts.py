@@ -68,6 +68,10 @@ class RuntimeLayout:
         """Prepares the input of a depthwise kernel."""
         return image
 
+    def by_group(self, image: Image) -> Image:
+        """Prepares the input of a grouped convolution."""
+        return self.packed(image)
+
     def most_planes(self, is_blocked: bool) -> int:
         """Returns the most channels that a convolution reads from a planar input.
 
@@ -108,8 +112,7 @@ class RuntimeLayout:
         self, op: str, image: Image, sizes: Sizes, settings: Mapping[str, Any]
     ) -> Image | None:
         """Pools or upsamples an image, if there is a kernel for that."""
-        can_mix = self.block == self.target.runtime_block
-        return self._applied(op, image, sizes, **settings) if can_mix else None
+        return self._applied(op, image, sizes, **settings)
 
     def _applied(self, op: str, image: Image, sizes: Sizes, **settings: Any) -> Image:
         (x,) = (image := self.merged(image)).parts
@@ -119,8 +122,7 @@ class RuntimeLayout:
 class NativeLayout(RuntimeLayout):
     """Handles blocked images for lite's kernels.
 
-    Those take channels from any slots of many tensors, and keep padding out of their results. What
-    they lack goes to ONNX Runtime's kernels, if those have blocks of the same size.
+    Those take channels from any slots of many tensors, and keep padding out of their results.
     """
 
     most_parts = 24  # An operator takes 32 inputs in all.
@@ -158,6 +160,9 @@ class NativeLayout(RuntimeLayout):
         needed = rounded(len(image.slots), self.block) // self.block
         return image if len(image.spans()) <= 1.5 * needed else self.merged(image)
 
+    def by_group(self, image: Image) -> Image:
+        return self.by_channel(image)
+
     def most_planes(self, is_blocked: bool) -> int:
         return 0 if is_blocked else blocks.FEW_CHANNELS
 
@@ -181,25 +186,30 @@ class NativeLayout(RuntimeLayout):
     def spatial(
         self, op: str, image: Image, sizes: Sizes, settings: Mapping[str, Any]
     ) -> Image | None:
-        if op != "MaxPool":
-            return super().spatial(op, image, sizes, settings)
+        if op == "Upsample":  # The pass `resizes` makes layers of those that pay.
+            return None
         image, (height, width) = self.by_channel(image), settings["kernel_shape"]
-        (down, across), (top, left, bottom, right) = settings["strides"], settings["pads"]
-        if min(height, width) > _LARGEST_SQUARE:
-            rows = image.parts[0].shape[2]
-            image = self._maxima(
-                image, (1, width), (1, across), (0, left, 0, right), (rows, sizes[1])
-            )
+        (down, across), pads = settings["strides"], settings.get("pads", (0,) * 4)
+        means = Role.MEAN if settings.get("count_include_pad") else Role.MEAN_WITHOUT_PADDING
+        role, (top, left, bottom, right) = Role.MAXIMUM if op == "MaxPool" else means, pads
+        if role == Role.MAXIMUM and min(height, width) > _LARGEST_SQUARE:
+            across_only = (1, width), (1, across), (0, left, 0, right)
+            image = self._pooled(image, role, *across_only, (image.parts[0].shape[2], sizes[1]))
             width, across, left, right = 1, 1, 0, 0
-        return self._maxima(
-            image, (height, width), (down, across), (top, left, bottom, right), sizes
-        )
+        pads = (top, left, bottom, right)
+        return self._pooled(image, role, (height, width), (down, across), pads, sizes)
 
-    def _maxima(self, x: Image, window: Sizes, strides: Sizes, pads: Sizes, sizes: Sizes) -> Image:
+    def _pooled(
+        self, x: Image, role: Role, window: Sizes, strides: Sizes, pads: Sizes, sizes: Sizes
+    ) -> Image:
         count, geometry = len(x.slots), {"strides": strides, "pads": pads}
-        ones = np.broadcast_to(np.float32(1), (count, 1, *map(int, window)))
+        size, weight = int(a.product(window)), 1.0
+        is_even = role == Role.MEAN or (role != Role.MAXIMUM and not any(pads))
+        if is_even and size.bit_count() == 1:  # The weight has no rounding error.
+            role, weight = Role.FILTER, 1 / size
+        weights = np.broadcast_to(np.float32(weight), (count, 1, *map(int, window)))
         shape = (x.parts[0].shape[0], count, *sizes)
-        layer = Layer((), shape, ones, geometry=geometry, groups=count, role=Role.MAXIMUM)
+        layer = Layer((), shape, weights, geometry=geometry, groups=count, role=role)
         return BlockedLayer.reading(x, layer, self.block).result()
 
 

@@ -1,144 +1,126 @@
-"""Computes large linear layers as pointwise convolutions, whose blocked kernel beats Gemm's.
+"""Gives each matrix product with a constant weight to the kernel `Linear`, with the steps after it.
 
-Rows of C numbers become an image of shape (1, C, rows, 1), and stay one until a node needs rows.
-Attention's heads are cut from that image and joined into it, in the same copy that turns it.
-
-For example, `Gemm(Gelu(Gemm(x)))` on 128 rows of 768 numbers becomes one transpose to the shape
-(1, 768, 128, 1), then `Conv(Gelu(Conv(image)))`, and one transpose back. Later passes
-give both convolutions to the kernels, with the Gelu as the first one's activation.
+Those steps are a scale and a shift by column, an activation and a residual. Reshapes that keep the
+last axis may lie between them. For example, `x + Gemm(Gelu(Gemm(x)))` becomes two nodes: the first
+has the Gelu as its activation, and the second has `x` as its residual.
 """
 
-import itertools
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from lite.ir import activations
 from lite.ir import arrays as a
+from lite.ir.activations import Activation
+from lite.ir.dtypes import Array
 from lite.ir.graph import Graph, operands
+from lite.ir.kernel_choices import ResidualPlace
+from lite.ir.origin import Origin
 from lite.ir.protos import Node
-from lite.ir.rewriter import Context, Rewriter, constants
-from lite.ir.value import FLOAT, Size, Value
+from lite.ir.rewriter import Context, Rewriter
+from lite.ir.value import FLOAT, Sizes, Value
+from lite.kernels import operands as forms
 
-# Below these, turning the rows costs more than the kernel gains.
-_LEAST_COLUMNS, _LEAST_WEIGHTS = 64, 100_000
-_FEW_ROWS, _LEAST_WEIGHTS_FOR_FEW = 32, 4_000_000
-_ELEMENTWISE = {"Add", "Mul", "Gelu", "Relu", "Sigmoid", "Tanh", "Erf", "LeakyRelu", "HardSigmoid"}
-_ELEMENTWISE |= {"Clip", "HardSwish", activations.LOGISTIC, activations.SILU}
+
+class Linear(NamedTuple):
+    """A linear layer computes `activation(x @ weight.T * scale + bias)`, and adds a residual."""
+
+    origin: Origin
+    x: Value
+    weight: Array  # (outputs, inputs)
+    bias: Array
+    scale: Array | None = None
+    activation: Activation | None = None
+    residual: Value | None = None
+    place: ResidualPlace = ResidualPlace.NONE
 
 
 class Linears(Rewriter):
-    needs = ("Gemm",)
+    needs = ("Gemm", "MatMul")
 
     def __init__(self, graph: Graph, context: Context) -> None:
         super().__init__(graph, context)
-        self._images: dict[str, Value] = {}  # of the values that are made as images
-        self._turned: dict[str, Value] = {}  # of the others that a node reads as images
+        self._linears: dict[str, Linear] = {}  # of the values that have one reader
 
     def visit(self, node: Node) -> None:
         y, inputs = node.outputs[0], operands(node)
-        if node.op == "Gemm":
-            self._product(node, *inputs)
-        elif node.op == "Transpose":
-            self._heads(y)
-        elif not any(x.name in self._images for x in inputs):
+        found = [
+            (i, self._linears[x.name]) for i, x in enumerate(inputs) if x.name in self._linears
+        ]
+        if node.op in self.needs:
+            linear = _product(node, *inputs)
+        elif found and node.op == "Reshape":
+            linear = found[0][1] if y.shape[-1:] == inputs[0].shape[-1:] else None
+        else:
+            same = (pair for pair in found if inputs[pair[0]].shape == y.shape)
+            linear = next(filter(None, (_extended(node, *pair) for pair in same)), None)
+        if linear is None or self.has_data_dependent_shape(y):
             return
-        elif node.op == "Reshape" and y.shape[-1:] == inputs[0].shape[-1:]:
-            self._define(node, self._images[inputs[0].name])
-        elif node.op in _ELEMENTWISE:
-            self._elementwise(node, inputs)
+        if self.uses[y.name] == 1:
+            self._linears[y.name] = linear
+        self.b.origin = linear.origin  # A profile lists the kernel under the product.
+        self.replace(y, lambda: self._kernel(linear, y.shape))
 
-    def _elementwise(self, node: Node, inputs: list[Value]) -> None:
-        (y,) = node.outputs
-        like = next(self._images[x.name] for x in inputs if x.name in self._images)
-        if any(x.shape != y.shape for x in inputs if x.name in self._images):
-            return
-        images = []
-        for x in inputs:
-            if x.scalar is not None:
-                images.append(a.reshape(x, ()))
-            elif x.const is not None and x.shape[-1] == x.const.size == y.shape[-1]:
-                images.append(a.along(x, 1, 4))
-            elif x.shape == y.shape:
-                images.append(a.reshape(self._image(x, like.shape[2]), like.shape))
-            else:
-                return
-        self._define(node, self.b.op(node.op, *images, shape=like.shape, **node.attributes))
+    def _kernel(self, linear: Linear, shape: Sizes) -> Value:
+        x, lanes, outputs = linear.x, self.target.channel_block, len(linear.weight)
+        if x.view and x.view.in_order and x.view.base.shape[-1:] == x.shape[-1:]:
+            x = x.view.base
+        own, extra = (*x.shape[:-1], outputs), (0, -outputs % lanes)
 
-    def _define(self, node: Node, image: Value) -> None:
-        (y,) = node.outputs
-        if not self.has_data_dependent_shape(y):
-            self._images[y.name] = image
-            self.replace(y, lambda: a.reshape(a.transpose(image, 0, 2, 3, 1), y.shape))
+        def pack() -> Array:
+            packed = forms.pack_matrix(linear.weight, lanes)
+            if linear.scale is not None:
+                packed *= np.pad(linear.scale, extra).reshape(-1, 1, lanes)
+            return packed
 
-    def _image(self, x: Value, rows: Size) -> Value:
-        view, columns = x.view, x.shape[-1]
-        if view and view.in_order and view.base.shape[-1:] == (columns,):
-            x = view.base
-        if x.name in self._images:
-            return self._images[x.name]
-        if x.name not in self._turned:
-            source, heads = _joined_heads(x) or (x, 1)
-            split = a.reshape(source, (heads, rows, 1, columns // heads))
-            turned = self.b.op("Transpose", split, perm=(0, 3, 1, 2))
-            self._turned[x.name] = a.reshape(turned, (1, columns, rows, 1))
-        return self._turned[x.name]
-
-    def _product(self, node: Node, x: Value, *rest: Value) -> None:
-        known, rows = constants(rest), x.shape[0]
-        if known is None or node.attributes["transA"] or x.dtype != FLOAT or x.const is not None:
-            return
-        weight = known[0] if node.attributes["transB"] else known[0].T
-        if not self.is_nonempty(x):  # a convolution refuses an empty image
-            return
-        few = isinstance(rows, int) and rows < _FEW_ROWS
-        least = _LEAST_WEIGHTS_FOR_FEW if few else _LEAST_WEIGHTS
-        if min(weight.shape) < _LEAST_COLUMNS or weight.size < least:
-            return
-        if x.shape[1] == weight.shape[1] and all(
-            c.shape[-1] == c.size == len(weight) for c in known[1:]
-        ):
-            arrays = [weight[:, :, None, None], *(bias.ravel() for bias in known[1:])]
-            image = self._image(x, rows)
-            shape = (1, len(weight), *image.shape[2:])
-            self._define(node, self.b.op("Conv", image, *arrays, shape=shape))
-
-    def _heads(self, y: Value) -> None:
-        """Makes `y` straight from the image, if it is (heads, rows, depth) or (columns, rows)."""
-        if not y.view or y.view.axes is None or y.view.base.name not in self._images:
-            return
-        image, last = self._images[y.view.base.name], y.view.base.rank - 1
-        factors = [factor for axis in y.view.axes for factor in axis]
-        heads = _heads_before_rows([(place, size, place[0] == last) for place, size in factors])
-        if heads is None or self.has_data_dependent_shape(y):
-            return
-        _, columns, rows, _ = image.shape
-        if heads != columns:
-            split = a.reshape(image, (heads, columns // heads, rows, 1))
-            image = self.b.op("Transpose", split, perm=(0, 2, 3, 1))
-        self.replace(y, lambda: a.reshape(image, y.shape))
+        how = ("linear", lanes, None if linear.scale is None else linear.scale.tobytes())
+        residual = None if linear.residual is None else a.reshape(linear.residual, own)
+        inputs = x, self.b.derived(linear.weight, how, pack), np.pad(linear.bias, extra), residual
+        numbers: dict[str, Any] = {"output_count": [outputs], "residual": [linear.place]}
+        numbers |= forms.activations(linear.activation)
+        made = self.b.op(f"{self.target.kernels}:Linear", *inputs, shape=own, **numbers)
+        return a.reshape(made, shape)
 
 
-def _joined_heads(x: Value) -> tuple[Value, int] | None:
-    """Returns the base of `x` and its number of heads, if that base is (heads, rows, depth)."""
-    if not x.view or x.view.axes is None:
+def _by_column(x: Value, count: int) -> Array | None:
+    """Reads a constant that has one finite number for each column, or one for all."""
+    if (
+        x.const is None
+        or x.const.size not in (1, count)
+        or x.shape[-1:] not in ((), (x.const.size,))
+    ):
         return None
-    *lead, last = x.view.axes
-    factors = [(*factor, False) for axis in lead for factor in axis]
-    factors += [(*factor, True) for factor in last]
-    # Number the factors as they lie in `x`, and list them as they lie in its base.
-    by_base = sorted(enumerate(factors), key=lambda pair: pair[1][0])
-    heads = _heads_before_rows([((i,), size, column) for i, (_, size, column) in by_base])
-    return None if heads is None or heads == x.shape[-1] else (x.view.base, heads)
+    return np.broadcast_to(x.const.ravel(), count) if np.isfinite(x.const).all() else None
 
 
-def _heads_before_rows(factors: list[tuple[tuple[int, ...], Size, bool]]) -> int | None:
-    """Returns the number of heads, or None unless the factors form (heads, rows, depth).
-
-    A matrix of rows and columns has been split into factors, and these have been reordered. Each
-    comes with its place in the matrix, its size, and whether it is a part of the columns. They
-    fit if only the leading parts of the columns have moved, and stand before the rows.
-    """
-    runs = [(key, list(run)) for key, run in itertools.groupby(factors, key=lambda f: f[2])]
-    if [key for key, _ in runs] not in ([True, False], [True, False, True]):
+def _product(node: Node, x: Value, matrix: Value, bias: Value | None = None) -> Linear | None:
+    if matrix.const is None or matrix.rank != 2 or 0 in matrix.shape or x.dtype != FLOAT:
         return None
-    places = [place for place, _, _ in sorted(factors, key=lambda factor: factor[2])]
-    heads = a.product(size for _, size, _ in runs[0][1])
-    return heads if places == sorted(places) and isinstance(heads, int) else None
+    weight = matrix.const if node.attributes.get("transB") else matrix.const.T
+    shift = np.zeros(len(weight), FLOAT) if bias is None else _by_column(bias, len(weight))
+    if shift is None or node.attributes.get("transA"):
+        return None
+    return Linear(node.origin, x, weight, shift)
+
+
+def _extended(node: Node, place: int, linear: Linear) -> Linear | None:
+    """Returns the layer with the node as a further step, where it makes the operand at `place`."""
+    if activation := activations.activation_of(node):
+        fits = linear.activation is None and activation[0] != "PRelu"
+        return linear._replace(activation=activation) if fits else None
+    if node.op not in ("Add", "Mul"):
+        return None
+    other = operands(node)[1 - place]
+    vector = _by_column(other, len(linear.weight))
+    if vector is not None and not linear.activation:
+        if node.op == "Add":
+            return linear._replace(bias=linear.bias + vector)
+        if linear.residual is None:
+            scale = vector if linear.scale is None else linear.scale * vector
+            return linear._replace(scale=scale, bias=linear.bias * vector)
+    if node.op != "Add" or other.shape != node.outputs[0].shape or linear.residual is not None:
+        return None
+    after = ResidualPlace.AFTER_ACTIVATION
+    return linear._replace(
+        residual=other, place=after if linear.activation else ResidualPlace.BEFORE_ACTIVATION
+    )

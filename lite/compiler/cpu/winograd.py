@@ -1,10 +1,12 @@
-"""Says where Winograd's algorithm pays for a 3x3 convolution, in float and in int8.
+"""Says where Winograd's algorithm pays for a convolution, in float and in int8.
 
 `exactness.py` says where it must not be used. For a float filter that is not transformed ahead of
 time, `winograd_pays` in lite/kernels/src makes the last choice, with the sizes of each run.
 """
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from lite.compiler.cpu import exactness
 from lite.compiler.cpu.blocks import BlockedLayer
@@ -15,12 +17,14 @@ from lite.kernels import operands
 from lite.kernels.int8_operands import Machine
 from lite.settings import Settings
 
-_MOST_TRANSFORMED = 256 * 256  # inputs times outputs; such a filter grows by 7 MB
+_MOST_TRANSFORMED = 36 * 256 * 256  # numbers in a transformed filter, which take 9 MB
+_USUAL_SIZE = 40  # It stands for an unknown height or width.
 
 
 def float_algorithm(c: BlockedLayer, settings: Settings) -> ConvAlgorithm:
-    window, (outputs, inputs) = operands.window(c.weight.shape[2:], c.geometry), c.weight.shape[:2]
-    if c.is_shuffled or not c.image or window[:4] != [3, 3, 1, 1]:
+    outputs, inputs, *window = c.weight.shape
+    steps, sides = operands.window(window, c.geometry), operands.winograd_sides(window)
+    if not (c.image and sides) or steps[2:4] != [1, 1]:
         return ConvAlgorithm.DIRECT
     if (
         "direct_convolutions" in settings.variants
@@ -28,12 +32,35 @@ def float_algorithm(c: BlockedLayer, settings: Settings) -> ConvAlgorithm:
         or exactness.is_designed(c.weight)
     ):
         return ConvAlgorithm.DIRECT
-    sides = zip(c.shape[2:], window[4:6], strict=True)
-    has_tiles = all(n > 8 * gap if isinstance(n, int) else gap <= 2 for n, gap in sides)
-    blocks_out = c.width // c.block
-    pays = inputs * blocks_out >= 4 * (len(c.image.spans()) + blocks_out)
-    fits = outputs * inputs <= _MOST_TRANSFORMED
-    return ConvAlgorithm.TRANSFORMED if has_tiles and pays and fits else ConvAlgorithm.FASTEST
+    down, across = (_along(c, axis, side, steps[axis::2]) for axis, side in enumerate(sides))
+    tiles = down.tiles * across.tiles * (c.shape[0] if isinstance(c.shape[0], int) else 1)
+    gain = down.gain * across.gain
+    blocks_out = c.width * c.phases // c.block
+    each = 10 if window == [3, 3] else 16  # instructions, for one position of a span or a block
+    transforms = each * (len(c.image.spans(c.groups)) + blocks_out)
+    pays = 1 + transforms / (inputs * blocks_out) <= gain * 7 / 8
+    fits = outputs * inputs * math.prod(sides) <= _MOST_TRANSFORMED
+    # With fewer tiles, reading a transformed filter takes longer than transforming it.
+    least = (math.prod(sides) / math.prod(window)) ** 2
+    is_worth = tiles >= least and pays and fits
+    return ConvAlgorithm.TRANSFORMED if is_worth else ConvAlgorithm.FASTEST
+
+
+class _Axis(NamedTuple):
+    tiles: int
+    gain: float  # the direct sum's products within the image, over Winograd's
+
+
+def _along(c: BlockedLayer, axis: int, side: int, window: Sequence[int]) -> _Axis:
+    """Cuts an axis into tiles, as `tiling_of` does in lite/kernels/src."""
+    (taps, _, gap, before, after), stated = window, c.x.shape[2 + axis]
+    size = stated if isinstance(stated, int) else _USUAL_SIZE
+    results = max(size + before + after - (taps - 1) * gap, 1)
+    tiles, short = (min(gap, results) * -(-results // (gap * n)) for n in (side - taps + 1, 3))
+    points = side - (c.weight.shape[2:] == (3, 3) and short == tiles)
+    starts = (tap * gap - before for tap in range(taps))
+    products = sum(max(min(size, start + results) - max(start, 0), 0) for start in starts)
+    return _Axis(tiles, products / (tiles * points))
 
 
 def pays_in_int8(c: QuantizedConv, sizes: Sizes, machine: Machine, settings: Settings) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from lite.compiler.cpu import blocks
-from lite.compiler.layers import Layer, is_image
+from lite.compiler.layers import Layer, Role, is_image
 from lite.ir.dtypes import Array
 from lite.ir.graph import Graph, operands
 from lite.ir.origin import Origin
@@ -16,7 +16,7 @@ from lite.ir.value import Value
 # These nodes keep an image blocked, as a rule.
 _KEEP_BLOCKS = blocks.ELEMENTWISE | set(
     """AveragePool BatchNormalization Concat DepthToSpace Gather GlobalAveragePool MaxPool
-    ReduceMean Reshape Resize Slice Split""".split()
+    ReduceMean Reshape Resize Slice Split lite:PRelu""".split()
 )
 
 
@@ -41,6 +41,7 @@ class LayerFusion(Rewriter):
             return
         if layer := Layer.of(node):
             is_blocked = self._blocks and blocks.takes(layer, self.target)
+            is_blocked &= layer.role != Role.RESIZE or layer.x.name in self.likely_blocked
             self._layers[y.name] = layer, node.origin
         else:
             is_blocked = node.op in _KEEP_BLOCKS and any(
@@ -67,7 +68,7 @@ class LayerFusion(Rewriter):
     def identity(self, x: Value) -> Layer | None:
         """Starts a layer without a convolution, if a blocked kernel will be there for it."""
         is_blocked = x.name in self.likely_blocked and blocks.fills_blocks(x.shape, self.target)
-        return Layer.identity(x) if is_blocked else None
+        return Layer.by_channel(x) if is_blocked else None
 
 
 class Affine(LayerFusion):

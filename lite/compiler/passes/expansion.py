@@ -9,23 +9,30 @@ from lite.ir.graph import Graph, operands
 from lite.ir.protos import Node
 from lite.ir.rewriter import Context, Rewriter
 from lite.ir.value import FLOAT, Value
+from lite.program import Target
 
 _LARGEST_WINDOW = 2**14  # The kernel takes no larger size, stride, dilation or padding.
+_EARLY = {sampling.REMAP, windows.PATCHES, suppression.SUPPRESS, activations.TANH_SOFTPLUS}
+_EARLY |= {quantization.FLIP_SIGN, quantization.DEQUANTIZE}
 
 
 class Expansion(Rewriter):
     """Expands each composite node that is left, after the passes that look for such nodes."""
 
-    needs: tuple[str, ...] = tuple(composites.EXPANSIONS)
+    @classmethod
+    def is_due(cls, node: Node, target: Target) -> bool:
+        """Tells whether this pass replaces the node."""
+        return node.op in composites.EXPANSIONS
 
     @classmethod
     def apply(cls, graph: Graph, context: Context) -> Graph:
-        while any(node.op in cls.needs for node in graph.nodes):  # One may expand into others.
+        # One node may expand into others.
+        while any(cls.is_due(node, context.target) for node in graph.nodes):
             cls(graph, context).run()
         return graph
 
     def visit(self, node: Node) -> None:
-        if node.op in self.needs:
+        if self.is_due(node, self.target):
             self.replace(node.outputs[0], lambda: self.computed(node))
 
     def computed(self, node: Node) -> Value:
@@ -38,17 +45,21 @@ class Composites(Expansion):
     The later passes can then optimise their parts.
     """
 
-    needs = (
-        *(sampling.REMAP, windows.PATCHES, suppression.SUPPRESS),
-        *(quantization.FLIP_SIGN, quantization.DEQUANTIZE),
-        *(activations.PRELU, activations.TANH_SOFTPLUS),
-    )
+    @classmethod
+    def is_due(cls, node: Node, target: Target) -> bool:
+        if node.op == activations.PRELU:  # The epilogues of lite's kernels take slopes by channel.
+            return not (target.kernels and activations.activation_of(node))
+        return node.op in _EARLY
 
     def computed(self, node: Node) -> Value:
         (y,), inputs, settings = node.outputs, operands(node), composites.own_attributes(node)
-        if self.target.kernels and y.dtype == FLOAT and (numbers := _kernel_attributes(node)):
+        on_floats = inputs[0].dtype == FLOAT and (
+            y.dtype == FLOAT or node.op == suppression.SUPPRESS
+        )
+        if self.target.kernels and on_floats and (numbers := _kernel_attributes(node)):
             op = node.op.replace("lite", self.target.kernels)
-            return self.b.op(op, *inputs, shape=y.shape, **numbers)
+            shape = [None if self.is_measured_from(size, y) else size for size in y.shape]
+            return self.b.op(op, *inputs, shape=shape, dtype=y.dtype, **numbers)
         made = composites.expanded(node)
         if node.op == suppression.SUPPRESS and self.target.own_runtime:
             mend = functools.partial(suppression.mended, **settings)
@@ -61,6 +72,8 @@ def _kernel_attributes(node: Node) -> dict[str, Any] | None:
     settings = node.attributes
     if node.op == sampling.REMAP:
         return {"border": [settings["border"]], "fill": [float(settings["fill"])]}
+    if node.op == suppression.SUPPRESS:
+        return {"threshold": [float(settings["threshold"])], "count": [settings["count"]]}
     if node.op != windows.PATCHES:
         return None
     kernel, (strides, padding, dilations) = settings["kernel"], settings["geometry"]

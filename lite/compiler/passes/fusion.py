@@ -5,6 +5,7 @@
     x / (1 + exp(-k x))                         ->  Silu(x)
     1 / (1 + exp(-x))                           ->  Logistic(x)
     max(x, k x)                                 ->  LeakyRelu(x)
+    relu(x) + slopes * min(x, 0)                ->  PRelu(x)
     exp(x - max x) / sum(exp(x - max x))        ->  Softmax(x)
     (x - mean x) / sqrt(variance x + eps)       ->  LayerNormalization(x)
 
@@ -13,6 +14,8 @@ Factors may come in any order, among others.
 
 import math
 from collections.abc import Callable
+
+import numpy as np
 
 from lite.compiler.formulas import Matcher, Mean, Product, close
 from lite.ir import activations
@@ -47,7 +50,9 @@ class Fusion(Matcher):
         elif node.op == "Max":
             made = self._leaky(*operands(node))
         elif node.op == "Add":
-            made = self._biased(*operands(node)) or self._biased(*operands(node)[::-1])
+            pairs = operands(node), operands(node)[::-1]
+            found = (rule(*pair) for rule in (self._biased, self._prelu) for pair in pairs)
+            made = next(filter(None, found), None)
         elif node.op == "MatMul":
             made = self._shared_weight(*operands(node))
         elif node.op == "Transpose":
@@ -160,6 +165,21 @@ class Fusion(Matcher):
             match self.product(scaled):
                 case Product(slope, [(same, 1)]) if same.name == x.name and 0 < slope < 1:
                     return (x.apply("LeakyRelu", alpha=slope),)
+        return None
+
+    def _prelu(self, positive: Value, negative: Value) -> tuple[Value] | None:
+        relu, product = self.source(positive, "Relu"), self.source(negative, "Mul")
+        if not (relu and product) or max(self.uses[positive.name], self.uses[negative.name]) > 1:
+            return None
+        (x,), pair = operands(relu), operands(product)
+        for slopes, part in (pair, pair[::-1]):
+            low = self.source(part, "Min")
+            rest = [v.scalar for v in operands(low) if v.name != x.name] if low else []
+            is_known = slopes.const is not None and np.isfinite(slopes.const).all()
+            if rest == [0] and part.shape == x.shape and is_known:
+                is_one = slopes.scalar is not None and slopes.rank <= x.rank
+                leaky = x.apply("LeakyRelu", alpha=slopes.scalar) if is_one else None
+                return (activations.prelu(x, slopes) if leaky is None else leaky,)
         return None
 
     def _softmax(self, y: Value, divisor: Value, rest: Product) -> Found:

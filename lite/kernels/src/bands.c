@@ -16,6 +16,7 @@
 #include "parallel.h"
 
 enum { BAND_BYTES = 200 << 10, EXPANDED_PIXELS = 512, MIN_PIXELS = 48, MIN_ROWS = 8 };
+enum { SMALL_IMAGE = 20 }; /* pixels */
 
 /* Buffers names the parts of a worker's scratch memory. */
 typedef struct {
@@ -107,10 +108,30 @@ static void run_strip(const void *job, int64_t index, void *scratch) {
     }
 }
 
+/* run_planes serves a window that has no other stage. It takes one share of the batch's planes. */
+static void run_planes(const void *job, int64_t share, void *scratch) {
+    const Plan *plan = job;
+    const Sliding *s = &plan->sliding;
+    const Image *x = &plan->expansion.x;
+    const int64_t planes = x->batch * plan->blocks, size = s->rows * s->columns;
+    const int64_t first = part_start(planes, plan->shares, share);
+    const int64_t stop = part_start(planes, plan->shares, share + 1);
+    int64_t item = first / plan->blocks, block = first % plan->blocks;
+    for (int64_t at = first * size; at < stop * size; at += size) {
+        slide(s, item, block, 0, s->rows, (const vec *)span_of_item(x->spans + block, item),
+              plan->y + at, plan->residual ? plan->residual + at : NULL);
+        if (++block == plan->blocks) block = 0, item++;
+    }
+}
+
 static Status run_fused(Call *call, Plan *plan, int64_t workers) {
     const Sliding *s = &plan->sliding;
     const Extent h = s->window.h;
     const int64_t batch = plan->expansion.x.batch, wanted = divide_up(workers, batch);
+    if (!plan->expands && !plan->projects && (workers == 1 || s->rows < MIN_ROWS * workers)) {
+        plan->shares = workers > 1 ? min(4 * workers, batch * plan->blocks) : 1;
+        return parallel_for(call, run_planes, plan, plan->shares, workers, 0);
+    }
     plan->strips = plan->shares = 1;
     if (batch % workers) {
         if (plan->projects || s->rows >= MIN_ROWS * wanted) plan->strips = min(wanted, s->rows);
@@ -134,21 +155,44 @@ static Status run_fused(Call *call, Plan *plan, int64_t workers) {
                         times(vectors, VECTOR_BYTES) + patches);
 }
 
-/* run_unfused serves an image that has too few rows for its workers. It finishes the window for the
- * whole image before the projection starts, so that the workers can share the channels. */
-static Status run_unfused(Call *call, Plan *plan, int64_t workers) {
-    Convolution p = plan->projection;
-    const int64_t plane = p.rows * p.columns;
-    void *slid;
-    TRY(take_scratch(call, times(times(p.x.batch * plan->blocks, plane), VECTOR_BYTES), &slid));
-    p.y = plan->y, p.residual = plan->residual;
-    plan->projects = false, plan->y = slid, plan->residual = NULL;
-    TRY(run_fused(call, plan, workers));
-    for (int64_t block = 0; block < plan->blocks; block++) {
-        Span *span = (Span *)p.x.spans + block;
-        span->data = (const float *)(plan->y + block * plane),
-        span->item_stride = plan->blocks * plane * LANES;
+/* The next two functions serve an image that has too few rows for its workers, and a batch of small
+ * images. They finish one stage for the whole batch before the next starts, so that the workers can
+ * share the channels, and a tile can span several images. */
+
+/* take_image takes scratch for an image between two stages, and points its spans there. */
+static Status take_image(Call *call, const Image *image, vec **data) {
+    const int64_t size = image->height * image->width * LANES;
+    void *memory;
+    TRY(take_scratch(call, times(times(image->batch * image->span_count, size), sizeof(float)),
+                     &memory));
+    for (int64_t block = 0; block < image->span_count; block++) {
+        Span *span = (Span *)image->spans + block;
+        span->data = (const float *)memory + block * size;
+        span->item_stride = image->span_count * size;
     }
+    *data = memory;
+    return NULL;
+}
+
+static Status expand_first(Call *call, Plan *plan) {
+    Convolution *e = &plan->expansion;
+    void *memory;
+    TRY(take_scratch(call, plan->blocks * sizeof(Span), &memory));
+    const Image expanded = {e->x.batch,   e->rows,
+                            e->columns,   plan->blocks * LANES,
+                            plan->blocks, memset(memory, 0, plan->blocks * sizeof(Span))};
+    TRY(take_image(call, &expanded, &e->y));
+    TRY(convolve_directly(call, e));
+    plan->expands = false, e->x = expanded;
+    return NULL;
+}
+
+static Status project_last(Call *call, Plan *plan, int64_t workers) {
+    Convolution p = plan->projection;
+    p.y = plan->y, p.residual = plan->residual;
+    plan->projects = false, plan->residual = NULL;
+    TRY(take_image(call, &p.x, &plan->y));
+    TRY(run_fused(call, plan, workers));
     return convolve_directly(call, &p);
 }
 
@@ -160,5 +204,9 @@ Status run_in_bands(Call *call, Plan *plan) {
     if (plan->expands) work += times(s->height * s->width, terms(&plan->expansion));
     const int64_t workers = workers_for(call, times(times(work, plan->blocks), batch));
     const bool is_short = batch % workers && s->rows < MIN_ROWS * divide_up(workers, batch);
-    return (plan->projects && is_short ? run_unfused : run_fused)(call, plan, workers);
+    if (plan->expands && batch > 1 && s->height * s->width < SMALL_IMAGE)
+        TRY(expand_first(call, plan));
+    const bool is_small = batch > 1 && s->rows * s->columns < SMALL_IMAGE;
+    return (plan->projects && (is_short || is_small) ? project_last : run_fused)(call, plan,
+                                                                                 workers);
 }

@@ -7,6 +7,8 @@
  *   FILTER   a depthwise convolution, which with a single weight of 1 is a lone activation
  *   MAXIMUM  a max pooling, with no filter or bias
  *   GATE     each plane times one number, from a blocked image of one pixel in the filter's place
+ *   MEAN     an average pooling: the sums of a filter of ones, over the window's count of pixels,
+ *            which MEAN_WITHOUT_PADDING takes within the image
  *
  * A dense convolution (the expansion) may come before the window, and a pointwise one (the
  * projection) after it. Without an expansion, each span of the input gives one block, and keeps its
@@ -58,6 +60,11 @@ static Status read_plan(Call *call, Plan *plan, int64_t shape[4]) {
                   rest = last + 2 * plan->projects;
     Convolution *e = &plan->expansion, *p = &plan->projection;
     Sliding *s = &plan->sliding;
+    e->groups = p->groups = 1, s->mode = mode;
+    Epilogue *stages[] = {&e->epilogue, &s->epilogue, &p->epilogue};
+    for (int i = 0; i < 3; i++) TRY(read_activation(a[ACTIVATIONS], a[NUMBERS], i, stages[i]));
+    REQUIRE(has_filter || s->epilogue.kind != ACTIVATION_KIND_PRELU, "a maximum has no slopes");
+    stages[1 + plan->projects]->residual = place;
     TRY(read_image(call, rest + (place > 0), a[SPANS], &e->x));
     if (plan->expands) {
         TRY(read_window(a[EXPANSION_WINDOW], &e->window));
@@ -76,17 +83,14 @@ static Status read_plan(Call *call, Plan *plan, int64_t shape[4]) {
         REQUIRE(size == 1, "a gate has one tap");
         TRY(read_floats(call, own, 4, (int64_t[]){e->x.batch, slots, 1, 1}, &s->filter));
         s->item_stride = plan->blocks;
-    } else if (mode == DEPTHWISE_MODE_FILTER) {
+    } else if (has_filter) {
         TRY(read_floats(call, own, 3, (int64_t[]){plan->blocks, size, LANES}, &s->filter));
     }
-    if (has_filter) TRY(read_floats(call, own + 1, 1, &slots, &s->bias));
+    if (has_filter) TRY(read_bias(call, own + 1, plan->blocks, &s->epilogue, &s->bias));
     if (plan->projects) {
         TRY(describe_slid(call, plan, channels));
         TRY(read_weights(call, last, p));
     }
-    Epilogue *stages[] = {&e->epilogue, &s->epilogue, &p->epilogue};
-    for (int i = 0; i < 3; i++) TRY(read_activation(a[ACTIVATIONS], a[NUMBERS], i, stages[i]));
-    stages[1 + plan->projects]->residual = place;
     shape[0] = e->x.batch, shape[1] = (plan->projects ? p->blocks : plan->blocks) * LANES;
     shape[2] = s->rows, shape[3] = s->columns;
     return place ? read_floats(call, rest, 4, shape, &plan->residual) : NULL;
@@ -99,6 +103,7 @@ static Status run(Call *call) {
     TRY(read_plan(call, &plan, shape));
     TRY(make_output(call, 4, shape, &y));
     plan.y = y;
+    choose_kernel(&plan.sliding);
     return shape[0] ? run_in_bands(call, &plan) : NULL;
 }
 

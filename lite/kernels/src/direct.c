@@ -5,7 +5,7 @@
  * any other, gather_patches copies the rows that a region of the result reads, with their padding,
  * and sorts rows and columns by their place within the stride. Taps that lie a stride apart then
  * share one copy, where im2col would make one for each tap. multiply_patches passes the weights
- * over these patches, a few blocks of outputs at a time. convolve_directly cuts the result into
+ * over these patches, a few blocks of outputs at a time. convolve_by_regions cuts the result into
  * regions whose patches fit the L2 cache, and hands them to the workers.
  *
  * For example, take a 3x3 window with a stride of 2 and a padding of 1, on a wide image. One copy
@@ -27,13 +27,15 @@ static bool is_pointwise(const Convolution *c) { return !memcmp(&c->window, &POI
 static int64_t shared_copies(Extent e) { return e.dilation == 1 ? min(e.stride, e.size) : e.size; }
 
 /* Short rows are copied once for each tap. They then have no gaps between them, and a tile can span
- * several rows. */
+ * several rows. In long rows, all the taps of a small dilation share one copy. */
 static int64_t copies_w(const Convolution *c) {
-    return c->columns >= WIDE_ROW ? shared_copies(c->window.w) : c->window.w.size;
+    const Extent w = c->window.w;
+    if (c->columns < WIDE_ROW) return w.size;
+    return w.stride == 1 && reach(w) <= WIDE_ROW ? 1 : shared_copies(w);
 }
 
 static int64_t line_length(const Convolution *c, int64_t columns) {
-    return columns + (c->window.w.size - 1) / copies_w(c);
+    return columns + (c->window.w.size - 1) / copies_w(c) * c->window.w.dilation;
 }
 
 static int64_t run_bytes(const Convolution *c) {
@@ -85,7 +87,8 @@ INLINE void copy_span(const bool planar, const Convolution *c, Region region, co
             int64_t lines = region.rows - 1;
             const float *start = *free + span->lane;
             for (int64_t dy = i; dy < h.size; dy += phases_h, lines++, start += line)
-                for (int64_t dx = j, shift = 0; dx < w.size; dx += phases_w, shift += unit)
+                for (int64_t dx = j, shift = 0; dx < w.size;
+                     dx += phases_w, shift += unit * w.dilation)
                     runs[dy * w.size + dx] = (Run){start + shift, span->count};
             int64_t row = region.top * h.stride + i * h.dilation - h.before;
             for (; lines; lines--, row += h.stride, *free += line) {
@@ -172,8 +175,8 @@ static void multiply_group(const Convolution *c, Slab slab, int64_t first, int b
             g.x_step = pixels * (c->x.planar ? 1 : LANES), g.y_step = pixels;
             microkernel(blocks, pixels, c->x.planar)(&g);
             for (int b = 0; b < blocks && follows; b++)
-                finish(e, y + b * stride + at, residual ? residual + b * stride + at : NULL,
-                       g.repeats * pixels);
+                finish(e, first + b, y + b * stride + at,
+                       residual ? residual + b * stride + at : NULL, g.repeats * pixels);
         }
     }
 }
@@ -186,7 +189,7 @@ void multiply_patches(const Convolution *c, Patches patches, int64_t first, int6
     /* Taps that share a copy need no room of their own. */
     const int64_t copies = times(shared_copies(c->window.h), copies_w(c));
     const int64_t bytes = patches.rows * patches.columns * c->x.channels * copies * sizeof(float);
-    const int64_t slabs = min(divide_up(bytes, SLAB_BYTES), runs);
+    const int64_t slabs = min(max(divide_up(bytes, SLAB_BYTES), least_slabs(c)), runs);
     Slab slab = {patches};
     for (int64_t i = 1; i <= slabs; i++) {
         slab.patches.runs = patches.runs + part_start(runs, slabs, i - 1);
@@ -206,17 +209,13 @@ void multiply_patches(const Convolution *c, Patches patches, int64_t first, int6
 }
 
 static void interleave(const Convolution *c, Region region, int64_t block, const vec *from) {
-    const Interleaving *i = c->interleaving;
-    const int64_t phases = i->stride_h * i->stride_w, phase = block % phases;
-    vec *y = c->y + (region.item * c->blocks + block) / phases * i->height * i->width;
-    const int64_t left = region.left * i->stride_w + phase % i->stride_w - i->left;
-    const int64_t first = divide_up(max(-left, 0), i->stride_w);
-    const int64_t stop = min(divide_up(max(i->width - left, 0), i->stride_w), region.columns);
-    for (int64_t r = 0; r < region.rows; r++, from += region.columns) {
-        const int64_t row = (region.top + r) * i->stride_h + phase / i->stride_w - i->top;
-        if (row < 0 || row >= i->height) continue;
-        for (int64_t at = first; at < stop; at++)
-            y[row * i->width + left + at * i->stride_w] = from[at];
+    const Placement p = placement_of(c, block);
+    const int64_t first = max(p.left - region.left, 0);
+    const int64_t stop = min(p.left + p.columns - region.left, region.columns);
+    for (int64_t row = region.top; row < region.top + region.rows; row++, from += region.columns) {
+        if (row < p.top || row >= p.top + p.rows) continue;
+        const int64_t start = index_of(&p, (Pixel){region.item, row, region.left});
+        for (int64_t at = first; at < stop; at++) c->y[start + at * p.column_step] = from[at];
     }
 }
 
@@ -229,10 +228,11 @@ typedef struct {
 
 static void convolve_region(const void *job, int64_t index, void *scratch) {
     const Plan *plan = job;
-    const Convolution *c = &plan->c;
     const int64_t share = index % plan->shares, piece = index / plan->shares % plan->pieces;
     const int64_t line = index / plan->shares / plan->pieces, band = line % plan->bands;
-    Region region = {line / plan->bands, part_start(c->rows, plan->bands, band),
+    const int64_t groups = plan->c.groups;
+    const Convolution group = group_of(&plan->c, line / plan->bands % groups), *c = &group;
+    Region region = {line / plan->bands / groups, part_start(c->rows, plan->bands, band),
                      .left = part_start(c->columns, plan->pieces, piece)};
     region.rows = part_start(c->rows, plan->bands, band + 1) - region.top;
     region.columns = part_start(c->columns, plan->pieces, piece + 1) - region.left;
@@ -242,8 +242,8 @@ static void convolve_region(const void *job, int64_t index, void *scratch) {
     const int64_t stop = min(2 * part_start(pairs, plan->shares, share + 1), c->blocks);
     if (!c->interleaving) {
         const int64_t plane = c->rows * c->columns;
-        const int64_t at =
-            (region.item * c->blocks + first) * plane + region.top * c->columns + region.left;
+        const int64_t at = (region.item * groups * c->blocks + first) * plane +
+                           region.top * c->columns + region.left;
         multiply_patches(c, patches, first, stop - first, c->y + at,
                          c->residual ? c->residual + at : NULL, plane);
         return;
@@ -257,10 +257,10 @@ static void convolve_region(const void *job, int64_t index, void *scratch) {
     }
 }
 
-Status convolve_directly(Call *call, const Convolution *given) {
+Status convolve_by_regions(Call *call, const Convolution *given) {
     Plan plan = {*given, 1, 1, 1};
     Convolution *c = &plan.c;
-    const int64_t pixels = c->rows * c->columns, batch = c->x.batch;
+    const int64_t pixels = c->rows * c->columns, batch = c->x.batch * c->groups;
     if (is_pointwise(c) && !c->interleaving)
         c->rows = c->x.height = 1, c->columns = c->x.width = pixels;
     const int64_t workers = workers_for(call, times(times(batch * c->blocks, pixels), terms(c)));

@@ -9,38 +9,57 @@ typedef struct {
     ActivationKind kind;
     float alpha, beta;
     ResidualPlace residual;
+    const vec *slopes; /* PRELU has a vector of slopes for each block. */
 } Epilogue;
 
 /* read_activation reads the activation of one stage. For each stage, `kinds` holds a kind and
  * `numbers` a pair of numbers. */
 Status read_activation(Attribute kinds, Attribute numbers, int64_t stage, Epilogue *epilogue);
 
-/* finish applies the epilogue to `count` vectors, in place. */
-void finish(const Epilogue *epilogue, vec *y, const vec *residual, int64_t count);
+/* read_epilogue reads the activation and the residual's place of an operator with one stage. */
+Status read_epilogue(Attribute kinds, Attribute numbers, Attribute residual, Epilogue *epilogue);
+
+/* read_bias reads the input with the biases of some blocks, and after them PRELU's slopes. */
+Status read_bias(const Call *call, int64_t index, int64_t blocks, Epilogue *epilogue,
+                 const vec **bias);
+
+/* finish applies the epilogue to `count` vectors of one block, in place. */
+void finish(const Epilogue *epilogue, int64_t block, vec *y, const vec *residual, int64_t count);
 
 enum { EPILOGUE_UNROLL = REGISTERS / 4 };
 
-/* exponentials replaces each x with e**x, to a relative error of 3e-7. The result is 0 below -87.7,
- * and infinite above 88.3. The vectors take each step together, since one vector alone would wait
+#define LOG2_E 1.44269504f
+
+/* powers_of_two replaces each x with 2**x, to a relative error of 3e-7. A result beyond 2**±126
+ * may become 0 or infinite. The vectors take each step together, since one vector alone would wait
  * for its own results. */
-INLINE void exponentials(vec *x, const int count) {
-    static const float terms[] = {4.18979302e-2f, 1.66676357e-1f, 4.99991506e-1f, 9.99999702e-1f,
+INLINE void powers_of_two(vec *x, const int count) {
+    static const float terms[] = {9.67151266e-3f, 5.55073374e-2f, 2.40222421e-1f, 6.93146978e-1f,
                                   1};
-    /* Adding `shift` leaves the biased exponent in the low bits. */
+    vec whole[EPILOGUE_UNROLL], p[EPILOGUE_UNROLL];
+#if defined(X86) && LANES == 16
+    UNROLLED(i, count) {
+        const vec part = _mm512_reduce_ps(x[i], _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+        whole[i] = x[i] - part, x[i] = part;
+    }
+#else
+    /* Adding `shift` rounds x, and leaves the biased exponent in the low bits. */
     const float shift = 0x1.8p23f + 127;
-    vec biased[EPILOGUE_UNROLL], p[EPILOGUE_UNROLL];
-    UNROLLED(i, count) x[i] = min_floats(max_floats(x[i], splat(-88)), splat(89));
-    UNROLLED(i, count) biased[i] = scale_add(1.44269504f, x[i], splat(shift));
-    UNROLLED(i, count) p[i] = biased[i] - shift;
-    UNROLLED(i, count) x[i] = scale_add(-0.693359375f, p[i], x[i]);
-    UNROLLED(i, count) x[i] = scale_add(2.12194440e-4f, p[i], x[i]);
-    UNROLLED(i, count) p[i] = splat(8.29031680e-3f);
+    UNROLLED(i, count) x[i] = min_floats(max_floats(x[i], splat(-127)), splat(128));
+    UNROLLED(i, count) whole[i] = x[i] + shift;
+    UNROLLED(i, count) x[i] -= whole[i] - shift;
+#endif
+    UNROLLED(i, count) p[i] = splat(1.32647272e-3f);
     UNROLLED(k, 5)
         UNROLLED(i, count) {
             p[i] = multiply_add(p[i], x[i], splat(terms[k]));
             KEEP_ORDER(p[i]);
         }
-    UNROLLED(i, count) x[i] = p[i] * (vec)((uvec)biased[i] << 23);
+#if defined(X86) && LANES == 16
+    UNROLLED(i, count) x[i] = _mm512_scalef_ps(p[i], whole[i]);
+#else
+    UNROLLED(i, count) x[i] = p[i] * (vec)((uvec)whole[i] << 23);
+#endif
 }
 
 INLINE vec magnitude(vec x) { return (vec)((ivec)x & INT32_MAX); }
@@ -68,8 +87,8 @@ INLINE vec hard_sigmoid(vec x, vec alpha, vec beta) {
     return min_floats(max_floats(multiply_add(x, alpha, beta), ZERO), splat(1));
 }
 
-/* activate applies the activation to at most EPILOGUE_UNROLL vectors, in place. */
-INLINE void activate(const Epilogue *epilogue, vec *values, const int count) {
+/* activate applies the activation to at most EPILOGUE_UNROLL vectors of one block, in place. */
+INLINE void activate(const Epilogue *epilogue, int64_t block, vec *values, const int count) {
     const vec alpha = splat(epilogue->alpha), beta = splat(epilogue->beta);
     vec powers[EPILOGUE_UNROLL];
 #define EACH(to, formula)        \
@@ -81,15 +100,16 @@ INLINE void activate(const Epilogue *epilogue, vec *values, const int count) {
     case ACTIVATION_KIND_IDENTITY: return;
     case ACTIVATION_KIND_CLIP: EACH(values, min_floats(max_floats(x, alpha), beta)) return;
     case ACTIVATION_KIND_LEAKY_RELU: EACH(values, choose(x < 0, x * alpha, x)) return;
+    case ACTIVATION_KIND_PRELU: EACH(values, choose(x < 0, x * epilogue->slopes[block], x)) return;
     case ACTIVATION_KIND_HARD_SIGMOID: EACH(values, hard_sigmoid(x, alpha, beta)) return;
     case ACTIVATION_KIND_HARD_SWISH: EACH(values, x * hard_sigmoid(x, alpha, beta)) return;
-    case ACTIVATION_KIND_SIGMOID: EACH(powers, -x) break;
-    case ACTIVATION_KIND_SILU: EACH(powers, x * -alpha) break;
-    case ACTIVATION_KIND_TANH: EACH(powers, x + x) break;
-    case ACTIVATION_KIND_GELU: EACH(powers, x * x * -0.5f) break;
-    default: EACH(powers, x * scale_add(-0.0713548163f, x * x, splat(-1.59576912f)))
+    case ACTIVATION_KIND_SIGMOID: EACH(powers, x * -LOG2_E) break;
+    case ACTIVATION_KIND_SILU: EACH(powers, x * (alpha * -LOG2_E)) break;
+    case ACTIVATION_KIND_TANH: EACH(powers, x * (2 * LOG2_E)) break;
+    case ACTIVATION_KIND_GELU: EACH(powers, x * x * (-0.5f * LOG2_E)) break;
+    default: EACH(powers, x * scale_add(-0.102943240f, x * x, splat(-2.30220820f)))
     }
-    exponentials(powers, count);
+    powers_of_two(powers, count);
     switch (epilogue->kind) {
     case ACTIVATION_KIND_SIGMOID:
         UNROLLED(i, count) values[i] = 1 / (1 + powers[i]);

@@ -15,10 +15,6 @@
 
 enum { WIDEST = 14 };
 
-/* OPAQUE hides where a pointer came from, or the compiler would spend a register on each offset
- * from it. */
-#define OPAQUE(pointer) __asm__("" : "+r"(pointer))
-
 INLINE void add_terms(const int blocks, const int pixels, const int pitch, const int count,
                       vec sums[WIDEST][MAX_BLOCKS], const float *x,
                       const vec *streams[MAX_BLOCKS]) {
@@ -66,6 +62,7 @@ INLINE void multiply(const int blocks, const int pixels, const bool planar, Gemm
                 run + 1 < end ? (uintptr_t)run[1].x : (uintptr_t)g->runs->x + 4 * g->x_step;
             next += 4 * offset;
             int64_t count = run->count;
+            UNROLLED(b, blocks) streams[b] += run->skip;
             for (; count >= K_UNROLL; count -= K_UNROLL, x += K_UNROLL) {
                 UNROLLED(line, (pixels * K_UNROLL + 15) / 16) prefetch_near(next + 64 * line);
                 UNROLLED(b, blocks)
@@ -120,5 +117,6 @@ Microkernel *microkernel(int blocks, int pixels, bool planar) {
 
 int group_size(int64_t left, int64_t pixels) {
     if (pixels <= widest_tile(MAX_BLOCKS)) return left < MAX_BLOCKS ? left : MAX_BLOCKS;
-    return left == 1 || left == 3 ? left : 2;
+    /* With AVX-512, 4x6 takes 10 loads for 24 multiply-adds, where 2x14 takes 16 for 28. */
+    return LANES == 16 && left >= 4 && left != 5 ? 4 : pair_size(left);
 }

@@ -9,10 +9,11 @@
 enum { MAX_BLOCKS = REGISTERS == 32 ? 4 : 3, K_UNROLL = 4 };
 
 /* A Run is `count` input channels that start at `x` in the first pixel. The next pixel lies one
- * vector further on, or one float in a planar image. */
+ * vector further on, or one float in a planar image. In a blocked image, the weights of `skip`
+ * terms are passed over before the run. */
 typedef struct {
     const float *x;
-    int64_t count;
+    int32_t count, skip;
 } Run;
 
 /* A Gemm holds the arguments of a microkernel, which computes
@@ -57,3 +58,6 @@ Microkernel *microkernel(int blocks, int pixels, bool planar);
 
 /* group_size says how many of the `left` blocks of outputs to take at once. */
 int group_size(int64_t left, int64_t pixels);
+
+/* pair_size does the same where there is room for at most three blocks. It leaves none alone. */
+static inline int pair_size(int64_t left) { return left == 1 || left == 3 ? left : 2; }

@@ -39,7 +39,7 @@ static bool stays_in_int32(const Requantization *r, int64_t panels) {
     return true;
 }
 
-static Status read_epilogue(const Call *call, int64_t panels, Requantization *r) {
+static Status read_requantization(const Call *call, int64_t panels, Requantization *r) {
     const Tensor *in = call->inputs;
     const Attribute *attributes = call->attributes;
     const int64_t width = panels * PANEL;
@@ -56,6 +56,7 @@ static Status read_epilogue(const Call *call, int64_t panels, Requantization *r)
     r->hard_swish = int_attribute(call, SWISH, 0);
     TRY(read_activation(attributes[ACTIVATIONS], attributes[ACTIVATION_NUMBERS], 0,
                         &r->activation));
+    REQUIRE(r->activation.kind != ACTIVATION_KIND_PRELU, "it has no slopes");
     if (r->type != UINT8) return NULL;
     TRY(read_rounding(attributes[GRID], float_attribute(call, FACTOR, 1), &r->rounding));
     r->rounding.is_signed = r->rounding.low[0] != r->rounding.zero[0] || !stays_in_int32(r, panels);
@@ -91,7 +92,7 @@ static Status convolve(Call *call, ElementType type) {
     TRY(read_byte_image(in + X, call->attributes[WINDOW], &c.x));
     REQUIRE(c.x.channels == int_attribute(call, INPUTS, 0),
             "its filter takes another number of channels");
-    TRY(read_epilogue(call, c.panels, &c.result));
+    TRY(read_requantization(call, c.panels, &c.result));
     const int64_t shape[] = {c.x.batch, c.x.out[0], c.x.out[1], outputs};
     if (call->input_count > RESIDUAL) {
         REQUIRE(is_tensor(in + RESIDUAL, UINT8, 4, shape), "its residual has another shape");

@@ -109,7 +109,7 @@ void requantize(const Requantization *r, int64_t panel, ivec *sums, const int64_
         const vec x = (vec)sums[i];
         sums[i] = (ivec)(min_floats(max_floats(x + 3, ZERO), splat(6)) * x * (1.f / 6));
     }
-    finish(&r->activation, (vec *)sums, NULL, count * PANEL_VECTORS);
+    finish(&r->activation, 0, (vec *)sums, NULL, count * PANEL_VECTORS);
     if (r->type == FLOAT32) store_wide(r, panel, sums, places, count);
     else if (r->rounding.divides) STORE_BYTES(REAL_NUMBERS, true, true);
     else STORE_BYTES(REAL_NUMBERS, false, true);

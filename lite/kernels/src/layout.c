@@ -4,6 +4,7 @@
  * H, W, C). */
 #include "image.h"
 #include "parallel.h"
+#include "transpose.h"
 
 enum { SPANS, CHANNELS_LAST };
 enum { STRETCH = 512 }; /* An item of work has this many pixels. */
@@ -24,25 +25,22 @@ static Stretch stretch_of(const Job *job, int64_t index) {
     return (Stretch){index / job->stretches, first, min(job->pixels - first, STRETCH)};
 }
 
-#if LANES == 16
-#define ZIP(a, b, n) __builtin_shufflevector(a, b, ZIP8(n), ZIP8(n + 4))
-#elif LANES == 8
-#define ZIP(a, b, n) __builtin_shufflevector(a, b, ZIP8(n))
-#else
-#define ZIP(a, b, n) __builtin_shufflevector(a, b, ZIP4(n))
-#endif
-#define ZIP4(n) n, n + LANES, n + 1, n + 1 + LANES
-#define ZIP8(n) ZIP4(n), ZIP4(n + 2)
+/* These two turn up to LANES pixels of one block. The planes lie `step` apart. */
+INLINE void block_square(vec *y, const float *x, int64_t step, int64_t channels, int64_t pixels) {
+    vec rows[LANES];
+    UNROLLED(i, LANES) rows[i] = i < channels ? load_some(x + i * step, pixels) : ZERO;
+    transpose(rows);
+    UNROLLED(i, LANES)
+        if (i < pixels) y[i] = rows[i];
+}
 
-INLINE void transpose(vec rows[LANES]) {
-    UNROLLED(round, __builtin_ctz(LANES)) {
-        vec zipped[LANES];
-        UNROLLED(i, LANES / 2) {
-            zipped[2 * i] = ZIP(rows[i], rows[i + LANES / 2], 0);
-            zipped[2 * i + 1] = ZIP(rows[i], rows[i + LANES / 2], LANES / 2);
-        }
-        UNROLLED(i, LANES) rows[i] = zipped[i];
-    }
+INLINE void unblock_square(float *y, const vec *x, int64_t step, Span span, int64_t pixels) {
+    vec rows[LANES];
+    UNROLLED(i, LANES) rows[i] = i < pixels ? x[i] : ZERO;
+    transpose(rows);
+    UNROLLED(i, LANES)
+        if (i >= span.lane && i < span.lane + span.count)
+            store_some(y + (i - span.lane) * step, rows[i], pixels);
 }
 
 static void block_stretch(const void *shared, int64_t index, void *scratch) {
@@ -57,18 +55,12 @@ static void block_stretch(const void *shared, int64_t index, void *scratch) {
                          s.first * pixel_step;
         vec *y = (vec *)job->y + (s.item * blocks + block) * pixels + s.first;
         const int64_t count = min(channels - block * LANES, LANES);
-        int64_t p = 0;
-        if (job->channels_last && count == LANES)
-            for (; p < s.count; p++) y[p] = *(const vec *)(x + p * channels);
-        for (; !job->channels_last && p + LANES <= s.count; p += LANES) {
-            vec rows[LANES];
-            UNROLLED(i, LANES) rows[i] = i < count ? *(const vec *)(x + i * pixels + p) : ZERO;
-            transpose(rows);
-            UNROLLED(i, LANES) y[p + i] = rows[i];
-        }
-        for (; p < s.count; p++) {
-            y[p] = ZERO;
-            for (int64_t i = 0; i < count; i++) y[p][i] = x[i * channel_step + p * pixel_step];
+        for (int64_t p = 0; job->channels_last && p < s.count; p++)
+            y[p] = load_some(x + p * channels, count);
+        for (int64_t p = 0; !job->channels_last && p < s.count; p += LANES) {
+            if (p + LANES <= s.count) block_square(y + p, x + p, pixels, count, LANES);
+            else if (pixels == 1) *y = load_some(x, count);
+            else block_square(y + p, x + p, pixels, count, s.count - p);
         }
     }
 }
@@ -84,20 +76,17 @@ static void unblock_stretch(const void *shared, int64_t index, void *scratch) {
         const Span span = job->x.spans[at];
         const vec *x = (const vec *)span_of_item(&span, s.item) + s.first;
         float *to = y + channel * channel_step;
-        int64_t p = 0;
-        if (job->channels_last && span.count == LANES)
-            for (; p < s.count; p++) *(vec *)(to + p * channels) = x[p];
-        for (; !job->channels_last && p + LANES <= s.count; p += LANES) {
-            vec rows[LANES];
-            UNROLLED(i, LANES) rows[i] = x[p + i];
-            transpose(rows);
-            UNROLLED(i, LANES)
-                if (i >= span.lane && i < span.lane + span.count)
-                    *(vec *)(to + (i - span.lane) * pixels + p) = rows[i];
+        if (job->channels_last || pixels == 1) {
+            for (int64_t p = 0; p < s.count; p++) {
+                const vec value = load_some((const float *)(x + p) + span.lane, span.count);
+                store_some(to + p * channels, value, span.count);
+            }
+            continue;
         }
-        for (; p < s.count; p++)
-            for (int64_t i = 0; i < span.count; i++)
-                to[i * channel_step + p * pixel_step] = x[p][span.lane + i];
+        for (int64_t p = 0; p < s.count; p += LANES) {
+            if (p + LANES <= s.count) unblock_square(to + p, x + p, pixels, span, LANES);
+            else unblock_square(to + p, x + p, pixels, span, s.count - p);
+        }
     }
 }
 

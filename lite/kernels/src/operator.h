@@ -28,7 +28,7 @@ typedef const char *Status; /* A Status is NULL for success, or else says why th
 /* Element types have the numbers that ONNX gives them. */
 typedef enum { FLOAT32 = 1, UINT8 = 2, INT8 = 3, INT32 = 6, INT64 = 7 } ElementType;
 
-enum { MAX_ATTRIBUTES = 16, MAX_INPUTS = 32, MAX_WORKERS = 64 };
+enum { MAX_ATTRIBUTES = 16, MAX_INPUTS = 32, MAX_RANK = 8, MAX_WORKERS = 64 };
 
 typedef struct {
     const void *data;
@@ -89,7 +89,7 @@ static inline int64_t times(int64_t a, int64_t b) {
 /* part_start gives the start of part `index` when `total` things are cut into `parts` nearly equal
  * parts. */
 static inline int64_t part_start(int64_t total, int64_t parts, int64_t index) {
-    return total / parts * index + min(index, total % parts);
+    return parts == 1 ? total * index : total / parts * index + min(index, total % parts);
 }
 
 static inline int64_t int_attribute(const Call *call, int index, int64_t absent) {

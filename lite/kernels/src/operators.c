@@ -1,24 +1,17 @@
 /* This file lists the operators that the library registers. */
 #include "operator.h"
 
-extern const Operator BLOCK, CONV, DEPTHWISE, MEAN, SELECT, UNBLOCK;
-extern const Operator CHANNEL_DOT, PATCHES, REMAP;
-extern const Operator INT8_ADD, INT8_CONV, INT8_CONV_TO_FLOAT, INT8_CONV_TO_SUMS, INT8_POOL,
-    INT8_QUANTIZE;
+/* clang-format off */
+#define EACH_OPERATOR(F) \
+    F(BLOCK) F(CONV) F(DEPTHWISE) F(FEW_OUTPUTS) F(NARROW_GROUPS) \
+    F(MEAN) F(NORM) F(RESIZE) F(SELECT) F(UNBLOCK) \
+    F(ATTENTION) F(LAYER_NORM) F(LINEAR) \
+    F(CHANNEL_DOT) F(PATCHES) F(REMAP) F(SUPPRESS) \
+    F(INT8_ADD) F(INT8_CONV) F(INT8_CONV_TO_FLOAT) F(INT8_CONV_TO_SUMS) F(INT8_POOL) F(INT8_QUANTIZE)
+/* clang-format on */
 
-const Operator *const OPERATORS[] = {&CHANNEL_DOT,
-                                     &PATCHES,
-                                     &REMAP,
-                                     &INT8_ADD,
-                                     &INT8_POOL,
-                                     &INT8_QUANTIZE,
-                                     &INT8_CONV,
-                                     &INT8_CONV_TO_FLOAT,
-                                     &INT8_CONV_TO_SUMS,
-                                     &BLOCK,
-                                     &CONV,
-                                     &DEPTHWISE,
-                                     &MEAN,
-                                     &SELECT,
-                                     &UNBLOCK,
-                                     NULL};
+#define DECLARE(name) extern const Operator name;
+EACH_OPERATOR(DECLARE)
+
+#define ENTRY(name) &name,
+const Operator *const OPERATORS[] = {EACH_OPERATOR(ENTRY) NULL};

@@ -7,6 +7,7 @@
 #define DOMAIN_OF(name) "lite." TEXT(name)
 
 enum { API_VERSION = 24, CUSTOM_OP_VERSION = 16, MAX_OPERATORS = 64, MAX_SCRATCH = 16 };
+enum { STACK_BYTES = 16 << 10 }; /* A small layer's scratch costs no visit to the arena. */
 enum { ORT_FAIL = 1, ORT_ARENA = 1, ORT_DEFAULT_MEMORY = 0, ORT_SINGLE = 0, ORT_VARIADIC = 2 };
 
 /* ONNX Runtime's wheel has no header. Its C API is a table of functions that only grows, and these
@@ -72,6 +73,8 @@ typedef struct {
     Call call;
     void *context, *allocator, *status, *scratch[MAX_SCRATCH];
     int scratch_count;
+    char *stack;
+    int64_t stack_left;
 } OrtCall;
 
 static const char NO_MEMORY[] = "out of memory";
@@ -93,6 +96,11 @@ Status make_output(Call *call, int64_t rank, const int64_t *shape, void **data) 
 /* KernelContext_GetScratchBuffer uses the same arena, but aborts the process if that is full. */
 Status take_scratch(Call *call, int64_t bytes, void **data) {
     OrtCall *own = (OrtCall *)call;
+    if (bytes <= own->stack_left) {
+        own->stack_left -= divide_up(bytes, 64) * 64;
+        *data = own->stack + own->stack_left;
+        return NULL;
+    }
     REQUIRE(own->scratch_count < MAX_SCRATCH, NO_MEMORY);
     if (!own->allocator)
         TRY(kept(own, KernelContext_GetAllocator(own->context, cpu_memory, &own->allocator)));
@@ -128,8 +136,11 @@ static Status read_inputs(OrtCall *own, Tensor *inputs) {
 static void *compute(void *state, void *context) {
     const Kernel *kernel = state;
     Tensor inputs[MAX_INPUTS];
+    _Alignas(64) char stack[STACK_BYTES];
     OrtCall own = {{.attributes = kernel->attributes, .threads = kernel->threads},
-                   .context = context};
+                   .context = context,
+                   .stack = stack,
+                   .stack_left = STACK_BYTES};
     Status failure = read_inputs(&own, inputs);
     if (!failure) failure = kernel->operator->run(&own.call);
     while (own.scratch_count)

@@ -39,17 +39,20 @@ static void work(void *shared, size_t worker) {
 Status parallel_for(Call *call, Task *task, const void *job, int64_t items, int64_t workers,
                     int64_t scratch_bytes) {
     if (!items) return NULL;
-    Team team;
-    team.task = task, team.job = job, team.workers = workers = min(workers, items);
-    team.scratch_bytes = divide_up(scratch_bytes, CACHE_LINE) * CACHE_LINE;
+    workers = min(workers, items),
+    scratch_bytes = divide_up(scratch_bytes, CACHE_LINE) * CACHE_LINE;
     void *scratch = NULL;
-    if (scratch_bytes) TRY(take_scratch(call, times(workers, team.scratch_bytes), &scratch));
-    team.scratch = scratch;
+    if (scratch_bytes) TRY(take_scratch(call, times(workers, scratch_bytes), &scratch));
+    if (workers == 1) {
+        for (int64_t item = 0; item < items; item++) task(job, item, scratch);
+        return NULL;
+    }
+    Team team;
+    team.task = task, team.job = job, team.workers = workers;
+    team.scratch = scratch, team.scratch_bytes = scratch_bytes;
     for (int64_t worker = 0; worker < workers; worker++) {
         atomic_init(&team.queues[worker].next, part_start(items, workers, worker));
         team.queues[worker].end = part_start(items, workers, worker + 1);
     }
-    if (workers > 1) return run_workers(call, workers, work, &team);
-    work(&team, 0);
-    return NULL;
+    return run_workers(call, workers, work, &team);
 }

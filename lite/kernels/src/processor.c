@@ -4,7 +4,9 @@
 
 #ifdef __x86_64__
 #ifdef __AVX512F__
-#define IS_ABLE (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("fma"))
+#define IS_ABLE                                                                  \
+    (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") && \
+     __builtin_cpu_supports("fma"))
 #elif defined(__AVX2__)
 #define IS_ABLE (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
 #endif

@@ -1,5 +1,6 @@
-/* This file slides a window over one block of channels. Common windows have unrolled kernels that
- * keep a few pixels of a row in registers, and slide_anything takes all others. */
+/* This file slides a window over one block of channels, and keeps a few pixels of a row in
+ * registers. Common windows have unrolled kernels, slide_long takes the other filters that step by
+ * one pixel, and slide_anything all the rest. None of them multiplies the padding. */
 #include "sliding.h"
 
 #include <float.h>
@@ -7,11 +8,11 @@
 enum { WIDEST = 7, LONGEST = 7 };
 
 /* A Line describes one row of the result, and the rows of its window that lie in the image. */
-typedef struct {
+struct Line {
     const vec *x, *filter;
     int64_t count, x_stride;
     vec start, low, high, *y;
-} Line;
+};
 
 INLINE vec combine(const bool is_max, vec total, vec x, vec weight) {
     return is_max ? max_floats(total, x) : multiply_add(x, weight, total);
@@ -52,39 +53,112 @@ INLINE void slide_tiles(const bool is_max, const int size, const int stride, con
     }
 }
 
-typedef void LineKernel(const Sliding *s, const Line *line);
+enum { TAPS_AT_ONCE = 4, LONG_TILE = REGISTERS == 32 ? 14 : 8 };
 
-/* slide_anything takes any window, and applies one tap after the other to the whole row. */
-static void slide_anything(const Sliding *s, const Line *line) {
-    const Extent w = s->window.w;
-    const int64_t columns = s->columns, stride = w.stride;
+/* add_taps applies neighbouring taps to neighbouring results, and loads each column once. */
+INLINE void add_taps(const bool is_at_edge, const int taps, const int pixels, vec *totals,
+                     const vec *row, int64_t left, int64_t width, const vec *filter) {
+    vec weights[TAPS_AT_ONCE];
+    UNROLLED(k, taps) weights[k] = filter[k];
+    UNROLLED(c, pixels + taps - 1) {
+        if (is_at_edge && (uint64_t)(left + c) >= (uint64_t)width) continue;
+        vec x = row[left + c];
+        PIN(x);
+        UNROLLED(k, taps)
+            if (c >= k && c - k < pixels) accumulate(totals + c - k, x, weights[k]);
+    }
+}
+
+/* add_row adds one row of the window to `pixels` results, whose first window starts at `left`. */
+INLINE void add_row(const int pixels, vec *y, const vec *row, int64_t left, int64_t width,
+                    const vec *filter, int64_t size) {
+    vec totals[LONG_TILE];
+    UNROLLED(p, pixels) totals[p] = y[p];
+    const int64_t stop = min(size, width - left);
+    int64_t k = max(1 - pixels - left, 0);
+    for (; k + TAPS_AT_ONCE <= stop; k += TAPS_AT_ONCE) {
+        if (left + k >= 0 && left + k + pixels + TAPS_AT_ONCE - 1 <= width)
+            add_taps(false, TAPS_AT_ONCE, pixels, totals, row, left + k, width, filter + k);
+        else add_taps(true, TAPS_AT_ONCE, pixels, totals, row, left + k, width, filter + k);
+    }
+    for (; k < stop; k++) {
+        if (left + k >= 0 && left + k + pixels <= width)
+            add_taps(false, 1, pixels, totals, row, left + k, width, filter + k);
+        else add_taps(true, 1, pixels, totals, row, left + k, width, filter + k);
+    }
+    UNROLLED(p, pixels) y[p] = totals[p];
+}
+
+/* slide_long applies one row of the window after the other to the whole row of results. A whole
+ * window of 31x31 would not fit the L1 cache. */
+static void slide_long(const Sliding *s, const Line *line) {
+    const int64_t columns = s->columns, width = s->width, size = s->window.w.size;
+    const int64_t before = s->window.w.before;
     vec *const y = line->y;
     for (int64_t at = 0; at < columns; at++) y[at] = line->start;
-    for (int64_t k = 0; k < w.size; k++) {
-        const int64_t left = k * w.dilation - w.before;
-        int64_t first = max(-left, 0), stop = max(s->width - left, 0);
-        if (stride > 1) first = divide_up(first, stride), stop = divide_up(stop, stride);
-        stop = min(stop, columns);
-        for (int64_t r = 0; r < line->count && first < stop; r++) {
-            const vec *x = line->x + (r * line->x_stride + left + first * stride);
-            const vec weight = s->filter ? line->filter[r * w.size + k] : ZERO;
-            if (s->filter)
-                for (int64_t at = first; at < stop; at++)
-                    y[at] = combine(false, y[at], x[(at - first) * stride], weight);
-            else
-                for (int64_t at = first; at < stop; at++)
-                    y[at] = combine(true, y[at], x[(at - first) * stride], weight);
-        }
+    for (int64_t r = 0; r < line->count; r++) {
+        const vec *row = line->x + r * line->x_stride, *filter = line->filter + r * size;
+        int64_t at = 0;
+#define TILES_OF(pixels)                         \
+    for (; at + pixels <= columns; at += pixels) \
+        add_row(pixels, y + at, row, at - before, width, filter, size);
+        TILES_OF(LONG_TILE) TILES_OF(7) TILES_OF(4) TILES_OF(2) TILES_OF(1)
+#undef TILES_OF
     }
     const vec low = line->low, high = line->high;
     for (int64_t at = 0; at < columns; at++) y[at] = min_floats(max_floats(y[at], low), high);
 }
 
+/* any_tile computes `pixels` neighbouring results of any window, with one load for each term. */
+INLINE void any_tile(const bool is_max, const int64_t stride, const int pixels, const Sliding *s,
+                     const Line *line, int64_t at) {
+    const int64_t size = s->window.w.size, dilation = s->window.w.dilation, width = s->width;
+    const int64_t count = line->count, x_stride = line->x_stride, span = (pixels - 1) * stride;
+    vec totals[WIDEST];
+    UNROLLED(p, pixels) totals[p] = line->start;
+    int64_t left = at * stride - s->window.w.before, k = 0;
+    while (left + span < 0) k++, left += dilation;
+    for (; k < size && left < width; k++, left += dilation) {
+#define EACH_ROW(condition)                                                                  \
+    for (int64_t r = 0, place = left; r < count; r++, place += x_stride) {                   \
+        const vec weight = is_max ? ZERO : line->filter[r * size + k];                       \
+        UNROLLED(p, pixels)                                                                  \
+            if (condition)                                                                   \
+                totals[p] = combine(is_max, totals[p], line->x[place + p * stride], weight); \
+    }
+        if (pixels == 1 || (left >= 0 && left + span < width)) EACH_ROW(true)
+        else EACH_ROW((uint64_t)(left + p * stride) < (uint64_t)width)
+#undef EACH_ROW
+    }
+    UNROLLED(p, pixels) line->y[at + p] = min_floats(max_floats(totals[p], line->low), line->high);
+}
+
+/* As in slide_tiles, the last tile may overlap the one before it. */
+INLINE void any_tiles(const bool is_max, const int64_t stride, const Sliding *s,
+                      const Line *given) {
+    const Line line = *given;
+    const int64_t columns = s->columns;
+#define TILES_OF(pixels)                             \
+    for (int64_t at = 0; at < columns; at += pixels) \
+        any_tile(is_max, stride, pixels, s, &line, min(at, columns - pixels));
+    if (columns >= WIDEST) TILES_OF(WIDEST)
+    else if (columns >= 4) TILES_OF(4)
+    else TILES_OF(1)
+#undef TILES_OF
+}
+
+static void slide_anything(const Sliding *s, const Line *line) {
+    const int64_t stride = s->window.w.stride;
+    if (!s->filter) any_tiles(true, stride, s, line);
+    else if (stride == 1) any_tiles(false, 1, s, line);
+    else any_tiles(false, stride, s, line);
+}
+
 /* Each unrolled kernel is listed as F(is_max, the window's columns, its stride). */
 /* clang-format off */
 #define EACH_SHAPE(F) \
-    F(0, 1, 1) F(0, 3, 1) F(0, 3, 2) F(0, 5, 1) F(0, 5, 2) F(0, 7, 1) F(0, 7, 2) \
-    F(1, 1, 1) F(1, 2, 2) F(1, 3, 1) F(1, 3, 2) F(1, 5, 1)
+    F(0, 1, 1) F(0, 2, 1) F(0, 2, 2) F(0, 3, 1) F(0, 3, 2) F(0, 5, 1) F(0, 5, 2) F(0, 7, 1) F(0, 7, 2) \
+    F(1, 1, 1) F(1, 2, 1) F(1, 2, 2) F(1, 3, 1) F(1, 3, 2) F(1, 5, 1)
 /* clang-format on */
 
 #define DEFINE(is_max, size, stride)                                                     \
@@ -96,13 +170,31 @@ EACH_SHAPE(DEFINE)
 
 static LineKernel *line_kernel(const Sliding *s) {
     const Extent e = s->window.w;
-    if (e.dilation > 1 || max(e.before, e.after) > e.size / 2 || s->columns < 3)
-        return slide_anything;
-#define PICK(is_max, count, step)                                             \
-    if ((s->filter == NULL) == is_max && e.size == count && e.stride == step) \
+    if (e.dilation > 1 || s->columns < 3) return slide_anything;
+    const bool is_centred = max(e.before, e.after) <= e.size / 2;
+#define PICK(is_max, count, step)                                                           \
+    if (is_centred && (s->filter == NULL) == is_max && e.size == count && e.stride == step) \
         return slide_##is_max##_##count##_##step;
     EACH_SHAPE(PICK)
-    return slide_anything;
+    return s->filter && e.stride == 1 && e.size >= TAPS_AT_ONCE ? slide_long : slide_anything;
+}
+
+void choose_kernel(Sliding *s) { s->kernel = line_kernel(s); }
+
+/* divide_line turns a row of sums into means. It multiplies by the reciprocal, and then mends that
+ * by the remainder, so that the mean of a mask is exactly 1. An infinity has no remainder. */
+static void divide_line(const Sliding *s, const Line *line) {
+    const Extent w = s->window.w;
+    const bool counts_padding = s->mode == DEPTHWISE_MODE_MEAN;
+    const int64_t columns = s->columns, width = s->width;
+    const int64_t height = counts_padding ? s->window.h.size : line->count;
+    vec *y = line->y, count = ZERO, share = ZERO;
+    for (int64_t at = 0, left = -w.before, last = -1; at < columns; at++, left += w.stride) {
+        const int64_t inside = counts_padding ? w.size : min(left + w.size, width) - max(left, 0);
+        if (inside != last) count = splat((float)height * inside), share = splat(1 / count[0]);
+        const vec mean = y[at] * share, rest = multiply_add(-mean, count, y[at]);
+        y[at] = choose(rest == rest, multiply_add(rest, share, mean), mean), last = inside;
+    }
 }
 
 void rows_read(const Sliding *s, int64_t top, int64_t rows, int64_t *first, int64_t *stop) {
@@ -116,8 +208,8 @@ void slide(const Sliding *s, int64_t item, int64_t block, int64_t top, int64_t r
            vec *y, const vec *residual) {
     const Extent h = s->window.h;
     const Epilogue *e = &s->epilogue;
-    const bool clips = e->kind == ACTIVATION_KIND_CLIP && !e->residual;
-    LineKernel *const kernel = line_kernel(s);
+    const bool divides = s->mode >= DEPTHWISE_MODE_MEAN;
+    const bool clips = e->kind == ACTIVATION_KIND_CLIP && !e->residual && !divides;
     Line line = {.x_stride = h.dilation * s->width,
                  .start = s->filter ? s->bias[block] : splat(-FLT_MAX),
                  .low = splat(clips ? e->alpha : -__builtin_inff()),
@@ -135,7 +227,8 @@ void slide(const Sliding *s, int64_t item, int64_t block, int64_t top, int64_t r
             const int64_t tap = (block * h.size + first) * s->window.w.size;
             if (s->filter) line.filter = s->filter + item * s->item_stride + tap;
         }
-        kernel(s, &line);
+        s->kernel(s, &line);
+        if (divides) divide_line(s, &line);
     }
-    if (!clips) finish(e, y, residual, rows * s->columns);
+    if (!clips && (e->kind || e->residual)) finish(e, block, y, residual, rows * s->columns);
 }

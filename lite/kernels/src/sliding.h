@@ -4,7 +4,11 @@
 #include "epilogue.h"
 #include "image.h"
 
-typedef struct {
+typedef struct Sliding Sliding;
+typedef struct Line Line;
+typedef void LineKernel(const Sliding *s, const Line *line);
+
+struct Sliding {
     Window window;
     /* The input is `height` by `width`, and the result is `rows` by `columns`. */
     int64_t height, width, rows, columns;
@@ -13,7 +17,12 @@ typedef struct {
     /* A gate has a filter for each item of the batch, and those lie `item_stride` apart. */
     int64_t item_stride;
     Epilogue epilogue;
-} Sliding;
+    DepthwiseMode mode;
+    LineKernel *kernel;
+};
+
+/* choose_kernel sets `kernel`, once all else is set. */
+void choose_kernel(Sliding *s);
 
 /* rows_read finds the input's rows, from `*first` to `*stop`, that `rows` rows of the result read
  * from row `top` on. */

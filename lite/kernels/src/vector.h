@@ -4,6 +4,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <string.h>
 
 #if LANES == 16 && defined(__AVX512F__)
 #include <immintrin.h>
@@ -77,6 +78,10 @@ INLINE vec max_floats(vec x, vec low) { return choose(x < low, low, x); }
 INLINE vec min_floats(vec x, vec high) { return choose(x > high, high, x); }
 #endif
 
+/* OPAQUE hides where a pointer came from, or the compiler would spend a register on each offset
+ * from it. */
+#define OPAQUE(pointer) __asm__("" : "+r"(pointer))
+
 /* accumulate does `*sum += a * b` in the sum's own register. Compilers otherwise move and spill a
  * tile's sums. */
 INLINE void accumulate(vec *sum, vec a, vec b) {
@@ -112,6 +117,53 @@ INLINE float sum_of_lanes(vec x) {
     float sum = 0;
     for (int lane = 0; lane < LANES; lane++) sum += x[lane];
     return sum;
+#endif
+}
+
+/* permute gives lane i the lane `from[i]` of `x`. */
+INLINE vec permute(vec x, ivec from) {
+#if defined(X86) && LANES == 16
+    return _mm512_permutexvar_ps((__m512i)from, x);
+#elif defined(X86)
+    return _mm256_permutevar8x32_ps(x, (__m256i)from);
+#elif defined(NEON)
+    return (vec)vqtbl1q_u8((uint8x16_t)x, (uint8x16_t)(from * 0x04040404 + 0x03020100));
+#else
+    vec y;
+    for (int lane = 0; lane < LANES; lane++) y[lane] = x[from[lane]];
+    return y;
+#endif
+}
+
+/* first_lanes is the mask of the lanes before `count`. */
+INLINE ivec first_lanes(int64_t count) {
+    ivec lanes;
+    UNROLLED(lane, LANES) lanes[lane] = lane;
+    return lanes < (int32_t)count;
+}
+
+/* load_some and store_some touch only `count` floats, from 1 to LANES. The other lanes load 0. */
+INLINE vec load_some(const float *from, int64_t count) {
+    if (count == LANES) return *(const vec *)from;
+#if defined(X86) && LANES == 16
+    return _mm512_maskz_loadu_ps((1 << count) - 1, from);
+#elif defined(X86)
+    return _mm256_maskload_ps(from, (__m256i)first_lanes(count));
+#else
+    vec x = ZERO;
+    memcpy(&x, from, count * sizeof(float));
+    return x;
+#endif
+}
+
+INLINE void store_some(float *to, vec x, int64_t count) {
+    if (count == LANES) *(vec *)to = x;
+#if defined(X86) && LANES == 16
+    else _mm512_mask_storeu_ps(to, (1 << count) - 1, x);
+#elif defined(X86)
+    else _mm256_maskstore_ps(to, (__m256i)first_lanes(count), x);
+#else
+    else memcpy(to, &x, count * sizeof(float));
 #endif
 }
 

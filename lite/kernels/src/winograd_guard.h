@@ -12,15 +12,10 @@
  * infinity leaves the patch no finite energy at all. */
 #pragma once
 
-#include "convolution.h"
-#include "winograd_transforms.h"
+#include "winograd_tiles.h"
 
-typedef struct {
-    int64_t item, top, left; /* `top` and `left` locate the tile's first result. */
-} Tile;
-
-/* spread_gains gives each span a vector with the gains of its channels, and 0 in its other
- * lanes. */
+/* spread_gains gives each span of each group a vector with the gains of its channels, and 0 in its
+ * other lanes. */
 Status spread_gains(Call *call, const Convolution *c, const vec **gains);
 
 /* add_energy leaves out the lanes that are not the span's, since they may hold anything, even a
@@ -29,9 +24,18 @@ INLINE vec add_energy(vec energy, vec squares, vec gain) {
     return multiply_add(choose(gain > 0, squares, ZERO), gain, energy);
 }
 
-/* is_balanced says whether Winograd's algorithm may compute the tile. The lanes of `energy` add up
- * to the energy of the tile's patch. */
-bool is_balanced(const Convolution *c, const vec *gains, Tile tile, const vec *energy);
+/* A patch may have this many times the energy of its weakest window. Rounding errors grow with the
+ * square root of the energy, so they stay within 16 times those on even data. */
+enum { MAX_IMBALANCE = 1024 };
+
+bool has_no_weak_window(const Convolution *c, const vec *gains, Tile tile, const Energy *energy);
+
+/* is_balanced says whether Winograd's algorithm may compute the tile. Its floor settles that for
+ * most tiles. */
+INLINE bool is_balanced(const Convolution *c, const vec *gains, Tile tile, const Energy *energy) {
+    return sum_of_lanes(scale_add(-1.f / MAX_IMBALANCE, energy->patch, energy->floor)) >= 0 ||
+           has_no_weak_window(c, gains, tile, energy);
+}
 
 /* convolve_tile_directly writes the tile's results for the blocks from `first` to `stop`. */
 void convolve_tile_directly(const Convolution *c, Tile tile, int64_t first, int64_t stop,

@@ -12,7 +12,8 @@ from lite.ir.value import INT64, Value
 
 @lowers(
     "NMSKeepMGB",
-    note="a numpy stage, except in an export. There a box of negative size suppresses nothing",
+    note="a numpy stage where lite's kernels do not run. In an export, a box of negative size "
+    "suppresses nothing",
 )
 def nms(b: Builder, p: params.NMSKeep, boxes: Value) -> tuple[Value, ...]:
     """Returns each image's kept indices, padded with the last of them, and their number."""

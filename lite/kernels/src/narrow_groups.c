@@ -1,0 +1,156 @@
+/* NarrowGroups(filter, bias, [residual], parts of the image...) is a grouped convolution in which
+ * several groups share a block of outputs. Each has `output_count` channels.
+ *
+ * Every lane of a block reads the inputs of its own group. So for the k-th input of a group, the
+ * lanes of the image are permuted until each holds the channel that it needs. What is left is a
+ * depthwise convolution, whose window has one row for each row of taps and each k. sliding.c
+ * computes that. The filter lies as (block, row of taps, k, column of taps, LANES).
+ *
+ * For example, take groups of 4 inputs and 4 outputs, with 8 lanes. For k = 1 the lanes get the
+ * channels 1, 1, 1, 1, 5, 5, 5, 5. A 3x3 window becomes one of 12x3, over an image with four times
+ * the rows. No lane multiplies a zero or sees another group's numbers. */
+#include "parallel.h"
+#include "sliding.h"
+
+enum { SPANS, WINDOW, ACTIVATIONS, NUMBERS, RESIDUAL, GROUPS, OUTPUTS };
+enum { BAND_BYTES = 96 << 10 };
+
+/* A Source is one channel of the input. */
+typedef struct {
+    int32_t span, lane;
+} Source;
+
+typedef struct {
+    Image x;
+    Extent h;        /* This is the true window's vertical axis. */
+    Sliding sliding; /* This is the depthwise convolution. */
+    const Source *sources;
+    int64_t groups, inputs, outputs, blocks, band, bands;
+    const vec *residual;
+    vec *y;
+} Job;
+
+/* permute_rows makes the rows that a block reads, from `count` rows of the image that lie `step`
+ * apart. */
+static void permute_rows(const Job *job, int64_t item, int64_t block, int64_t top, int64_t count,
+                         int64_t step, vec *to) {
+    const int64_t width = job->x.width, inputs = job->inputs;
+    int64_t firsts[LANES], group = block * LANES / job->outputs,
+                           place = block * LANES % job->outputs;
+    for (int lane = 0; lane < LANES; lane++) {
+        firsts[lane] = min(group, job->groups - 1) * inputs;
+        if (++place == job->outputs) place = 0, group++;
+    }
+    for (int64_t k = 0; k < inputs; k++) {
+        int32_t spans[LANES], lanes[LANES];
+        for (int lane = 0; lane < LANES; lane++) {
+            const Source source = job->sources[firsts[lane] + k];
+            spans[lane] = source.span, lanes[lane] = source.lane;
+        }
+        const ivec from = *(const ivec *)lanes;
+        /* The lanes' spans rise. Each span fills its own lanes and all after them. */
+        for (int lane = 0; lane < LANES; lane++) {
+            if (lane && spans[lane] == spans[lane - 1]) continue;
+            const vec *x =
+                (const vec *)span_of_item(job->x.spans + spans[lane], item) + top * width;
+            const ivec kept = first_lanes(lane);
+            for (int64_t r = 0; r < count; r++) {
+                const vec *row = x + r * step * width;
+                vec *line = to + (r * inputs + k) * width;
+                if (lane)
+                    for (int64_t at = 0; at < width; at++)
+                        line[at] = choose(kept, line[at], permute(row[at], from));
+                else
+                    for (int64_t at = 0; at < width; at++) line[at] = permute(row[at], from);
+            }
+        }
+    }
+}
+
+static void convolve_band(const void *shared, int64_t index, void *scratch) {
+    const Job *job = shared;
+    const int64_t plane = index / job->bands, item = plane / job->blocks,
+                  block = plane % job->blocks;
+    const int64_t top = index % job->bands * job->band, inputs = job->inputs;
+    Sliding s = job->sliding;
+    const int64_t rows = min(job->band, s.rows - top), at = (plane * s.rows + top) * s.columns;
+    const vec *residual = job->residual ? job->residual + at : NULL;
+    const Extent h = job->h;
+    if (h.dilation == 1) {
+        int64_t first, stop;
+        rows_read(&s, top, rows, &first, &stop);
+        permute_rows(job, item, block, first / inputs, (stop - first) / inputs, 1, scratch);
+        slide(&s, item, block, top, rows, scratch, job->y + at, residual);
+        return;
+    }
+    /* A band has one row then, and its image is just the rows that this reads. */
+    const int64_t start = top * h.stride - h.before;
+    const int64_t stop = min(divide_up(max(job->x.height - start, 0), h.dilation), h.size);
+    const int64_t first = min(divide_up(max(-start, 0), h.dilation), stop);
+    if (first < stop)
+        permute_rows(job, item, block, start + first * h.dilation, stop - first, h.dilation,
+                     scratch);
+    s.height = (stop - first) * inputs, s.window.h.before = first * inputs;
+    slide(&s, item, block, 0, 1, scratch, job->y + at, residual);
+}
+
+static Status list_sources(Call *call, Job *job) {
+    void *memory;
+    TRY(take_scratch(call, job->x.channels * sizeof(Source), &memory));
+    Source *next = memory;
+    for (int64_t i = 0; i < job->x.span_count; i++)
+        for (int k = 0; k < job->x.spans[i].count; k++)
+            *next++ = (Source){i, job->x.spans[i].lane + k};
+    job->sources = memory;
+    return NULL;
+}
+
+static Status run(Call *call) {
+    const Attribute *a = call->attributes;
+    Job job = {.groups = int_attribute(call, GROUPS, 0),
+               .outputs = int_attribute(call, OUTPUTS, 0)};
+    Sliding *s = &job.sliding;
+    const Image *x = &job.x;
+    TRY(read_epilogue(a[ACTIVATIONS], a[NUMBERS], a[RESIDUAL], &s->epilogue));
+    TRY(read_image(call, 2 + (s->epilogue.residual > 0), a[SPANS], &job.x));
+    REQUIRE(!x->planar && job.groups > 0 && x->channels % job.groups == 0,
+            "its groups do not divide its image");
+    REQUIRE(job.outputs > 0 && job.outputs <= LANES, "its groups are not narrow");
+    job.inputs = x->channels / job.groups, job.blocks = divide_up(job.groups * job.outputs, LANES);
+    TRY(read_window(a[WINDOW], &s->window));
+    TRY(count_positions(&s->window, x->height, x->width, &s->rows, &s->columns));
+    const int64_t inputs = job.inputs, depth = times(inputs, taps(&s->window));
+    TRY(read_floats(call, 0, 3, (int64_t[]){job.blocks, depth, LANES}, &s->filter));
+    TRY(read_bias(call, 1, job.blocks, &s->epilogue, &s->bias));
+    const int64_t shape[] = {x->batch, job.blocks * LANES, s->rows, s->columns};
+    if (s->epilogue.residual) TRY(read_floats(call, 2, 4, shape, &job.residual));
+    TRY(list_sources(call, &job));
+    void *y;
+    TRY(make_output(call, 4, shape, &y));
+
+    const Extent h = job.h = s->window.h;
+    s->window.h = (Extent){h.size * inputs, h.stride * inputs, 1, h.before * inputs};
+    s->height = x->height * inputs, s->width = x->width;
+    choose_kernel(s);
+    const int64_t row_bytes = times(inputs * x->width, VECTOR_BYTES),
+                  planes = x->batch * job.blocks;
+    const int64_t band = h.dilation > 1 ? 1 : max(BAND_BYTES / row_bytes / h.stride, h.size);
+    job.y = y, job.bands = divide_up(s->rows, band), job.band = divide_up(s->rows, job.bands);
+    job.bands = divide_up(s->rows, job.band);
+    const int64_t workers = workers_for(call, times(times(planes, s->rows * s->columns), depth));
+    return parallel_for(call, convolve_band, &job, planes * job.bands, workers,
+                        times(min((job.band - 1) * h.stride + h.size, x->height), row_bytes));
+}
+
+const Operator NARROW_GROUPS = {
+    "NarrowGroups",
+    run,
+    FLOAT32,
+    {[SPANS] = {"spans", INT64},
+     [WINDOW] = {"window", INT64},
+     [ACTIVATIONS] = {"activations", INT64},
+     [NUMBERS] = {"activation_numbers", FLOAT32},
+     [RESIDUAL] = {"residual", INT64},
+     [GROUPS] = {"groups", INT64},
+     [OUTPUTS] = {"output_count", INT64}},
+};
