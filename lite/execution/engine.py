@@ -6,6 +6,7 @@ it. A model that cannot do without its sizes keeps a few fixed programs instead.
 """
 
 import math
+import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
@@ -15,10 +16,11 @@ from lite.execution.hardware import target_for
 from lite.execution.ort import origins
 from lite.execution.ort.forks import Lock
 from lite.execution.ort.session import Session
+from lite.execution.peaks import Peaks
 from lite.frontends.megengine.graph import OperatorGraph
 from lite.ir.dtypes import Array
 from lite.program import MAX_RANK, Program, Shape, described
-from lite.settings import Settings
+from lite.settings import CPU, Settings
 
 # The passes, the lowering and `onnx` are imported on first use: a cached program needs none.
 if TYPE_CHECKING:
@@ -54,6 +56,8 @@ class Engine:
         self._kept: Shapes | None = None  # of the program that odd shapes must not push out
         self._changes = 0
         self._needs_sizes = settings.cuda_graph
+        self._peaks = Peaks([item.shape for item in graph.inputs])
+        self._frees_peaks = settings.device == CPU and settings.memory_limit is None
 
     def open(self) -> Session:
         """Opens the session for the dumped shapes.
@@ -121,13 +125,15 @@ class Engine:
             return session
         if self.settings.shape_ranges:
             self._require_in_range(shapes)
-            return next(iter(self._sessions.values()))
         with self._lock:
+            if self._frees_peaks and self._peaks.frees_before(shapes) and self._latest[1]:
+                self._reopen(self._latest[1])
             self._changes = 0 if shapes == self._first else self._changes + 1
             if self._first is not None and self._changes > _PATIENCE:
                 self._sessions.pop(self._first, None)
                 self._first = None
-            covering = (key for key in self._sessions if _covers(key, shapes))
+            is_ranged = bool(self.settings.shape_ranges)  # Then the one session serves all.
+            covering = (key for key in self._sessions if is_ranged or _covers(key, shapes))
             key = shapes if shapes in self._sessions else next(covering, None)
             key, session = self._new(shapes) if key is None else (key, self._sessions.pop(key))
             self._sessions[key] = session
@@ -135,6 +141,17 @@ class Engine:
                 del self._sessions[next(key for key in self._sessions if key != self._kept)]
             self._latest = (shapes, session)
         return session
+
+    @property
+    def is_run_rare(self) -> bool:
+        """Tells whether the next run should go through `run`, which then frees its memory."""
+        return self._peaks.is_rare
+
+    def _reopen(self, old: Session) -> None:
+        """Replaces a session with a fresh one, since ONNX Runtime never frees all of an arena."""
+        for key in [key for key, session in self._sessions.items() if session is old]:
+            self._sessions[key] = Session(old.program, old.settings)
+        self._latest = (self._latest[0], None)
 
     def _require_in_range(self, shapes: Shapes) -> None:
         for (name, least, _, most), shape in zip(self.settings.shape_ranges, shapes, strict=True):
@@ -146,26 +163,44 @@ class Engine:
                 )
 
     def _new(self, shapes: Shapes) -> tuple[Shapes, Session]:
-        from lite.ir.faults import SizesNeeded
-
-        key, compiled = shapes, self.compile_checked(shapes)
         ranks = list(map(len, shapes))
         alike = [key for key in self._sessions if list(map(len, key)) == ranks]
         alike.sort(key=lambda key: key == self._first)
         old = next((key for key in alike if not _has_empty(key + shapes)), None)
-        if self._latest[0] is None:
-            self._sessions.clear()
-        elif old is not None and not self._needs_sizes:
-            wide = _widened(old, shapes)
-            try:
-                key, compiled = wide, self.compile(wide)
-                if self._first is None and all(None not in shape for shape in old):
-                    self._first, self._changes = old, 0
-                elif old != self._first:
-                    del self._sessions[old]
-            except (SizesNeeded, ShapeError):
-                self._needs_sizes = True
+        if self._latest[0] is None or old is None or self._needs_sizes:
+            fixed = self.compile_checked(shapes)
+            if self._latest[0] is None:
+                self._sessions.clear()
+            return shapes, self._open(shapes, fixed)
+        key, compiled = self._compile_widened(old, shapes)
+        if key != shapes and self._first is None and all(None not in shape for shape in old):
+            self._first, self._changes = old, 0
+        elif key != shapes and old != self._first:
+            del self._sessions[old]
         return key, self._open(key, compiled)
+
+    def _compile_widened(self, old: Shapes, shapes: Shapes) -> tuple[Shapes, "Compilation"]:
+        """Compiles for both sets of shapes, or else for the new ones alone.
+
+        Those are checked first, or a wrong input would leave behind a slow program for any number
+        of channels. An unknown batch or count of indices does no such harm, so there only a failed
+        run has them checked.
+        """
+        from lite.ir.faults import SizesNeeded
+
+        wide = _widened(old, shapes)
+        sides = zip(self.graph.inputs, wide, old, strict=True)
+        is_harmless = all(i.dtype.name == "int32" or new[1:] == was[1:] for i, new, was in sides)
+        fixed = None if is_harmless else self.compile_checked(shapes)
+        try:
+            compiled = self.compile(wide)
+        except (SizesNeeded, ShapeError, UnsupportedModel):
+            fixed, self._needs_sizes = fixed or self.compile_checked(shapes), True
+            return shapes, fixed
+        outputs = compiled.lowered.outputs
+        if not fixed and all(isinstance(size, int) for y in outputs for size in y.shape):
+            self.compile_checked(shapes)  # A run that is bound to its outputs has no such check.
+        return wide, compiled
 
     def compile_checked(self, shapes: Shapes) -> "Compilation":
         """Compiles for a caller's shapes, and reports a failure as a fault of those inputs."""
@@ -192,7 +227,16 @@ class Engine:
     ) -> Result:
         shapes = tuple([array.shape for array in arrays])
         try:
-            return method(self.session(shapes), arrays)
+            session = self.session(shapes)
+            if not self._peaks.is_rare:
+                return method(session, arrays)
+            start = time.perf_counter()
+            try:
+                return method(session, arrays)
+            finally:
+                with self._lock:
+                    if self._peaks.frees_after(time.perf_counter() - start):
+                        self._reopen(session)
         except RunFailed:
             self.compile_checked(shapes)  # with all sizes known, a wrong shape shows better
             raise

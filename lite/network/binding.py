@@ -107,11 +107,12 @@ class Binding:
         session = self._engine.session(given)
         ports, direct = session.program.outputs, None
         shapes = self._learned.get(given) or [port.shape for port in ports]
-        if all(None not in shape for shape in shapes):
+        is_known = all(None not in shape for shape in shapes)
+        if is_known and not self._engine.is_run_rare:
             for port, shape, storage in zip(ports, shapes, self._outputs, strict=True):
                 storage.resize(tuple(size or 0 for size in shape), port.dtype)
             direct = session.bind(arrays, [storage.owned() for storage in self._outputs])
-        elif self._follows_shapes:
+        elif is_known or self._follows_shapes:
             direct = functools.partial(
                 _learn, self._indirect, given, self._outputs, self._learned, self._bound
             )

@@ -1,7 +1,7 @@
 """Walks a graph of operators, and calls the lowering of each."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from lite.errors import ShapeError
 from lite.frontends.megengine.graph import Operator, OperatorGraph
@@ -13,10 +13,11 @@ from lite.ir.faults import Mismatch, NeedsSize, SizesNeeded, Unsupported, Unsupp
 from lite.ir.folding import allowance
 from lite.ir.graph import Graph
 from lite.ir.origin import Origin
-from lite.ir.value import INT64, Value
+from lite.ir.value import INT32, INT64, Value
 from lite.program import Shape
 
 _LAYERS = re.compile("Conv|MatrixMul|Attn|Attention|Linear")
+_SIZE_ARITHMETIC = {"Concat", "Elemwise", "Reduce", "Subtensor"}
 
 
 def build(graph: OperatorGraph, shapes: Sequence[Shape], memory_limit: int | None) -> Graph:
@@ -29,13 +30,17 @@ def build(graph: OperatorGraph, shapes: Sequence[Shape], memory_limit: int | Non
     for variable, constant in graph.constants.items():
         values[variable] = casts.from_model(b.const(constant.value), constant.dtype)
     refused: list[tuple[Origin, str]] = []
-    needs_size = False
+    needs_size, sizes = False, dict[Hashable, list[Value]]()
     for operator in graph.operators:
         try:
             if operator.type not in LOWERINGS:
                 raise Unsupported("lite has no implementation of it")
             if all(variable in values for variable in operator.inputs):  # none was refused
-                results = _lower(b, operator, [values[variable] for variable in operator.inputs])
+                operands = [values[variable] for variable in operator.inputs]
+                key = _size_key(operator, operands)
+                results = sizes.get(key) or _lower(b, operator, operands)
+                if key:
+                    sizes[key] = results
                 values.update(zip(operator.outputs, results, strict=True))
         except Unsupported as reason:
             refused.append((operator.origin, str(reason)))
@@ -51,6 +56,21 @@ def build(graph: OperatorGraph, shapes: Sequence[Shape], memory_limit: int | Non
         for output, value in zip(graph.outputs, outputs, strict=True)
     ]
     return Graph(b, inputs, outputs, values)
+
+
+def _size_key(operator: Operator, operands: list[Value]) -> Hashable:
+    """Returns a key that equal steps of arithmetic on sizes share, and None for other operators.
+
+    A dump repeats those steps for each layer, so they are most of a transformer's operators.
+    """
+    if operator.type == "GetVarShape":
+        return operator.type, operator.params, *(x.shape for x in operands)
+    if operator.type in _SIZE_ARITHMETIC and all(
+        x.dtype == INT32 and x.rank == 1 and not x.logical_dtype for x in operands
+    ):
+        names = ((x.name, x.items) for x in operands)
+        return operator.type, operator.params, operator.output_dtype, *names
+    return None
 
 
 def _lower(b: OperatorBuilder, operator: Operator, operands: list[Value]) -> list[Value]:
