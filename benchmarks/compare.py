@@ -16,14 +16,14 @@ from comparison import measuring, preparing
 from comparison.environments import Failed
 from comparison.measuring import PARTS, Effort
 from comparison.results import Results
-from comparison.suite import OTHERS, SUITE, Case, work_folder
+from comparison.suite import ALL, Case, work_folder
 
 
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     add = parser.add_argument
     add("folder", type=Path)
-    add("names", nargs="*", default=SUITE + OTHERS, help="networks; default: all")
+    add("names", nargs="*", default=ALL, help="networks; default: all")
     add("--only", type=lambda text: text.split(","), default=PARTS, help=f"of {', '.join(PARTS)}")
     add("--again", action="store_true", help="discard the kept figures of what is chosen")
     add("--prepare", action="store_true", help="install, make and search, but measure nothing")
@@ -32,7 +32,7 @@ def parse() -> argparse.Namespace:
     add("--seconds", type=float, default=0.1, help="of each contender's runs in a round")
     add("--starts", type=int, default=3, help="of each program in a pass")
     arguments = parser.parse_intermixed_args()
-    for chosen, known in ((arguments.names, SUITE + OTHERS), (arguments.only, PARTS)):
+    for chosen, known in ((arguments.names, ALL), (arguments.only, PARTS)):
         if unknown := [word for word in chosen if word not in known]:
             parser.error(f"there is no {unknown[0]!r}; choose from {', '.join(known)}")
     if not all(getattr(arguments, name) > 0 for name in Effort._fields):

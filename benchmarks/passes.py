@@ -31,6 +31,7 @@ NETWORKS = {
     "shuffles": ("shufflenet_v2",),
     "stems": ("yolox",),
     "linears": ("bert", "vit"),
+    "attention": ("bert", "vit"),
     "fusion": ("vit",),
     "onnxruntime_kernels": ("resnet18", "mobilenet_v2", "bert"),
     "direct_convolutions": ("resnet18", "resnet50", "yolox", "unet"),

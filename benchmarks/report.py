@@ -19,6 +19,7 @@ SECTIONS = {
     "summary": tables.summary,
     "chart": lambda _: "![Speed of each runtime over MegEngine Lite, by network](performance.svg)",
     "steady": tables.steady_runs,
+    "families": tables.families,
     "digits": tables.digits,
     "starts": lambda results: tables.starts(results, starting.PYTHON_KEYS),
     "c_starts": lambda results: tables.starts(results, starting.C_KEYS),
@@ -26,7 +27,7 @@ SECTIONS = {
 
 
 def show(results: Results) -> None:
-    for name in ("machine", "steady", "starts", "c_starts", "digits"):
+    for name in ("machine", "steady", "families", "starts", "c_starts", "digits"):
         print(SECTIONS[name](results), end="\n\n")
     print(tables.summary(results, with_aims=True), end="\n\n")
     for row, key in results.faults():

@@ -77,9 +77,8 @@ def measure(results: Results, cases: list[Case], parts: Collection[str], effort:
                 peak = fma_peak(folder)
                 if peak["gflops"] > results.get(MACHINE, "peak").get("gflops", 0):
                     add(MACHINE, {"peak": peak})
-            if "start" in parts and any(
-                results.lacks(case.name, key, count) for key in starting.KEYS
-            ):
+            lacks_starts = any(results.lacks(case.name, key, count) for key in starting.KEYS)
+            if "start" in parts and lacks_starts and not case.is_family:
                 add(case.name, starting.measure(case, effort.starts))
 
 

@@ -19,7 +19,10 @@ def prepare(case: Case, contenders: Collection[str]) -> None:
             print(f"making {path}", file=sys.stderr)
             run_module(case.folder, environment, module, case.folder, case.name)
 
-    make(case.model.with_suffix(".json"), "reference", "make_zoo")
+    maker = "make_families" if case.is_family else "make_zoo"
+    make(case.model.with_suffix(".json"), "reference", maker)
+    if case.is_family:
+        return
     has_peers = any(peer in contenders for peer in PEERS) and case.name not in NO_TORCH_MODEL
     if has_peers or "lite_int8" in contenders or "lite_resized" in contenders:
         make(case.derived("layers.json"), "reference", "comparison.derive")

@@ -24,6 +24,7 @@ THREADS = {
     "mnn": (1,),
 }
 ONLY_CONVOLUTIONAL = ("lite_int8", "ncnn", "mnn")
+ON_FAMILIES = ("lite", "onnxruntime", "openvino")
 TUNED = ("lite_tuned", "lite_int8")
 
 
@@ -35,6 +36,7 @@ def keys(case: Case, contenders: Collection[str]) -> list[str]:
         if contender in contenders
         and (contender not in ONLY_CONVOLUTIONAL or case.name in CONVOLUTIONAL)
         and (contender != "lite_residuals" or case.name in INT8)
+        and (contender in ON_FAMILIES or not case.is_family)
     ]
 
 

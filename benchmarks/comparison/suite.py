@@ -10,12 +10,18 @@ FLOAT = [*CONVOLUTIONAL, "bert", "vit"]
 INT8 = ["resnet18_int8", "mobilenet_v2_int8"]
 SUITE = [*FLOAT, *INT8]
 OTHERS = ["shufflenet_v2_u8", "tiny_mlp"]  # in no mean
-NO_TORCH_MODEL = ["shufflenet_v2_u8"]  # the ONNX peers get lite's export of these, not PyTorch's
+# These are of make_families.py, and are timed only against the ONNX peers.
+FAMILIES = """grouped large_windows gated_silu window_attention resolutions transposed_head pyramid
+    upscaler separable_gru normed small_crops""".split()
+OTHER_FAMILIES = [f"{name}_other" for name in FAMILIES]
+ALL = [*SUITE, *OTHERS, *FAMILIES, *OTHER_FAMILIES]
+# The ONNX peers get lite's export of these, not PyTorch's.
+NO_TORCH_MODEL = ["shufflenet_v2_u8", *FAMILIES, *OTHER_FAMILIES]
 
 
 @dataclass(frozen=True)
 class Case:
-    """A network of make_zoo.py, with what the benchmark derives from it."""
+    """A network of make_zoo.py or make_families.py, with what the benchmark derives from it."""
 
     folder: Path
     name: str
@@ -23,6 +29,10 @@ class Case:
     @property
     def model(self) -> Path:
         return self.folder / f"{self.name}.mge"
+
+    @property
+    def is_family(self) -> bool:
+        return self.name.removesuffix("_other") in FAMILIES
 
     def derived(self, file: str) -> Path:
         folder = work_folder(self.folder) / self.name

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from .results import MACHINE, Results
-from .steady import ONLY_CONVOLUTIONAL, THREADS
-from .suite import CONVOLUTIONAL, FLOAT, INT8, OTHERS, SUITE
+from .steady import ON_FAMILIES, ONLY_CONVOLUTIONAL, THREADS
+from .suite import CONVOLUTIONAL, FAMILIES, FLOAT, INT8, OTHER_FAMILIES, OTHERS, SUITE
 
 NOTHING = "n/a"
 LABELS = {
@@ -89,6 +89,10 @@ def measures(results: Results) -> list[Measure]:
             "Speed over the fastest right peer on the six float CNNs, 1 thread",
             Ratios(results, [*peers[1], "ncnn/1", "mnn/1"], "lite/1", CONVOLUTIONAL),
             1.3,
+        ),
+        speed("over the faster ONNX peer, 1 thread", peers[1], "lite/1"),
+        Measure(
+            "The same on the families", Ratios(results, peers[1], "lite/1", FAMILIES), 1.6, 1.0
         ),
         speed("over plain ONNX Runtime, 1 thread", "onnxruntime/1", "lite/1"),
         speed(f"{tuned}, 1 thread", peers[1], "lite_tuned/1", 1.0, 0.95),
@@ -189,6 +193,20 @@ def steady_runs(results: Results) -> str:
     rows = [row(name) for name in networks(results)]
     rows.insert(sum(name in SUITE for name in networks(results)), means)
     return table(["Network", *map(LABELS.get, contenders), "lite's speed", "Share of peak"], rows)
+
+
+def families(results: Results) -> str:
+    def speeds(names: Sequence[str]) -> str:
+        peers = {n: [f"{peer}/{n}" for peer in ON_FAMILIES[1:]] for n in (1, 2)}
+        return " / ".join(times(Ratios(results, peers[n], f"lite/{n}", names).mean) for n in (1, 2))
+
+    def row(name: str, other: str) -> list[str]:
+        cells = [cell(results, name, [f"{each}/1", f"{each}/2"]) for each in ON_FAMILIES]
+        return [name, *cells, speeds([name]), speeds([other])]
+
+    head = ["Network", *map(LABELS.get, ON_FAMILIES), "Over the faster peer", "At other sizes"]
+    means = ["**Geometric mean**", "", "", "", speeds(FAMILIES), speeds(OTHER_FAMILIES)]
+    return table(head, [*map(row, FAMILIES, OTHER_FAMILIES), means])
 
 
 def starts(results: Results, keys: Sequence[str]) -> str:
