@@ -129,6 +129,11 @@ static Status run_fused(Call *call, Plan *plan, int64_t workers) {
     const Extent h = s->window.h;
     const int64_t batch = plan->expansion.x.batch, wanted = divide_up(workers, batch);
     if (!plan->expands && !plan->projects && (workers == 1 || s->rows < MIN_ROWS * workers)) {
+        if (is_pointwise(&s->window)) { /* Its planes can be single rows. */
+            Sliding *flat = &plan->sliding;
+            flat->width = flat->columns *= flat->rows, flat->height = flat->rows = 1;
+            choose_kernel(flat);
+        }
         plan->shares = workers > 1 ? min(4 * workers, batch * plan->blocks) : 1;
         return parallel_for(call, run_planes, plan, plan->shares, workers, 0);
     }

@@ -20,8 +20,6 @@
 enum { PATCH_BYTES = 160 << 10, SLAB_BYTES = 192 << 10, MANY_WEIGHT_BYTES = 512 << 10 };
 enum { MIN_PIXELS = 56, WIDE_ROW = 24, PIECE_TILES = 8 };
 
-static bool is_pointwise(const Convolution *c) { return !memcmp(&c->window, &POINT, sizeof POINT); }
-
 /* shared_copies counts the copies along one axis. A copy holds every `stride`th row or column.
  * Without dilation, taps that lie a stride apart share one. */
 static int64_t shared_copies(Extent e) { return e.dilation == 1 ? min(e.stride, e.size) : e.size; }
@@ -43,7 +41,7 @@ static int64_t run_bytes(const Convolution *c) {
 }
 
 int64_t patch_bytes(const Convolution *c, int64_t rows, int64_t columns) {
-    if (is_pointwise(c)) return run_bytes(c);
+    if (is_pointwise(&c->window)) return run_bytes(c);
     const Extent h = c->window.h;
     int64_t lines = times(shared_copies(h), rows - 1) + h.size;
     int64_t line = times(line_length(c, columns), c->x.planar ? sizeof(float) : sizeof(vec));
@@ -105,7 +103,7 @@ Patches gather_patches(const Convolution *c, Region region, void *scratch) {
     Run *runs = scratch;
     float *free = (float *)((char *)scratch + run_bytes(c));
     const int64_t count = taps(&c->window), start = region.top * c->x.width + region.left;
-    const bool in_place = is_pointwise(c);
+    const bool in_place = is_pointwise(&c->window);
     for (int64_t i = 0; i < c->x.span_count; i++) {
         const Span *span = c->x.spans + i;
         if (in_place) {
@@ -261,7 +259,7 @@ Status convolve_by_regions(Call *call, const Convolution *given) {
     Plan plan = {*given, 1, 1, 1};
     Convolution *c = &plan.c;
     const int64_t pixels = c->rows * c->columns, batch = c->x.batch * c->groups;
-    if (is_pointwise(c) && !c->interleaving)
+    if (is_pointwise(&c->window) && !c->interleaving)
         c->rows = c->x.height = 1, c->columns = c->x.width = pixels;
     const int64_t workers = workers_for(call, times(times(batch * c->blocks, pixels), terms(c)));
     /* A region's input should stay in the L2 cache while all the weights pass over it. */

@@ -62,7 +62,8 @@ INLINE void multiply(const int blocks, const int pixels, const bool planar, Gemm
                 run + 1 < end ? (uintptr_t)run[1].x : (uintptr_t)g->runs->x + 4 * g->x_step;
             next += 4 * offset;
             int64_t count = run->count;
-            UNROLLED(b, blocks) streams[b] += run->skip;
+            if (__builtin_expect(run->skip, 0))
+                UNROLLED(b, blocks) streams[b] += run->skip;
             for (; count >= K_UNROLL; count -= K_UNROLL, x += K_UNROLL) {
                 UNROLLED(line, (pixels * K_UNROLL + 15) / 16) prefetch_near(next + 64 * line);
                 UNROLLED(b, blocks)

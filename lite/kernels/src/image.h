@@ -46,6 +46,7 @@ Status count_positions(const Window *window, int64_t height, int64_t width, int6
 Status read_floats(const Call *call, int64_t index, int64_t rank, const int64_t *shape,
                    const vec **data);
 
+static inline bool is_pointwise(const Window *w) { return !memcmp(w, &POINT, sizeof POINT); }
 static inline int64_t reach(Extent e) { return (e.size - 1) * e.dilation + 1; }
 static inline int64_t taps(const Window *w) { return w->h.size * w->w.size; }
 

@@ -22,6 +22,17 @@ typedef struct {
     int64_t rows, inputs, outputs, panels, slabs, chunks, shares, ahead_step;
 } Job;
 
+/* The microkernel clips by itself. Any other epilogue follows it. */
+static bool is_simple(const Epilogue *e) { return e->kind <= ACTIVATION_KIND_CLIP && !e->residual; }
+
+/* prefetch_tile asks for a tile's places in `y` or the residual, which else would come from memory
+ * one by one at its end. */
+static void prefetch_tile(const float *corner, int64_t step, int rows, int64_t columns) {
+    for (int r = 0; r < rows; r++)
+        for (int64_t at = 0; at < columns; at += 16)
+            prefetch_near((uintptr_t)(corner + r * step + at));
+}
+
 /* finish_tile applies the epilogue to the sums of a tile, and stores its `columns` columns. */
 static void finish_tile(const Job *job, vec *sums, int64_t at, int rows, int64_t columns) {
     vec residual[TILE_ROWS * TILE_BLOCKS];
@@ -41,7 +52,7 @@ static void finish_tile(const Job *job, vec *sums, int64_t at, int rows, int64_t
     if (from) {
         EACH_VECTOR(LOAD)
     }
-    finish(&job->epilogue, 0, sums, residual, rows * blocks);
+    if (!is_simple(&job->epilogue)) finish(&job->epilogue, 0, sums, residual, rows * blocks);
     EACH_VECTOR(STORE)
 }
 
@@ -52,12 +63,9 @@ static void multiply_panel(const Job *job, int64_t top, int64_t rows, int64_t sl
     const int64_t first = part_start(job->inputs, job->slabs, slab), left = panel * PANEL;
     const int64_t depth = part_start(job->inputs, job->slabs, slab + 1) - first;
     const int64_t columns = min(job->outputs - left, PANEL), blocks = divide_up(columns, LANES);
-    /* The microkernel clips by itself. Any other epilogue follows it, and so does a ragged store.
-     */
     const Epilogue *e = &job->epilogue;
     const bool is_last = slab + 1 == job->slabs;
-    const bool finishes =
-        is_last && (e->kind > ACTIVATION_KIND_CLIP || e->residual || columns % LANES);
+    const bool finishes = is_last && (!is_simple(e) || columns % LANES);
     const Grid kept = columns % LANES
                           ? (Grid){(float *)ragged, PANEL, LANES}
                           : (Grid){job->y + top * job->outputs + left, job->outputs, LANES};
@@ -68,7 +76,7 @@ static void multiply_panel(const Job *job, int64_t top, int64_t rows, int64_t sl
                  .weight_stride = job->inputs,
                  .start = slab ? kept : (Grid){(float *)job->bias + left, 0, LANES},
                  .y = kept,
-                 .clips = is_last && !finishes && e->kind == ACTIVATION_KIND_CLIP,
+                 .clips = is_last && is_simple(e) && e->kind == ACTIVATION_KIND_CLIP,
                  .low = e->alpha,
                  .high = e->beta,
                  .ahead_step = job->ahead_step};
@@ -78,18 +86,13 @@ static void multiply_panel(const Job *job, int64_t top, int64_t rows, int64_t sl
         /* Each tile prefetches a part of one of the next panel's blocks. */
         g.ahead = (uintptr_t)next + tile % TILE_BLOCKS * job->inputs * VECTOR_BYTES +
                   tile / TILE_BLOCKS * (depth / TERMS_AT_ONCE) * g.ahead_step;
-        /* The tile's results, and its residual, would else come from memory one by one at its end.
-         */
-        for (int64_t r = 0, at = (top + done) * job->outputs + left; r < count;
-             r++, at += job->outputs)
-            for (int64_t line = 0; line < columns; line += 16) {
-                prefetch_near((uintptr_t)(job->y + at + line));
-                if (job->residual && finishes)
-                    prefetch_near((uintptr_t)(job->residual + at + line));
-            }
+        const int64_t at = (top + done) * job->outputs + left;
+        if (job->panels > 1) prefetch_tile(job->y + at, job->outputs, count, columns);
+        if (job->residual && is_last)
+            prefetch_tile(job->residual + at, job->outputs, count, columns);
         if (finishes) g.y = (Grid){(float *)sums, blocks * LANES, LANES};
         multiply_tile(&g, count, blocks);
-        if (finishes) finish_tile(job, sums, (top + done) * job->outputs + left, count, columns);
+        if (finishes) finish_tile(job, sums, at, count, columns);
     }
 }
 
