@@ -245,10 +245,16 @@ def grouped(m):
     return conv(m, x, m.number(40), window, geometry, algorithm, groups=groups)
 
 
-def narrow_groups(m):
+def narrow_groups(m, in_whole_blocks=False):
     groups, outputs, window = m.number(20), m.number(m.lanes), m.window()
     x = m.image(groups * m.number(4, m.lanes))
-    (parts, spans), geometry = m.scattered(x), m.geometry(x.shape[2:], window)
+    parts, spans = m.scattered(x)
+    if in_whole_blocks:
+        outputs, window = m.pick(2, 4, m.lanes // 2), (m.pick(1, 3, 3, 5), 3)
+        x = m.image(groups * outputs // m.pick(1, 1, 2), (12, 60))
+        parts = [m.blocked(x, slots := np.arange(x.shape[1]))]
+        spans = operands.spans(slots, [m.width(slots)], m.lanes)
+    geometry = m.geometry(x.shape[2:], window)
     weight, bias, sums = m.layer(x, outputs, window, groups, **geometry)
     slots = np.arange(len(weight))
     weight, bias = (spread(array, 0, slots, m.width(slots)) for array in (weight, bias))
@@ -260,6 +266,10 @@ def narrow_groups(m):
     return Case(
         Call("NarrowGroups", inputs, attributes | operands.activations(activation)), want, slots
     )
+
+
+def narrow_groups_in_blocks(m):
+    return narrow_groups(m, in_whole_blocks=True)
 
 
 def few_outputs(m):
@@ -439,4 +449,4 @@ def mean(m):
 KINDS = [direct, pointwise, deep, long_rows, stem, winograd, few_tiles, interleaved]
 KINDS += [depthwise, expanded, projected, inverted_residual, block, unblock, select, mean]
 KINDS += [winograd_square, winograd_line, zones, grouped, narrow_groups, few_outputs]
-KINDS += [large_window, average, norm, resize]
+KINDS += [narrow_groups_in_blocks, large_window, average, norm, resize]

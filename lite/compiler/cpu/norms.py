@@ -54,7 +54,8 @@ class Norms(Rewriter):
         else:
             groups = self.factor(y.shape[0], rows.shape[1]) if rows.shape[0] == 1 else 0
         is_plain = self._is_all(scale, 1) and self._is_all(bias, 0)
-        if groups and int(y.shape[1]) % groups == 0 and is_plain:
+        has_pixels = self.b.may_be_zero.isdisjoint(y.shape[2:])  # The kernel needs some.
+        if groups and int(y.shape[1]) % groups == 0 and is_plain and has_pixels:
             settings = {"groups": groups, "epsilon": norm.attributes["epsilon"]}
             self.b.origin = norm.origin
             self.replace(y, Layer.by_channel(a.reshape(rows, y.shape), Role.NORM, **settings).add)

@@ -6,6 +6,7 @@
 #include <float.h>
 
 enum { WIDEST = 7, LONGEST = 7 };
+typedef enum { FILTER, MAXIMUM, PERMUTED } Kind;
 
 /* A Line describes one row of the result, and the rows of its window that lie in the image. */
 struct Line {
@@ -20,35 +21,39 @@ INLINE vec combine(const bool is_max, vec total, vec x, vec weight) {
 
 /* slide_tile computes `pixels` neighbouring results. Of the columns that it reads, only the first
  * and the last `size / 2` may lie outside the image. */
-INLINE void slide_tile(const bool is_max, const int size, const int stride, const int pixels,
-                       const Line *line, int64_t at, int64_t left, int64_t width) {
+INLINE void slide_tile(const Kind kind, const int size, const int stride, const int pixels,
+                       const Sliding *s, const Line *line, int64_t at, int64_t left,
+                       int64_t width) {
+    const bool is_max = kind == MAXIMUM;
+    const int64_t inputs = kind == PERMUTED ? s->inputs : 1;
     const int columns = (pixels - 1) * stride + size;
     vec totals[WIDEST], weights[LONGEST];
     UNROLLED(p, pixels) totals[p] = line->start;
-    for (int64_t r = 0; r < line->count; r++) {
-        const int64_t row = r * line->x_stride + left;
+    for (int64_t r = 0, input = 0, row = left; r < line->count * inputs; r++) {
+        const ivec order = kind == PERMUTED ? s->orders[input] : (ivec){0};
         UNROLLED(k, size) weights[k] = is_max ? ZERO : line->filter[r * size + k];
         UNROLLED(c, columns) {
             if (c < size / 2 && left + c < 0) continue;
             if (c >= columns - size / 2 && left + c >= width) continue;
-            vec x = line->x[row + c];
+            vec x = kind == PERMUTED ? permute(line->x[row + c], order) : line->x[row + c];
             PIN(x);
             UNROLLED(k, size)
                 if (c >= k && (c - k) % stride == 0 && (c - k) / stride < pixels)
                     totals[(c - k) / stride] =
                         combine(is_max, totals[(c - k) / stride], x, weights[k]);
         }
+        if (++input == inputs) input = 0, row += line->x_stride;
     }
     UNROLLED(p, pixels) line->y[at + p] = min_floats(max_floats(totals[p], line->low), line->high);
 }
 
 /* slide_tiles covers a row with tiles, of which the last may overlap the one before it. */
-INLINE void slide_tiles(const bool is_max, const int size, const int stride, const int pixels,
+INLINE void slide_tiles(const Kind kind, const int size, const int stride, const int pixels,
                         const Sliding *s, const Line *given) {
     const Line line = *given;
     const int64_t last = s->columns - pixels, before = s->window.w.before, width = s->width;
     for (int64_t at = 0;; at = min(at + pixels, last)) {
-        slide_tile(is_max, size, stride, pixels, &line, at, at * stride - before, width);
+        slide_tile(kind, size, stride, pixels, s, &line, at, at * stride - before, width);
         if (at == last) break;
     }
 }
@@ -154,29 +159,34 @@ static void slide_anything(const Sliding *s, const Line *line) {
     else any_tiles(false, stride, s, line);
 }
 
-/* Each unrolled kernel is listed as F(is_max, the window's columns, its stride). */
+/* Each unrolled kernel is listed as F(its kind, the window's columns, its stride). */
 /* clang-format off */
 #define EACH_SHAPE(F) \
-    F(0, 1, 1) F(0, 2, 1) F(0, 2, 2) F(0, 3, 1) F(0, 3, 2) F(0, 5, 1) F(0, 5, 2) F(0, 7, 1) F(0, 7, 2) \
-    F(1, 1, 1) F(1, 2, 1) F(1, 2, 2) F(1, 3, 1) F(1, 3, 2) F(1, 5, 1)
+    F(FILTER, 1, 1) F(FILTER, 2, 1) F(FILTER, 2, 2) F(FILTER, 3, 1) F(FILTER, 3, 2) \
+    F(FILTER, 5, 1) F(FILTER, 5, 2) F(FILTER, 7, 1) F(FILTER, 7, 2) \
+    F(MAXIMUM, 1, 1) F(MAXIMUM, 2, 1) F(MAXIMUM, 2, 2) F(MAXIMUM, 3, 1) F(MAXIMUM, 3, 2) \
+    F(MAXIMUM, 5, 1) F(PERMUTED, 3, 1) F(PERMUTED, 3, 2)
 /* clang-format on */
 
-#define DEFINE(is_max, size, stride)                                                     \
-    static void slide_##is_max##_##size##_##stride(const Sliding *s, const Line *line) { \
-        if (s->columns >= WIDEST) slide_tiles(is_max, size, stride, WIDEST, s, line);    \
-        else slide_tiles(is_max, size, stride, 3, s, line);                              \
+#define DEFINE(kind, size, stride)                                                     \
+    static void slide_##kind##_##size##_##stride(const Sliding *s, const Line *line) { \
+        if (s->columns >= WIDEST) slide_tiles(kind, size, stride, WIDEST, s, line);    \
+        else slide_tiles(kind, size, stride, 3, s, line);                              \
     }
 EACH_SHAPE(DEFINE)
 
 static LineKernel *line_kernel(const Sliding *s) {
     const Extent e = s->window.w;
-    if (e.dilation > 1 || s->columns < 3) return slide_anything;
+    const Kind own = s->inputs ? PERMUTED : s->filter ? FILTER : MAXIMUM;
+    const bool is_plain = e.dilation == 1 && s->columns >= 3;
     const bool is_centred = max(e.before, e.after) <= e.size / 2;
-#define PICK(is_max, count, step)                                                           \
-    if (is_centred && (s->filter == NULL) == is_max && e.size == count && e.stride == step) \
-        return slide_##is_max##_##count##_##step;
+#define PICK(kind, count, step)                                                       \
+    if (is_plain && is_centred && own == kind && e.size == count && e.stride == step) \
+        return slide_##kind##_##count##_##step;
     EACH_SHAPE(PICK)
-    return s->filter && e.stride == 1 && e.size >= TAPS_AT_ONCE ? slide_long : slide_anything;
+    if (own == PERMUTED) return NULL;
+    const bool is_long = is_plain && own == FILTER && e.stride == 1 && e.size >= TAPS_AT_ONCE;
+    return is_long ? slide_long : slide_anything;
 }
 
 void choose_kernel(Sliding *s) { s->kernel = line_kernel(s); }
@@ -224,7 +234,7 @@ void slide(const Sliding *s, int64_t item, int64_t block, int64_t top, int64_t r
         line.count = max(stop - first, 0), line.y = y + r * s->columns;
         if (line.count) {
             line.x = x + (start + first * h.dilation - x_top) * s->width;
-            const int64_t tap = (block * h.size + first) * s->window.w.size;
+            const int64_t tap = (block * h.size + first) * s->window.w.size * max(s->inputs, 1);
             if (s->filter) line.filter = s->filter + item * s->item_stride + tap;
         }
         s->kernel(s, &line);

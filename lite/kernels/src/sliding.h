@@ -18,10 +18,15 @@ struct Sliding {
     int64_t item_stride;
     Epilogue epilogue;
     DepthwiseMode mode;
+    /* With `inputs`, each row of the window is applied so many times, each with weights of its own
+     * and with the input's lanes in one of the `orders`. narrow_groups.c explains that. */
+    int64_t inputs;
+    const ivec *orders;
     LineKernel *kernel;
 };
 
-/* choose_kernel sets `kernel`, once all else is set. */
+/* choose_kernel sets `kernel`, once the sizes are set. With `inputs`, it is NULL for most windows.
+ */
 void choose_kernel(Sliding *s);
 
 /* rows_read finds the input's rows, from `*first` to `*stop`, that `rows` rows of the result read
