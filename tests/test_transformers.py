@@ -108,6 +108,20 @@ def test_a_wholly_masked_row_gives_what_the_plain_form_gives(fill, free):
     assert same_results(model, free)["blocked Attention"] == 1
 
 
+def test_a_mask_with_sizes_of_its_own_keeps_no_scores_alive():
+    def function(x):
+        mask = x.cut(0, 0, 99).cut(1, 0, 99).mean(2).transpose(0, 2, 1)
+        weights = shares(squares(x) + mask)
+        return (
+            weights.reshape(weights.size(0), weights.size(1), weights.size(2))
+            .matmul(x)
+            .reshape(weights.size(0), -1)
+        )
+
+    found = same_results(sketched(function, SHAPE), (0, 1))
+    assert found["blocked Attention"] == 1 and found.keys().isdisjoint({"MatMul", "FusedMatMul"})
+
+
 def test_a_mask_of_the_wrong_length_is_refused():
     network = lite.Network(sketched(lambda x: shares(squares(x) + x.random(30)).matmul(x), SHAPE))
     for shape in (SHAPE, (3, 30, 24)):
@@ -137,6 +151,7 @@ LINEARS = {
     "a shift for each row": lambda x: x.linear(24, 30) + x.random(30, 1),
     "an infinite scale": lambda x: x.linear(24, 9) * np.inf,
     "other columns": lambda x: x.linear(24, 10).reshape(-1, 5) + x.random(5),
+    "a residual of other columns": lambda x: x.linear(24, 24).reshape(-1, 5) + x.reshape(-1, 5),
     "a sum of two": lambda x: x.linear(24, 24).apply("RELU") + x.linear(24, 24),
     "rows that may be none": lambda x: x.cut(0, 30).linear(24, 24),
 }

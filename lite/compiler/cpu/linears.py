@@ -1,8 +1,8 @@
 """Gives each matrix product with a constant weight to the kernel `Linear`, with the steps after it.
 
-Those steps are a scale and a shift by column, an activation and a residual. Reshapes that keep the
-last axis may lie between them. For example, `x + Gemm(Gelu(Gemm(x)))` becomes two nodes: the first
-has the Gelu as its activation, and the second has `x` as its residual.
+Those steps are a scale and a shift by column, an activation and a residual. Reshapes may lie
+between them. For example, `x + Gemm(Gelu(Gemm(x)))` becomes two nodes: the first has the
+Gelu as its activation, and the second has `x` as its residual.
 """
 
 from typing import Any, NamedTuple
@@ -50,7 +50,7 @@ class Linears(Rewriter):
         if node.op in self.needs:
             linear = _product(node, *inputs)
         elif found and node.op == "Reshape":
-            linear = found[0][1] if y.shape[-1:] == inputs[0].shape[-1:] else None
+            linear = found[0][1]
         else:
             same = (pair for pair in found if inputs[pair[0]].shape == y.shape)
             linear = next(filter(None, (_extended(node, *pair) for pair in same)), None)

@@ -151,7 +151,7 @@ INLINE vec load_some(const float *from, int64_t count) {
     return _mm256_maskload_ps(from, (__m256i)first_lanes(count));
 #else
     vec x = ZERO;
-    memcpy(&x, from, count * sizeof(float));
+    for (int lane = 0; lane < LANES && lane < count; lane++) x[lane] = from[lane];
     return x;
 #endif
 }
@@ -163,7 +163,8 @@ INLINE void store_some(float *to, vec x, int64_t count) {
 #elif defined(X86)
     else _mm256_maskstore_ps(to, (__m256i)first_lanes(count), x);
 #else
-    else memcpy(to, &x, count * sizeof(float));
+    else
+        for (int lane = 0; lane < LANES && lane < count; lane++) to[lane] = x[lane];
 #endif
 }
 
