@@ -13,7 +13,7 @@ from lite.frontends.megengine import params as p
 from recorded import Case
 from routes import compiled
 
-UNBLOCKED = {"signed_weights": True, "channel_block": 0}
+UNBLOCKED = {"signed_weights": True, "channel_block": 0, "kernels": ""}
 
 
 def lowered(model):

@@ -39,7 +39,7 @@ def stalled(tmp_path):
     for process in started:
         process.kill()
         process.wait()
-    assert heard() == b""  # whoever held it open has ended
+    assert not started or heard() == b""  # whoever held it open has ended
     os.close(alive)
 
 

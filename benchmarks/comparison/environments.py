@@ -4,6 +4,7 @@ import functools
 import importlib.metadata
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -35,6 +36,10 @@ def output_of(*command: object, **options: Any) -> str:
     if done.returncode:
         raise Failed(f"{' '.join(words)} ended with {done.returncode}:\n{done.stderr.strip()}")
     return last_line(done.stdout)
+
+
+def c_compiler() -> list[str]:
+    return shlex.split(os.environ.get("CC", "cc"))
 
 
 def _install_peers(prefix: Path) -> None:

@@ -1,6 +1,5 @@
 """Takes the figures that the results still lack, in several passes over the networks."""
 
-import os
 import subprocess
 import sys
 import time
@@ -11,7 +10,7 @@ from typing import NamedTuple
 import lite
 
 from . import starting, steady
-from .environments import figure_of, output_of
+from .environments import c_compiler, figure_of, output_of
 from .results import MACHINE, Results
 from .rounds import Figure, benchmark
 from .suite import Case, work_folder
@@ -37,7 +36,7 @@ def lite_commit() -> str:
 def fma_peak(folder: Path) -> Figure:
     program, source = work_folder(folder) / "fma_peak", Path(__file__).with_name("fma_peak.c")
     flags = ("-O2", "-march=native", "-ffp-contract=fast")
-    output_of(os.environ.get("CC", "cc"), *flags, source, "-o", program)
+    output_of(*c_compiler(), *flags, source, "-o", program)
     return {"gflops": float(output_of(program))}
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from lite_capi import locations
 
-from .environments import Failed, fault_of, figure_of, interpreter, launch, output_of
+from .environments import Failed, c_compiler, fault_of, figure_of, interpreter, launch, output_of
 from .recorded import Recorded
 from .rounds import Figure, merged
 from .suite import Case, work_folder
@@ -40,7 +40,7 @@ def c_program(folder: Path, environment: str) -> Path:
     program = work_folder(folder) / f"first_result_{environment}"
     source, library = Path(__file__).with_name("first_result.c"), _library(folder, environment)
     flags = ("-O2", f"-I{locations.include_folder()}", f"-Wl,-rpath,{library.parent}")
-    output_of(os.environ.get("CC", "cc"), source, library, *flags, "-o", program)
+    output_of(*c_compiler(), source, library, *flags, "-o", program)
     return program
 
 
