@@ -73,9 +73,10 @@ def test_a_pass_does_its_work_unless_skipped(capsys, name, function, shape, node
 
 
 def test_every_optional_pass_has_such_a_case():
-    """The others are in test_devices, in test_int8 and below."""
+    """The others are in test_devices, test_int8, test_window_sums and below."""
     tested = {getattr(case, "values", case)[0] for case in GAINS}
-    assert set(compilation.OPTIONAL) - tested == {"fp16", "int8_fusion", "transposes"}
+    elsewhere = {"fp16", "int8_fusion", "transposes", "window_sums"}
+    assert set(compilation.OPTIONAL) - tested == elsewhere
 
 
 def test_a_transpose_of_several_axes_becomes_two_quick_ones(capsys):

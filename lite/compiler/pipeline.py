@@ -27,6 +27,7 @@ from lite.compiler.passes.fusion import Fusion
 from lite.compiler.passes.long_sums import LongSums
 from lite.compiler.passes.product_sums import ProductSums
 from lite.compiler.passes.shuffles import Shuffles
+from lite.compiler.passes.window_sums import WindowSums
 from lite.compiler.quantize.floats import Floats
 from lite.compiler.quantize.forms import Fallback, Int8Form, preferred_form, takes_tuning
 from lite.compiler.quantize.fusion import Int8Fusion
@@ -77,6 +78,7 @@ def _in_fp16(c: Context) -> bool:
 NODE_PASSES: tuple[Pass[Graph, Context], ...] = (
     Pass("lowering", lambda graph, _: graph, required=True),  # a name for `print_after`
     Pass("fusion", Fusion.apply),
+    Pass("window_sums", WindowSums.apply),
     # Quantized nodes get their form.
     Pass(
         "int8_pointwise",
