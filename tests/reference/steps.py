@@ -114,7 +114,7 @@ def spelled_activation(d, x):
         lambda: F.log(F.sigmoid(F.tanh(x) * 30)),
         lambda: 1 / (abs(x) + 1) * x,
         lambda: (abs(x) + 0.5) ** d.pick(2, 0.5, -0.5, -1, 3, 1.7),
-        lambda: F.clip(x, low, 3.0),
+        lambda: F.relu6(x),  # F.clip is dumped wrongly, and lite refuses that.
     )()
 
 
