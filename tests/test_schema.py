@@ -165,8 +165,8 @@ def test_the_kernels_read_the_attributes_that_the_schema_gives_them():
     found = set()
     for path in kernel_choices.HEADER.parent.glob("*.c"):
         text = path.read_text()
-        if "BY_CHANNEL_ATTRIBUTES" in text:
-            text += path.with_name("by_channel.h").read_text()
+        if "EPILOGUE_ATTRIBUTES" in text:
+            text += path.with_name("epilogue.h").read_text()
         read = set(re.findall(r'"(\w+)",[\s\\]+(?:INT64|FLOAT32)\b', text))
         ops = [
             schema.NATIVE + op for op in re.findall(r'const Operator \w+ =\s+\{\s*"(\w+)"', text)

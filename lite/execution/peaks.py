@@ -34,11 +34,8 @@ class Peaks:
             self._runs_on = self._was_freed
             return False
         frees = self._runs_on and size * _FACTOR <= last
-        self.is_rare, self._was_freed, self._runs_on = (
-            size >= _FACTOR * max(self._sizes),
-            False,
-            False,
-        )
+        self.is_rare = size >= _FACTOR * max(self._sizes)
+        self._was_freed = self._runs_on = False
         self._sizes.append(size)
         return frees
 

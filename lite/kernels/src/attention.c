@@ -11,9 +11,9 @@
  * time, and keeps each query's greatest score so far, the sum of exp(score - greatest), and the
  * values weighted likewise. When a greater score comes, both sums are scaled down to match.
  *
- * For example, the scores 1 and 2 give the sum e**-1 + 1. A later 4 multiplies that by e**-2 and
- * adds
- * 1. A query whose scores are all -infinity ends with 0 / 0, which is the NaN of the plain form. */
+ * For example, the scores 1 and 2 give the sum e**-1 + 1. A later 4 multiplies that by e**-2,
+ * and adds 1. A query whose scores are all -infinity ends with 0 / 0, which is the NaN of the plain
+ * form. */
 #include <float.h>
 
 #include "epilogue.h"

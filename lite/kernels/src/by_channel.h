@@ -8,10 +8,6 @@
 
 enum { SPANS, ACTIVATIONS, NUMBERS, RESIDUAL, OWN_ATTRIBUTE };
 
-#define BY_CHANNEL_ATTRIBUTES                                           \
-    [SPANS] = {"spans", INT64}, [ACTIVATIONS] = {"activations", INT64}, \
-    [NUMBERS] = {"activation_numbers", FLOAT32}, [RESIDUAL] = {"residual", INT64}
-
 typedef struct {
     Image x;
     const vec *scale, *bias, *residual;

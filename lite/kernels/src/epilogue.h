@@ -12,6 +12,11 @@ typedef struct {
     const vec *slopes; /* PRELU has a vector of slopes for each block. */
 } Epilogue;
 
+/* An operator lists these among its attributes, at indices of its own with these names. */
+#define EPILOGUE_ATTRIBUTES                                                              \
+    [ACTIVATIONS] = {"activations", INT64}, [NUMBERS] = {"activation_numbers", FLOAT32}, \
+    [RESIDUAL] = {"residual", INT64}
+
 /* read_activation reads the activation of one stage. For each stage, `kinds` holds a kind and
  * `numbers` a pair of numbers. */
 Status read_activation(Attribute kinds, Attribute numbers, int64_t stage, Epilogue *epilogue);

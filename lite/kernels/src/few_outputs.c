@@ -77,8 +77,7 @@ INLINE void compute_row(const int outputs, const Job *job, int64_t index) {
     const Extent h = job->window.h;
     const int64_t at = index % job->rows, columns = job->columns, plane = job->rows * columns;
     Row row = {index / job->rows, at * h.stride - h.before};
-    row.first = divide_up(max(-row.top, 0), h.dilation);
-    row.stop = min(divide_up(max(job->x.height - row.top, 0), h.dilation), h.size);
+    taps_inside(h, row.top, job->x.height, &row.first, &row.stop);
     float *y = job->y + row.item * outputs * plane + at * columns;
     for (int64_t start = 0; start < columns; start += TILES_AT_ONCE * pixels) {
         const int64_t count = min(divide_up(columns - start, pixels), TILES_AT_ONCE);

@@ -48,6 +48,15 @@ Status read_floats(const Call *call, int64_t index, int64_t rank, const int64_t 
 
 static inline bool is_pointwise(const Window *w) { return !memcmp(w, &POINT, sizeof POINT); }
 static inline int64_t reach(Extent e) { return (e.size - 1) * e.dilation + 1; }
+
+/* taps_inside finds the taps, from `*first` to `*stop`, that lie within an axis of `size` pixels
+ * when the window starts at `start`. */
+static inline void taps_inside(Extent e, int64_t start, int64_t size, int64_t *first,
+                               int64_t *stop) {
+    *stop = min(divide_up(max(size - start, 0), e.dilation), e.size);
+    *first = min(divide_up(max(-start, 0), e.dilation), *stop);
+}
+
 static inline int64_t taps(const Window *w) { return w->h.size * w->w.size; }
 
 static inline const float *span_of_item(const Span *span, int64_t item) {

@@ -23,6 +23,7 @@ typedef struct {
         if (n) __VA_ARGS__                                               \
     }
 
+/* clang-format off */
 /* Several rows take each step together, since one short row would wait for its own sums. */
 INLINE void normalise_rows(const int rows, const Job *job, int64_t top) {
     const int64_t length = job->length;
@@ -41,22 +42,23 @@ INLINE void normalise_rows(const int rows, const Job *job, int64_t top) {
             vec distance = load_some(x + r * length + at, n) - means[r];
             if (n < LANES) distance = choose(first_lanes(n), distance, ZERO);
             sums[r] += distance, squares[r] = multiply_add(distance, distance, squares[r]);
-}
-})
+        }
+    })
     UNROLLED(r, rows) {
-    const float offset = sum_of_lanes(sums[r]) * each;
-    const float variance = sum_of_lanes(squares[r]) * each - offset * offset;
-    const float factor = 1 / __builtin_sqrtf((variance < 0 ? 0 : variance) + job->epsilon);
-    factors[r] = splat(factor), shifts[r] = splat(offset);
-}
-EACH_VECTOR({
-    const vec gain = load_some(scale + at, n), shift = load_some(bias + at, n);
-    UNROLLED(r, rows) {
-        const vec distance = load_some(x + r * length + at, n) - means[r] - shifts[r];
-        store_some(y + r * length + at, multiply_add(distance * factors[r], gain, shift), n);
+        const float offset = sum_of_lanes(sums[r]) * each;
+        const float variance = sum_of_lanes(squares[r]) * each - offset * offset;
+        const float factor = 1 / __builtin_sqrtf((variance < 0 ? 0 : variance) + job->epsilon);
+        factors[r] = splat(factor), shifts[r] = splat(offset);
     }
-})
+    EACH_VECTOR({
+        const vec gain = load_some(scale + at, n), shift = load_some(bias + at, n);
+        UNROLLED(r, rows) {
+            const vec distance = load_some(x + r * length + at, n) - means[r] - shifts[r];
+            store_some(y + r * length + at, multiply_add(distance * factors[r], gain, shift), n);
+        }
+    })
 }
+/* clang-format on */
 
 static void normalise_task(const void *shared, int64_t index, void *scratch) {
     const Job *job = shared;

@@ -160,8 +160,5 @@ const Operator LINEAR = {
     "Linear",
     run,
     FLOAT32,
-    {[OUTPUTS] = {"output_count", INT64},
-     [ACTIVATIONS] = {"activations", INT64},
-     [NUMBERS] = {"activation_numbers", FLOAT32},
-     [RESIDUAL] = {"residual", INT64}},
+    {[OUTPUTS] = {"output_count", INT64}, EPILOGUE_ATTRIBUTES},
 };

@@ -115,8 +115,7 @@ static void convolve_band(const void *shared, int64_t index, void *scratch) {
     }
     /* A band has one row then, and its image is just the rows that this reads. */
     const int64_t start = top * h.stride - h.before;
-    stop = min(divide_up(max(job->x.height - start, 0), h.dilation), h.size);
-    first = min(divide_up(max(-start, 0), h.dilation), stop);
+    taps_inside(h, start, job->x.height, &first, &stop);
     if (first < stop)
         permute_rows(job, item, block, start + first * h.dilation, stop - first, h.dilation,
                      scratch);
@@ -182,9 +181,7 @@ const Operator NARROW_GROUPS = {
     FLOAT32,
     {[SPANS] = {"spans", INT64},
      [WINDOW] = {"window", INT64},
-     [ACTIVATIONS] = {"activations", INT64},
-     [NUMBERS] = {"activation_numbers", FLOAT32},
-     [RESIDUAL] = {"residual", INT64},
+     EPILOGUE_ATTRIBUTES,
      [GROUPS] = {"groups", INT64},
      [OUTPUTS] = {"output_count", INT64}},
 };

@@ -143,5 +143,8 @@ const Operator NORM = {
     "Norm",
     run,
     FLOAT32,
-    {BY_CHANNEL_ATTRIBUTES, [GROUPS] = {"groups", INT64}, [EPSILON] = {"epsilon", FLOAT32}},
+    {[SPANS] = {"spans", INT64},
+     EPILOGUE_ATTRIBUTES,
+     [GROUPS] = {"groups", INT64},
+     [EPSILON] = {"epsilon", FLOAT32}},
 };

@@ -92,4 +92,7 @@ static Status run(Call *call) {
 }
 
 const Operator RESIZE = {
-    "Resize", run, FLOAT32, {BY_CHANNEL_ATTRIBUTES, [INTERPOLATION] = {"interpolation", INT64}}};
+    "Resize",
+    run,
+    FLOAT32,
+    {[SPANS] = {"spans", INT64}, EPILOGUE_ATTRIBUTES, [INTERPOLATION] = {"interpolation", INT64}}};

@@ -38,9 +38,8 @@ static void cut_axis(Extent e, int64_t size, int64_t results, Cut cuts[2]) {
     Band whole = {0, results, e.size, 0};
     int64_t count = 0;
     for (int64_t at = 0, stop; at < results; at = stop, count++) {
-        const int64_t start = at * e.stride - e.before;
-        const int64_t stop_tap = min(divide_up(max(size - start, 0), e.dilation), e.size);
-        const int64_t first_tap = min(divide_up(max(-start, 0), e.dilation), stop_tap);
+        int64_t first_tap, stop_tap;
+        taps_inside(e, at * e.stride - e.before, size, &first_tap, &stop_tap);
         /* The band ends where an earlier tap enters the image, or where its last tap leaves. */
         stop = results;
         if (first_tap)
