@@ -20,15 +20,17 @@ from lite.errors import (
     quoted_path,
     require_known,
 )
+from lite.execution.ort.inference import output_types
 from lite.execution.storage import checked_shape
 from lite.files import whole_file
-from lite.frontends.megengine.dump import read_model
+from lite.frontends.graph import Input, OperatorGraph
+from lite.frontends.loaded import LoadedModel, Reading, named_errors, read_file
 from lite.frontends.megengine.dump.clips import clip_warnings
-from lite.frontends.megengine.dump.loaded import LoadedModel, Reading, named_errors
 from lite.frontends.megengine.dump.releases import releases_named
 from lite.frontends.megengine.dump.writers import Hints
-from lite.frontends.megengine.graph import OperatorGraph
-from lite.frontends.megengine.pruning import with_only
+from lite.frontends.onnx import Surroundings, is_onnx
+from lite.frontends.onnx.side_files import Data, SideFiles
+from lite.frontends.pruning import with_only
 from lite.ir.dtypes import Array
 from lite.program import Shape, described
 
@@ -37,9 +39,14 @@ if TYPE_CHECKING:
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes]
 
+USUAL_SIZE = 64  # It suits the strides of most networks.
+
 
 class TensorInfo(NamedTuple):
-    """Describes an input or output at the dumped input shapes. A size of None depends on values."""
+    """Describes an input or output at the file's input shapes.
+
+    A size of None is open, as an ONNX file may leave it, or depends on values.
+    """
 
     name: str
     shape: Shape
@@ -69,7 +76,7 @@ def _read(source: Source, mapped: bool) -> tuple[bytes | mmap.mmap, str]:
 
 
 class Model:
-    """Holds the contents of a dump. Reading one opens no session and needs no device.
+    """Holds the contents of a dump or an ONNX file. Reading one needs no device.
 
     `decryption` names the cipher of a bare encrypted file, and `compressed` says that its weights
     are compressed; a packed model tells both itself. With `use_settings=False` a packed model's
@@ -113,10 +120,17 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickles the model as the file's own bytes, so that an encrypted model stays encrypted."""
-        shapes = {item.name: item.shape for item in self._loaded.graph.inputs}
+        shapes = {i.name: i.shape for i in self._loaded.graph.inputs if None not in i.shape}
         shape_only = [output.name for output in self._loaded.graph.outputs if output.shape_only]
-        named = [self._loaded.writer] if self._loaded.writer else []
-        arguments = (self.data, *self._loaded.reading, shapes, shape_only, *named)
+        sides = {name: data[:] for name, data in self._loaded.side_files.items()}
+        arguments = (
+            self.data,
+            *self._loaded.reading,
+            shapes,
+            shape_only,
+            self._loaded.writer,
+            sides,
+        )
         return _restored, arguments, {"outputs": self.output_names}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -129,9 +143,9 @@ class Model:
         return self._loaded.data[:]
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the file as it was read."""
+        """Writes the file as it was read. An ONNX file's external weights go into it."""
         with whole_file(path) as file:
-            file.write(self._loaded.data)
+            file.write(self_contained(self))
 
     @property
     def inputs(self) -> tuple[TensorInfo, ...]:
@@ -155,12 +169,12 @@ class Model:
 
     @property
     def format(self) -> str:
-        """Gives the dump's format, such as "v2 (mgv2)"."""
+        """Gives the file's format, such as "v2 (mgv2)" or "ONNX opset 17"."""
         return self._loaded.file.format
 
     @property
     def writer(self) -> str:
-        """Gives the version of MegEngine that wrote the dump, or those that may have."""
+        """Gives the releases of MegEngine that may have written a dump, or an ONNX producer."""
         return self._loaded.file.writer
 
     @property
@@ -199,6 +213,7 @@ def unchecked(
     use_settings: bool = True,
     low_memory: bool = False,
     writer: str | None = None,
+    side_files: Mapping[str, Data] = {},
 ) -> Model:
     """Reads a model as `Model` does, but lets it hold operators of unknown types."""
     require_type("decryption", decryption, str | None, "a cipher's name")
@@ -207,9 +222,27 @@ def unchecked(
         releases_named(writer)
     data, label = _read(source, low_memory)
     reading = Reading(decryption, compressed, use_settings)
+    path = source if isinstance(source, str | os.PathLike) else getattr(source, "name", None)
+    path = os.fsdecode(path) if isinstance(path, str | os.PathLike) else None
+    around = Surroundings(SideFiles(path, low_memory, side_files), output_types)
     with named_errors(label):
-        file = read_model(memoryview(data), *reading, Hints(writer, _shapes_fit))
-    return Model._of(LoadedModel(data, label, reading, file, file.graph, writer))  # noqa: SLF001
+        file = read_file(memoryview(data), reading, Hints(writer, _shapes_fit), around)
+    parts = (data, label, reading, file, file.graph, writer, around.side_files.read)
+    return Model._of(LoadedModel(*parts))  # noqa: SLF001
+
+
+def self_contained(model: Model) -> Data:
+    """Returns the model's bytes, which then hold an ONNX file's external weights too."""
+    own = loaded(model)
+    if not own.side_files:
+        return own.data
+    from lite.frontends.onnx.tensors import embedded
+
+    if not is_onnx(memoryview(own.data)):
+        raise InvalidInput(f"{own.label} is packed or encrypted, and needs its side files")
+    if len(own.data) + sum(map(len, own.side_files.values())) >= 2**31 - 2**20:
+        raise InvalidInput(f"{own.label} is too large for one file, which holds less than 2 GB")
+    return embedded(own.data[:], SideFiles(known=own.side_files))
 
 
 def refuse_unknown(model: Model) -> None:
@@ -252,6 +285,15 @@ def with_outputs(model: Model, names: Collection[str]) -> Model:
     return Model._of(replace(loaded(model), graph=graph))  # noqa: SLF001
 
 
+def usual_inputs(model: Model) -> tuple[TensorInfo, ...]:
+    """Returns the inputs with a size for each open axis: 1 for a batch, and else `USUAL_SIZE`."""
+    shapes = loaded(model).graph.batch_of_one()
+    return tuple(
+        info._replace(shape=tuple(USUAL_SIZE if n is None else n for n in shape))
+        for info, shape in zip(model.inputs, shapes, strict=True)
+    )
+
+
 def output_infos(graph: OperatorGraph, lowered: "Graph") -> tuple[TensorInfo, ...]:
     from lite.compiler.emit import plain_shape
 
@@ -281,9 +323,15 @@ def _restored(
     shapes: Mapping[str, Sequence[int]],
     shape_only: Collection[str],
     writer: str | None = None,
+    side_files: Mapping[str, Data] = {},
 ) -> Model:
-    model = unchecked(data, decryption, compressed, use, writer=writer)
+    model = unchecked(data, decryption, compressed, use, writer=writer, side_files=side_files)
     return model.with_io(shapes, shape_only)
+
+
+def _given_shape(item: Input, shape: Sequence[int]) -> Shape:
+    sizes = checked_shape(shape)
+    return () if item.declared == () and sizes == (1,) else sizes  # A tensor holds a scalar so.
 
 
 def _configured(
@@ -293,7 +341,8 @@ def _configured(
     require_known("output", shape_only, dict.fromkeys(item.name for item in graph.outputs))
     return graph._replace(
         inputs=tuple(
-            i._replace(shape=checked_shape(shapes.get(i.name, i.shape))) for i in graph.inputs
+            i._replace(shape=_given_shape(i, shapes[i.name])) if i.name in shapes else i
+            for i in graph.inputs
         ),
         outputs=tuple(
             o._replace(shape_only=o.shape_only or o.name in shape_only) for o in graph.outputs

@@ -11,10 +11,8 @@ from lite.arguments import require_type
 from lite.errors import InvalidInput, printable
 from lite.execution.ort import cuda
 from lite.execution.storage import Storage, checked_shape
-from lite.ir.dtypes import Array
+from lite.ir.dtypes import PLAIN, Array, is_plain
 from lite.settings import Device
-
-_DTYPES = frozenset(map(np.dtype, ("float32 float16 int32 int16 int8 uint16 uint8 bool").split()))
 
 
 def _checked_dtype(dtype: DTypeLike) -> np.dtype[Any]:
@@ -22,8 +20,8 @@ def _checked_dtype(dtype: DTypeLike) -> np.dtype[Any]:
         found = np.dtype(dtype)
     except (TypeError, ValueError, SyntaxError):
         found = None
-    if found is None or found not in _DTYPES:
-        names = ", ".join(sorted(known.name for known in _DTYPES))
+    if found is None or not is_plain(found):
+        names = ", ".join(PLAIN)
         raise InvalidInput(f"a tensor cannot hold {found or dtype}; it holds one of {names}")
     return found
 

@@ -11,8 +11,7 @@ import numpy as np
 
 import lite
 from family_graphs import family_graph
-from lite.compilation import OPTIONAL
-from lite.frontends.megengine.passes.int8 import Plan
+from lite.compilation import OPTIONAL, int8_plan
 from lite.model import loaded
 from lite.settings import Int8
 from lite.variants import VARIANTS
@@ -70,7 +69,7 @@ def random_options(seed, model, outputs, may_quantize):
     if all(constant.value.itemsize > 1 for constant in loaded(model).graph.constants.values()):
         has_int8 = any(o.type == "TypeCvt" for o in loaded(model).graph.operators)
         if may_quantize and not has_int8 and dice.random() < 0.15:
-            plan = Plan(loaded(model).graph)
+            plan = int8_plan(loaded(model).graph)
             ranges = dict.fromkeys(plan.names.values(), (-4.0, 4.0))
             tuning = dataclasses.replace(tuning, int8=Int8(tuple(plan.layers), ranges, False, 0))
     for image in outputs.values() if tuning.int8 else ():

@@ -17,7 +17,11 @@ LAYERS = [
     "files",
     "ir kernel_cache tuning",
     "kernels",
-    "frontends.megengine compiler installation freezing",
+    "frontends.graph",
+    "frontends.editor frontends.pruning",
+    "frontends.tuned",
+    "frontends.megengine frontends.onnx compiler installation freezing",
+    "frontends.loaded",
     "compilation",
     "execution",
     "model tensor",
@@ -31,8 +35,11 @@ LEVELS["lite.frontends"] = 0
 
 # These use less than the layers below them would allow.
 BASICS = "lite.errors lite.extras lite.arguments lite.files lite.settings lite.program lite.ir"
+FOR_FRONT_ENDS = " ".join(f"lite.frontends.{n}" for n in ("graph", "editor", "pruning", "tuned"))
 ONLY = {
-    "lite.frontends.megengine": BASICS,
+    "lite.frontends.megengine": f"{BASICS} {FOR_FRONT_ENDS}",
+    "lite.frontends.onnx": f"{BASICS} {FOR_FRONT_ENDS}",
+    "lite.compiler": f"{BASICS} lite.kernels",
     "lite.execution.ort": f"{BASICS} lite.kernels",
     "lite.tools.bundle": f"{BASICS} lite.installation",
     "lite.tools.conversion.worker": "",  # its interpreter has MegEngine and no lite
@@ -45,6 +52,7 @@ PACKAGES = {
     "lite.compiler": "onnx",
     "lite.frontends.megengine.dump": "cryptography flatbuffers xxhash",
     "lite.frontends.megengine.lowering": "ml_dtypes",
+    "lite.frontends.onnx": "google.protobuf onnx",
     "lite.execution": "onnx onnxruntime",
     "lite.inputs": "PIL",
     "lite.tools.bundle": "packaging",
@@ -116,9 +124,10 @@ def test_imports(module):
     ("module", "name"),
     [
         ("lite.execution.engine", "lite.model.Model"),
-        ("lite.compiler.pipeline", "lite.frontends.megengine.graph.Graph"),
-        ("lite.frontends.megengine.graph", "lite.compiler.emit"),
-        ("lite.frontends.megengine.graph", "lite.kernels.builds"),
+        ("lite.compiler.pipeline", "lite.frontends.graph.Graph"),
+        ("lite.frontends.megengine.params", "lite.compiler.emit"),
+        ("lite.frontends.megengine.params", "lite.kernels.builds"),
+        ("lite.frontends.onnx.reader", "lite.frontends.megengine.params"),
         ("lite.serving.config", "lite.batch.job"),
         ("lite.ir.value", "onnxruntime"),
         ("lite_cli.run", "lite.execution.engine.Engine"),
@@ -150,7 +159,10 @@ def test_only_the_compiler_lowers_a_graph():
     def lowers(node):
         return isinstance(node, ast.Call) and ast.unparse(node.func) == "build"
 
-    assert [name for name in MODULES if any(map(lowers, nodes(name)))] == ["lite.compilation"]
+    assert [name for name in MODULES if any(map(lowers, nodes(name)))] == [
+        "lite.compilation",
+        "lite.frontends.onnx.layers",
+    ]
 
 
 def test_a_front_end_never_sees_the_target():

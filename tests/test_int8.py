@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 
 import lite
+from lite.compilation import int8_plan
 from lite.execution.engine import Engine
 from lite.execution.ort.session import Session
 from lite.frontends.megengine import params as p
-from lite.frontends.megengine.passes.int8 import Plan
 from lite.ir.quantized_layers import CONV
 from lite.model import loaded
 from lite.observing.tracing import exposed
@@ -226,7 +226,7 @@ def test_the_file_of_version_1_keeps_its_meaning():
     """Its ranges are the least and greatest numbers of the recorded runs."""
     case, tuning = Case("networks/resnet18_fmt2"), lite.Tuning.load(SAMPLE)
     model, (layers, ranges, *_) = case.model(), tuning.int8
-    plan = Plan(loaded(model).graph)
+    plan = int8_plan(loaded(model).graph)
     held = plan.held(layers, ranges)
     assert held.keys() == ranges.keys() and {name[:2] for name in held} == {"va", "op"}
     engine = Engine(exposed(plan.graph, list(held.values())), Settings())

@@ -3,24 +3,15 @@
 import re
 
 import numpy as np
-import onnxruntime
 import pytest
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto
 
 import lite
-from lite.compilation import Compilation
-from lite.execution.hardware import target_for
-from lite.execution.ort.session import Session
-from lite.frontends.megengine.graph import Constant, OperatorGraph
 from lite.ir import kernel_choices, schema, verifier
 from lite.ir.builder import Builder
-from lite.ir.dtypes import FLOAT32
-from lite.ir.graph import Graph
-from lite.ir.origin import Origin
-from lite.ir.protos import IR_VERSION, OPAQUE, OPSET
-from lite.ir.rewriter import Context
 from lite.ir.value import FLOAT
-from lite.settings import Settings
+from onnx_files import File, plainly
+from routes import compiled, run_compiled
 
 RANDOM = np.random.default_rng(0)
 IMAGE = (1, 16, 11, 11)
@@ -85,53 +76,24 @@ OUTSIDE = {
 }
 
 
-def on_onnx_runtime(x, steps):
-    nodes, weights = [], []
-    for at, (op, constants, attributes) in enumerate(steps):
-        names = ["" if c is None else f"c{at}_{n}" for n, c in enumerate(constants)]
-        pairs = zip(constants, names, strict=True)
-        weights += [numpy_helper.from_array(np.asarray(c), name) for c, name in pairs if name]
-        nodes.append(helper.make_node(op, [f"v{at}", *names], [f"v{at + 1}"], **attributes))
-    ports = [
-        [helper.make_tensor_value_info(f"v{n}", TensorProto.FLOAT, None)] for n in (0, len(steps))
-    ]
-    graph = helper.make_graph(nodes, "main", *ports, weights)
-    model = helper.make_model(
-        graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=IR_VERSION
-    )
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(
-        model.SerializeToString(), options, ["CPUExecutionProvider"]
-    )
-    return session.run(None, {"v0": x})[0]
-
-
 @pytest.mark.parametrize("kernels", ["auto", "onnxruntime"])
 @pytest.mark.parametrize("name", CANONICAL | OUTSIDE)
-def test_a_foreign_node_keeps_its_meaning_through_the_passes(name, kernels):
-    (shape, *steps), settings = (
-        (CANONICAL | OUTSIDE)[name],
-        Settings(verify_passes=True, kernels=kernels),
-    )
-    target = target_for(OperatorGraph((), {0: Constant(FLOAT32, FILTER)}, (), (), {}), settings)
-    b = Builder(10**7)
-    y = first = b.input(FLOAT, shape)
-    for at, (op, constants, attributes) in enumerate(steps):
-        b.origin = Origin(at, op)
-        (y,) = b.foreign(op, 1, y, *constants, **attributes)
-    assert any(node.op == OPAQUE for node in b.nodes) == (name in OUTSIDE)
-    program = Compilation(Graph(b, [first], [y]), Context(settings, target)).program()
-    x = np.random.default_rng(1).standard_normal(shape, np.float32)
-    (got,) = Session(program, settings).run([x])
-    np.testing.assert_allclose(got, on_onnx_runtime(x, steps), 1e-4, 1e-4, strict=True)
+def test_a_files_node_keeps_its_meaning_through_the_passes(name, kernels):
+    (shape, *steps), f = (CANONICAL | OUTSIDE)[name], File()
+    y = f.input("x", shape)
+    for op, constants, attributes in steps:
+        y = f.op(op, y, *constants, **attributes)
+    data, x = f.bytes(y), np.random.default_rng(1).standard_normal(shape, np.float32)
+    (got,) = run_compiled(compiled(lite.Model(data), kernels=kernels), [x])
+    np.testing.assert_allclose(got, plainly(data, {"x": x})[0], 1e-4, 1e-4, strict=True)
 
 
-def test_an_opaque_node_is_neither_folded_nor_shared():
-    b = Builder()
-    odds = np.full(3, 0.5, np.float32)
-    (first,), (second,) = (b.foreign("Bernoulli", 1, odds) for _ in range(2))
-    assert first.name != second.name and all(node.may_be_random for node in b.nodes)
+def test_a_random_node_is_neither_folded_nor_shared():
+    f = File()
+    odds = f.const(np.full(200, 0.5, np.float32))
+    network = lite.Network(f.bytes(f.op("Bernoulli", odds), f.op("Bernoulli", odds)))
+    drawn = [y.tobytes() for _ in range(2) for y in network.run({}).values()]
+    assert len(set(drawn)) == 4
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,10 @@ _DTYPES: dict[int, np.dtype[Any]] = {
     lib.LITE_UINT8: np.dtype("uint8"),
     lib.LITE_UINT16: np.dtype("uint16"),
     lib.LITE_BOOL: np.dtype("bool"),
+    lib.LITE_UINT: np.dtype("uint32"),
+    lib.LITE_INT64: np.dtype("int64"),
+    lib.LITE_UINT64: np.dtype("uint64"),
+    lib.LITE_DOUBLE: np.dtype("float64"),
 }
 _NUMBERS = {dtype: number for number, dtype in _DTYPES.items()}
 _ENUMS = {

@@ -20,6 +20,10 @@ _NUMPY: dict[int, type[np.generic]] = {
     LiteDataType.LITE_UINT8: np.uint8,
     LiteDataType.LITE_UINT16: np.uint16,
     LiteDataType.LITE_BOOL: np.bool_,
+    LiteDataType.LITE_UINT: np.uint32,
+    LiteDataType.LITE_INT64: np.int64,
+    LiteDataType.LITE_UINT64: np.uint64,
+    LiteDataType.LITE_DOUBLE: np.float64,
 }
 _ENUMS = {np.dtype(kind): number for number, kind in _NUMPY.items()}
 
@@ -32,6 +36,9 @@ ctype_to_lite_dtypes = {
     ctypes.c_short: LiteDataType.LITE_INT16,
     ctypes.c_ushort: LiteDataType.LITE_UINT16,
     ctypes.c_bool: LiteDataType.LITE_BOOL,
+    ctypes.c_int64: LiteDataType.LITE_INT64,
+    ctypes.c_uint64: LiteDataType.LITE_UINT64,
+    ctypes.c_double: LiteDataType.LITE_DOUBLE,
 }
 
 

@@ -24,7 +24,12 @@ class LiteDataType(IntEnum):
     LITE_INT8 = 4
     LITE_UINT8 = 5
     LITE_UINT16 = 6
-    LITE_BOOL = 9  # lite's own; the C header uses 7 and 8
+    # These are lite's own. The C header has LITE_UINT and LITE_UINT16 the other way round.
+    LITE_UINT = 7
+    LITE_INT64 = 8
+    LITE_BOOL = 9
+    LITE_DOUBLE = 10
+    LITE_UINT64 = 11
 
 
 class LiteTensorPhase(IntEnum):

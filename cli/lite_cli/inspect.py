@@ -51,11 +51,12 @@ def main(options: Options) -> None:
         report.finish({"unsupported": lines or [head]})
         return
     found, cases = lite.inspect(model), len(model.test_cases)
-    report.line(f"format {model.format}, written by MegEngine {model.writer}")
+    writer = model.writer if model.format.startswith("ONNX") else f"MegEngine {model.writer}"
+    report.line(f"format {model.format}, written by {writer}")
     report.table(port_rows(model.inputs, found.outputs))
     report.line(f"parameters: {found.parameters:,} in {found.parameter_bytes:,} bytes")
     if found.flops is not None:
-        report.line(f"FLOPs: {found.flops:,}, derived from the dumped shapes")
+        report.line(f"FLOPs: {found.flops:,}, derived from the file's shapes")
     if cases:
         report.line(f"embedded test cases: {cases}")
     if found.settings:

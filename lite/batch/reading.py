@@ -22,6 +22,7 @@ Chunk = list[Read]
 Results = list[tuple[Key, Outcome, Fingerprint | None]]
 
 _CHUNK_BYTES = 2**23
+_OPEN_SIZE = 1024  # It stands for a size that the model leaves to each input.
 _CHUNK_INPUTS = 64
 
 
@@ -84,7 +85,12 @@ class Reader(NamedTuple):
 
 def chunk_size(inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> int:
     """Returns how many inputs to take at a time. A small file may still lead to large arrays."""
-    size = sum(weight(info.shape, info.dtype) for info in (*inputs, *outputs))
+
+    def assumed(info: TensorInfo) -> list[int | None]:
+        return [*info.shape[:1], *(_OPEN_SIZE if n is None else n for n in info.shape[1:])]
+
+    is_open = any(None in info.shape[1:] for info in inputs)
+    size = sum(weight(assumed(i) if is_open else i.shape, i.dtype) for i in (*inputs, *outputs))
     return max(1, min(_CHUNK_BYTES // max(size, 1), _CHUNK_INPUTS))
 
 

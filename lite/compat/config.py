@@ -23,7 +23,7 @@ class IoPort(NamedTuple):
     @classmethod
     def of(cls, info: TensorInfo) -> "IoPort":
         sizes = tuple(size for size in info.shape if size is not None)
-        return cls(info.name, sizes if len(sizes) == len(info.shape) else (), info.dtype)
+        return cls(info.name, (sizes or (1,)) if len(sizes) == len(info.shape) else (), info.dtype)
 
 
 class Config(NamedTuple):

@@ -10,7 +10,7 @@ from lite.compat import devices, options
 from lite.compat.config import Config, IoPort, Listed
 from lite.compat.process import FilePath, cache_folders, warn
 from lite.errors import DeviceUnavailable, Error, InvalidInput
-from lite.model import Model, Source
+from lite.model import Model, Source, loaded
 from lite.network import Network, reopen
 from lite.tensor import Tensor
 from lite.tuning.record import as_tuning
@@ -82,11 +82,11 @@ class StagedNetwork:
         A policy of 0 keeps the present one.
         """
         policy = int(policy) or self._policy
-        if (loaded := self._loaded) is not None:
+        if (opened := self._loaded) is not None:
             switches = self._switches(policy)
-            if not switches.items() <= loaded.keywords.items():
-                reopen(loaded.network, **switches)
-                loaded.keywords.update(switches)
+            if not switches.items() <= opened.keywords.items():
+                reopen(opened.network, **switches)
+                opened.keywords.update(switches)
         self._policy = policy
 
     def _switches(self, policy: int) -> dict[str, bool]:
@@ -110,7 +110,7 @@ class StagedNetwork:
         """
         model = self.config.read(source, **options.accepted_by(Model, self.options))
         if (earlier := self._loaded) is not None:
-            if model.data == earlier.model.data:
+            if loaded(model).sha256 == loaded(earlier.model).sha256:
                 return False
             _finish(earlier.network)
         self._open(model)

@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
 from lite.ir import protos
-from lite.ir.dtypes import Array
-from lite.ir.graph import Graph
-from lite.ir.protos import Node
+from lite.ir.dtypes import Array, is_plain
+from lite.ir.graph import Graph, operands
+from lite.ir.protos import Body, Node
 from lite.ir.value import Value
 from lite.program import Check, HostStage, OnnxStage, Port, Program, Shape
 
@@ -18,9 +19,13 @@ INLINE_BYTES = 1024  # shape inference reads small constants, and only inline on
 
 # Stores a weight outside the protobuf, and says where: the entries of ONNX's `external_data`.
 Store = Callable[[str, Array], Mapping[str, str] | None]
+Rename = Callable[[str], str]
 
 
 def plain_shape(value: Value) -> Shape:
+    """Returns the known sizes of a value. An unknown rank shows as one unknown size."""
+    if not value.is_ranked:
+        return (None,)
     return tuple(size if isinstance(size, int) else None for size in value.shape)
 
 
@@ -46,38 +51,102 @@ def model_proto(
     inputs: Sequence[Value],
     outputs: Sequence[Value],
     store: Store,
-    rename: Callable[[str], str] = str,
+    rename: Rename = str,
 ) -> onnx.ModelProto:
-    domains = {node.as_onnx[0].rpartition(":")[0] for node in nodes} - {""}
-    opsets = [helper.make_opsetid("", protos.OPSET), *(helper.make_opsetid(d, 1) for d in domains)]
-    model = onnx.ModelProto(ir_version=protos.IR_VERSION, producer_name="lite", opset_import=opsets)
-    graph = model.graph
-    graph.name = "main"
-    constants: dict[str, Array] = {}
-    for node in nodes:
-        constants.update(
-            {v.name: v.const for v in node.inputs if v is not None and v.const is not None}
-        )
-        reads = ["" if value is None else rename(value.name) for value in node.inputs]
-        makes = [rename(value.name) for value in node.outputs]
-        op, attributes = node.as_onnx
-        graph.node.append(protos.node_proto(op, reads, makes, attributes, node.outputs[0].name))
-    for name, array in constants.items():
-        place = store(name, array) if array.nbytes > INLINE_BYTES else None
-        if place is None:
-            graph.initializer.append(numpy_helper.from_array(array, rename(name)))
+    model, writer = onnx.ModelProto(producer_name="lite"), _Writer()
+    writer.write(model.graph, "main", nodes, (inputs, outputs), rename)
+    model.opset_import.extend(helper.make_opsetid(*pair) for pair in writer.opsets.items())
+    model.ir_version = max(
+        protos.IR_VERSION, helper.find_min_ir_version_for(model.opset_import[:1])
+    )
+    for name, array in writer.constants.items():
+        is_large = array.nbytes > INLINE_BYTES and is_plain(array.dtype)
+        if (place := store(name, array) if is_large else None) is None:
+            model.graph.initializer.append(numpy_helper.from_array(array, rename(name)))
             continue
-        tensor = graph.initializer.add(name=rename(name), dims=array.shape)
+        tensor = model.graph.initializer.add(name=rename(name), dims=array.shape)
         tensor.data_type = protos.element_type(array.dtype)
         tensor.data_location = onnx.TensorProto.EXTERNAL
         for key, entry in place.items():
             tensor.external_data.add(key=key, value=entry)
-    for ports, values in ((graph.input, inputs), (graph.output, outputs)):
-        for value in values:
-            name = rename(value.name)
-            shape = [f"{name}_{i}" if n is None else n for i, n in enumerate(plain_shape(value))]
-            ports.append(helper.make_value_info(name, protos.type_proto(value.dtype, shape)))
     return model
+
+
+class _Writer:
+    """Writes a graph and its subgraphs, and gathers the constants and the opsets of them all."""
+
+    def __init__(self) -> None:
+        self.constants: dict[str, Array] = {}
+        self.opsets = {"": protos.OPSET}
+
+    def write(
+        self,
+        graph: onnx.GraphProto,
+        title: str,
+        nodes: Sequence[Node],
+        ports: tuple[Sequence[Value], Sequence[Value]],
+        rename: Rename,
+    ) -> None:
+        graph.name = title
+        graph.node.extend(self._node(node, rename) for node in nodes)
+        for side, values in zip((graph.input, graph.output), ports, strict=True):
+            side.extend(_port(value, rename(value.name)) for value in values)
+
+    def _node(self, node: Node, rename: Rename) -> onnx.NodeProto:
+        written, title = node.as_onnx, node.outputs[0].name
+        self.constants.update({x.name: x.const for x in operands(node) if x.const is not None})
+        for domain, version in {written.op.rpartition(":")[0]: 1, **written.opsets}.items():
+            self.opsets[domain] = max(version, self.opsets.get(domain, 1))
+        reads = ["" if value is None else rename(value.name) for value in node.inputs]
+        makes = [rename(value.name) for value in node.outputs]
+        if node.op != protos.OPAQUE:
+            return protos.node_proto(node.op, reads, makes, node.attributes, title)
+        for place in written.unused:
+            makes.insert(place, "")
+        attributes = {
+            key: self._body(value, reads, rename) if isinstance(value, Body) else value
+            for key, value in written.attributes.items()
+        }
+        count = len(reads) - len(written.captured)
+        proto = protos.node_proto(written.op, reads[:count], makes, attributes, title)
+        outer = dict(zip(written.captured, reads[count:], strict=True))
+        for attribute in proto.attribute:
+            if attribute.HasField("g") and not isinstance(written.attributes[attribute.name], Body):
+                _rename_within(attribute.g, outer, rename(title))
+        return proto
+
+    def _body(self, body: Body, reads: Sequence[str], rename: Rename) -> onnx.GraphProto:
+        graph, proto = body.graph, onnx.GraphProto()
+        count = len(graph.inputs) - len(body.captured)
+        pairs = zip(graph.inputs[count:], body.captured, strict=True)
+        outer = {value.name: reads[place] for value, place in pairs}
+        ports = graph.inputs[:count], graph.outputs
+        self.write(proto, "body", graph.nodes, ports, lambda name: outer.get(name) or rename(name))
+        return proto
+
+
+def _port(value: Value, name: str) -> onnx.ValueInfoProto:
+    shape = [f"{name}_{axis}" if n is None else n for axis, n in enumerate(plain_shape(value))]
+    kind = protos.type_proto(value.dtype, shape if value.is_ranked else None)
+    return helper.make_value_info(name, kind)
+
+
+def _rename_within(graph: onnx.GraphProto, outer: Mapping[str, str], prefix: str) -> None:
+    """Gives a file's own subgraph the new names of what it captures, and unique ones inside."""
+    tensors: list[Any] = [*graph.input, *graph.initializer]
+    tensors += [sparse.values for sparse in graph.sparse_initializer]
+    own = [*(item.name for item in tensors), *(name for node in graph.node for name in node.output)]
+    names = {**outer, **{name: f"{prefix}/{at}" for at, name in enumerate(own)}, "": ""}
+    del graph.value_info[:]
+    for item in (*tensors, *graph.output):
+        item.name = names[item.name]
+    for at, node in enumerate(graph.node):
+        node.name = f"{prefix}_in{at}"
+        for side in (node.input, node.output):
+            side[:] = [names[name] for name in side]
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                _rename_within(attribute.g, names, node.name)
 
 
 def emit(graph: Graph) -> Program:

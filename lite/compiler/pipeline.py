@@ -12,6 +12,7 @@ from lite.compiler.cpu.kernels import Kernels
 from lite.compiler.cpu.linears import Linears
 from lite.compiler.cpu.norms import Norms
 from lite.compiler.cpu.resizes import Resizes
+from lite.compiler.cpu.sequences import Sequences
 from lite.compiler.cpu.stems import Stems
 from lite.compiler.emit import own_results
 from lite.compiler.gpu.fp16 import Fp16
@@ -28,12 +29,14 @@ from lite.compiler.passes.long_sums import LongSums
 from lite.compiler.passes.product_sums import ProductSums
 from lite.compiler.passes.shuffles import Shuffles
 from lite.compiler.passes.window_sums import WindowSums
+from lite.compiler.quantize.dynamic import DynamicProducts, UnsignedProducts
 from lite.compiler.quantize.floats import Floats
 from lite.compiler.quantize.forms import Fallback, Int8Form, preferred_form, takes_tuning
 from lite.compiler.quantize.fusion import Int8Fusion
 from lite.compiler.quantize.kernels import Int8Kernels
 from lite.compiler.quantize.pairs import Pairs
 from lite.compiler.quantize.pointwise import Pointwise
+from lite.compiler.quantize.recognition import Recognition
 from lite.ir.graph import Graph
 from lite.ir.rewriter import Context
 from lite.ir.runner import Pass
@@ -49,6 +52,10 @@ def _tuned_in(*forms: Int8Form) -> Callable[[Context], bool]:
 
 def _on_cpu(c: Context) -> bool:
     return not c.target.on_gpu
+
+
+def _saturates(c: Context) -> bool:
+    return c.target.own_runtime and not (c.target.on_gpu or c.target.signed_weights)
 
 
 def _may_copy_weights(c: Context) -> bool:
@@ -80,6 +87,7 @@ NODE_PASSES: tuple[Pass[Graph, Context], ...] = (
     Pass("fusion", Fusion.apply),
     Pass("window_sums", WindowSums.apply),
     # Quantized nodes get their form.
+    Pass("int8_recognition", Recognition.apply, _in_form(Int8Form.NATIVE, Int8Form.SUMS)),
     Pass(
         "int8_pointwise",
         Pointwise.apply,
@@ -90,10 +98,13 @@ NODE_PASSES: tuple[Pass[Graph, Context], ...] = (
     Pass("int8_pairs", Pairs.apply, _in_form(Int8Form.PAIRS), required=True),
     Pass("int8_kernels", Int8Kernels.apply, _in_form(Int8Form.NATIVE), required=True),
     Pass("int8_fallback", Fallback.apply, required=True),
+    Pass("int8_unsigned", UnsignedProducts.apply, _saturates, required=True),
+    Pass("int8_dynamic", DynamicProducts.apply, _in_form(Int8Form.NATIVE, Int8Form.SUMS)),
     Pass("composites", Composites.apply, required=True),
     # The graph gets simpler.
     Pass("constants", fold_constants),
     Pass("product_sums", ProductSums.apply),
+    Pass("sequences", Sequences.apply, _has_blocked_kernels),
     Pass("stems", Stems.apply, _on_cpu),
     Pass("shuffles", Shuffles.apply, _may_copy_weights),
     # Convolutions become layers, and those get their layout and their kernels.

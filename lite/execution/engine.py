@@ -2,7 +2,8 @@
 
 The first program has fixed sizes. When an axis changes, one program with that axis unknown joins
 it. A model that cannot do without its sizes keeps a few fixed programs instead. With
-`shape_ranges`, or after `open_rows`, there is one program from the start.
+`shape_ranges`, or after `open_rows`, there is one program from the start. A model whose file leaves
+sizes open gets its first program at its first run.
 """
 
 import math
@@ -15,9 +16,10 @@ from lite.errors import InvalidInput, RunFailed, ShapeError, UnsupportedModel, q
 from lite.execution.hardware import target_for
 from lite.execution.ort import origins
 from lite.execution.ort.forks import Lock
+from lite.execution.ort.providers import PROVIDERS
 from lite.execution.ort.session import Session
 from lite.execution.peaks import Peaks
-from lite.frontends.megengine.graph import OperatorGraph
+from lite.frontends.graph import OperatorGraph
 from lite.ir.dtypes import Array
 from lite.program import MAX_RANK, Program, Shape, described
 from lite.settings import CPU, Settings
@@ -33,6 +35,7 @@ Result = TypeVar("Result")
 _MOST_SESSIONS = 4  # each holds its own threads and repacked weights
 # The first fixed session is closed after this many changes of size without a return to its own.
 _PATIENCE = 32
+_INDICES = ("int32", "int64")
 
 
 class Footprint(NamedTuple):
@@ -59,14 +62,17 @@ class Engine:
         self._peaks = Peaks([item.shape for item in graph.inputs])
         self._frees_peaks = settings.device == CPU and settings.memory_limit is None
 
-    def open(self) -> Session:
-        """Opens the session for the dumped shapes.
+    def open(self) -> Session | None:
+        """Opens the session for the file's shapes, unless those are open and have no ranges.
 
         It is replaced if the first run has other shapes.
         """
         shapes: Shapes = tuple(item.shape for item in self.graph.inputs)
         if ranges := self.settings.shape_ranges:
             shapes = _widened(tuple(r.min for r in ranges), tuple(r.max for r in ranges))
+        elif self.graph.has_open_sizes:
+            self.provider = PROVIDERS[self.settings.device.kind].name
+            return None
         self._sessions[shapes] = self._open(shapes)
         self.provider = self._sessions[shapes].provider
         return self._sessions[shapes]
@@ -190,7 +196,7 @@ class Engine:
 
         wide = _widened(old, shapes)
         sides = zip(self.graph.inputs, wide, old, strict=True)
-        is_harmless = all(i.dtype.name == "int32" or new[1:] == was[1:] for i, new, was in sides)
+        is_harmless = all(i.dtype.name in _INDICES or new[1:] == was[1:] for i, new, was in sides)
         fixed = None if is_harmless else self.compile_checked(shapes)
         try:
             compiled = self.compile(wide)

@@ -13,7 +13,7 @@ from lite.errors import DeviceUnavailable, Error, printable
 from lite.execution.ort.opening import require
 from lite.execution.ort.providers import PROVIDERS, device_count, may_work
 from lite.execution.ort.session import Session
-from lite.frontends.megengine.graph import OperatorGraph
+from lite.frontends.graph import OperatorGraph
 from lite.ir.dtypes import Array
 from lite.kernels import libraries
 from lite.program import Target
@@ -61,8 +61,10 @@ def channel_block() -> int:
 def target_for(graph: OperatorGraph, settings: Settings) -> Target:
     """Returns what the device offers. A probe runs only if its answer can matter to the graph."""
     provider, weights = PROVIDERS[settings.device.kind], graph.constants.values()
+    # An ONNX file may make its weights from others, or keep them in subgraphs.
     has_int8 = settings.int8 is not None or any(w.value.itemsize == 1 for w in weights)
-    has_filters = any(weight.value.ndim > 1 for weight in weights)
+    has_int8 |= graph.is_onnx
+    has_filters = graph.is_onnx or any(weight.value.ndim > 1 for weight in weights)
     library, for_int8 = libraries.chosen(settings), libraries.chosen(settings, untimed=True)
     may_block = has_filters and settings.device.kind == "cpu"
     return Target(

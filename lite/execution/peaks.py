@@ -23,12 +23,16 @@ def _elements(shapes: Sequence[Shape]) -> int:
 
 class Peaks:
     def __init__(self, dumped: Sequence[Shape]) -> None:
-        self._sizes = collections.deque([_elements(dumped)], _RECENT)
+        self._sizes = collections.deque(
+            [_elements(dumped)] * all(None not in s for s in dumped), _RECENT
+        )
         self.is_rare = False  # The next run is the first of a rare size.
         self._was_freed = self._runs_on = False
 
     def frees_before(self, shapes: Sequence[Shape]) -> bool:
         """Takes note of the next run's shapes, and tells whether to free the last run's memory."""
+        if not self._sizes:  # A model with open sizes has no usual ones before its first run.
+            self._sizes.append(_elements(shapes))
         size, last = _elements(shapes), self._sizes[-1]
         if size == last:
             self._runs_on = self._was_freed

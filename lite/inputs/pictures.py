@@ -91,7 +91,7 @@ def _layout(info: TensorInfo, given: str | None) -> str:
 
 
 def _sizes(info: TensorInfo, layout: str | None) -> tuple[int, int, int]:
-    """Gives the input's channels, height and width."""
+    """Gives the input's channels, height and width. An open size is 0."""
     is_planar = _layout(info, layout) == "nchw"
     first, second, third = (size or 0 for size in info.shape[-3:])
     return (first, second, third) if is_planar else (third, first, second)
@@ -204,6 +204,14 @@ def _deep_fitted(values: Array, channels: int, size: Sequence[int], crop: bool) 
     return np.dstack([_resized(plane, size, crop) for plane in planes])
 
 
+def _with_open_sizes(size: tuple[int, ...], own: Sequence[int]) -> tuple[int, ...]:
+    """Fills in a width or a height that the model leaves open, so as to keep the proportions."""
+    if all(size):
+        return size
+    factor = max(n / old for n, old in zip(size, own, strict=True)) or 1
+    return tuple(n or max(round(old * factor), 1) for n, old in zip(size, own, strict=True))
+
+
 def read_picture(
     file: IO[bytes], what: str, info: TensorInfo, options: Pictures, room: Room | None = None
 ) -> Array:
@@ -218,9 +226,9 @@ def read_picture(
     pixels = _at_depth(picture, what, info, options)
     # As in load_and_run, a PPM or PGM file keeps its size unless asked.
     default = () if picture.is_netpbm and not options.crop else (width, height)
-    size = default if options.size is None else options.size
+    own = pixels.size if isinstance(pixels, Image.Image) else pixels.shape[1::-1]
+    size = _with_open_sizes(default, own) if options.size is None else options.size
     if room is not None:
-        own = pixels.size if isinstance(pixels, Image.Image) else pixels.shape[:2]
         room.require_inputs(weight((channels, *(size or own)), info.dtype))
     if isinstance(pixels, Image.Image):
         values = _fitted(pixels, channels, size, options.crop)

@@ -7,7 +7,7 @@ import numpy as np
 from lite.errors import InvalidInput, quoted
 from lite.inputs.arrays import converted
 from lite.ir.dtypes import Array
-from lite.model import Model, TensorInfo
+from lite.model import Model, TensorInfo, loaded, usual_inputs
 
 
 def seeded(info: TensorInfo, random: np.random.Generator) -> Array:
@@ -16,7 +16,7 @@ def seeded(info: TensorInfo, random: np.random.Generator) -> Array:
     Integers are 0 or 1, since they are often indices or masks. uint8 takes its whole range, since
     it often holds pixels.
     """
-    shape = [size or 0 for size in info.shape]
+    shape = [size or 0 for size in info.shape or (1,)]
     try:
         if info.dtype.kind == "f":
             return random.standard_normal(shape, np.float32).astype(info.dtype)
@@ -41,13 +41,18 @@ def completed(
 
     The other inputs come from the embedded test cases, whose checks made-up data would fail, or
     else are seeded. Each test case gives a feed if nothing is given; otherwise there is one feed.
-    With a `batch_size`, every input's first axis is repeated or cut to it.
+    With a `batch_size`, every input's first axis is repeated or cut to it. If the file leaves that
+    axis open in some inputs, it is only theirs.
     """
-    infos, random = {info.name: info for info in model.inputs}, np.random.default_rng(0)
+    infos, random = {info.name: info for info in usual_inputs(model)}, np.random.default_rng(0)
     cases = model.test_cases[: 1 if given else None]
     rest = cases or [{n: seeded(info, random) for n, info in infos.items() if n not in given}]
     fitted = {n: converted(v, infos[n].dtype, f"input {quoted(n)}") for n, v in given.items()}
+    batched = [i.name for i in loaded(model).graph.inputs if None in i.shape[:1]] or infos
     return [
-        {name: _batched(values, batch_size) for name, values in (feed | fitted).items()}
+        {
+            name: _batched(values, batch_size) if name in batched else values
+            for name, values in (feed | fitted).items()
+        }
         for feed in rest
     ]

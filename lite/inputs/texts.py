@@ -10,10 +10,10 @@ import numpy as np
 
 from lite.errors import InvalidInput, quoted, quoted_path
 from lite.inputs.arrays import converted
-from lite.ir.dtypes import Array
+from lite.ir.dtypes import PLAIN, Array
 
 _JSON_TYPES = {"float": "float32", "int": "int32"}
-_JSON_TYPES |= {name: name for name in "float32 float16 int32 int16 int8 uint16 uint8 bool".split()}
+_JSON_TYPES |= {name: name for name in PLAIN}
 
 
 def read_text(path: str) -> str:

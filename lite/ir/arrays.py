@@ -223,7 +223,7 @@ def slice_axis(
             raise Mismatch("a slice has the step 0")
         picked = range(int(size))[start:stop:step]
         if x.items is not None:
-            return from_sizes(b, [x.items[i] for i in picked])
+            return from_sizes(b, [x.items[i] for i in picked]).cast(x.dtype)
         length = len(picked)
         start, stop = (
             (picked.start, picked.stop if picked.stop >= 0 else -_END) if length else (0, 0)
@@ -261,7 +261,7 @@ def take(x: Value, axis: int, index: Size) -> Value:
                 raise Mismatch(f"the index {extreme} is outside an axis of size {size}")
     shape = [*x.shape[:axis], *index.shape, *x.shape[axis + 1 :]]
     if x.items is not None and index.const is not None and index.rank == 1:
-        return from_sizes(x.b, [x.items[i] for i in index.const])
+        return from_sizes(x.b, [x.items[i] for i in index.const]).cast(x.dtype)
     return x.b.op("Gather", x, index, axis=axis, shape=shape)
 
 

@@ -26,6 +26,7 @@ MAX_ELEMENTS = 2**40
 Argument = Value | float | Sequence[Size] | Array | np.generic | None
 Shape = Sequence[Size | None]  # None: a size that only the result will tell
 Type = tuple[np.dtype[Any], Shape]
+LooseType = tuple[np.dtype[Any], Shape | None]
 
 _VIEWS = ("Reshape", "Slice", "Transpose", "Unsqueeze")  # folding them copies seldom or never
 _COMPARISONS = ("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual")
@@ -60,6 +61,7 @@ class Builder:
         self._made: dict[Any, tuple[Value, ...]] = {}
         self._vectors: dict[Sizes, Value] = {}  # the constant vectors, by their sizes
         self.weights = SharedWeights()  # A compiler gives all its builders the same.
+        self.scope = ""  # ends the name of each value
         self._count = 0
         # With a cycle, the weights would outlive their network until a full collection.
         self._weakly: Builder = weakref.proxy(self)
@@ -77,7 +79,7 @@ class Builder:
 
     def _new(self, dtype: np.dtype[Any]) -> Value:
         self._count += 1
-        return Value(self._weakly, f"op{self.origin.position}_{self._count}", dtype)
+        return Value(self._weakly, f"op{self.origin.position}_{self._count}{self.scope}", dtype)
 
     def input(self, dtype: np.dtype[Any], shape: Shape) -> Value:
         value = self._new(dtype)
@@ -142,30 +144,27 @@ class Builder:
             return self._node(op, inputs, attributes, None, results)
         return self._node(op, inputs, attributes, results, len(results))
 
-    def foreign(
-        self, op: str, results: int | Sequence[Type], *arguments: Argument, **attributes: Any
+    def opaque(
+        self, node: protos.Opaque, inputs: Sequence[Value | None], types: Sequence[LooseType]
     ) -> tuple[Value, ...]:
-        """Adds any valid ONNX node, as `ops` does. Unless it is in the schema, it becomes opaque.
+        """Adds a node outside the schema. Whoever calls the other methods promises a canonical one.
 
-        Whoever calls the other methods promises a canonical node.
+        A result whose shape is None has an unknown rank.
         """
-        from lite.ir import schema  # Most loads never need the schema, which is slow to parse.
-
-        inputs = self._operands(arguments)
-        types = (
-            protos.infer(op, inputs, results, attributes) if isinstance(results, int) else results
-        )
-        trial = tuple(Value(self._weakly, "", dtype) for dtype, _ in types)
-        for value, (_, shape) in zip(trial, types, strict=True):
-            value.shape = tuple(value if size is None else size for size in shape)
-        if schema.objection(Node(op, inputs, trial, attributes, self.origin)) is None:
-            return self._node(op, inputs, {} if op == "Cast" else attributes, types, len(types))
-        hidden = {"op": op, "attributes": attributes}
-        _refuse_empty(op, inputs)
-        made = self._append(protos.OPAQUE, inputs, hidden, types)
+        _refuse_empty(node.op, inputs)
+        ranked = [(dtype, shape or ()) for dtype, shape in types]
+        made = self._append(protos.OPAQUE, tuple(inputs), node._asdict(), ranked)
         for value, (_, shape) in zip(made, types, strict=True):
-            pairs = zip(shape, value.shape, strict=True)
+            value.is_ranked = shape is not None
+            pairs = zip(shape or (), value.shape, strict=True)
             self.may_be_zero.update(size for stated, size in pairs if stated is None)
+        return made
+
+    def inner(self) -> "Builder":
+        """Returns a builder for a subgraph, whose values have names of their own."""
+        self._count += 1
+        made = Builder(self.folding_allowance)
+        made.origin, made.scope = self.origin, f"_in{self._count}{self.scope}"
         return made
 
     def elementwise(self, op: str, *operands: Operand, **attributes: Any) -> Value:
@@ -186,7 +185,10 @@ class Builder:
     ) -> tuple[Value, ...]:
         """Adds a node again, on other operands. With a `dtype`, its results have that type."""
         types = [(dtype or y.dtype, y.shape) for y in node.outputs]
-        return self._append(node.op, tuple(inputs), node.attributes, types, node.host)
+        made = self._append(node.op, tuple(inputs), node.attributes, types, node.host)
+        for new, old in zip(made, node.outputs, strict=True):
+            new.is_ranked = old.is_ranked
+        return made
 
     def host(
         self, function: Callable[..., Any], inputs: Sequence[Value], results: Sequence[Type]
@@ -303,7 +305,11 @@ class Builder:
 
 def _refuse_empty(op: str, inputs: Sequence[Value | None]) -> None:
     for x in inputs if op in NONEMPTY_FROM else ():
-        if x is not None and 0 in x.shape[NONEMPTY_FROM[op] :]:
+        if (
+            x is not None
+            and 0 in x.shape[NONEMPTY_FROM[op] :]
+            and (op != "Resize" or x is inputs[0])
+        ):
             raise Mismatch(f"it cannot take the empty operand {shown(x.shape)}")
 
 

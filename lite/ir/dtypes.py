@@ -16,8 +16,16 @@ _QUANTIZED = {
     "qint16": (-(2**15), 2**15 - 1, "int16"),
     "qint32": (-(2**31), 2**31 - 1, "int32"),
 }
-_PLAIN = ("float32", "float16", "int32", "int16", "int8", "uint16", "uint8", "bool")
-NAMES = frozenset([*_PLAIN, "bfloat16", *_QUANTIZED])
+# A model's inputs and outputs have these types, and so does a `lite.Tensor`.
+PLAIN = tuple(
+    "bool float16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64".split()
+)
+_PLAIN = frozenset(map(np.dtype, PLAIN))
+
+
+def is_plain(dtype: np.dtype[Any]) -> bool:
+    """Tells whether a type is one of numpy's own for real numbers, unlike bfloat16 or text."""
+    return dtype in _PLAIN
 
 
 class DType(NamedTuple):

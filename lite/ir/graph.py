@@ -43,7 +43,7 @@ class Graph:
         """Returns a graph that passes can rewrite while this one stays as it is."""
         same = copy.copy(self)
         same.producers, same.replacements = dict(self.producers), dict(self.replacements)
-        same.size_sources = dict(self.size_sources)
+        same.nodes, same.size_sources = list(self.nodes), dict(self.size_sources)
         return same
 
     def apply_replacements(self) -> None:

@@ -1,7 +1,8 @@
 """Writes nodes and values as ONNX messages, and lets ONNX infer the types of results."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -11,7 +12,11 @@ from lite.ir.faults import Mismatch
 from lite.ir.origin import Origin
 from lite.ir.value import Value
 
-# Pinned: a runtime refuses the newest versions, which onnx would choose.
+if TYPE_CHECKING:
+    from lite.ir.graph import Graph
+
+# Pinned: a runtime refuses the newest versions, which onnx would choose. Only an opaque node of a
+# later opset raises a program's, and no canonical node has changed its meaning since this one.
 OPSET, IR_VERSION = 21, 10
 CONTRIB = "com.microsoft"
 OPAQUE = "Opaque"  # the `op` of a node outside the schema
@@ -19,6 +24,28 @@ OPAQUE = "Opaque"  # the `op` of a node outside the schema
 
 class UnknownRank(Mismatch):
     """ONNX cannot tell the rank of a result."""
+
+
+class Body(NamedTuple):
+    """Holds a branch or a loop's body as a graph of its own, on which the passes run too.
+
+    The graph's last inputs stand for the operands of its node at the places in `captured`.
+    """
+
+    graph: "Graph"
+    captured: tuple[int, ...]
+
+
+class Opaque(NamedTuple):
+    """Describes a node outside the schema. Such a node has these fields as its attributes."""
+
+    op: str
+    attributes: Mapping[str, Any]  # Each is a value, one of ONNX's messages, or a `Body`.
+    # The node's last operands are no inputs of it. Its subgraphs read them under these names.
+    captured: tuple[str, ...] = ()
+    opsets: Mapping[str, int] = MappingProxyType({})  # the versions that it needs, by domain
+    may_be_random: bool = True
+    unused: tuple[int, ...] = ()  # the places of the optional results that it leaves out
 
 
 class Node(NamedTuple):
@@ -30,22 +57,22 @@ class Node(NamedTuple):
     host: Callable[..., Any] | None = None  # a numpy function in place of `op`
 
     @property
-    def as_onnx(self) -> tuple[str, Mapping[str, Any]]:
-        """Returns the `op` and the attributes to write, which an opaque node hides from passes."""
+    def as_onnx(self) -> Opaque:
+        """Returns what is written for the node, which an opaque node hides from passes."""
         if self.op == OPAQUE:
-            return self.attributes["op"], self.attributes["attributes"]
-        return self.op, self.attributes
+            return Opaque(**self.attributes)
+        return Opaque(self.op, self.attributes)
 
     @property
     def may_be_random(self) -> bool:
-        return self.op == OPAQUE or self.op.startswith("Random")
+        return self.as_onnx.may_be_random if self.op == OPAQUE else self.op.startswith("Random")
 
 
 def element_type(dtype: np.dtype[Any]) -> int:
     return int(helper.np_dtype_to_tensor_dtype(dtype))
 
 
-def type_proto(dtype: np.dtype[Any], shape: Sequence[int | str | None]) -> onnx.TypeProto:
+def type_proto(dtype: np.dtype[Any], shape: Sequence[int | str | None] | None) -> onnx.TypeProto:
     return helper.make_tensor_type_proto(element_type(dtype), shape)
 
 
@@ -63,6 +90,8 @@ def node_proto(
             node.attribute.add(name=key, ints=value, type=onnx.AttributeProto.INTS)
         elif kinds == {float}:
             node.attribute.add(name=key, floats=value, type=onnx.AttributeProto.FLOATS)
+        elif isinstance(value, onnx.AttributeProto):
+            node.attribute.append(value)
         else:
             node.attribute.append(helper.make_attribute(key, value))
     return node

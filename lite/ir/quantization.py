@@ -33,7 +33,8 @@ class Rounding(NamedTuple):
 
     The float is multiplied by `factor` to give steps of `dtype`, and halves go away from zero. So
     does the last float before 0.5, as it does when a half is added and the sum truncated. With
-    `divides`, the float is divided by the factor, and that last float goes to zero.
+    `divides`, the float is divided by the factor, and that last float goes to zero. With `to_even`
+    too, halves go to the even side: that is ONNX's QuantizeLinear.
     """
 
     dtype: DType
@@ -41,6 +42,7 @@ class Rounding(NamedTuple):
     bounds: Range = UNBOUNDED  # The result is clamped to these real numbers.
     divides: bool = False
     is_exact: bool = True  # A tuning's rounding is no part of the model, so any kernel's will do.
+    to_even: bool = False
 
     @property
     def zero(self) -> int:
@@ -133,7 +135,8 @@ def quantize(x: Value, rounding: Rounding) -> Value:
 @expands(QUANTIZE)
 def rounded(x: Value, rounding: Rounding) -> Value:
     """Does what `quantize` does, with plain nodes."""
-    dtype, factor, bounds, divides, _ = rounding
+    dtype, factor, bounds, divides, *_ = rounding
+    assert not rounding.to_even  # The pass that makes such a rounding comes before `int8_fallback`.
     x = centered(x) if x.quantized else x
     adds_half = not divides and dtype.numpy.itemsize == 1
     y = from_steps(x / factor if divides else x * factor, dtype, adds_half, bounds == RELU)

@@ -42,7 +42,7 @@ class QuantizedConv(NamedTuple):
 
     x: Value
     weight: Value  # It is laid out as ONNX has it.
-    bias: Value | None = None  # It counts steps of the sums in int32, and broadcasts.
+    bias: Value | None = None  # It counts steps of the sums, as a rule in int32, and broadcasts.
     residual: Value | None = None
     weight_scales: Value | None = None  # A tuning has one for each channel of the result.
     geometry: Geometry = Geometry()

@@ -9,7 +9,7 @@ from lite.errors import ShapeError
 from lite.ir.builder import Builder
 from lite.ir.faults import Mismatch
 from lite.ir.graph import Graph, operands
-from lite.ir.protos import Node
+from lite.ir.protos import OPAQUE, Node
 from lite.ir.value import Size, Value
 from lite.program import Target
 from lite.settings import Settings
@@ -53,6 +53,7 @@ class Rewriter:
     """Serves as the base of a pass that visits each node in order, and may replace its results."""
 
     needs: tuple[str, ...] = ()  # If any are listed, it skips a graph with none of these nodes.
+    visits_opaque = False
 
     def __init__(self, graph: Graph, context: Context) -> None:
         self.graph, self.b, (self.settings, self.target) = graph, graph.b, context
@@ -73,7 +74,7 @@ class Rewriter:
         self.b.forget()
         before = len(self.graph.replacements)
         for node in self.graph.nodes:
-            if not node.host:
+            if not node.host and (node.op != OPAQUE or self.visits_opaque):
                 self.b.origin = node.origin
                 self.visit(node)
         if len(self.graph.replacements) > before:

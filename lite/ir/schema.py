@@ -5,7 +5,7 @@ count from the back, an attribute may be left out, and a pooling may round its s
 relies on none of those occurring. This table says what does occur, and the verifier enforces it.
 
 Any other node is opaque: its `op` is `OPAQUE`, which no pass looks for, and it reaches the runtime
-as it came. `Builder.foreign` decides which kind a node is. For example, a `Concat` with `axis=1`
+as it came. `Builder.opaque` makes such a node. For example, a `Concat` with `axis=1`
 is canonical, and the same one with `axis=-3` is opaque.
 
 A row has the names of nodes, a pattern for their operands, and their attributes. In the pattern,
@@ -122,7 +122,7 @@ _NATIVE = f"""
     Conv : xxx+ window residual algorithm {_EPILOGUE} spans? interleaving? gains? groups? items?
     Depthwise : x+ window mode {_EPILOGUE} spans? residual? projection? expansion? expansion_window?
     FewOutputs : xxx+ window {_EPILOGUE} spans
-    Int8Add : xx grid factor scales zeros
+    Int8Add : xx grid factor scales zeros multiplies?
     Int8Conv : x{{7,8}} window {_INT8_CONV} grid
     Int8ConvToFloat Int8ConvToSums : x{{7,8}} window {_INT8_CONV} grid?
     Int8Pool : x window mode padding centre

@@ -17,10 +17,11 @@ if TYPE_CHECKING:
 BOOL, FLOAT, DOUBLE = np.dtype("bool"), np.dtype("float32"), np.dtype("float64")
 INT32, INT64 = np.dtype("int32"), np.dtype("int64")
 INT8, UINT8 = np.dtype("int8"), np.dtype("uint8")
+NO_TENSOR = np.dtype("V0")  # It stands for the type of a sequence, a map or an optional value.
 
 
 class Value:
-    __slots__ = ("b", "const", "dtype", "items", "logical_dtype", "name", "shape", "view", "wide")
+    __slots__ = "b const dtype is_ranked items logical_dtype name shape view wide".split()
     __array_ufunc__ = None  # numpy scalars leave their arithmetic with a Value to it
 
     def __init__(self, b: Builder, name: str, dtype: np.dtype[Any]) -> None:
@@ -28,6 +29,8 @@ class Value:
         self.name = name
         self.dtype = dtype  # as stored
         self.shape: Sizes = ()
+        # Only opaque nodes read a value whose rank is unknown, or that is no tensor at all.
+        self.is_ranked = True
         self.const: Array | None = None  # the contents, where they are known
         self.items: Sizes | None = None  # the elements of a vector of sizes
         self.logical_dtype: DType | None = None  # the model's type, where it is not the stored one
@@ -60,7 +63,7 @@ class Value:
             return self
         same = Value(self.b, self.name, self.dtype)
         same.shape, same.const, same.items = self.shape, self.const, self.items
-        same.wide, same.view = self.wide, self.view
+        same.wide, same.view, same.is_ranked = self.wide, self.view, self.is_ranked
         same.logical_dtype = dtype
         return same
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable
 
 import numpy as np
 
-from lite.ir.dtypes import Array
+from lite.ir.dtypes import Array, is_plain
 
 _LEAST_BYTES = 4096  # A smaller array is not worth a look.
 _SAMPLE = 16  # So many numbers from each end tell nearly all different arrays apart.
@@ -24,7 +24,7 @@ class SharedWeights:
 
     def shared(self, array: Array) -> Array:
         """Returns an earlier array with the same bits, or else this one."""
-        if array.nbytes < _LEAST_BYTES or not array.flags.c_contiguous:
+        if array.nbytes < _LEAST_BYTES or not (array.flags.c_contiguous and is_plain(array.dtype)):
             return array
         bits = _bits(array)
         ends = bits[:_SAMPLE].tobytes(), bits[-_SAMPLE:].tobytes()

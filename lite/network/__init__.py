@@ -35,7 +35,10 @@ def _opened(
     cache = cache_for(loaded(model), settings, cache_dir)
     with loaded(model).named_errors():
         engine = Engine(loaded(model).graph, settings, cache)
-        ports = zip(model.output_names, engine.open().program.outputs, strict=True)
+        session = engine.open()
+    if session is None:
+        return engine, model.outputs
+    ports = zip(model.output_names, session.program.outputs, strict=True)
     return engine, tuple(TensorInfo(name, port.shape, port.dtype) for name, port in ports)
 
 

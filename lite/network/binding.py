@@ -1,5 +1,6 @@
 """Holds a network's bound input and output tensors, and ties their memory to a session."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Collection, Sequence
 
@@ -24,6 +25,28 @@ def lookup(role: str, tensors: dict[str, Tensor], name: str) -> Tensor:
     return tensors[name]
 
 
+def _at_first(
+    engine: Engine, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]
+) -> tuple[Sequence[TensorInfo], Sequence[TensorInfo]]:
+    """Returns the inputs and outputs as their tensors start. An open batch starts with one item."""
+    if not engine.graph.has_open_sizes:
+        return inputs, outputs
+    shapes = engine.graph.batch_of_one()
+    if all(None not in shape for shape in shapes):
+        from lite.compiler.emit import plain_shape
+
+        with contextlib.suppress(InvalidInput):  # The caller will set other shapes.
+            pairs = zip(outputs, engine.compile_checked(shapes).lowered.outputs, strict=True)
+            outputs = [info._replace(shape=plain_shape(y)) for info, y in pairs]
+    return [info._replace(shape=own) for info, own in zip(inputs, shapes, strict=True)], outputs
+
+
+def _as_declared(engine: Engine, arrays: list[Array]) -> list[Array]:
+    """Views the one element of a scalar input's tensor as a scalar."""
+    pairs = zip(engine.graph.inputs, arrays, strict=True)
+    return [x.reshape(()) if item.declared == () and x.shape == (1,) else x for item, x in pairs]
+
+
 class Binding:
     def __init__(
         self,
@@ -35,11 +58,16 @@ class Binding:
         self._engine, self._infos = engine, inputs
         self.input_gate, self.output_gate = Gate(), Gate()
         self.input_gate.stream = self.output_gate.stream = engine.settings.stream
-        self.inputs = {i.name: self._tensor("input", i, i.name in on_device) for i in inputs}
-        self.outputs = {o.name: self._tensor("output", o, o.name in on_device) for o in outputs}
+        first_inputs, first_outputs = _at_first(engine, inputs, outputs)
+        self.inputs = {i.name: self._tensor("input", i, i.name in on_device) for i in first_inputs}
+        self.outputs = {
+            o.name: self._tensor("output", o, o.name in on_device) for o in first_outputs
+        }
         self.items: dict[str, list[Tensor]] = {}  # of the inputs that are given item by item
         for item in engine.graph.inputs:
-            if item.default is not None and item.default.shape == item.shape:
+            if item.default is not None and (
+                item.default.shape == item.shape or engine.graph.is_onnx
+            ):
                 self.inputs[item.name].copy_from(item.default)
         self._inputs = list(map(storage_of, self.inputs.values()))
         self._outputs = list(map(storage_of, self.outputs.values()))
@@ -62,7 +90,7 @@ class Binding:
 
     def _tensor(self, role: str, info: TensorInfo, on_device: bool) -> Tensor:
         device = memory_of(self._engine.settings.device)
-        shape = () if None in info.shape else [size or 0 for size in info.shape]
+        shape = () if None in info.shape else [size or 0 for size in info.shape or (1,)]
         pinned = device.kind != "cpu" and not on_device
         tensor = Tensor(shape, info.dtype, device=str(device), pinned=pinned)
         storage = storage_of(tensor)
@@ -97,7 +125,7 @@ class Binding:
 
         Returns whether the shapes are known to suit the model, with no run.
         """
-        arrays = [storage.data for storage in self._inputs]
+        arrays = _as_declared(self._engine, [storage.data for storage in self._inputs])
         for info, storage in zip(self._infos, self._inputs, strict=True):
             if storage.data.dtype != info.dtype:
                 raise wrong_dtype(info, storage.data)
@@ -110,8 +138,10 @@ class Binding:
         is_known = all(None not in shape for shape in shapes)
         if is_known and not self._engine.is_run_rare:
             for port, shape, storage in zip(ports, shapes, self._outputs, strict=True):
-                storage.resize(tuple(size or 0 for size in shape), port.dtype)
-            direct = session.bind(arrays, [storage.owned() for storage in self._outputs])
+                storage.resize(tuple(size or 0 for size in shape or (1,)), port.dtype)
+            pairs = zip(ports, self._outputs, strict=True)
+            results = [s.owned() if port.shape else s.owned().reshape(()) for port, s in pairs]
+            direct = session.bind(arrays, results)
         elif is_known or self._follows_shapes:
             direct = functools.partial(
                 _learn, self._indirect, given, self._outputs, self._learned, self._bound
@@ -138,11 +168,11 @@ def _learn(
 def _compute_and_copy(engine: Engine, inputs: list[Storage], outputs: list[Storage]) -> None:
     results = None
     if any(storage.on_gpu for storage in (*inputs, *outputs)):
-        results = engine.run_by([storage.data for storage in inputs], Session.run_on_gpu)
+        results = engine.run_by(_as_declared(engine, [s.data for s in inputs]), Session.run_on_gpu)
     if results is None:
-        results = engine.run([storage.on_host() for storage in inputs])
+        results = engine.run(_as_declared(engine, [storage.on_host() for storage in inputs]))
     for storage, result in zip(outputs, results, strict=True):
         stays = storage.on_gpu and storage.data.flags.c_contiguous
         if isinstance(result, cuda.DeviceArray) and not stays:
             result = cuda.download(engine.settings.device.number, result)
-        storage.store(result)
+        storage.store(result if result.ndim else result.reshape(1))

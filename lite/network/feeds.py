@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from lite.errors import InvalidInput, quoted, require_known
-from lite.frontends.megengine.graph import OperatorGraph
+from lite.frontends.graph import Input, OperatorGraph
 from lite.ir.dtypes import Array
 from lite.model import TensorInfo
 from lite.program import described
@@ -20,6 +22,10 @@ def wrong_dtype(info: TensorInfo, given: Array) -> InvalidInput:
     )
 
 
+def _is_scalar(item: Input, given: Any) -> bool:
+    return not np.ndim(given) if item.declared is None else item.declared == ()
+
+
 def input_arrays(graph: OperatorGraph, infos: Sequence[TensorInfo], feed: Feed) -> list[Array]:
     """Returns a feed's arrays in the graph's order. An input that is left out takes its default."""
     if not isinstance(feed, Mapping):
@@ -32,6 +38,9 @@ def input_arrays(graph: OperatorGraph, infos: Sequence[TensorInfo], feed: Feed) 
             require_known("input", feed, [each.name for each in infos])
             raise InvalidInput(f"input {info} is missing")
         arrays.append(as_array(item.default if value is None else value))
+        # `as_array` gives a scalar one axis, as a tensor does.
+        if graph.is_onnx and arrays[-1].shape == (1,) and _is_scalar(item, value):
+            arrays[-1] = arrays[-1].reshape(())
         if arrays[-1].dtype != info.dtype:
             raise wrong_dtype(info, arrays[-1])
     if len(feed) > len(arrays) - missing:

@@ -54,4 +54,7 @@ def checked_ranges(
     """
     given = named_ranges(given)
     require_known("input", given, [info.name for info in inputs])
+    for info in inputs if given else ():
+        if None in info.shape and info.name not in given:
+            raise InvalidInput(f"input {info} has open sizes, and so needs `shape_ranges` too")
     return tuple(_range(i, given.get(i.name, [i.shape] * 2)) for i in inputs) if given else ()

@@ -5,7 +5,7 @@ import math
 
 from lite.compiler.emit import plain_shape
 from lite.ir import quantization, quantized_layers, windows
-from lite.ir.graph import Graph
+from lite.ir.graph import Graph, operands
 from lite.ir.protos import Node
 
 
@@ -13,7 +13,8 @@ def flops_by_operator(graph: Graph) -> collections.Counter[int]:
     """Counts the arithmetic of a lowered graph, by the positions of its operators."""
     flops: collections.Counter[int] = collections.Counter()
     for node in graph.nodes:
-        flops[node.origin.position] += _flops(node)
+        if operands(node):
+            flops[node.origin.position] += _flops(node)
     return flops
 
 

@@ -17,7 +17,7 @@ from lite.execution.engine import Engine
 from lite.execution.ort.origins import KernelTime, end_profile
 from lite.execution.ort.session import Session
 from lite.files import whole_file
-from lite.frontends.megengine.graph import Operator, OperatorGraph
+from lite.frontends.graph import Operator, OperatorGraph
 from lite.ir.dtypes import Array
 from lite.kernels import libraries
 from lite.model import Model, TensorInfo, loaded

@@ -13,8 +13,8 @@ from lite.arguments import as_path, require_type
 from lite.errors import InvalidInput, printable, quoted
 from lite.execution.engine import Engine
 from lite.execution.ort.session import Session
-from lite.frontends.megengine.graph import Operator, OperatorGraph, Output
-from lite.ir.dtypes import Array, DType
+from lite.frontends.graph import Operator, OperatorGraph, Output
+from lite.ir.dtypes import Array, DType, is_plain
 from lite.ir.graph import Graph
 from lite.model import Model, loaded
 from lite.observing import value_dumps
@@ -171,6 +171,10 @@ def trace(
     read.update(output.variable for output in graph.outputs)
     # An unread output is scratch space, which lite does not fill as MegEngine does.
     numbers = [n for n in sorted(keys) if n in read or names is not None or n not in producers]
+    if graph.is_onnx:  # Its variables may be sequences or texts.
+        whole = Engine(exposed(graph, numbers), replace(engine.settings, int8=None))
+        found = whole.compile_checked(tuple(a.shape for a in arrays)).lowered.variables
+        numbers = [n for n in numbers if is_plain(found[n].dtype)]
     if not numbers:
         return Trace({}, {})
     lowered, values = _run(graph, numbers, engine, arrays)

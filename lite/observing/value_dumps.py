@@ -22,12 +22,21 @@ _HEADER = struct.Struct(f"<{3 + MAX_RANK}I")
 _NAME = re.compile(r"name=(.*?) owner_opr=|var=\{.*?, name:(.*?), slot:", re.S)
 
 
+def _narrowed(value: Array) -> Array:
+    """Converts a type that the format lacks to float32, or to int32 if that holds them."""
+    with np.errstate(all="ignore"):
+        fits = value.dtype.kind != "f" and np.array_equal(value.astype(np.int32), value)
+        return value.astype(np.int32 if fits else np.float32)
+
+
 def write(path: Path, description: str, dtype: DType, value: Array) -> None:
     code = _CODES.get(dtype.name)
     if code is None:
-        value = value if value.dtype.name in _CODES else value.astype(np.int32)
+        if value.dtype.name not in _CODES:
+            value = _narrowed(value)
         code = _CODES[value.dtype.name]
     text = description.encode("ascii", "backslashreplace")
+    value = np.atleast_1d(value)
     sizes = (*value.shape, *[0] * (MAX_RANK - value.ndim))
     with whole_file(path) as file:
         file.write(_HEADER.pack(len(text), code, MAX_RANK, *sizes) + text + value.tobytes())

@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lite.errors import quoted
+from lite.errors import InvalidInput, quoted
 from lite.inputs.feeds import Feed
 from lite.inputs.room import Room, require_within, weight
+from lite.model import usual_inputs
 from lite.network import Network, footprint
 from lite.serving.limits import Limits
 from lite.serving.questions import Extent, Question
@@ -36,12 +37,13 @@ class _Sizes(NamedTuple):
 class Costs:
     """Estimates the costs of one model's requests from those at its usual sizes.
 
-    The usual sizes are the dumped ones, or a range's `opt`. A run at those is never refused.
+    The usual sizes are the dumped ones, or a range's `opt`. A run at those is never refused. For an
+    open size, `usual_inputs` has a stand-in.
     """
 
     def __init__(self, spec: WorkerSpec, network: Network, limits: Limits) -> None:
         self._network, self._limits = network, limits
-        self._shapes = {info.name: tuple(n or 0 for n in info.shape) for info in spec.inputs}
+        self._shapes = {i.name: tuple(n or 0 for n in i.shape) for i in usual_inputs(spec.model)}
         self._shapes |= {sizes.name: sizes.opt for sizes in spec.shape_ranges}
         self._input_bytes = sum(weight(self._shapes[i.name], i.dtype) for i in spec.inputs)
         most = max(limits.max_input_bytes, self._input_bytes)
@@ -50,7 +52,13 @@ class Costs:
         # A model that only runs at its dumped sizes is spared the lowering, and its imports.
         self._is_lowered = False
         self._usual = _Sizes(self._extents([info.shape for info in network.outputs]), 0)
-        if spec.batch_size or spec.shape_ranges:
+        self._has_usual = True
+        if any(None in info.shape for info in spec.inputs) and not spec.shape_ranges:
+            try:
+                self._lower_usual()
+            except InvalidInput:  # The sizes that stand in for the open ones do not suit it.
+                self._has_usual, self._is_lowered = False, True
+        elif spec.batch_size or spec.shape_ranges:
             self._lower_usual()
         self.usual_bytes = self._input_bytes + _total(self._usual.outputs)
 
@@ -80,7 +88,7 @@ class Costs:
         size, growth = 0, 1.0
         for name, values in question.feed.items():
             size += weight(values.shape, values.dtype)
-            if values.shape != (usual := self._shapes[name]):
+            if (values.shape or (1,)) != (usual := self._shapes[name] or (1,)):
                 growth = max(growth, _growth(values.shape, usual))
                 if values.shape[:1] > usual[:1]:
                     rows = f"input {quoted(name)} has {{}} rows"
@@ -90,6 +98,7 @@ class Costs:
         if (
             (growth > 1 and not self._is_lowered)
             or growth == math.inf
+            or not self._has_usual
             or largest * factor > self.most_tensor_bytes
             or question.answer_bytes(outputs) * factor > self._limits.max_response_bytes
         ):

@@ -4,13 +4,16 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
-from lite.model import TensorInfo
+from lite.model import TensorInfo, loaded
 from lite.serving.endpoint import Endpoint
 from lite.serving.protocol import VERSION
 from lite.serving.tensors import datatype
 from lite.workers.independence import batched_inputs
 
-_PLATFORM = "lite_mge"  # PROJECT_FORMAT, as the protocol advises
+
+def _platform(endpoint: Endpoint) -> str:
+    """Names the project and the model's format, as the protocol advises."""
+    return "lite_onnx" if loaded(endpoint.spec.model).graph.is_onnx else "lite_mge"
 
 
 def server() -> dict[str, Any]:
@@ -40,7 +43,7 @@ def model(endpoint: Endpoint) -> dict[str, Any]:
         [{"name": i.name, "datatype": datatype(i.dtype), "shape": i.shape} for i in infos]
         for infos in _ports(endpoint)
     )
-    about = {"name": endpoint.name, "versions": [VERSION], "platform": _PLATFORM}
+    about = {"name": endpoint.name, "versions": [VERSION], "platform": _platform(endpoint)}
     return about | {"inputs": inputs, "outputs": outputs}
 
 
@@ -54,7 +57,7 @@ def configuration(endpoint: Endpoint) -> dict[str, Any]:
         ]
         for infos in _ports(endpoint)
     )
-    about = {"name": endpoint.name, "platform": _PLATFORM, "max_batch_size": batch_size}
+    about = {"name": endpoint.name, "platform": _platform(endpoint), "max_batch_size": batch_size}
     return about | {"input": inputs, "output": outputs}
 
 

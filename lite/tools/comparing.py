@@ -41,10 +41,14 @@ def difference(name: str, got: Array, expected: Array, tolerance: float, steps: 
     limit = tolerance if is_float else steps
     if got.size == expected.size == 0:  # MegEngine gives every empty result the shape (0,)
         return Difference(name, 0.0, limit)
-    if got.shape != (expected.shape or (1,)) or expected.dtype.kind not in "biuf":
+    if (got.shape or (1,)) != (expected.shape or (1,)) or expected.dtype.kind not in "biuf":
         wanted, found = (described(array.dtype, array.shape) for array in (expected, got))
         return Difference(name, np.inf, limit, f"expected {wanted}, got {found}")
-    a, b = got.astype(np.float64), expected.astype(np.float64).reshape(got.shape)
+    if got.dtype.kind in "iu" and expected.dtype.kind in "iu" and got.itemsize == 8:
+        a, b = got.ravel(), expected.ravel()  # A float64 would round large ones alike.
+        gaps = abs(a[a != b].astype(object) - b[a != b].astype(object))
+        return Difference(name, float(gaps.max(initial=0)), limit)
+    a, b = got.astype(np.float64).ravel(), expected.astype(np.float64).ravel()
     differ = (a != b) & ~(np.isnan(a) & np.isnan(b))
     a, b = a[differ], b[differ]
     if odd := np.count_nonzero(~(np.isfinite(a) & np.isfinite(b))):

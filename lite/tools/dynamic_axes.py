@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from lite.compilation import Compiler
 from lite.compiler.emit import plain_shape
 from lite.errors import InvalidInput, ShapeError, UnsupportedModel, no_such, quoted
-from lite.frontends.megengine.graph import OperatorGraph
+from lite.frontends.graph import OperatorGraph
 from lite.ir.graph import Graph
 from lite.program import Shape
 
@@ -44,12 +44,12 @@ class DynamicAxes:
     """
 
     def __init__(self, graph: OperatorGraph, items: Sequence[str]) -> None:
-        shapes: list[list[int | str]] = [list(each.shape) for each in graph.inputs]
+        shapes: list[list[int | str]] = [[n or 0 for n in each.shape] for each in graph.inputs]
         self._dumped: dict[str, int] = {}
         for item in (part for text in items for part in re.split(rf",\s*(?={_SYMBOL})", text)):
             symbol, places = _places(graph, item.strip())
             for index, axis in places:
-                name, size = quoted(graph.inputs[index].name), graph.inputs[index].shape[axis]
+                name, size = quoted(graph.inputs[index].name), graph.inputs[index].shape[axis] or 0
                 if shapes[index][axis] not in (size, symbol):
                     both = f"{shapes[index][axis]} and {symbol}"
                     raise InvalidInput(f"`dynamic` names axis {axis} of {name} both {both}")

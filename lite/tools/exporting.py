@@ -14,7 +14,7 @@ from lite.compiler.emit import model_proto
 from lite.compiler.pipeline import EXPORT_PASSES
 from lite.errors import Error, InvalidInput, UnsupportedModel, quoted, quoted_path
 from lite.files import whole_file
-from lite.frontends.megengine.graph import OperatorGraph
+from lite.frontends.graph import OperatorGraph
 from lite.ir.dtypes import Array
 from lite.ir.faults import SizesNeeded, UnsupportedOps
 from lite.model import Model, Source, as_model, loaded
@@ -63,6 +63,8 @@ def export(
         require_made_for(model, tuning)
     if qdq and os.path.exists(path) and not os.path.isfile(path):
         raise InvalidInput(f"{quoted_path(path)} is no regular file, and `qdq` reads it back")
+    if loaded(model).graph.is_onnx and items:
+        raise InvalidInput("`dynamic` is for dumps: an ONNX file says itself which axes are open")
     axes = DynamicAxes(loaded(model).graph, items) if items else None
     _write(model, path, Settings(int8=tuning.int8 if tuning else None, qdq=qdq), fixed, axes)
     return _rounding(model, path, samples) if qdq else None
@@ -153,7 +155,7 @@ def _widest(compiler: Compiler, fixed: bool) -> Compilation:
 
     shapes: list[Shape] = [item.shape for item in graph.inputs]
     compiled = compiler.compile(shapes)
-    if fixed:
+    if fixed or graph.is_onnx:
         return compiled
     if dynamic := attempt([(None,) * len(shape) for shape in shapes]):
         return dynamic

@@ -1,6 +1,7 @@
 """Finds what can be told about a model without opening a session."""
 
 import collections
+import contextlib
 import copy
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -14,16 +15,27 @@ from lite.observing.costs import flops_by_operator
 
 
 class Inspection(NamedTuple):
-    """Describes a model. `outputs` is empty and `flops` is None if anything is unsupported."""
+    """Describes a model. `outputs` is empty and `flops` is None if anything is unsupported.
+
+    `flops` is also None if the file leaves other sizes open than the batch.
+    """
 
     outputs: tuple[TensorInfo, ...]
     operators: Mapping[str, int]  # counts by type, the most frequent first
     parameters: int  # the numbers that the file's constants hold
     parameter_bytes: int
-    flops: int | None  # derived from the dumped shapes
+    flops: int | None  # derived from the file's shapes, with 1 for an open batch
     settings: Mapping[str, Any]  # a packed model's JSON
     unsupported: tuple[str, ...]
     warnings: tuple[str, ...]
+
+
+def _flops_of_one(compiler: Compiler) -> int | None:
+    shapes = compiler.graph.batch_of_one()
+    with contextlib.suppress(ShapeError):
+        if all(None not in shape for shape in shapes):
+            return flops_by_operator(compiler.compile(shapes).lowered).total()
+    return None
 
 
 def inspect(model: Model | Source) -> Inspection:
@@ -32,8 +44,10 @@ def inspect(model: Model | Source) -> Inspection:
     outputs: tuple[TensorInfo, ...] = ()
     flops, unsupported = None, []
     try:
-        lowered = Compiler(graph).compile().lowered
+        lowered = (compiler := Compiler(graph)).compile().lowered
         outputs, flops = output_infos(graph, lowered), flops_by_operator(lowered).total()
+        if graph.has_open_sizes:
+            flops = _flops_of_one(compiler)
     except UnsupportedOps as error:
         unsupported = error.lines
     except (UnsupportedModel, ShapeError) as error:

@@ -13,7 +13,7 @@ from lite.frontends.megengine.dump.settings_schema import require_sound
 from lite.inputs.labels import Labels, class_outputs, labels_for
 from lite.inputs.metadata import KEY, metadata, stored
 from lite.inputs.texts import read_json
-from lite.model import Model, loaded, unchecked
+from lite.model import Model, loaded, self_contained, unchecked
 from lite.network import Network
 
 
@@ -54,9 +54,9 @@ def settings_text(model: Model, settings: Mapping[str, Any]) -> bytes:
 
 
 def _plain_dump(model: Model) -> bytes:
-    if (data := model.data).startswith(PACKED):
+    if model.data.startswith(PACKED):
         raise InvalidInput(f"{loaded(model).label} is packed already")
-    return data
+    return self_contained(model)[:]
 
 
 def encrypted(model: Model, cipher: str) -> Model:
@@ -112,5 +112,5 @@ def packed_as_it_is(
 ) -> Model:
     """Packs the file's own bytes, and names the cipher that they were read with."""
     names = {"cipher": loaded(model).reading.decryption, "settings_cipher": settings_cipher}
-    data = pack(model.data, settings, **names, kernel_cache=kernel_cache)
+    data = pack(self_contained(model)[:], settings, **names, kernel_cache=kernel_cache)
     return _read_back(data, model)

@@ -66,7 +66,8 @@ class Independence:
             compiler = Compiler(graph)
             lowered = compiler.compile(shapes(None)).lowered
             names = [quoted(output.name) for output in graph.outputs]
-            reason = objection(lowered, batched, names, rules(compiler.graph.operators, lowered))
+            own = {} if graph.is_onnx else rules(compiler.graph.operators, lowered)
+            reason = objection(lowered, batched, names, own)
             if reason is None and lowered.checks:  # One of them may fix the size.
                 compiler.compile(shapes(_ODD_SIZE))
         except SizesNeeded as refusal:

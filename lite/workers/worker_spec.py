@@ -72,6 +72,8 @@ class WorkerSpec:
         """Opens the network, and does now the compiling and proofs that batches would wait for."""
         runner = self.open()
         if self._independence is None:
+            if loaded(self.model).graph.has_open_sizes:
+                open_rows(runner.network, ())
             return runner
         open_rows(runner.network, needed := batched_inputs(self.model))
         ranges = [r for r in self.shape_ranges if r.name in needed]

@@ -37,10 +37,13 @@ typedef enum {
     LITE_INT16 = 3,
     LITE_INT8 = 4,
     LITE_UINT8 = 5,
-    LITE_UINT = 6, /* refused: no model has it */
+    LITE_UINT = 6, /* 32 bits */
     LITE_UINT16 = 7,
-    LITE_INT64 = 8, /* refused: no model has it */
-    LITE_BOOL = 9,  /* one byte, 0 or 1; MegEngine Lite has no such type */
+    LITE_INT64 = 8,
+    /* MegEngine Lite has none of these. */
+    LITE_BOOL = 9, /* one byte, 0 or 1 */
+    LITE_DOUBLE = 10,
+    LITE_UINT64 = 11,
 } LiteDataType;
 
 /* Where to look for a name. LITE_IO tries the inputs first. */

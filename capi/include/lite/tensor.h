@@ -25,7 +25,7 @@ struct Layout {
             case LITE_INT8: case LITE_UINT8: case LITE_BOOL: return 1;
             case LITE_HALF: case LITE_INT16: case LITE_UINT16: return 2;
             case LITE_FLOAT: case LITE_INT: case LITE_UINT: return 4;
-            case LITE_INT64: return 8;
+            case LITE_INT64: case LITE_UINT64: case LITE_DOUBLE: return 8;
         }
         throw LiteError("the layout has no data type", LITE_ERROR_INVALID_INPUT);
     }

@@ -25,7 +25,8 @@ public:
     }
     const char* name() const {
         static const char* const names[] = {"Float32", "Float16", "Int32",  "Int16", "Int8",
-                                            "Uint8",   "Uint32",  "Uint16", "Int64", "Bool"};
+                                            "Uint8",   "Uint32",  "Uint16", "Int64", "Bool",
+                                            "Float64", "Uint64"};
         return valid_ ? names[type_] : "invalid";
     }
     bool operator==(const DType& other) const {
@@ -61,6 +62,8 @@ using Int16 = detail::FixedDType<LITE_INT16>;
 using Uint16 = detail::FixedDType<LITE_UINT16>;
 using Int8 = detail::FixedDType<LITE_INT8>;
 using Uint8 = detail::FixedDType<LITE_UINT8>;
+using Int64 = detail::FixedDType<LITE_INT64>;
+using Float64 = detail::FixedDType<LITE_DOUBLE>;
 using Bool = detail::FixedDType<LITE_BOOL>;
 
 }  // namespace dtype
@@ -73,6 +76,8 @@ inline DType dtype_of(const dt_int16*) { return dtype::Int16(); }
 inline DType dtype_of(const dt_uint16*) { return dtype::Uint16(); }
 inline DType dtype_of(const dt_int8*) { return dtype::Int8(); }
 inline DType dtype_of(const dt_uint8*) { return dtype::Uint8(); }
+inline DType dtype_of(const int64_t*) { return dtype::Int64(); }
+inline DType dtype_of(const double*) { return dtype::Float64(); }
 inline DType dtype_of(const dt_bool*) { return dtype::Bool(); }
 
 inline void require_dtype(DType held, DType wanted) {

@@ -36,6 +36,8 @@ class EmptyOperands(Rewriter):
     The operand passes through a reshape to its own sizes, with 1 in the place of a 0.
     """
 
+    visits_opaque = True
+
     def __init__(self, graph: Graph, context: Context) -> None:
         super().__init__(graph, context)
         self._tested: dict[str, frozenset[Size]] = {}  # the sizes that are tested before a value
@@ -45,7 +47,7 @@ class EmptyOperands(Rewriter):
         return super().apply(graph, context) if graph.b.may_be_zero else graph
 
     def visit(self, node: Node) -> None:
-        first = _FIRST_AXES.get(node.as_onnx[0].rpartition(":")[2])
+        first = _FIRST_AXES.get(node.as_onnx.op.rpartition(":")[2])
         tested = frozenset().union(*(self._tested.get(x.name, ()) for x in operands(node)))
         if first is not None:
             sizes = {size for x in operands(node) for size in x.shape[first:]}

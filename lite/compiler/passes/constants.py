@@ -13,6 +13,7 @@ from lite.compiler.ort.workarounds import TanhBounds
 from lite.compiler.passes.expansion import Expansion
 from lite.compiler.passes.long_sums import is_long
 from lite.errors import Error
+from lite.ir.dtypes import is_plain
 from lite.ir.graph import Graph, operands
 from lite.ir.protos import Node
 from lite.ir.rewriter import Context, Lazy
@@ -22,6 +23,8 @@ _LOW_MEMORY = 2**20  # bytes
 
 
 def _bytes(value: Value) -> float:
+    if not (value.is_ranked and is_plain(value.dtype)):
+        return math.inf
     sizes = [size if isinstance(size, int) else math.inf for size in value.shape]
     return math.prod(size or 1 for size in sizes) * value.dtype.itemsize
 

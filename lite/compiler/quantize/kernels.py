@@ -15,6 +15,7 @@ import numpy as np
 
 from lite.compiler.cpu import winograd
 from lite.compiler.cpu.channels_last import TO_LAST, TO_PLANAR
+from lite.compiler.quantize import qlinear
 from lite.compiler.quantize.steps import Step, rounding_of, step_of
 from lite.ir import arrays as a
 from lite.ir import composites
@@ -103,11 +104,25 @@ class Int8Kernels(Rewriter):
         self, y: Value, x: Value, step: Step | None, rounding: Rounding
     ) -> Callable[[], Value] | None:
         # A tuning's rounding of a quantized value only clamps it, and needs no kernel.
-        if rounding.divides or (x.quantized and not rounding.is_exact):
+        if (rounding.divides and not rounding.to_even) or (x.quantized and not rounding.is_exact):
+            return None
+        if rounding.to_even and (real := self.source(x, q.DEQUANTIZE)):
+            (stored,) = composites.typed_operands(real)
+            scales = stored.model_dtype.scale, 0.0
+            return functools.partial(self._add, y, [stored, stored], scales, rounding)
+        if rounding.to_even and step and step.op in qlinear.STEPS:
             return None
         if q.is_small(x):
             scales, rounding = (rounding.factor, 0.0), rounding._replace(factor=1)
             return functools.partial(self._add, y, [x, x], scales, rounding)
+        if (
+            rounding.to_even
+            and step
+            and step.op == "Mul"
+            and len({v.shape for v in step.inputs}) == 1
+        ):
+            first, second = (v.model_dtype.scale for v in step.inputs)
+            return functools.partial(self._add, y, step.inputs, (first, second), rounding, True)
         if step and step.is_sum:
             first, second = (v.model_dtype.scale for v in step.inputs)
             scales = first, -second if step.op == "Sub" else second
@@ -162,9 +177,15 @@ class Int8Kernels(Rewriter):
         return self._kernel("Int8Quantize", y, x, shape=y.shape, **_grid(rounding))
 
     def _add(
-        self, y: Value, inputs: list[Value], scales: tuple[float, float], rounding: Rounding
+        self,
+        y: Value,
+        inputs: list[Value],
+        scales: tuple[float, float],
+        rounding: Rounding,
+        multiplies: bool = False,
     ) -> Value:
         inputs, settings = list(map(q.unsigned, inputs)), _grid(rounding)
+        settings |= {"multiplies": [1]} if multiplies else {}
         settings |= {"scales": list(map(float, scales)), "zeros": list(map(q.zero_of, inputs))}
         if y.name in self._images:
             return self._on_images("Int8Add", y, *map(_last, inputs), **settings)
@@ -199,8 +220,14 @@ class Int8Kernels(Rewriter):
         bias, terms = _by_channel(c.bias, 0, len(weight), INT32), np.zeros(len(weight), FLOAT)
         scales = _by_channel(c.weight_scales, 1, len(weight), FLOAT)
         scales *= np.float32(then.factor if then else factor)
+        if (
+            then and then.rounding.to_even
+        ):  # One factor takes a sum to its result, as in QLinearConv.
+            scales /= np.float32(then.rounding.factor)
+            then = then._replace(rounding=then.rounding._replace(factor=1, divides=False))
+            c = c._replace(requantization=then)
         if then and then.scales_bias_apart:
-            bias, terms = bias * 0, bias.astype(FLOAT) * scales
+            bias, terms = bias * 0, _by_channel(c.bias, 0, len(weight), FLOAT) * scales
         bytes_read = Inputs(int(zero), *self._ranges.get(x.name, ()))
         packed, inputs = self._weights(y, c, weight, bias, bytes_read)
         vectors = (packing.starts(weight, bias, int(zero), packed.shift), scales, terms)
@@ -280,7 +307,7 @@ def _last(x: Value) -> Value:
 
 
 def _grid(rounding: Rounding) -> dict[str, Any]:
-    grid = [rounding.zero, *rounding.limits, int(rounding.divides)]
+    grid = [rounding.zero, *rounding.limits, rounding.divides + 2 * rounding.to_even]
     return {"grid": grid, "factor": [float(rounding.factor)]}
 
 

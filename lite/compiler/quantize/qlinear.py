@@ -19,7 +19,11 @@ from lite.ir.builder import Argument
 from lite.ir.dtypes import DType
 from lite.ir.protos import CONTRIB
 from lite.ir.quantized_layers import QuantizedConv, Requantization, as_uint8, sums_type
-from lite.ir.value import FLOAT, UINT8, Sizes, Value
+from lite.ir.value import FLOAT, INT8, UINT8, Sizes, Value
+
+# The kernels for these steps round as QuantizeLinear does. Those for sums and products add the zero
+# point first, so an odd one sends each half to the other side.
+STEPS = ("GlobalAveragePool", "Sigmoid")
 
 
 def _grid(dtype: DType) -> tuple[np.float32, np.uint8]:
@@ -69,7 +73,8 @@ def tuned_convolution(c: QuantizedConv, then: Requantization, signed_weights: bo
     is_narrow = c.groups == 1 and columns > 1 and (makes < 16 or (reads < 16 and reads % 4))
     lost = int(c.geometry.reach(c.weight.shape[2:])[1]) - 1 - 2 * c.geometry.padding[1]
     fits = lost == 0 or (lost > 0 and isinstance(width, int))  # The window fits in every run.
-    if not (is_narrow and fits and c.geometry.strides[1] in (1, 2, 4) and signed_weights):
+    is_signed = signed_weights and c.weight.dtype == INT8
+    if not (is_narrow and fits and c.geometry.strides[1] in (1, 2, 4) and is_signed):
         return q.clamped(convolve(c), then.rounding)
     wide, window = _widened(c)
     y = regrouped(convolve(wide, **window), "n h w mo -> n h wm o", o=makes)

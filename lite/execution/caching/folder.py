@@ -27,7 +27,7 @@ from lite.execution.caching.leftovers import remove_leftovers
 from lite.execution.caching.stamp import code_digest
 from lite.execution.ort.providers import PROVIDERS
 from lite.execution.ort.session import Session
-from lite.frontends.megengine.dump.loaded import LoadedModel
+from lite.frontends.loaded import LoadedModel
 from lite.program import OnnxStage, Program, Shape
 from lite.settings import Settings
 

@@ -41,6 +41,7 @@ class OnnxFile:
         except Exception as error:
             raise InvalidModel(f"cannot load {self._label} as ONNX: {_said(error)}") from None
         takes = [port.name for port in self._session.get_inputs()]
+        self._scalars = [port.name for port in self._session.get_inputs() if not port.shape]
         gives = [port.name for port in self._session.get_outputs()]
         self._inputs, self._outputs = _paired(takes, inputs), _paired(outputs, gives)
         for name in (name for name in takes if name not in self._inputs):
@@ -54,6 +55,7 @@ class OnnxFile:
 
     def run(self, feed: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
         given = {own: np.ascontiguousarray(feed[name]) for own, name in self._inputs.items()}
+        given |= {name: given[name].reshape(()) for name in self._scalars if given[name].size == 1}
         try:
             results = flushing(self._session.run, list(self._outputs.values()), given)
         except Exception as error:

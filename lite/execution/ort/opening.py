@@ -78,8 +78,8 @@ def open_session(stage: OnnxStage, settings: Settings) -> Any:
     return _open(stage, settings, options)
 
 
-def open_file(path: str, settings: Settings) -> Any:
-    """Opens a session of a whole ONNX file, on the CPU."""
+def open_file(path: str | bytes, settings: Settings) -> Any:
+    """Opens a session of a whole ONNX file or of its bytes, on the CPU."""
     threads.require(settings.threads)
     chosen = [providers.PROVIDERS["cpu"].name]
     return threads.flushing(onnxruntime.InferenceSession, path, _session_options(settings), chosen)

@@ -72,6 +72,7 @@ def end_profile(sessions: Sequence[Any]) -> list[list[KernelTime]]:
         count = 0
         for event in events:
             count += (name := event["name"]) == "model_run"
-            if name.endswith("_kernel_time"):
+            # The time of a subgraph's nodes is part of that of the node that holds it.
+            if name.endswith("_kernel_time") and not re.search(r"\d_in\d", name):
                 runs.setdefault(count, []).append(KernelTime(_position(name), event["dur"] / 1e6))
     return list(runs.values())

@@ -68,3 +68,9 @@ DTypeName = Literal[
     "uint16", "qint1", "complex64",
 ]
 # fmt: on
+
+# lite holds these of MegEngine's types.
+HELD_DTYPES = frozenset(
+    """bfloat16 bool float16 float32 int8 int16 int32 uint8 uint16 qint4 qint8 qint16 qint32 quint4
+    quint8""".split()
+)

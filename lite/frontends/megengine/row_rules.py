@@ -6,7 +6,7 @@ Such nodes do not show that each index stays within its row, so the operator is 
 import functools
 from collections.abc import Sequence
 
-from lite.frontends.megengine.graph import Operator
+from lite.frontends.graph import Operator
 from lite.ir.graph import Graph
 from lite.ir.rows.counts import ONE, ROWS, ZERO
 from lite.ir.rows.proof import Rule

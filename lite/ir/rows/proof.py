@@ -110,7 +110,7 @@ class _Proof:
 
     def _results(self, node: Node) -> Sequence[State]:
         """Returns the state of each result, or one state for all."""
-        if node.may_be_random or node.host:
+        if node.may_be_random or node.host or not all(y.is_ranked for y in node.outputs):
             raise _Unproved("is random" if node.op.startswith("Random") else _UNKNOWN)
         states = [SHARED if x is None else self.state(x) for x in node.inputs]
         if mixed := [state for state in states if isinstance(state, Mixed)]:

@@ -8,7 +8,7 @@ So `Gemm` is `ik,kj->ij`, and rows may lie along `i` or `j`. The label None is i
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple
 
-from lite.ir.protos import Node
+from lite.ir.protos import OPAQUE, Node
 from lite.ir.value import Value
 
 Labels = Sequence[Hashable]
@@ -19,6 +19,10 @@ ELEMENTWISE = """Abs Acos Acosh Add And Asin Asinh Atan Atanh Cast Ceil Clip Cos
     Reciprocal Relu Round Sigmoid Sign Sin Sinh Softplus Sqrt Sub Tan Tanh Where Xor
     lite:Dequantize lite:FlipSign lite:Logistic lite:PRelu lite:PreciseTanh lite:Quantize lite:Silu
     lite:TanhSoftplus""".split()
+
+_OPAQUE_ELEMENTWISE = "Celu Elu IsInf Mean Mish PRelu Selu Shrink Softsign ThresholdedRelu".split()
+_OPAQUE_BY_ITEM = """AveragePool Conv ConvTranspose DepthToSpace GlobalLpPool GlobalMaxPool LRN
+    LpPool MaxPool SpaceToDepth""".split()
 
 
 class Signature(NamedTuple):
@@ -34,7 +38,27 @@ _RULES: dict[str, Rule] = {}
 
 def signature(node: Node) -> Signature | None:
     """Returns the signature of a node, or None if nothing is known of it."""
+    if node.op == OPAQUE:
+        return _opaque(node)
     return _RULES[node.op](node, *node.inputs) if node.op in _RULES else None
+
+
+def _opaque(node: Node) -> Signature | None:
+    """Returns the signature of one of ONNX's operators that treats the entries of axis 0 apart."""
+    (op, given, *_), x = node.as_onnx, node.inputs[0]
+    if x is None or not all(value is None or value.is_ranked for value in node.inputs):
+        return None
+    if op in ELEMENTWISE or op in _OPAQUE_ELEMENTWISE:
+        return _elementwise(node, *node.inputs)
+    if op in _OPAQUE_BY_ITEM and len(node.outputs) == 1:
+        return _by_image(node, x)
+    if op in ("Hardmax", "LogSoftmax", "LpNormalization", "TopK"):
+        return _along(node, [given["axis"].i if "axis" in given else -1])
+    if op in ("GRU", "LSTM", "RNN") and not ("layout" in given and given["layout"].i):
+        steps = (None, "n", None)
+        results = [(None, *steps) if y.rank == 4 else steps for y in node.outputs]
+        return Signature([steps, (), (), (), ("n",), steps, steps], results)
+    return None
 
 
 def _rule(ops: str) -> Callable[[Rule], Rule]:
@@ -66,6 +90,11 @@ def _from_the_back(rank: int) -> range:
 def _elementwise(node: Node, *inputs: Value | None) -> Signature:
     labels = [_from_the_back(0 if x is None else x.rank) for x in inputs]
     return Signature(labels, [_from_the_back(node.outputs[0].rank)])
+
+
+@_rule("DequantizeLinear QuantizeLinear")
+def _on_a_grid(node: Node, x: Value, *_: Value) -> Signature | None:
+    return None if "axis" in node.attributes else _elementwise(node, x)
 
 
 @_rule("Expand")

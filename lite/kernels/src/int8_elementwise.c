@@ -1,12 +1,12 @@
 /* Int8Add(a, b) gives round(((a - zero) * scale + (b - zero) * scale) * factor), for equal shapes.
- * Each input has its own zero and scale.
+ * Each input has its own zero and scale. With `multiplies`, it takes the product for the sum.
  *
  * Int8Quantize(x) gives round(x * factor). With `planar`, an image's channels move to its last
- * axis. */
+ * axis. Both may divide by the factor instead. */
 #include "int8_rounding.h"
 #include "parallel.h"
 
-enum { GRID, FACTOR, SCALES, ZEROS, PLANAR = SCALES };
+enum { GRID, FACTOR, SCALES, ZEROS, MULTIPLIES, PLANAR = SCALES };
 enum { STRETCH = 4096 }; /* An item of work has this many elements. */
 
 typedef struct {
@@ -16,6 +16,7 @@ typedef struct {
     int64_t count, channels;
     float scales[2];
     int32_t zeros[2];
+    bool multiplies;
 } Job;
 
 static int64_t elements_of(const Tensor *x) {
@@ -27,10 +28,11 @@ static int64_t elements_of(const Tensor *x) {
 INLINE bvec added(const Job *job, const uint8_t *a, const uint8_t *b) {
     vec x[4];
     UNROLLED(i, 4) {
-        x[i] = as_floats(bytes_as_ints(a + i * LANES) - job->zeros[0]) * job->scales[0] +
-               as_floats(bytes_as_ints(b + i * LANES) - job->zeros[1]) * job->scales[1];
+        const vec first = as_floats(bytes_as_ints(a + i * LANES) - job->zeros[0]) * job->scales[0];
+        const vec second = as_floats(bytes_as_ints(b + i * LANES) - job->zeros[1]) * job->scales[1];
+        x[i] = job->multiplies ? first * second : first + second;
     }
-    return rounded(&job->rounding, x, false, true);
+    return rounded(&job->rounding, x, job->rounding.divides, true);
 }
 
 static void add_stretch(const void *shared, int64_t index, void *scratch) {
@@ -59,9 +61,9 @@ static Status add(Call *call) {
     Job job = {.x = {a->data, b->data},
                .count = elements_of(a),
                .scales = {scales.floats[0], scales.floats[1]},
-               .zeros = {zeros.ints[0], zeros.ints[1]}};
+               .zeros = {zeros.ints[0], zeros.ints[1]},
+               .multiplies = int_attribute(call, MULTIPLIES, 0)};
     TRY(read_rounding(call->attributes[GRID], float_attribute(call, FACTOR, 1), &job.rounding));
-    REQUIRE(!job.rounding.divides, "it only multiplies");
     void *y;
     TRY(make_output(call, a->rank, a->shape, &y));
     job.y = y;
@@ -73,11 +75,11 @@ static void quantize_run(const Rounding *shared, uint8_t *y, const float *x, int
     const Rounding rounding = *shared;
     int64_t at = 0;
     for (; at + VECTOR_BYTES <= count; at += VECTOR_BYTES)
-        *(bvec *)(y + at) = rounded(&rounding, (const vec *)(x + at), false, true);
+        *(bvec *)(y + at) = rounded(&rounding, (const vec *)(x + at), rounding.divides, true);
     if (at == count) return;
     vec rest[4] = {ZERO};
     memcpy(rest, x + at, 4 * (count - at));
-    store_few(y + at, rounded(&rounding, rest, false, true), count - at);
+    store_few(y + at, rounded(&rounding, rest, rounding.divides, true), count - at);
 }
 
 static void quantize_stretch(const void *shared, int64_t index, void *scratch) {
@@ -130,7 +132,6 @@ static Status quantize(Call *call) {
     REQUIRE(call->input_count == 1 && x->type == FLOAT32, "it takes a float32 tensor");
     Job job = {.x = {x->data}, .count = elements_of(x)};
     TRY(read_rounding(call->attributes[GRID], float_attribute(call, FACTOR, 1), &job.rounding));
-    REQUIRE(!job.rounding.divides, "it only multiplies");
     const int64_t workers = workers_for(call, job.count / LANES * 8), *s = x->shape;
     const bool planar = int_attribute(call, PLANAR, 0);
     REQUIRE(!planar || x->rank == 4, "it takes an image");
@@ -151,7 +152,8 @@ const Operator INT8_ADD = {"Int8Add",
                            {[GRID] = {"grid", INT64},
                             [FACTOR] = {"factor", FLOAT32},
                             [SCALES] = {"scales", FLOAT32},
-                            [ZEROS] = {"zeros", INT64}}};
+                            [ZEROS] = {"zeros", INT64},
+                            [MULTIPLIES] = {"multiplies", INT64}}};
 const Operator INT8_QUANTIZE = {
     "Int8Quantize",
     quantize,

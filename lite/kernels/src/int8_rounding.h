@@ -8,6 +8,7 @@ typedef struct {
     wvec zero;
     bvec low, span;
     bool divides; /* If this is set, numbers are divided by the factor instead of multiplied. */
+    bool to_even; /* If this is set, halves go to the even side, and not away from zero. */
     /* `is_signed` may be false only if the smallest result is zero, and no number lies 2**31 steps
      * above it. */
     bool is_signed;
@@ -15,8 +16,8 @@ typedef struct {
 
 static inline bool is_byte(int64_t number) { return number >= 0 && number <= 255; }
 
-/* `grid` has the bytes for zero, for the smallest result and for the largest, and then
- * `divides`. */
+/* `grid` has the bytes for zero, for the smallest result and for the largest, and then 1 for
+ * `divides` plus 2 for `to_even`. */
 static inline Status read_rounding(Attribute grid, float factor, Rounding *r) {
     REQUIRE(grid.count == 4, "its grid takes four numbers");
     const int64_t zero = grid.ints[0], low = grid.ints[1], high = grid.ints[2];
@@ -25,7 +26,7 @@ static inline Status read_rounding(Attribute grid, float factor, Rounding *r) {
     r->factor = splat(factor), r->top = splat(high - zero);
     r->zero = (wvec){0} + (int16_t)zero, r->low = (bvec){0} + (uint8_t)low;
     r->span = (bvec){0} + (uint8_t)(high - low);
-    r->divides = grid.ints[3], r->is_signed = true;
+    r->divides = grid.ints[3] & 1, r->to_even = grid.ints[3] & 2, r->is_signed = true;
     return NULL;
 }
 
@@ -37,11 +38,16 @@ INLINE ivec nearest(vec x, const bool naive, const bool is_signed) {
 }
 
 INLINE bvec rounded(const Rounding *r, const vec x[4], const bool divides, const bool is_signed) {
+    vec steps[4];
     ivec whole[4];
     UNROLLED(i, 4) {
-        const vec steps = divides ? x[i] / r->factor : x[i] * r->factor;
-        whole[i] = nearest(is_signed ? min_floats(steps, r->top) : steps, divides, is_signed);
+        steps[i] = divides ? x[i] / r->factor : x[i] * r->factor;
+        if (is_signed) steps[i] = min_floats(steps[i], r->top);
     }
+    if (r->to_even)
+        UNROLLED(i, 4) whole[i] = nearest_even(steps[i]);
+    else
+        UNROLLED(i, 4) whole[i] = nearest(steps[i], divides, is_signed);
     /* Without a sign, clamping takes fewer instructions. */
     if (!is_signed) return min_bytes(narrowed(whole, NULL), r->span) + r->low;
     return max_bytes(narrowed(whole, &r->zero), r->low);

@@ -196,6 +196,16 @@ INLINE ivec truncated(vec x) {
 #endif
 }
 
+/* nearest_even rounds halves to the even side. A huge number stays huge. */
+INLINE ivec nearest_even(vec x) {
+#ifdef X86
+    return (ivec)X86(cvtps_epi32)(x);
+#else
+    const vec bounded = choose(x > -4e6f, choose(x < 4e6f, x, splat(4e6f)), splat(-4e6f));
+    return (ivec)(bounded + 0x1.8p23f) - (ivec)splat(0x1.8p23f);
+#endif
+}
+
 /* narrowed turns four vectors into bytes, in order. It adds `zero` unless that is NULL, and clamps
  * to 0..255. */
 INLINE bvec narrowed(const ivec x[4], const wvec *zero) {

@@ -3,12 +3,14 @@
 from collections.abc import Collection, Sequence
 
 from lite.compilation import Compiler
-from lite.frontends.megengine.graph import OperatorGraph
+from lite.frontends.graph import SHAPE_READERS, OperatorGraph
 from lite.ir.dtypes import Array
 from lite.program import Shape, Target
 from lite.settings import ALL, Settings
 
-_JOINS = ("AxisAddRemove", "Concat", "Dimshuffle", "Identity", "Reshape")
+_JOINS = (
+    "AxisAddRemove Concat Dimshuffle Flatten Identity Reshape Squeeze Transpose Unsqueeze".split()
+)
 
 
 def is_discrete(array: Array) -> bool:
@@ -46,7 +48,7 @@ class OutputAnalysis:
         found, queue = [], [start]
         for variable in queue:
             operator = self._producers.get(variable)
-            if operator is None or operator.type == "GetVarShape":
+            if operator is None or operator.type in SHAPE_READERS:
                 continue
             if variable != start and operator.type not in _JOINS and self._is_real(variable):
                 found.append(variable)

@@ -9,7 +9,7 @@ import numpy as np
 from lite.errors import Error
 from lite.execution.engine import Engine
 from lite.execution.ort.providers import device_named
-from lite.frontends.megengine.graph import OperatorGraph
+from lite.frontends.graph import OperatorGraph
 from lite.ir.dtypes import Array
 from lite.kernels.libraries import requested
 from lite.model import Model, loaded

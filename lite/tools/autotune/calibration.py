@@ -7,10 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from lite.compilation import Compiler
-from lite.frontends.megengine.passes.int8 import Plan
-from lite.frontends.megengine.passes.layers import Range
+from lite.compilation import Compiler, int8_plan
 from lite.ir.dtypes import Array
+from lite.ir.quantization import Range
 from lite.model import Model, loaded
 from lite.observing.costs import flops_by_operator
 from lite.observing.tracing import exposed
@@ -45,7 +44,7 @@ class Calibration:
     ) -> None:
         self._graph, self._default, self._max_error = loaded(model).graph, default, max_error
         self._seen, self._unseen = seen, unseen
-        self._plan = Plan(self._graph)
+        self._plan = int8_plan(self._graph)
         pairs = zip(self._graph.outputs, model.outputs, strict=True)
         whole = [output.variable for output, info in pairs if info.dtype.kind != "f"]
         self._watched = exposed(self._graph, analysis.watched(whole))

@@ -46,7 +46,7 @@ def _unstacked(model: Model, stacked: Feed) -> list[Feed]:
     for item in (item for item in loaded(model).graph.inputs if item.name in stacked):
         array = as_array(stacked[item.name])
         if array.ndim == len(item.shape):  # they lie along the input's own first axis
-            size = item.shape[0] if 0 < 2 * item.shape[0] <= len(array) else 1
+            size = own if (own := item.shape[0]) and 2 * own <= len(array) else 1
             starts = range(0, len(array) - size + 1, size)
             columns[item.name] = [array[start : start + size] for start in starts]
         else:

@@ -54,6 +54,8 @@ pub const LITE_UINT: LiteDataType = 6;
 pub const LITE_UINT16: LiteDataType = 7;
 pub const LITE_INT64: LiteDataType = 8;
 pub const LITE_BOOL: LiteDataType = 9;
+pub const LITE_DOUBLE: LiteDataType = 10;
+pub const LITE_UINT64: LiteDataType = 11;
 
 pub type LiteTensorPhase = c_uint;
 pub const LITE_IO: LiteTensorPhase = 0;

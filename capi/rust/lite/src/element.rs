@@ -17,13 +17,18 @@ pub enum DataType {
     U16,
     U8,
     Bool,
+    F64,
+    I64,
+    U64,
+    U32,
 }
 
 impl DataType {
     /// The bytes of one element.
     pub const fn size(self) -> usize {
         match self {
-            Self::F32 | Self::I32 => 4,
+            Self::F64 | Self::I64 | Self::U64 => 8,
+            Self::F32 | Self::I32 | Self::U32 => 4,
             Self::F16 | Self::I16 | Self::U16 => 2,
             Self::I8 | Self::U8 | Self::Bool => 1,
         }
@@ -39,12 +44,16 @@ impl DataType {
             Self::U16 => sys::LITE_UINT16,
             Self::U8 => sys::LITE_UINT8,
             Self::Bool => sys::LITE_BOOL,
+            Self::F64 => sys::LITE_DOUBLE,
+            Self::I64 => sys::LITE_INT64,
+            Self::U64 => sys::LITE_UINT64,
+            Self::U32 => sys::LITE_UINT,
         }
     }
 
     pub(crate) fn from_raw(raw: sys::LiteDataType) -> Result<Self> {
         use DataType::*;
-        [F32, F16, I32, I16, I8, U16, U8, Bool]
+        [F32, F16, I32, I16, I8, U16, U8, Bool, F64, I64, U64, U32]
             .into_iter()
             .find(|known| known.to_raw() == raw)
             .ok_or_else(|| Error::Failed(format!("the library names an unknown data type, {raw}")))
@@ -74,5 +83,6 @@ macro_rules! elements {
 }
 
 elements!(f32 => F32, i32 => I32, i16 => I16, i8 => I8, u16 => U16, u8 => U8, bool => Bool);
+elements!(f64 => F64, i64 => I64, u64 => U64, u32 => U32);
 #[cfg(feature = "half")]
 elements!(half::f16 => F16);

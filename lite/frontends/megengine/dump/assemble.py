@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 
 from lite.errors import InvalidModel, quoted
+from lite.frontends.graph import Constant, Input, Operator, OperatorGraph, Output, Unknown
 from lite.frontends.megengine.catalogue import INPUT, OPERATORS, REFUSED, SOURCES
 from lite.frontends.megengine.dump import limits
 from lite.frontends.megengine.dump.flatbuffer import Damaged
@@ -12,7 +13,6 @@ from lite.frontends.megengine.dump.naming import Namer
 from lite.frontends.megengine.dump.operators import Record, read_operator, with_todays_outputs
 from lite.frontends.megengine.dump.releases import Dialect
 from lite.frontends.megengine.dump.tensors import decode
-from lite.frontends.megengine.graph import Constant, Input, Operator, OperatorGraph, Output, Unknown
 from lite.ir.faults import UnsupportedOps
 
 

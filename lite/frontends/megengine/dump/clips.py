@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lite.frontends.megengine.graph import Operator, OperatorGraph
+from lite.frontends.graph import Operator, OperatorGraph
 
 
 def clip_warnings(graph: OperatorGraph) -> list[str]:

@@ -1,6 +1,6 @@
 """Checks what holds in every dump of MegEngine, but fails in one read as another release's."""
 
-from lite.frontends.megengine.graph import Operator, OperatorGraph
+from lite.frontends.graph import Operator, OperatorGraph
 
 _CONVOLUTIONS = ("Convolution", "ConvBiasForward")
 _CONVOLUTION_FORMATS = ("NCHW4_NCHW32", "NCHW32_NCHW4", "NCHW4_NCHW", "NCHW4_NHWC")

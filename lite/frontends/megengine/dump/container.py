@@ -1,9 +1,11 @@
-"""Opens whatever surrounds a dump: packing, encryption and embedded test cases."""
+"""Opens whatever surrounds a model: packing, encryption, and a dump's embedded test cases."""
 
 import struct
+from collections.abc import Callable
 from typing import NamedTuple
 
 from lite.errors import InvalidModel, UnsupportedModel, quoted
+from lite.frontends.graph import OperatorGraph
 from lite.frontends.megengine.dump import ciphers
 from lite.frontends.megengine.dump.diagnosis import diagnose
 from lite.frontends.megengine.dump.flatbuffer import Buffer, Damaged
@@ -11,7 +13,6 @@ from lite.frontends.megengine.dump.formats import is_dump, read_dump
 from lite.frontends.megengine.dump.input_order import listed_order
 from lite.frontends.megengine.dump.settings import PackSettings, read_settings
 from lite.frontends.megengine.dump.writers import Hints
-from lite.frontends.megengine.graph import OperatorGraph
 
 PACKED = b"packed_model"
 _WITH_TESTS = b"mgbtest0"
@@ -27,6 +28,31 @@ class ModelFile(NamedTuple):
     encrypted: bool
 
 
+class Contents(NamedTuple):
+    """Holds the plain bytes of a model, and what its container says of it."""
+
+    data: memoryview
+    settings: PackSettings
+    encrypted: bool
+
+
+def holds_dump(data: memoryview) -> bool:
+    return is_dump(data) or (data[:8] == _WITH_TESTS and len(data) >= 12)
+
+
+def opened(
+    data: memoryview,
+    decryption: str | None,
+    use_settings: bool,
+    is_model: Callable[[memoryview], bool] = holds_dump,
+) -> Contents:
+    """Unpacks and decrypts a file. `is_model` recognises the bytes that must come of that."""
+    settings, cipher = PackSettings(), decryption or "NONE"
+    if data[: len(PACKED)] == PACKED:
+        data, cipher, settings = _unpack(data[len(PACKED) :], use_settings)
+    return Contents(_plain(data, cipher, is_model), settings, cipher != "NONE")
+
+
 def read_model(
     data: memoryview,
     decryption: str | None = None,
@@ -34,10 +60,12 @@ def read_model(
     use_settings: bool = True,
     hints: Hints = _NO_HINTS,
 ) -> ModelFile:
-    settings, cipher = PackSettings(), decryption or "NONE"
-    if data[: len(PACKED)] == PACKED:
-        data, cipher, settings = _unpack(data[len(PACKED) :], use_settings)
-    data = _plain(data, cipher)
+    return read_dumps(opened(data, decryption, use_settings), compressed, hints)
+
+
+def read_dumps(contents: Contents, compressed: bool, hints: Hints) -> ModelFile:
+    """Reads a dump, and the dumps of its test cases."""
+    data, settings, encrypted = contents
     if settings.compressed is not None:
         compressed = settings.compressed
     case_count = 0
@@ -55,21 +83,19 @@ def read_model(
         case = read_dump(data[at:], compressed, _NO_HINTS)
         cases.append(case.graph)
         at += case.size
-    graph = _in_listed_order(dump.graph, settings)
-    return ModelFile(graph, dump.format, dump.writer, settings, tuple(cases), cipher != "NONE")
+    inputs = {item.name: item for item in dump.graph.inputs}
+    graph = dump.graph._replace(inputs=tuple(inputs[name] for name in listed_order(list(inputs))))
+    graph = with_settings(graph, settings)
+    return ModelFile(graph, dump.format, dump.writer, settings, tuple(cases), encrypted)
 
 
-def _is_model(data: memoryview) -> bool:
-    return is_dump(data) or (data[:8] == _WITH_TESTS and len(data) >= 12)
-
-
-def _plain(data: memoryview, cipher: str) -> memoryview:
+def _plain(data: memoryview, cipher: str, is_model: Callable[[memoryview], bool]) -> memoryview:
     try:
         plain = ciphers.decrypt(data, cipher)
-        if not _is_model(plain):
+        if not is_model(plain):
             raise InvalidModel(diagnose(data)) if cipher == "NONE" else ciphers.wrong_key(cipher)
     except InvalidModel:
-        if not _is_model(data):
+        if not is_model(data):
             raise
         raise InvalidModel(
             f"it is not encrypted, yet the decryption method {quoted(cipher)} is named"
@@ -104,13 +130,13 @@ def _unpack(data: memoryview, use_settings: bool) -> tuple[memoryview, str, Pack
     return dump, cipher or "NONE", settings
 
 
-def _in_listed_order(graph: OperatorGraph, settings: PackSettings) -> OperatorGraph:
-    inputs = {item.name: item for item in graph.inputs}
+def with_settings(graph: OperatorGraph, settings: PackSettings) -> OperatorGraph:
+    """Gives a graph the input shapes and the order of outputs that a packed model asks for."""
     rank = {name: place for place, name in enumerate(settings.first_outputs)}
     return graph._replace(
         inputs=tuple(
-            inputs[name]._replace(shape=settings.input_shapes.get(name, inputs[name].shape))
-            for name in listed_order(list(inputs))
+            item._replace(shape=settings.input_shapes.get(item.name, item.shape))
+            for item in graph.inputs
         ),
         outputs=tuple(sorted(graph.outputs, key=lambda output: rank.get(output.name, len(rank)))),
     )

@@ -32,6 +32,10 @@ def failed_download(head: bytes) -> str | None:
 
 def diagnose(data: memoryview) -> str:
     head = bytes(data[:4096])
+    if head.startswith(b"PK") and re.search(rb"/(data\.pkl|data/\d|code/__torch__)", head):
+        return "this is a file of PyTorch's own. Write the model with `torch.onnx.export`"
+    if head[4:8] == b"ORTM":
+        return "this is in ONNX Runtime's own format. Use the ONNX file that it was made from"
     if reason := failed_download(head):
         return reason
     if head.startswith(b"mgb000"):
@@ -53,4 +57,4 @@ def diagnose(data: memoryview) -> str:
             f"not a model. If it is encrypted, pass the cipher's name as {_HOW_TO_NAME}: "
             f"{ciphers.names()}"
         )
-    return "not a MegEngine model: it starts with none of the marks of a dump"
+    return "not a model: it starts neither as a MegEngine dump does, nor as an ONNX file"

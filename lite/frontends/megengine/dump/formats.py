@@ -5,6 +5,7 @@ import struct
 from typing import NamedTuple
 
 from lite.errors import InvalidModel
+from lite.frontends.graph import OperatorGraph
 from lite.frontends.megengine.dump import limits
 from lite.frontends.megengine.dump.flatbuffer import Buffer, Damaged, Table
 from lite.frontends.megengine.dump.operators import Record
@@ -12,7 +13,6 @@ from lite.frontends.megengine.dump.releases import Header
 from lite.frontends.megengine.dump.tensors import read_dtype, read_tensor
 from lite.frontends.megengine.dump.type_ids import type_name
 from lite.frontends.megengine.dump.writers import Hints, read_graph
-from lite.frontends.megengine.graph import OperatorGraph
 
 _V1_HEADERS = {b"MGBC": 24, b"MGBS": 16}
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, get_args
 
+from lite.frontends.graph import Constant
 from lite.frontends.megengine.catalogue import OPERATORS, SOURCES
-from lite.frontends.megengine.graph import Constant
 from lite.ir.dtypes import DType
 
 # The loader adds one helper, with two ids, after the first operator of these types.

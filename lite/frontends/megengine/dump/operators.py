@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from lite.frontends.graph import Operator
 from lite.frontends.megengine import params as p
 from lite.frontends.megengine.catalogue import OPERATORS
 from lite.frontends.megengine.dump.flatbuffer import Damaged, Table
 from lite.frontends.megengine.dump.parameters import TABLES, read_params
 from lite.frontends.megengine.dump.releases import Dialect
 from lite.frontends.megengine.dump.tensors import StoredTensor
-from lite.frontends.megengine.graph import Operator
 from lite.ir.dtypes import DType
 
 _RESHAPED = (p.Images2Neibs, p.BN, p.CheckNonFinite, p.MultiHeadAttn)

@@ -31,7 +31,7 @@ def read_dtype(table: Table) -> DType:
     if index >= len(_DTYPE_NAMES):
         raise Damaged(f"there is no element type {index}")
     name = "uint8" if _DTYPE_NAMES[index] == "byte" else _DTYPE_NAMES[index]
-    if name not in dtypes.NAMES:
+    if name not in enums.HELD_DTYPES:
         raise UnsupportedModel(f"it holds tensors of type {name}, which is not supported")
     if not DType(name).quantized:
         return DType(name)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from lite.errors import InvalidInput, InvalidModel, UnsupportedModel, quoted
+from lite.frontends.graph import OperatorGraph
 from lite.frontends.megengine.dump.assemble import assemble
 from lite.frontends.megengine.dump.consistency import is_consistent
 from lite.frontends.megengine.dump.flatbuffer import Damaged
@@ -16,7 +17,6 @@ from lite.frontends.megengine.dump.releases import (
     either,
     releases_named,
 )
-from lite.frontends.megengine.graph import OperatorGraph
 
 
 class Hints(NamedTuple):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Hashable, Sequence
 
 from lite.errors import ShapeError
-from lite.frontends.megengine.graph import Operator, OperatorGraph
+from lite.frontends.graph import Operator, OperatorGraph
 from lite.frontends.megengine.lowering import casts
 from lite.frontends.megengine.lowering.registry import LOWERINGS, OperatorBuilder
 from lite.ir import arrays as a

@@ -9,7 +9,7 @@ TANH(SOFTPLUS(x)), TANH(LOG1P(EXP(x)))        ->  TANH_SOFTPLUS(x)
 
 from collections.abc import Iterator
 
-from lite.frontends.megengine.graph import OperatorGraph
+from lite.frontends.graph import OperatorGraph
 from lite.frontends.megengine.passes.editor import Editor
 
 Match = tuple[str, tuple[int, ...]]  # a mode and its inputs

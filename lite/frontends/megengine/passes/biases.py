@@ -6,8 +6,8 @@
 ONNX Runtime fuses a convolution, its bias, a residual and an activation only in that order.
 """
 
+from lite.frontends.graph import Operator, OperatorGraph
 from lite.frontends.megengine import params
-from lite.frontends.megengine.graph import Operator, OperatorGraph
 from lite.frontends.megengine.passes.editor import Editor
 
 _DEPTH = 3  # sums to look through

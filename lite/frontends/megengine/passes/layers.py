@@ -1,90 +1,120 @@
-"""Finds the layers that can run in int8: a product with constant weights, and what folds into it.
+"""Finds the operators of a dump that can run in int8, and what folds into each layer:
 
 Convolution or MatrixMul, then any ADD, MUL or BatchNorm by channel, then RELU or CLIP
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from lite.frontends.megengine.graph import Operator, OperatorGraph
+from lite.frontends.graph import Operator, OperatorGraph
+from lite.frontends.megengine.passes.activations import recognise_activations
+from lite.frontends.megengine.passes.biases import move_biases
 from lite.frontends.megengine.passes.editor import Editor
-from lite.frontends.megengine.pruning import pruned
+from lite.frontends.megengine.passes.layouts import undo_layouts
+from lite.frontends.megengine.passes.unfuse import unfuse
+from lite.frontends.pruning import pruned
+from lite.frontends.tuned.plan import Plan
+from lite.frontends.tuned.steps import (
+    Affine,
+    LiveGraph,
+    TunedLayer,
+    TunedStep,
+    multiplies_bytes,
+    normalising,
+)
 from lite.ir.dtypes import FLOAT32, Array
+from lite.ir.quantization import Range
 
-Range = tuple[float, float]
-UNBOUNDED = (-math.inf, math.inf)
-
-_MOST_TERMS = 2**15  # of one sum, so that it fits 31 bits beside its bias
+_MOVERS = ("AxisAddRemove", "Dimshuffle", "Pack", "Reshape", "Split", "Subtensor", "Unpack")
 
 
-class TunedLayer(NamedTuple):
-    """Describes a layer whose result is `clip(product * gain + bias, *bounds)`."""
-
-    operator: Operator
-    source: int
-    result: int
-    weight: Array  # the result's channels lie along the first axis
-    gain: Array
-    bias: Array
-    bounds: Range = UNBOUNDED
+def plan(graph: OperatorGraph) -> Plan:
+    # What stored ranges mean rests on these passes alone: the others run on the result.
+    for rewrite in (undo_layouts, unfuse, recognise_activations, move_biases):
+        graph = rewrite(pruned(graph))
+    graph = pruned(graph)
+    return Plan(graph, _Dump(graph))
 
 
-class LiveGraph(Editor):
-    """Holds the operators whose values are needed, and not only their shapes."""
-
-    def __init__(self, graph: OperatorGraph) -> None:
-        blind = [o._replace(inputs=()) if o.type == "GetVarShape" else o for o in graph.operators]
-        live = pruned(graph._replace(operators=tuple(blind)))
-        super().__init__(live)
-        self.operators = live.operators
-        self._readers = {v: operator for operator in live.operators for v in operator.inputs}
-
-    def only_reader(self, variable: int) -> Operator | None:
-        return self._readers.get(variable) if self.uses[variable] == 1 else None
-
-    def floats(self, variable: int) -> Array | None:
-        constant = self.constants.get(variable)
-        return constant.value if constant is not None and constant.dtype == FLOAT32 else None
+class _Dump(LiveGraph, Editor):
+    def step(self, operator: Operator) -> TunedStep | None:
+        p, inputs, outputs = operator.params, operator.inputs, operator.outputs
+        if layer := self._layer(operator):
+            kind = {"MatrixMul": "Int8MatrixMul", "ConvolutionBackwardData": "Int8Transposed"}
+            made = () if operator.type == "MatrixMul" else (layer.result,)
+            own = kind.get(operator.type, "Int8Convolution")
+            return TunedStep(operator, (layer.source,), made, own, p, layer.bounds, layer)
+        if operator.type == "Concat":
+            return TunedStep(operator, inputs, outputs)
+        picks = operator.type == "Pooling" and p.mode == "MAX"
+        picks |= operator.type == "Resize" and (p.interpolation, p.format) == ("NEAREST", "NCHW")
+        if picks or operator.type in _MOVERS:
+            return TunedStep(operator, inputs[:1], outputs)
+        if operator.type == "AdaptivePooling" and p.mode != "MAX" and p.format == "NCHW":
+            size = self.constants.get(inputs[1])
+            whole = size is not None and size.value.tolist() in ([1], [1, 1])
+            return TunedStep(operator, inputs[:1], outputs, "Int8Mean") if whole else None
+        if bounds := self.bounds(operator):
+            return TunedStep(operator, inputs[:1], outputs, "Int8Clamp", None, bounds)
+        mode = p.mode.removeprefix("FUSE_") if operator.type == "Elemwise" else None
+        if mode == "PRELU" and len(inputs) == 2 and (slope := self.number(inputs[1])) is not None:
+            return TunedStep(operator, inputs[:1], outputs, "Int8LeakyRelu", slope)
+        if mode in ("SIGMOID", "SILU") and len(inputs) == 1:
+            return TunedStep(operator, inputs, outputs, f"Int8{mode.capitalize()}")
+        if mode in ("ADD", "ADD_RELU", "MUL") and len(inputs) == 2:
+            if not self.constants.keys().isdisjoint(inputs):
+                return None
+            result, bounds = (outputs[0], (0, np.inf)) if "RELU" in mode else self.clamped(*outputs)
+            return TunedStep(
+                operator, inputs, (result,), f"Int8{mode[:3].capitalize()}", None, bounds
+            )
+        return None
 
     def bounds(self, operator: Operator) -> Range | None:
-        """Returns the bounds of an operator that only clamps its first input, and else None."""
         mode = operator.params.mode if operator.type == "Elemwise" else None
         if mode == "CLIP" and len(operator.inputs) == 3:
             low, high = map(self.number, operator.inputs[1:])
             return None if low is None or high is None or not low <= high else (low, high)
         return {"RELU": (0.0, math.inf), "RELU6": (0.0, 6.0)}.get(mode or "")
 
-    def clamped(self, variable: int) -> tuple[int, Range]:
-        """Returns the result and the bounds of a clamp that alone reads `variable`.
-
-        Without such a clamp, it returns `variable` and no bounds.
-        """
-        reader = self.only_reader(variable)
-        bounds = reader and self.bounds(reader)
-        return (reader.outputs[0], bounds) if reader and bounds else (variable, UNBOUNDED)
-
-
-def find_layer(graph: LiveGraph, operator: Operator) -> TunedLayer | None:
-    found = _operands(graph, operator)
-    if found is None or found[0] in graph.constants:
-        return None
-    source, weight = found
-    if not 0 < weight.size <= len(weight) * _MOST_TERMS:
-        return None
-    result, gain, bias = operator.outputs[0], np.ones(len(weight)), np.zeros(len(weight))
-    if len(operator.inputs) > 2:
-        own = _by_channel(graph, operator.inputs[2], weight)
-        if own is None or len(operator.inputs) > 3:
+    def affine(self, operator: Operator, weight: Array) -> Affine | None:
+        found = (_by_channel(self, variable, weight) for variable in operator.inputs)
+        vectors = [vector for vector in found if vector is not None]
+        if len(vectors) != len(operator.inputs) - 1:
             return None
-        bias = bias + own
-    while (reader := graph.only_reader(result)) and (step := _affine(graph, reader, weight)):
-        result, gain, bias = reader.outputs[-1], gain * step[0], bias * step[0] + step[1]
-    if not (np.isfinite(gain).all() and np.isfinite(bias).all()):
-        return None
-    result, bounds = (result, UNBOUNDED) if weight.ndim == 2 else graph.clamped(result)
-    return TunedLayer(operator, source, result, weight, gain, bias, bounds)
+        if (
+            operator.type == "Elemwise"
+            and len(vectors) == 1
+            and operator.params.mode in ("ADD", "MUL")
+        ):
+            adds = operator.params.mode == "ADD"
+            return (np.ones(1), vectors[0]) if adds else (vectors[0], np.zeros(1))
+        if (
+            operator.type != "BatchNorm"
+            or operator.params.phase != "INFERENCE"
+            or len(vectors) != 4
+        ):
+            return None
+        if operator.inputs[0] in self.constants:
+            return None
+        return normalising(vectors, operator.params.epsilon)
+
+    def _layer(self, operator: Operator) -> TunedLayer | None:
+        if (found := _operands(self, operator)) is None:
+            return None
+        (source, weight), p, inputs = found, operator.params, operator.inputs
+        bias = _by_channel(self, inputs[2], weight) if len(inputs) > 2 else 0.0
+        if bias is None or len(inputs) > 3:
+            return None
+        layer = self.layer(operator, source, weight, bias)
+        if not layer or weight.ndim == 2 or operator.type == "ConvolutionBackwardData":
+            return layer
+        is_grouped, steps = p.sparse == "GROUP", {p.stride_h, p.stride_w, p.dilate_h, p.dilate_w}
+        return layer._replace(
+            multiplies_bytes=multiplies_bytes(weight, is_grouped, steps == {1}),
+            stored_shape=self.constants[inputs[1]].value.shape,
+        )
 
 
 def _operands(graph: LiveGraph, operator: Operator) -> tuple[int, Array] | None:
@@ -114,22 +144,3 @@ def _by_channel(graph: LiveGraph, variable: int, weight: Array) -> Array | None:
     value, channels = graph.floats(variable), len(weight)
     shapes = [(1,), (1, channels, 1, 1)] if weight.ndim == 4 else [(1,), (channels,), (1, channels)]
     return value.ravel().astype(float) if value is not None and value.shape in shapes else None
-
-
-def _affine(graph: LiveGraph, operator: Operator, weight: Array) -> tuple[Array, Array] | None:
-    """Returns the scale and the shift of an operator that applies one of each by channel."""
-    found = (_by_channel(graph, variable, weight) for variable in operator.inputs)
-    vectors = [vector for vector in found if vector is not None]
-    if len(vectors) != len(operator.inputs) - 1:
-        return None
-    if operator.type == "Elemwise" and len(vectors) == 1 and operator.params.mode in ("ADD", "MUL"):
-        adds = operator.params.mode == "ADD"
-        return (np.ones(1), vectors[0]) if adds else (vectors[0], np.zeros(1))
-    if operator.type != "BatchNorm" or operator.params.phase != "INFERENCE" or len(vectors) != 4:
-        return None
-    if operator.inputs[0] in graph.constants:
-        return None
-    scale, shift, mean, variance = vectors
-    with np.errstate(all="ignore"):
-        factor = scale / np.sqrt(variance + operator.params.epsilon)
-        return factor, shift - mean * factor

@@ -12,8 +12,8 @@ So a Pack survives only where something else reads the packed values. At the end
 meets the file's own reshapes and transposes, which `lite.ir.views` cancels.
 """
 
+from lite.frontends.graph import Constant, Operator, OperatorGraph
 from lite.frontends.megengine import params
-from lite.frontends.megengine.graph import Constant, Operator, OperatorGraph
 from lite.frontends.megengine.layouts import LAYOUTS, Layout, sides
 from lite.frontends.megengine.passes.editor import Editor
 

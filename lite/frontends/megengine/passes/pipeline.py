@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
-from lite.frontends.megengine.graph import OperatorGraph
+from lite.frontends.graph import OperatorGraph
 from lite.frontends.megengine.passes.activations import recognise_activations
 from lite.frontends.megengine.passes.biases import move_biases
 from lite.frontends.megengine.passes.layouts import undo_layouts
 from lite.frontends.megengine.passes.unfuse import unfuse
-from lite.frontends.megengine.pruning import pruned
+from lite.frontends.pruning import pruned
 from lite.ir.runner import Pass
 from lite.settings import Settings
 
@@ -19,13 +19,9 @@ def _pruning(
 
 
 def _quantize(graph: OperatorGraph, settings: Settings) -> OperatorGraph:
-    from lite.frontends.megengine.passes.int8 import Plan
+    from lite.frontends.megengine.passes.layers import plan
 
-    int8 = settings.int8
-    assert int8 is not None
-    signed = settings.qdq  # Q/DQ pairs have no zero points.
-    form = int8.carry, int8.reduced and not signed, signed
-    return pruned(Plan(graph).quantized(int8.layers, int8.ranges, *form))
+    return plan(graph).tuned(settings)
 
 
 GRAPH_PASSES: tuple[Pass[OperatorGraph, Settings], ...] = (

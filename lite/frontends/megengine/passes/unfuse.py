@@ -6,8 +6,8 @@
 Quantized operators stay whole: they round once. A float constant among the operands shows the type.
 """
 
+from lite.frontends.graph import Operator, OperatorGraph
 from lite.frontends.megengine import params
-from lite.frontends.megengine.graph import Operator, OperatorGraph
 from lite.frontends.megengine.passes.editor import Editor
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lite.frontends.megengine import params
+from lite.frontends.megengine.enums import HELD_DTYPES
 from lite.frontends.megengine.lowering import casts
 from lite.frontends.megengine.lowering.registry import OperatorBuilder, lowers
 from lite.ir import arrays as a
@@ -22,7 +23,7 @@ _NUMPY = f"numpy stage; {_RANDOM}"
 
 
 def _typed(x: Value, name: str) -> Value:
-    if name not in dtypes.NAMES or DType(name).quantized:
+    if name not in HELD_DTYPES or DType(name).quantized:
         raise Unsupported(f"it makes values of type {name}")
     return casts.as_result(x, DType(name))
 

@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from lite.errors import InvalidInput, no_such
-from lite.frontends.megengine.graph import Input, OperatorGraph
+from lite.frontends.graph import Input, OperatorGraph
 
 
 def pruned(graph: OperatorGraph) -> OperatorGraph:
@@ -39,4 +39,5 @@ def with_only(graph: OperatorGraph, names: Collection[str]) -> OperatorGraph:
 def _optional(item: Input) -> Input:
     if item.default is not None:
         return item
-    return item._replace(default=np.broadcast_to(np.zeros((), item.dtype.numpy), item.shape))
+    shape = [1 if size is None else size for size in item.shape]
+    return item._replace(default=np.broadcast_to(np.zeros((), item.dtype.numpy), shape))

@@ -1,13 +1,17 @@
-"""Defines the graph of MegEngine's operators, as a dump holds it. A variable is a number."""
+"""Defines the graph of a model's own operators, as its file holds it. A variable is a number."""
 
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from lite.errors import InvalidModel, printable, quoted
-from lite.ir.dtypes import Array, DType
+from lite.errors import InvalidModel, UnsupportedModel, printable, quoted
+from lite.ir.dtypes import PLAIN, Array, DType
 from lite.ir.faults import UnsupportedOps
 from lite.ir.origin import Origin
+from lite.program import Shape
+
+SHAPE_READERS = ("GetVarShape", "Shape", "Size")  # These operators do not read the elements.
+Declared = tuple[int | str, ...]  # Each size is a number, or the name of an open one, or "".
 
 
 class Operator(NamedTuple):
@@ -42,14 +46,16 @@ class Input(NamedTuple):
     name: str
     variable: int
     dtype: DType
-    shape: tuple[int, ...]  # as dumped; callers may change it
+    shape: Shape  # as the file has it, with None for an open size; callers may change it
     default: Array | None = None
+    declared: Declared | None = None  # the shapes that the file allows; None allows any
 
 
 class Output(NamedTuple):
     name: str
     variable: int
     shape_only: bool = False  # zeros of its shape stand for it
+    declared_type: str | None = None  # a dtype's name, or else a phrase such as "a sequence"
 
 
 class OperatorGraph(NamedTuple):
@@ -61,6 +67,27 @@ class OperatorGraph(NamedTuple):
     outputs: tuple[Output, ...]
     names: Mapping[int, str]  # of the variables in the file
     ids: Mapping[int, int] = MappingProxyType({})  # what MegEngine's loader numbers them
+    is_onnx: bool = False  # The operators are ONNX's, and not MegEngine's.
+
+    @property
+    def has_open_sizes(self) -> bool:
+        return any(None in item.shape for item in self.inputs)
+
+    def batch_of_one(self) -> tuple[Shape, ...]:
+        """Returns the inputs' shapes with 1 for each open size of a batch.
+
+        That is one on axis 0, or one with the name of such a size, or with "batch" in its name.
+        """
+        first = {size for item in self.inputs for size in (item.declared or ())[:1]} - {"", "?"}
+
+        def size(item: Input, axis: int) -> int | None:
+            name = item.declared[axis] if item.declared and item.shape[axis] is None else ""
+            is_batch = (
+                name in first or "batch" in str(name).lower() or (axis == 0 and item.declared)
+            )
+            return 1 if item.shape[axis] is None and is_batch else item.shape[axis]
+
+        return tuple(tuple(size(i, axis) for axis in range(len(i.shape))) for i in self.inputs)
 
     def check(self) -> None:
         """Raises unless each variable is made before it is read, and names are unambiguous."""
@@ -78,7 +105,13 @@ class OperatorGraph(NamedTuple):
                 raise InvalidModel(f"two {role} have one name")
 
     def refuse_unknown(self) -> None:
-        """Raises if an operator has a type that lite cannot read. Compiling needs this check."""
+        """Raises for an operator or an output of a type that lite lacks. Compiling needs this."""
+        for output in self.outputs:
+            if output.declared_type not in (None, *PLAIN):
+                raise UnsupportedModel(
+                    f"its output {quoted(output.name)} is {output.declared_type}, and lite gives "
+                    "only tensors of numpy's number types. Name the others in `outputs`"
+                )
         unknown = [
             (o.origin, o.params.reason) for o in self.operators if isinstance(o.params, Unknown)
         ]

@@ -1,73 +1,43 @@
 """Runs chosen layers of a float model in int8, and keeps the values between them in uint8.
 
-Layers go by their positions in the dump, and ranges by names: `var12` is its variable 12, and
+Layers go by their positions in the file, and ranges by names: `var12` is its variable 12, and
 `op31` the result of the layer at position 31, with its bias, where no variable holds that.
 
-`Plan` finds the steps, which are the operators that could read uint8. For a set of layers, it keeps
+The steps are the operators that could read uint8. For a set of layers, a `Plan` keeps
 those layers and the steps on a path from one of them to another. Each value that they read or make
 gets a type from its measured range, and `_Writer` adds the int8 operators. With both convolutions
 chosen, `Softmax(Convolution(Pooling(RELU(Convolution(x)))))` with a maximum pooling becomes
 
-    x -> Int8Quantize -> Int8Convolution -> Pooling -> Int8Convolution -> TypeCvt -> Softmax
+    x -> Int8Quantize -> Int8Convolution -> Pooling -> Int8Convolution -> Int8Real -> Softmax
 
 The RELU has become the first convolution's bounds. The pooling only picks bytes, so its input and
 its result share one type.
 """
 
 from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from lite.frontends.megengine.graph import Constant, Operator, OperatorGraph
-from lite.frontends.megengine.passes.activations import recognise_activations
-from lite.frontends.megengine.passes.biases import move_biases
-from lite.frontends.megengine.passes.editor import Editor
-from lite.frontends.megengine.passes.layers import (
-    UNBOUNDED,
-    LiveGraph,
-    Range,
-    TunedLayer,
-    find_layer,
-)
-from lite.frontends.megengine.passes.layouts import undo_layouts
-from lite.frontends.megengine.passes.unfuse import unfuse
-from lite.frontends.megengine.pruning import pruned
+from lite.frontends.editor import GraphEditor
+from lite.frontends.graph import Constant, Operator, OperatorGraph
+from lite.frontends.pruning import pruned
+from lite.frontends.tuned.steps import LiveGraph, TunedLayer, TunedStep
 from lite.ir.dtypes import FLOAT32, INT32, Array, DType
+from lite.ir.quantization import UNBOUNDED, Range
+from lite.settings import Settings
 
-_MOVERS = ("AxisAddRemove", "Dimshuffle", "Pack", "Reshape", "Split", "Subtensor", "Unpack")
 _FLAT_BEYOND = {"Int8Sigmoid": (-8.0, 8.0), "Int8Silu": (-8.0, np.inf)}
 # The root mean square of a channel's weights, in steps, up to which four products with 7 bits
 # nearly always fit 16.
 _REDUCED_WEIGHTS = 32
 
 
-class TunedStep(NamedTuple):
-    """Describes an operator that can read uint8, with those after it that fold into it."""
-
-    operator: Operator
-    sources: tuple[int, ...]
-    results: tuple[int, ...]  # those that it makes in uint8
-    kind: str = ""  # lite's own type that replaces it; none where it only moves or picks elements
-    setting: Any = None
-    bounds: Range = UNBOUNDED
-    layer: TunedLayer | None = None
-
-    @property
-    def ends(self) -> tuple[int, ...]:
-        return (self.layer.result,) if self.layer else self.results
-
-
 class Plan:
-    """Finds the layers and the steps of a dumped graph that can run in int8, and rewrites them."""
+    """Holds the layers and the steps of a graph that can run in int8, and rewrites them."""
 
-    def __init__(self, graph: OperatorGraph) -> None:
-        # What stored ranges mean rests on these passes alone: the others run on the result.
-        for rewrite in (undo_layouts, unfuse, recognise_activations, move_biases):
-            graph = rewrite(pruned(graph))
-        self.graph = pruned(graph)
-        live = LiveGraph(self.graph)
-        self._steps = [step for o in live.operators if (step := _step(live, o))]
+    def __init__(self, graph: OperatorGraph, live: LiveGraph) -> None:
+        self.graph = graph
+        self._steps = [step for operator in live.operators if (step := live.step(operator))]
         self.layers = {s.operator.position: s.layer for s in self._steps if s.layer}
         self.names = {variable: f"var{variable}" for variable in graph.names}
         for position, layer in self.layers.items():
@@ -104,6 +74,14 @@ class Plan:
         steps = self.steps(layers, ranged)
         return {self.names[v]: v for step in steps[::-1] for v in (*step.results, *step.sources)}
 
+    def tuned(self, settings: Settings) -> OperatorGraph:
+        """Returns the graph with the int8 layers of the settings."""
+        int8 = settings.int8
+        assert int8 is not None
+        signed = settings.qdq  # Q/DQ pairs have no zero points.
+        form = int8.carry, int8.reduced and not signed, signed
+        return self.quantized(int8.layers, int8.ranges, *form)
+
     def quantized(
         self,
         layers: Collection[int],
@@ -119,9 +97,7 @@ class Plan:
         """
         steps = self.steps(layers, ranges)
         spans = {v: ranges[self.names[v]] for s in steps for v in (*s.sources, *s.results)}
-        narrow = {
-            s.layer.source for s in steps if reduced and s.layer and _multiplies_bytes(s.layer)
-        }
+        narrow = {s.layer.source for s in steps if reduced and s.layer and s.layer.multiplies_bytes}
         writer = _Writer(self.graph, *_types(steps, spans, narrow, signed), carry)
         ends = {step.ends[-1]: step for step in steps}
         for operator in self.graph.operators:
@@ -131,51 +107,6 @@ class Plan:
                 operator = operator._replace(outputs=tuple(outputs))
             writer.add(operator)  # what a step has taken in is pruned, unless its shape is read
         return pruned(writer.finish())
-
-
-def _step(graph: LiveGraph, operator: Operator) -> TunedStep | None:
-    p, inputs, outputs = operator.params, operator.inputs, operator.outputs
-    if layer := find_layer(graph, operator):
-        kind = {"MatrixMul": "Int8MatrixMul", "ConvolutionBackwardData": "Int8Transposed"}
-        made = () if operator.type == "MatrixMul" else (layer.result,)
-        own = kind.get(operator.type, "Int8Convolution")
-        return TunedStep(operator, (layer.source,), made, own, p, layer.bounds, layer)
-    if operator.type == "Concat":
-        return TunedStep(operator, inputs, outputs)
-    picks = operator.type == "Pooling" and p.mode == "MAX"
-    picks |= operator.type == "Resize" and (p.interpolation, p.format) == ("NEAREST", "NCHW")
-    if picks or operator.type in _MOVERS:
-        return TunedStep(operator, inputs[:1], outputs)
-    if operator.type == "AdaptivePooling" and p.mode != "MAX" and p.format == "NCHW":
-        size = graph.constants.get(inputs[1])
-        whole = size is not None and size.value.tolist() in ([1], [1, 1])
-        return TunedStep(operator, inputs[:1], outputs, "Int8Mean") if whole else None
-    if bounds := graph.bounds(operator):
-        return TunedStep(operator, inputs[:1], outputs, "Int8Clamp", None, bounds)
-    mode = p.mode.removeprefix("FUSE_") if operator.type == "Elemwise" else None
-    if mode == "PRELU" and len(inputs) == 2 and (slope := graph.number(inputs[1])) is not None:
-        return TunedStep(operator, inputs[:1], outputs, "Int8LeakyRelu", slope)
-    if mode in ("SIGMOID", "SILU") and len(inputs) == 1:
-        return TunedStep(operator, inputs, outputs, f"Int8{mode.capitalize()}")
-    if mode in ("ADD", "ADD_RELU", "MUL") and len(inputs) == 2:
-        if not graph.constants.keys().isdisjoint(inputs):
-            return None
-        result, bounds = (outputs[0], (0, np.inf)) if "RELU" in mode else graph.clamped(*outputs)
-        return TunedStep(operator, inputs, (result,), f"Int8{mode[:3].capitalize()}", None, bounds)
-    return None
-
-
-def _multiplies_bytes(layer: TunedLayer) -> bool:
-    """Tells whether a layer's kernel multiplies bytes. Stored tunings rest on this rule.
-
-    Depthwise layers, and most 3x3 ones, multiply wider numbers.
-    """
-    p, weight = layer.operator.params, layer.weight
-    if weight.ndim == 2 or layer.operator.type == "ConvolutionBackwardData":
-        return True
-    is_plain = (p.stride_h, p.stride_w, p.dilate_h, p.dilate_w, p.sparse) == (1, 1, 1, 1, "DENSE")
-    by_winograd = is_plain and weight.shape[2:] == (3, 3) and 32 <= weight.shape[1] <= 256
-    return not by_winograd and (weight.shape[1] > 1 or p.sparse == "DENSE")
 
 
 def _types(
@@ -219,7 +150,7 @@ def _carried(steps: Array) -> Array:
     return whole.clip(-127, 127, out=whole).reshape(steps.shape)
 
 
-class _Writer(Editor):
+class _Writer(GraphEditor):
     """Adds the int8 operators to a graph.
 
     Each float variable stays. If a step makes a uint8 copy of it, it is cast from that copy.
@@ -263,7 +194,8 @@ class _Writer(Editor):
             )
         for variable, copy in zip(step.results, copies, strict=True):
             self._copies[variable] = copy
-            self.derive(origin, variable, type="TypeCvt", params=FLOAT32, inputs=(copy,))
+            real = {"type": "Int8Real", "params": (None, UNBOUNDED), "output_dtype": FLOAT32}
+            self.derive(origin, variable, inputs=(copy,), **real)
 
     def _bounds(self, variable: int, bounds: Range = UNBOUNDED) -> Range:
         top = self._tops.get(variable, np.inf)
@@ -287,7 +219,7 @@ class _Writer(Editor):
         axes = tuple(range(1, weight.ndim))
         peaks = np.maximum(weight.max(axes), -weight.min(axes)) * abs(layer.gain)
         scales = np.maximum(peaks / 127, abs(layer.bias) / unit / 2**30)
-        if layer.source in self._tops and _multiplies_bytes(layer):
+        if layer.source in self._tops and layer.multiplies_bytes:
             rows = weight.reshape(len(weight), -1)
             sizes = np.sqrt(np.einsum("ij,ij->i", rows, rows) / rows.shape[1]) * abs(layer.gain)
             scales = np.maximum(scales, sizes / _REDUCED_WEIGHTS)
@@ -295,8 +227,7 @@ class _Writer(Editor):
         steps = weight * np.expand_dims(layer.gain / scales, axes).astype(np.float32)
         bias = np.rint(layer.bias / unit / scales).astype(np.int32)
         steps = (_carried(steps) if self._carry else np.rint(steps)).astype(np.int8)
-        if getattr(layer.operator.params, "sparse", None) == "GROUP":
-            steps = steps.reshape(self.constants[layer.operator.inputs[1]].value.shape)
+        steps = steps.reshape(layer.stored_shape or steps.shape)
         held: list[tuple[DType, Array]] = [
             (DType("qint8"), steps),
             (FLOAT32, scales),

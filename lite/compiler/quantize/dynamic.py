@@ -1,0 +1,59 @@
+"""Speeds up the integer products of a model that picks its scales during each run.
+
+    Cast(MatMulInteger(x, w)) * (x_scale * w_scale) + bias  ->  MatMulIntegerToFloat(x, w, ...)
+
+It also keeps those products exact. Without VNNI, ONNX Runtime's x86 kernels saturate when they
+multiply uint8 with int8, so there they get both sides as uint8.
+"""
+
+from lite.ir import quantization as q
+from lite.ir.graph import Graph, operands
+from lite.ir.protos import CONTRIB, Node
+from lite.ir.rewriter import Context, Rewriter
+from lite.ir.value import FLOAT, INT8, UINT8, Value
+
+
+class UnsignedProducts(Rewriter):
+    needs = ("ConvInteger", "MatMulInteger")
+
+    def visit(self, node: Node) -> None:
+        if node.op in self.needs and INT8 in (x.dtype for x in operands(node)):
+            self.replace_node(node, self.b.repeat(node, list(map(q.unsigned, operands(node)))))
+
+
+class DynamicProducts(Rewriter):
+    needs = ("MatMulInteger",)
+
+    def __init__(self, graph: Graph, context: Context) -> None:
+        super().__init__(graph, context)
+        self._operands: dict[str, list[Value]] = {}  # of each fused product that has no bias yet
+
+    def visit(self, node: Node) -> None:
+        y, pair = node.outputs[0], operands(node)
+        if node.op not in ("Add", "Mul") or y.dtype != FLOAT or self.has_data_dependent_shape(y):
+            return
+        for x, other in (pair, pair[::-1]):
+            if x.shape != y.shape or self.uses[x.name] > 1:
+                continue
+            if node.op == "Mul" and (inputs := self._scaled(x, other)):
+                self._operands[y.name] = inputs
+            elif node.op == "Add" and x.name in self._operands and other.shape == y.shape[-1:]:
+                inputs = [*self._operands[x.name], other]
+            else:
+                continue
+            op = f"{CONTRIB}:MatMulIntegerToFloat"
+            return self.replace_node(node, [self.b.op(op, *inputs, shape=y.shape, dtype=FLOAT)])
+
+    def _scaled(self, sums: Value, scale: Value) -> list[Value]:
+        """Returns the operands of the fused product for `sums * scale`, or none if it has none."""
+        cast = self.source(sums, "Cast")
+        product = cast and self.source(operands(cast)[0], "MatMulInteger")
+        if not product or self.uses[product.outputs[0].name] > 1:
+            return []
+        x, weight, x_zero, zero = operands(product)
+        by_column = ((), (1,), weight.shape[-1:])
+        fits = x.dtype == UINT8 and weight.rank == 2 and x_zero.shape in ((), (1,))
+        if not (fits and scale.shape in by_column and zero.shape in by_column):
+            return []
+        self.b.origin = product.origin
+        return [x, weight, self.b.const(1, FLOAT), scale, x_zero, zero]
