@@ -10,6 +10,7 @@ same numbers.
 import argparse
 import contextlib
 import multiprocessing
+import re
 import sys
 
 import numpy as np
@@ -21,6 +22,10 @@ from onnx_files import plain_session
 from onnx_graphs import byte_graph, float_graph
 from routes import GPU, compiled
 
+# ONNX Runtime crashes on some empty operands, and lets a pooling stick out. lite may refuse both.
+DEGENERATE = (
+    r"cannot take the empty operand|Input shape:\{[0-9,]*\b0\b|larger than the padded image"
+)
 OTHER_TARGETS = (
     {"kernels": "", "int8_kernels": "", "channel_block": 0},
     {"kernels": "", "int8_kernels": "", "channel_block": 0, "signed_weights": False},
@@ -54,8 +59,13 @@ def routes(model, seed):
 
     def elsewhere(feed):
         shapes, target = [x.shape for x in feed.values()], OTHER_TARGETS[seed // 4 % 4]
-        program = compiled(model, shapes, target).program()
-        return Session(program, Settings()).run(list(feed.values()))
+        try:
+            session = Session(compiled(model, shapes, target).program(), Settings())
+        except (
+            lite.UnsupportedModel
+        ):  # A network does the same, for a branch that these never take.
+            session = Session(compiled(model, None, target).program(), Settings())
+        return session.run(list(feed.values()))
 
     yield "elsewhere", elsewhere
 
@@ -81,8 +91,8 @@ def check(seed, before_lite=lambda: None):
                     if fault := difference(got, want, seed % 4 == 0):
                         return f"seed {seed}, {route}, feed {number}: {fault}"
     except Exception as error:
-        if isinstance(error, lite.Error) and "cannot take the empty operand" in str(error):
-            return None  # ONNX Runtime crashes on some of those, so lite refuses them all.
+        if isinstance(error, lite.Error) and re.search(DEGENERATE, str(error)):
+            return None
         return f"seed {seed}, {route}: {type(error).__name__}: {' '.join(str(error).split())[:300]}"
     return None
 

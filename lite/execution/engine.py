@@ -12,6 +12,8 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+import numpy as np
+
 from lite.errors import InvalidInput, RunFailed, ShapeError, UnsupportedModel, quoted
 from lite.execution.hardware import target_for
 from lite.execution.ort import origins
@@ -51,6 +53,7 @@ class Engine:
     ) -> None:
         self.graph, self.settings, self._cache = graph, settings, cache
         self._compiler: Compiler | None = None
+        self._input_types = [(item.name, item.dtype.numpy) for item in graph.inputs]
         self._lock = Lock()
         self._sessions: dict[Shapes, Session] = {}  # the most recently used last
         self._most_sessions = _MOST_SESSIONS if settings.memory_limit is None else 1
@@ -177,13 +180,26 @@ class Engine:
             fixed = self.compile_checked(shapes)
             if self._latest[0] is None:
                 self._sessions.clear()
-            return shapes, self._open(shapes, fixed)
+            return self._open_fixed(shapes, fixed)
         key, compiled = self._compile_widened(old, shapes)
         if key != shapes and self._first is None and all(None not in shape for shape in old):
             self._first, self._changes = old, 0
         elif key != shapes and old != self._first:
             del self._sessions[old]
         return key, self._open(key, compiled)
+
+    def _open_fixed(self, shapes: Shapes, fixed: "Compilation") -> tuple[Shapes, Session]:
+        """Opens a program for these shapes, or else one for all that the file allows.
+
+        Given every size, ONNX Runtime may find fault with a branch that those never take.
+        """
+        try:
+            return shapes, self._open(shapes, fixed)
+        except UnsupportedModel:
+            own = tuple(item.shape for item in self.graph.inputs)
+            if own == shapes or self._needs_sizes or not _covers(own, shapes):
+                raise
+            return own, self._open(own)
 
     def _compile_widened(self, old: Shapes, shapes: Shapes) -> tuple[Shapes, "Compilation"]:
         """Compiles for both sets of shapes, or else for the new ones alone.
@@ -224,6 +240,24 @@ class Engine:
                 if shape != item.shape
             ]
             raise InvalidInput(f"{'; '.join(changed)} ({' '.join(str(error).split())})") from None
+
+    def rerun(self, feed: object) -> list[Array] | None:
+        """Runs a dict of arrays that are just like the last run's, and else returns None.
+
+        That spares a small model most of the time that checking its inputs takes.
+        """
+        shapes, session = self._latest
+        if type(feed) is not dict or not (shapes and session) or len(feed) != len(shapes):
+            return None
+        given, size, at = {}, 0, 0
+        for name, dtype in self._input_types:
+            x = feed.get(name)
+            if type(x) is not np.ndarray or x.shape != shapes[at] or x.dtype != dtype:
+                return None
+            given[session.input_names[at]] = x
+            size += x.nbytes
+            at += 1  # noqa: SIM113  (`enumerate` and `zip` would cost a tenth of such a run)
+        return None if self._peaks.is_rare else session.run_quickly(given, size)
 
     def run(self, arrays: Sequence[Array]) -> list[Array]:
         return self.run_by(arrays, Session.run)

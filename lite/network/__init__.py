@@ -171,8 +171,9 @@ class Network(ForwardRuns):
 
         Any number of threads may call this at once.
         """
-        results = self._parts()[1].run(self._arrays({} if feed is None else feed))
-        return dict(zip(self._output_names, results, strict=True))
+        engine = (self._open or self._parts())[1]
+        results = engine.rerun(feed) or engine.run(self._arrays({} if feed is None else feed))
+        return dict(zip(self._output_names, results))  # noqa: B905  (`strict` costs time)
 
     async def run_async(self, feed: Feed) -> dict[str, Array]:
         """Calls `run` on the event loop's executor. Leave the arrays alone until it ends."""

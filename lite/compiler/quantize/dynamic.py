@@ -12,13 +12,20 @@ from lite.ir.protos import CONTRIB, Node
 from lite.ir.rewriter import Context, Rewriter
 from lite.ir.value import FLOAT, INT8, UINT8, Value
 
+_SAFE = 64  # Two products of such weights with bytes fit 16 bits. Many files keep to this range.
+
 
 class UnsignedProducts(Rewriter):
     needs = ("ConvInteger", "MatMulInteger")
 
     def visit(self, node: Node) -> None:
-        if node.op in self.needs and INT8 in (x.dtype for x in operands(node)):
-            self.replace_node(node, self.b.repeat(node, list(map(q.unsigned, operands(node)))))
+        if node.op not in self.needs:
+            return
+        x, weight, *_ = inputs = operands(node)
+        known = weight.const if weight.dtype == INT8 and x.dtype == UINT8 else None
+        is_safe = known is not None and -_SAFE <= known.min() <= known.max() <= _SAFE
+        if INT8 in (x.dtype, weight.dtype) and not is_safe:
+            self.replace_node(node, self.b.repeat(node, list(map(q.unsigned, inputs))))
 
 
 class DynamicProducts(Rewriter):

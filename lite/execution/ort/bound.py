@@ -49,6 +49,12 @@ def _starter(session: Any, binding: Any) -> Callable[[Any], None]:
         return functools.partial(flushing, session.run_with_iobinding, binding)
 
 
+def runner(session: Any, is_wrapped: bool) -> Callable[..., Any]:
+    """Returns a session's `run`. Like `_starter`, it skips ONNX Runtime's Python wrapper."""
+    run: Callable[..., Any] = (session if is_wrapped else getattr(session, "_sess", session)).run
+    return run
+
+
 def await_producers(settings: Settings, arrays: Sequence[Array]) -> None:
     """Waits for the default stream, where other libraries may be writing these GPU arrays.
 

@@ -38,7 +38,7 @@ def _large_outputs(program: Program) -> list[tuple[list[int], np.dtype[Any]]] | 
 class Session:
     def __init__(self, program: Program, settings: Settings) -> None:
         self.program, self.settings = program, settings
-        self._input_names = [port.name for port in program.inputs]
+        self.input_names = [port.name for port in program.inputs]
         self._output_names = [port.name for port in program.outputs]
         self._is_simple = len(program.stages) == 1 and not program.checks
         self._watchdog = RunWatchdog()
@@ -57,8 +57,10 @@ class Session:
                 raise failure from None
             raise UnsupportedModel(f"ONNX Runtime refuses it: {failure}") from None
         (first, *_), on_gpu = program.stages, PROVIDERS[settings.device.kind].on_gpu
-        if self._is_simple and not on_gpu and set(first.inputs) == set(self._input_names):
-            self._direct = self.ort_sessions[0].run
+        if self._is_simple and not on_gpu and set(first.inputs) == set(self.input_names):
+            self._direct = bound.runner(
+                self.ort_sessions[0], PROVIDERS[settings.device.kind].serialized
+            )
         forks.watch(self._after_fork)
 
     def _open(self, settings: Settings) -> None:
@@ -79,7 +81,7 @@ class Session:
 
         They hold none if the stage also reads a value that has no range.
         """
-        ranges = dict(zip(self._input_names, settings.shape_ranges, strict=False))
+        ranges = dict(zip(self.input_names, settings.shape_ranges, strict=False))
         dynamic = [port.name for port in self.program.inputs if None in port.shape]
         known = [n for n in dynamic if n in stage.inputs and ranges.keys() >= set(stage.inputs)]
         return replace(settings, shape_ranges=tuple(ranges[n]._replace(name=n) for n in known))
@@ -149,17 +151,25 @@ class Session:
         size = sum([array.nbytes for array in inputs])
         if size > self._watchdog.quick_up_to or stoppable:
             return self._watchdog.watch(size, functools.partial(self._run, inputs))
-        if self._direct is not None:
-            names, unwatched = self._output_names, self._watchdog.unwatched
-            feed = dict(zip(self._input_names, inputs, strict=True))
-            try:
-                return [y.copy() for y in flushing(self._direct, names, feed, unwatched)]
-            except Exception:
-                pass  # `_run` tells the cause, or recovers
-        return self._run(inputs, self._watchdog.unwatched)
+        results = self.run_quickly(dict(zip(self.input_names, inputs, strict=True)), size)
+        return results or self._run(inputs, self._watchdog.unwatched)
+
+    def run_quickly(self, feed: dict[str, Array], size: int) -> list[Array] | None:
+        """Runs a short and simple program on inputs of `size` bytes, by the program's names.
+
+        It returns None for any other, and if the run fails. `run` then tells the cause.
+        """
+        watchdog = self._watchdog
+        if self._direct is None or size > watchdog.quick_up_to or stoppable or self._large_outputs:
+            return None
+        try:
+            results = flushing(self._direct, self._output_names, feed, watchdog.unwatched)
+            return list(map(np.ndarray.copy, results))
+        except Exception:
+            return None
 
     def _run(self, inputs: Sequence[Array], run_options: Any) -> list[Array]:
-        values = dict(zip(self._input_names, inputs, strict=True))
+        values = dict(zip(self.input_names, inputs, strict=True))
         for stage, session in zip(self.program.stages, self.ort_sessions, strict=True):
             try:
                 if isinstance(stage, HostStage):
@@ -195,7 +205,7 @@ class Session:
         return None
 
     def _read(self, inputs: Sequence[Array]) -> dict[str, Array]:
-        pairs = zip(self._input_names, inputs, strict=True)
+        pairs = zip(self.input_names, inputs, strict=True)
         return {name: array for name, array in pairs if name in self.program.stages[0].inputs}
 
     def bind(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Callable[[], None] | None:

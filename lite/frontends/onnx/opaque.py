@@ -44,7 +44,8 @@ class OpaqueNodes:
         sizes = {n.name: n for x in operands for n in x.shape if isinstance(n, Value)}
         first = 0 if node.has_subgraphs else _DOUBTED_FROM.get(node.op)
         types = [_loose_type(kind, sizes, first) for kind in kinds]
-        types[0] = types[0] if shape is None else (types[0][0], shape)
+        shape = _sure_shape(node, operands, types[0][1]) if shape is None else shape
+        types[0] = types[0][0], shape
         made = self.with_types(node, {item.name: item for item in proto.attribute}, operands, types)
         pairs = zip(made, kinds, strict=True)
         self.other_types |= {y.name: kind for y, kind in pairs if y.dtype == NO_TENSOR}
@@ -84,16 +85,17 @@ class OpaqueNodes:
         }
         opsets = [helper.make_opsetid(*pair) for pair in node.dialect.opsets.items()]
         names = list(filter(None, proto.output))
+        fault = None
         if (schema := schema_of(node)) is not None:
             try:
                 found = onnx.shape_inference.infer_node_outputs(
                     schema, _without_stated_shapes(proto), types, data, None, opsets
                 )
+                if all(name in found and _is_typed(found[name]) for name in names):
+                    return [found[name] for name in names]
             except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
-                reason = str(error).rpartition("] ")[2].partition("\n")[0]
-                raise Mismatch(printable(reason, 200)) from None
-            if all(name in found and _is_typed(found[name]) for name in names):
-                return [found[name] for name in names]
+                # The runtime is asked all the same, since it takes more than the standard does.
+                fault = Mismatch(printable(str(error).rpartition("] ")[2].partition("\n")[0], 200))
         inputs = [helper.make_value_info(name, types[name]) for name in types if name not in data]
         outputs = [onnx.ValueInfoProto(name=name) for name in names]
         graph = helper.make_graph([proto], "node", inputs, outputs, list(data.values()))
@@ -101,7 +103,18 @@ class OpaqueNodes:
         try:
             return [_parsed(*pair) for pair in node.dialect.infer(model.SerializeToString())]
         except Error as error:
-            raise Unsupported(str(error)) from None
+            raise fault or Unsupported(str(error)) from None
+
+
+def _sure_shape(node: FileNode, operands: Sequence[Value], inferred: Shape | None) -> Shape | None:
+    """Gives a first result the rank that its operator always has, where inference may miss it."""
+    if node.op == "STFT" and not node.domain:
+        return inferred or [None] * 4
+    if node.op not in ("Conv", "ConvTranspose") or node.domain or not operands[1].is_ranked:
+        return inferred
+    weight = operands[1]
+    channels = weight.shape[0] if node.op == "Conv" and weight.rank else None
+    return [*(inferred or (None, channels))[:2], *[None] * (weight.rank - 2)]
 
 
 def _is_typed(kind: onnx.TypeProto) -> bool:

@@ -207,7 +207,9 @@ class GraphReader:
         message = node.SerializeToString()
         attributes = {_text(item.name): self._attribute(item) for item in node.attribute}
         inner = [value for value in attributes.values() if isinstance(value, Subgraph)]
-        if not inner and onnx.defs.has(op, version, domain):
+        # ONNX's checker refuses a deprecated operator, and the runtime does not.
+        is_known = not inner and onnx.defs.has(op, version, domain)
+        if is_known and not onnx.defs.get_schema(op, version, domain).deprecated:
             try:
                 onnx.checker.check_node(node, self._checking)
             except (onnx.checker.ValidationError, ValueError) as error:

@@ -12,7 +12,10 @@ from lite.ir.value import FLOAT, Value
 def softmax(at: Site, x: Value, *, axis: int | None = None) -> Value:
     is_old = at.node.version < 13  # It then takes all the axes from `axis` on as one.
     axis = a.axis_of((1 if is_old else -1) if axis is None else axis, x.rank)
-    require(x.is_float and (not is_old or axis == x.rank - 1))
+    require(x.is_float)
+    if is_old and axis < x.rank - 1:
+        rows = a.reshape(x, (*x.shape[:axis], a.product(x.shape[axis:])))
+        return a.reshape(rows.apply("Softmax", axis=axis), x.shape)
     return x.apply("Softmax", axis=axis)
 
 
@@ -65,8 +68,13 @@ def group_norm(
     stash_type: int = 1,
 ) -> Value:
     require_floats(x, scale, bias)
-    require(x.rank > 1 and 0 not in x.shape and scale.shape == bias.shape == x.shape[1:2])
-    require(stash_type == 1 and num_groups > 0 and int(x.shape[1]) % num_groups == 0)
+    require(x.rank > 1 and 0 not in x.shape and stash_type == 1)
+    require(num_groups > 0 and int(x.shape[1]) % num_groups == 0)
+    if at.node.version < 21:  # It has one scale and one shift for each group.
+        require(scale.shape == bias.shape == (num_groups,))
+        groups = at.b.const(np.arange(num_groups).repeat(int(x.shape[1]) // num_groups))
+        scale, bias = (a.take(vector, 0, groups) for vector in (scale, bias))
+    require(scale.shape == bias.shape == x.shape[1:2])
     each = x.shape[1] // num_groups * a.product(x.shape[2:])
     rows = a.reshape(x, (x.shape[0], num_groups, each))
     return _by_channel(a.reshape(_standardised(rows, epsilon), x.shape), scale, bias)

@@ -46,6 +46,16 @@ class Window(NamedTuple):
         require(all(not isinstance(n, int) or n > 0 for n in sizes))
         return sizes
 
+    def pooled(self, x: Value) -> list[Size]:
+        """Does what `output` does, for a pooling, which the runtime lets stick out of its input."""
+        parts = enumerate(zip(x.shape[2:], self.output(x), self.reach, self.strides, strict=True))
+        return [
+            (n + (self.padding(i) - reach)) / step + 1
+            if isinstance(n, Value) and step > 1 and reach - self.padding(i) > 1
+            else size
+            for i, (n, size, reach, step) in parts
+        ]
+
 
 def window(
     x: Value,
@@ -179,7 +189,7 @@ def max_pool(
 ) -> Value:
     made = _pooling_window(x, kernel_shape, ceil_mode, auto_pad=auto_pad, **how)
     require(x.rank <= 5 and (x.is_float or (x.dtype == UINT8 and x.rank == 4)))
-    shape = (*x.shape[:2], *made.output(x))
+    shape = (*x.shape[:2], *made.pooled(x))
     if x.quantized and made.geometry:
         return pooling.pool(x, (made.kernel[0], made.kernel[1]), made.geometry, PoolMode.MAXIMUM)
     settings: dict[str, Any] = {"strides": made.strides, "pads": made.pads}
@@ -204,7 +214,7 @@ def average_pool(
     counts = int(bool(count_include_pad) and any(stated.pads))
     require(x.rank <= 5 and (made == stated or not counts))
     settings: dict[str, Any] = {"strides": made.strides, "pads": made.pads}
-    settings |= {"count_include_pad": counts, "shape": (*x.shape[:2], *made.output(x))}
+    settings |= {"count_include_pad": counts, "shape": (*x.shape[:2], *made.pooled(x))}
     return at.b.op("AveragePool", x, kernel_shape=made.kernel, **settings)
 
 
