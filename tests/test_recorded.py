@@ -27,6 +27,18 @@ NEED_SIZES = """
 
 
 @pytest.mark.parametrize("name", recorded.names(folder=FOLDER))
+def test_an_export_loads_back(name, tmp_path):
+    case = Case(name, FOLDER)
+    for run, feed in enumerate(case.feeds):
+        try:  # An export fixes the ranks, and the sizes that an operator needs.
+            lite.export(case.model().with_io({n: x.shape for n, x in feed.items()}), tmp_path / "m")
+        except lite.UnsupportedModel as error:
+            assert "ONNX has no such operator" in str(error) or "ONNX forbids" in str(error)
+            return
+        case.check(lite.Network(tmp_path / "m", DEVICE, threads=1).run(feed), run)
+
+
+@pytest.mark.parametrize("name", recorded.names(folder=FOLDER))
 def test_case(name):
     case = Case(name, FOLDER)
     network = case.network(device=DEVICE, threads=1)

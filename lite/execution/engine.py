@@ -54,6 +54,7 @@ class Engine:
         self.graph, self.settings, self._cache = graph, settings, cache
         self._compiler: Compiler | None = None
         self._input_types = [(item.name, item.dtype.numpy) for item in graph.inputs]
+        self._tied = graph.tied_axes()
         self._lock = Lock()
         self._sessions: dict[Shapes, Session] = {}  # the most recently used last
         self._most_sessions = _MOST_SESSIONS if settings.memory_limit is None else 1
@@ -141,8 +142,11 @@ class Engine:
             if self._first is not None and self._changes > _PATIENCE:
                 self._sessions.pop(self._first, None)
                 self._first = None
-            is_ranged = bool(self.settings.shape_ranges)  # Then the one session serves all.
-            covering = (key for key in self._sessions if is_ranged or _covers(key, shapes))
+            # With ranges, the one session serves all.
+            is_ranged, is_odd = bool(self.settings.shape_ranges), self._is_odd(shapes)
+            covering = (
+                k for k in self._sessions if is_ranged or (not is_odd and _covers(k, shapes))
+            )
             key = shapes if shapes in self._sessions else next(covering, None)
             key, session = self._new(shapes) if key is None else (key, self._sessions.pop(key))
             self._sessions[key] = session
@@ -162,6 +166,24 @@ class Engine:
             self._sessions[key] = Session(old.program, old.settings)
         self._latest = (self._latest[0], None)
 
+    def _is_odd(self, shapes: Shapes) -> bool:
+        """Tells whether shapes need a program of their own, which no other shapes may widen.
+
+        Several kernels crash on an empty input, so the lowering must see it. And a program with
+        unknown sizes takes those to be equal that the file gives one name.
+        """
+        return any(0 in shape for shape in shapes) or self._untied(shapes) is not None
+
+    def _untied(self, shapes: Shapes) -> int | None:
+        """Returns the place of an input that has another size than its namesake, if one does."""
+        for group in self._tied:
+            sizes = [shapes[place][axis : axis + 1] for place, axis in group]
+            if len(set(sizes)) > 1:
+                return next(
+                    place for (place, _), n in zip(group, sizes, strict=True) if n != sizes[0]
+                )
+        return None
+
     def _require_in_range(self, shapes: Shapes) -> None:
         for (name, least, _, most), shape in zip(self.settings.shape_ranges, shapes, strict=True):
             axes = zip(least, shape, most, strict=False)
@@ -170,12 +192,15 @@ class Engine:
                     f"input {quoted(name)} has the shape {list(shape)}, outside its "
                     f"`shape_ranges` of {list(least)} to {list(most)}"
                 )
+        if (place := self._untied(shapes)) is not None:
+            name = quoted(self.graph.inputs[place].name)
+            raise InvalidInput(f"input {name} differs on an axis from another of the same name")
 
     def _new(self, shapes: Shapes) -> tuple[Shapes, Session]:
         ranks = list(map(len, shapes))
         alike = [key for key in self._sessions if list(map(len, key)) == ranks]
         alike.sort(key=lambda key: key == self._first)
-        old = next((key for key in alike if not _has_empty(key + shapes)), None)
+        old = next((key for key in alike if not (self._is_odd(key) or self._is_odd(shapes))), None)
         if self._latest[0] is None or old is None or self._needs_sizes:
             fixed = self.compile_checked(shapes)
             if self._latest[0] is None:
@@ -197,7 +222,12 @@ class Engine:
             return shapes, self._open(shapes, fixed)
         except UnsupportedModel:
             own = tuple(item.shape for item in self.graph.inputs)
-            if own == shapes or self._needs_sizes or not _covers(own, shapes):
+            if (
+                own == shapes
+                or self._needs_sizes
+                or self._is_odd(shapes)
+                or not _covers(own, shapes)
+            ):
                 raise
             return own, self._open(own)
 
@@ -289,13 +319,7 @@ def _widened(first: Shapes, second: Shapes) -> Shapes:
     )
 
 
-def _has_empty(shapes: Shapes) -> bool:
-    return any(0 in shape for shape in shapes)
-
-
 def _covers(key: Shapes, shapes: Shapes) -> bool:
-    if _has_empty(shapes):  # several kernels crash on these, so the lowering must see them
-        return key == shapes
     return all(
         len(known) == len(shape) and all(k in (None, n) for k, n in zip(known, shape, strict=True))
         for known, shape in zip(key, shapes, strict=True)

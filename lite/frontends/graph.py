@@ -11,6 +11,7 @@ from lite.ir.origin import Origin
 from lite.program import Shape
 
 SHAPE_READERS = ("GetVarShape", "Shape", "Size")  # These operators do not read the elements.
+_NO_NAMES = frozenset(["", "?"])
 Declared = tuple[int | str, ...]  # Each size is a number, or the name of an open one, or "".
 
 
@@ -73,12 +74,21 @@ class OperatorGraph(NamedTuple):
     def has_open_sizes(self) -> bool:
         return any(None in item.shape for item in self.inputs)
 
+    def tied_axes(self) -> list[list[tuple[int, int]]]:
+        """Lists the groups of open sizes that have one name, each as pairs of input and axis."""
+        groups: dict[str, list[tuple[int, int]]] = {}
+        for place, item in enumerate(self.inputs):
+            for axis, name in enumerate(item.declared or ()):
+                if isinstance(name, str) and name not in _NO_NAMES:
+                    groups.setdefault(name, []).append((place, axis))
+        return [group for group in groups.values() if len(group) > 1]
+
     def batch_of_one(self) -> tuple[Shape, ...]:
         """Returns the inputs' shapes with 1 for each open size of a batch.
 
         That is one on axis 0, or one with the name of such a size, or with "batch" in its name.
         """
-        first = {size for item in self.inputs for size in (item.declared or ())[:1]} - {"", "?"}
+        first = {size for item in self.inputs for size in (item.declared or ())[:1]} - _NO_NAMES
 
         def size(item: Input, axis: int) -> int | None:
             name = item.declared[axis] if item.declared and item.shape[axis] is None else ""

@@ -28,6 +28,9 @@ def converted(values: Array, dtype: DTypeLike, what: str) -> Array:
         kept = (
             np.isfinite(result) == np.isfinite(values) if wanted.kind == "f" else result == values
         )
+    may_be_rounded = values.dtype == np.float64 and wanted.kind in "iu" and wanted.itemsize == 8
+    if may_be_rounded and (kept & (abs(values) >= 2**53)).any():
+        raise InvalidInput(f"{what} has a number past 2**53: give all of them as integers")
     if not kept.all():
         first = np.atleast_1d(values)[~kept][0]
         raise InvalidInput(f"{what} must be {wanted}, which cannot hold its value {first}")

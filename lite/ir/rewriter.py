@@ -21,7 +21,7 @@ MOVES = frozenset(
     "Unsqueeze".split()
 )
 # These nodes may bring new sizes, and have elements if their operands do.
-_KEEP_ELEMENTS = ("Add", "Sub", "Mul", "Div", "Where", "Conv", "Reshape", "Slice")
+_KEEP_ELEMENTS = ("Add", "Sub", "Mul", "Div", "Where", "Conv", "MatMul", "Reshape", "Slice")
 
 
 class Context(NamedTuple):

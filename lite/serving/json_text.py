@@ -5,6 +5,7 @@ short pieces. While it is read, a call into Python for each number lets the othe
 a count of its brackets refuses one that is mostly lists.
 """
 
+import contextlib
 import json
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -38,12 +39,20 @@ def flattened(nested: list[Any], shape: Sequence[int]) -> list[Any] | None:
     return rows
 
 
-def as_floats(values: list[Any], check: Callable[[list[Any]], object]) -> Array:
-    """Converts a flat list piece by piece. `check` sees each piece first, and may raise."""
+def as_numbers(values: list[Any], check: Callable[[list[Any]], object]) -> Array:
+    """Converts a flat list piece by piece. `check` sees each piece first, and may raise.
+
+    The result is float64, unless that would round a list of integers that 64 bits hold.
+    """
     array = np.empty(len(values))
     for start in range(0, len(values), _VALUES):
         check(piece := values[start : start + _VALUES])
         array[start : start + _VALUES] = piece
+    if max(array.max(initial=0), -array.min(initial=0)) >= 2**53 and set(map(type, values)) == {
+        int
+    }:
+        with contextlib.suppress(OverflowError):
+            return np.array(values, np.int64 if array.min() < 0 else np.uint64)
     return array
 
 

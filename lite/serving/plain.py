@@ -73,7 +73,7 @@ def _array(nested: Any) -> Array:
         first = first[0] if first else None
     if (values := json_text.flattened(nested, shape)) is None:
         raise ValueError
-    return json_text.as_floats(values, require_numbers).reshape(shape)
+    return json_text.as_numbers(values, require_numbers).reshape(shape)
 
 
 def _as_npz(outputs: Feed) -> Reply:

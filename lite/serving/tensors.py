@@ -72,13 +72,9 @@ def from_json(data: list[Any], dtype: np.dtype[Any], shape: Sequence[int], what:
                 infinite += odd in _INFINITIES
 
     try:
-        if dtype.kind in "iu" and dtype.itemsize == 8 and set(map(type, data)) <= {int}:
-            return np.array(data, dtype).reshape(shape or 1)  # A float would round large ones.
-        values = json_text.as_floats(data, check)
+        values = json_text.as_numbers(data, check)
         if np.count_nonzero(np.isinf(values)) != infinite:  # as from 1e999
             raise OverflowError
-        if dtype.kind in "iu" and dtype.itemsize == 8 and (abs(values) >= 2**53).any():
-            raise InvalidInput(f"{what} has numbers past 2**53: write every one as an integer")
     except OverflowError:
         raise InvalidInput(f"{what} holds a number that is too large for {dtype}") from None
     return converted(values, dtype, what).reshape(shape or 1)

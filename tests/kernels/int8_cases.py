@@ -34,8 +34,10 @@ def sums_of(x, weight, window, groups):
 
 
 def rounded(x, factor, grid):
-    zero, low, high, divides = grid
-    if divides:
+    zero, low, high, mode = grid
+    if mode & 2:
+        whole = np.rint(x / F(factor) if mode & 1 else x * F(factor))
+    elif mode:
         steps = (x / F(factor)).astype(float)
         whole = np.trunc(steps + np.copysign(0.5, steps))
     else:
@@ -62,9 +64,9 @@ def random_filter(m, *shape):
     return weight.clip(-128, 127).astype(np.int8)
 
 
-def random_grid(m, divides=0):
+def random_grid(m, mode=0):
     zero = m.pick(128, 128, 0, 77)
-    return [zero, *m.pick((0, 255), (0, 255), (zero, 255), (0, 127), (120, 135)), divides]
+    return [zero, *m.pick((0, 255), (0, 255), (zero, 255), (0, 127), (120, 135)), mode]
 
 
 def random_window(m, sizes, size, gaps=(1, 1, 1, 2, 5)):
@@ -104,8 +106,8 @@ def convolution(m, x, zero, weight, window, groups, packed, op=None, only_rounds
     y = np.clip(y + 3, 0, 6) * y * F(1 / 6) if swishes else y
     leaky = step(None, None, None, ("LeakyRelu", (0.25,)))
     y = np.where(y < 0, y * F(0.25), y) if leaky else y
-    grid = random_grid(m, divides=step(0, 0, 1))
-    factor = float(F(0.03) if grid[3] else 1 / F(0.03))
+    grid = random_grid(m, step(0, 0, 1, 3) or m.pick(0, 0, 2))
+    factor = float(F(0.03) if grid[3] & 1 else 1 / F(0.03))
     if only_rounds:  # as after a ReLU or a ReLU6; and with results beyond int32
         grid[1:3] = m.pick(grid[1:3], (grid[0], 255), (grid[0], grid[0] + 90))
         factor = m.pick(factor, factor, factor, 2.0**32)
@@ -196,18 +198,25 @@ def int8_depthwise_3x3(m, dot_products=False):
 
 def int8_add(m, dot_products=False):
     a, b = random_bytes(m, (2, m.number(3), 1, 1, m.number(70, 9000)))
-    scales, zeros, grid = (0.03, m.pick(0.015, -0.047)), [128, m.pick(0, 128)], random_grid(m)
-    y = (a.astype(F) - zeros[0]) * F(scales[0]) + (b.astype(F) - zeros[1]) * F(scales[1])
-    attributes = {"grid": grid, "factor": [1 / 0.06], "scales": list(scales), "zeros": zeros}
-    return Case(Call("Int8Add", [a, b], attributes), rounded(y, 1 / 0.06, grid))
+    scales, zeros, grid = (
+        (0.03, m.pick(0.015, -0.047)),
+        [128, m.pick(0, 128)],
+        random_grid(m, m.pick(0, 3)),
+    )
+    x, y = (a.astype(F) - zeros[0]) * F(scales[0]), (b.astype(F) - zeros[1]) * F(scales[1])
+    factor, multiplies = 0.06 if grid[3] else 1 / 0.06, m.pick(0, 0, 1)
+    attributes = {"grid": grid, "factor": [factor], "scales": list(scales), "zeros": zeros}
+    call = Call("Int8Add", [a, b], attributes | {"multiplies": [multiplies]})
+    return Case(call, rounded(x * y if multiplies else x + y, factor, grid))
 
 
 def int8_quantize(m, dot_products=False):
     x = np.rint(m.image(m.number(4, 9), (5, 40)) * 200).astype(F) * F(0.015)
     x.ravel()[m.rng.integers(x.size, size=5)] = [np.nan, np.inf, -np.inf, 1e20, -1e20]
-    grid, planar = random_grid(m), m.pick(0, 1, 1)
-    want = rounded(x.transpose(0, 2, 3, 1) if planar else x, 1 / 0.03, grid)
-    attributes = {"grid": grid, "factor": [1 / 0.03], "planar": [planar]}
+    grid, planar = random_grid(m, m.pick(0, 3)), m.pick(0, 1, 1)
+    factor = 0.03 if grid[3] else 1 / 0.03
+    want = rounded(x.transpose(0, 2, 3, 1) if planar else x, factor, grid)
+    attributes = {"grid": grid, "factor": [factor], "planar": [planar]}
     return Case(Call("Int8Quantize", [x], attributes), want)
 
 

@@ -132,6 +132,7 @@ class Recognition(Rewriter):
         dtype = DType("qint8" if weight.dtype == INT8 else "quint8", 1.0, zero)
         return weight.with_logical_dtype(dtype), np.broadcast_to(scales, count).copy()
 
+    @np.errstate(all="ignore")
     def _steps(self, bias: Value | None, units: Array) -> Array | None:
         """Counts a constant bias in steps of the sums, as int32 if those are whole."""
         if bias is None:

@@ -29,13 +29,11 @@ _LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 _FAULTS = (Mismatch, ValueError, IndexError, ArithmeticError, TypeError)
 
 
-def build(
-    graph: OperatorGraph, shapes: Sequence[tuple[int | None, ...]], memory_limit: int | None
-) -> Graph:
+def build(graph: OperatorGraph, shapes: Sequence[Shape], memory_limit: int | None) -> Graph:
     weight_bytes = sum(constant.value.nbytes for constant in graph.constants.values())
     b = Builder(allowance(weight_bytes, memory_limit))
     importer, refused = Importer(b), list[tuple[Origin, str]]()
-    inputs = [_input(b, item, shape) for item, shape in zip(graph.inputs, shapes, strict=True)]
+    inputs = _inputs(b, graph, shapes)
     values = importer.sources(graph, inputs)
     for operator in graph.operators:
         if not all(variable in values for variable in operator.inputs):
@@ -61,12 +59,22 @@ def build(
     return Graph(b, inputs, [_output(o, values[o.variable]) for o in graph.outputs], values)
 
 
-def _input(b: Builder, item: Input, shape: tuple[int | None, ...]) -> Value:
-    if item.declared is None and shape == (None,):  # The file does not even give its rank.
+def _inputs(b: Builder, graph: OperatorGraph, shapes: Sequence[Shape]) -> list[Value]:
+    """Makes the inputs. Unknown sizes of one name are one size, which the engine makes sure of."""
+    inputs = [_input(b, item, shape) for item, shape in zip(graph.inputs, shapes, strict=True)]
+    for group in graph.tied_axes():
+        unknown = [(inputs[place], axis) for place, axis in group if shapes[place][axis] is None]
+        for x, axis in unknown[1:]:
+            x.shape = (*x.shape[:axis], unknown[0][0].shape[unknown[0][1]], *x.shape[axis + 1 :])
+    return inputs
+
+
+def _input(b: Builder, item: Input, shape: Shape) -> Value:
+    if item.declared is None and tuple(shape) == (None,):  # The file does not even give its rank.
         x = b.input(item.dtype.numpy, ())
         x.is_ranked = False
         return x
-    declared = shape if item.declared is None else item.declared
+    declared = tuple(shape) if item.declared is None else item.declared
     fixed = [size if isinstance(size, int) else None for size in declared]
     if len(fixed) != len(shape) or any(
         n not in (None, m) for n, m in zip(fixed, shape, strict=True)

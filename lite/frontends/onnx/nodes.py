@@ -10,10 +10,10 @@ from lite.frontends.onnx import Inference
 T = TypeVar("T")
 
 
-class Dialect(NamedTuple):
+class Opsets(NamedTuple):
     """Holds what gives a file's nodes their meaning."""
 
-    opsets: Mapping[str, int]  # the version of each domain; the standard one is ""
+    versions: Mapping[str, int]  # by domain; the standard one is ""
     infer: Inference
 
 
@@ -36,13 +36,13 @@ class FileNode:
     attributes: Mapping[str, Any]  # as numbers, texts, tuples, arrays and `Subgraph`s
     has_inputs: tuple[bool, ...] = dataclasses.field(repr=False)  # whether each is present
     has_outputs: tuple[bool, ...] = dataclasses.field(repr=False)
-    dialect: Dialect = dataclasses.field(repr=False)
+    opsets: Opsets = dataclasses.field(repr=False)
     message: bytes = dataclasses.field(default=b"", repr=False)  # the node as it came
     captured: tuple[str, ...] = ()
 
     @property
     def version(self) -> int:
-        return self.dialect.opsets[self.domain]
+        return self.opsets.versions[self.domain]
 
     @property
     def has_subgraphs(self) -> bool:

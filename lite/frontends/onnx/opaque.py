@@ -59,7 +59,7 @@ class OpaqueNodes:
         types: Sequence[LooseType],
     ) -> list[Value]:
         """Adds the node with these attributes, and with results of these types."""
-        schema, opsets = schema_of(node), node.dialect.opsets
+        schema, opsets = schema_of(node), node.opsets.versions
         if not node.has_subgraphs:  # An older opset is within the reach of more devices.
             is_standard = schema is not None and not node.domain
             opsets = {node.domain: schema.since_version if schema and is_standard else node.version}
@@ -83,7 +83,7 @@ class OpaqueNodes:
             for name, x in given.items()
             if x.const is not None and x.const.size <= _MOST_SHOWN
         }
-        opsets = [helper.make_opsetid(*pair) for pair in node.dialect.opsets.items()]
+        opsets = [helper.make_opsetid(*pair) for pair in node.opsets.versions.items()]
         names = list(filter(None, proto.output))
         fault = None
         if (schema := schema_of(node)) is not None:
@@ -101,7 +101,7 @@ class OpaqueNodes:
         graph = helper.make_graph([proto], "node", inputs, outputs, list(data.values()))
         model = onnx.ModelProto(graph=graph, opset_import=opsets, ir_version=protos.IR_VERSION)
         try:
-            return [_parsed(*pair) for pair in node.dialect.infer(model.SerializeToString())]
+            return [_parsed(*pair) for pair in node.opsets.infer(model.SerializeToString())]
         except Error as error:
             raise fault or Unsupported(str(error)) from None
 

@@ -4,7 +4,9 @@ Variables are numbered in the order of the inputs, the initializers and the node
 operator's position is that of its node in the file. Stored tunings rest on both.
 """
 
+import contextlib
 import graphlib
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -16,7 +18,7 @@ from onnx import helper
 from lite.errors import InvalidModel, UnsupportedModel, printable, quoted
 from lite.frontends.graph import Constant, Declared, Input, Operator, OperatorGraph, Output
 from lite.frontends.onnx import Surroundings
-from lite.frontends.onnx.nodes import Dialect, FileNode, Subgraph
+from lite.frontends.onnx.nodes import FileNode, Opsets, Subgraph
 from lite.frontends.onnx.tensors import Tensors, tensors_of
 from lite.ir.dtypes import FLOAT32, PLAIN, Array, DType
 from lite.ir.origin import Origin
@@ -28,16 +30,14 @@ _DAMAGED = "the ONNX file is cut short or damaged ({}). Copy or download it agai
 _MOST_INLINED = 1_000_000  # nodes; a few functions that call each other can stand for any number
 _LITERALS = {"value_int": np.int64, "value_float": np.float32, "value_string": object}
 _KINDS = {"sequence_type": "a sequence", "map_type": "a map", "optional_type": "an optional value"}
+_TERM = r"[a-zA-Z]*(\.\.\.[a-zA-Z]*)?"
+_EQUATION = re.compile(rf"{_TERM}(,{_TERM})*(->{_TERM})?")
 _ATTRIBUTE = onnx.AttributeProto
 
 
 def read_onnx(data: memoryview, around: Surroundings) -> tuple[OperatorGraph, str, str]:
     """Returns a file's graph, and the names of its format and of the program that wrote it."""
-    model = onnx.ModelProto()
-    try:
-        model.ParseFromString(data)
-    except DecodeError:
-        raise InvalidModel(_DAMAGED.format("it cannot be parsed")) from None
+    model = _parsed(data)
     if not (model.HasField("graph") and model.opset_import):
         raise InvalidModel(_DAMAGED.format("it has no graph, or no opset"))
     model = _inlined(model) if model.functions else model
@@ -46,7 +46,7 @@ def read_onnx(data: memoryview, around: Surroundings) -> tuple[OperatorGraph, st
         raise UnsupportedModel(f"it has ONNX's opset {version}, {_OPSETS}")
     if not all(0 < number < 2**31 for number in opsets.values()):
         raise InvalidModel(_DAMAGED.format("a domain has no valid version"))
-    reader = GraphReader(Dialect(opsets, around.infer), Tensors(data, around.side_files))
+    reader = GraphReader(Opsets(opsets, around.infer), Tensors(data, around.side_files))
     graph, unmade = reader.read(model.graph)
     if unmade:
         raise InvalidModel(f"it reads {quoted(unmade[0])}, which nothing makes")
@@ -55,6 +55,16 @@ def read_onnx(data: memoryview, around: Surroundings) -> tuple[OperatorGraph, st
     graph.check()
     writer = printable(f"{model.producer_name} {model.producer_version}".strip(), 60)
     return graph, f"ONNX opset {version}", writer or "an unnamed program"
+
+
+def _parsed(data: memoryview) -> onnx.ModelProto:
+    """Parses a model. The RC4 ciphers leave up to seven zeros after it."""
+    model, tail = onnx.ModelProto(), bytes(data[-7:])
+    for zeros in range(len(tail) - len(tail.rstrip(b"\0")), -1, -1):
+        with contextlib.suppress(DecodeError):
+            model.ParseFromString(data[: len(data) - zeros])
+            return model
+    raise InvalidModel(_DAMAGED.format("it cannot be parsed"))
 
 
 def _domain(name: str) -> str:
@@ -125,12 +135,12 @@ def _input(item: Input, kind: onnx.TypeProto) -> Input:
 
 
 class GraphReader:
-    def __init__(self, dialect: Dialect, tensors: Tensors) -> None:
-        self._dialect, self._tensors = dialect, tensors
+    def __init__(self, opsets: Opsets, tensors: Tensors) -> None:
+        self._opsets, self._tensors = opsets, tensors
         self._checking = onnx.checker.C.CheckerContext()
         self._checking.ir_version, self._checking.opset_imports = (
             onnx.IR_VERSION,
-            {**dialect.opsets},
+            {**opsets.versions},
         )
 
     def read(self, proto: onnx.GraphProto) -> Subgraph:
@@ -182,7 +192,7 @@ class GraphReader:
             return None
         if len(node.attribute) == len(node.output) == 1 and node.output[0]:
             (attribute,) = node.attribute
-            value, kind = self._attribute(attribute), attribute.name.removesuffix("s")
+            value, kind = self._attribute(attribute), _text(attribute.name).removesuffix("s")
             if isinstance(value, np.ndarray):
                 return value
             if kind in _LITERALS and attribute.type == getattr(
@@ -196,9 +206,9 @@ class GraphReader:
         place = Origin(position, printable(op), _text(node.name))
         if not any(node.output) or not op.isprintable() or ":" in op + domain:
             raise InvalidModel(f"{place} has no outputs, or no valid type")
-        if domain not in self._dialect.opsets or domain.partition(".")[0] == "lite":
+        if domain not in self._opsets.versions or domain.partition(".")[0] == "lite":
             raise InvalidModel(f"{place} is of the domain {quoted(domain)}, which it cannot use")
-        node.domain, version = domain, self._dialect.opsets[domain]
+        node.domain, version = domain, self._opsets.versions[domain]
         is_old = not domain and version < OLDEST_OPSET and onnx.defs.has(op, OLDEST_OPSET, "")
         if is_old and onnx.defs.get_schema(op, OLDEST_OPSET, "").since_version > version:
             raise UnsupportedModel(f"{place} is of ONNX's opset {version}, {_OPSETS}")
@@ -215,9 +225,13 @@ class GraphReader:
             except (onnx.checker.ValidationError, ValueError) as error:
                 reason = printable(str(error).partition("\n")[0], 200)
                 raise InvalidModel(f"{place} is malformed: {reason}") from None
+        if op == "Einsum" and not _EQUATION.fullmatch(
+            str(attributes.get("equation")).replace(" ", "")
+        ):
+            raise InvalidModel(f"{place} has no valid equation")  # The runtime would hang on it.
         captured = tuple(dict.fromkeys(name for graph in inner for name in graph.captured))
         present = _present(node.input), _present(node.output)
-        return FileNode(domain, op, attributes, *present, self._dialect, message, captured)
+        return FileNode(domain, op, attributes, *present, self._opsets, message, captured)
 
     def _attribute(self, item: onnx.AttributeProto) -> Any:
         match item.type:

@@ -15,7 +15,7 @@ from onnx import helper, numpy_helper, version_converter
 from lite.errors import printable
 from lite.frontends.graph import OperatorGraph
 from lite.frontends.onnx import Inference
-from lite.frontends.onnx.nodes import Dialect, FileNode
+from lite.frontends.onnx.nodes import FileNode, Opsets
 from lite.frontends.onnx.reader import GraphReader
 from lite.frontends.onnx.side_files import SideFiles
 from lite.frontends.onnx.tensors import Tensors
@@ -42,7 +42,7 @@ def _schema(op: str, version: int, domain: str) -> onnx.defs.OpSchema | None:
 
 def is_outdated(node: FileNode) -> bool:
     """Tells whether the node, or one within it, may mean something else in lite's opset."""
-    if node.dialect.opsets[""] >= OPSET:
+    if node.opsets.versions[""] >= OPSET:
         return False
     own, new = schema_of(node), _schema(node.op, OPSET, "")
     has_changed = not node.domain and own and new and own.since_version != new.since_version
@@ -66,11 +66,11 @@ def updated(node: FileNode, types: Sequence[onnx.TypeProto]) -> OperatorGraph:
     for port in (port for port in inputs if port.type.HasField("tensor_type")):
         port.type.tensor_type.ClearField("shape")  # Then many nodes share one conversion.
     outputs = [onnx.ValueInfoProto(name=name) for name in proto.output if name]
-    opsets = [helper.make_opsetid(*pair) for pair in node.dialect.opsets.items()]
+    opsets = [helper.make_opsetid(*pair) for pair in node.opsets.versions.items()]
     graph = helper.make_graph([proto], "node", inputs, outputs)
     model = onnx.ModelProto(graph=graph, opset_import=opsets, ir_version=IR_VERSION)
     convert = _converted if len(node.message) < 2**12 else _converted.__wrapped__
-    return convert(model.SerializeToString(), node.dialect.infer)
+    return convert(model.SerializeToString(), node.opsets.infer)
 
 
 @functools.lru_cache(256)
@@ -91,7 +91,7 @@ def _converted(data: bytes, infer: Inference) -> OperatorGraph:
         for attribute in (item for item in node.attribute if item.name == key):
             attribute.s = value
     tensors = Tensors(memoryview(b""), SideFiles())
-    return GraphReader(Dialect(opsets | {"": OPSET}, infer), tensors).read(model.graph).graph
+    return GraphReader(Opsets(opsets | {"": OPSET}, infer), tensors).read(model.graph).graph
 
 
 def _graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:

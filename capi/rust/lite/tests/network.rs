@@ -24,6 +24,18 @@ fn a_network_runs_at_any_batch_size() -> Result<()> {
 }
 
 #[test]
+fn an_onnx_file_has_wide_types_and_scalars() -> Result<()> {
+    let mut network = Network::builder().build(in_repository("tests/saved/onnx/scorer.onnx"))?;
+    network.input("tokens")?.copy_from(&Tensor::from_slice(&[1, 2], &[(1_i64 << 53) + 1, 7])?)?;
+    network.input("gain")?.copy_from(&Tensor::from_slice(&[1], &[3.0_f64])?)?;
+    network.run()?;
+    assert_eq!(network.output("sums")?.as_slice::<f64>()?, [100.0]);
+    assert_eq!(network.output("next")?.as_slice::<i64>()?, [(1 << 53) + 2, 8]);
+    assert_eq!(network.output("count")?.as_slice::<i64>()?, [2]);
+    Ok(())
+}
+
+#[test]
 fn a_tuning_serves_its_own_model() -> Result<()> {
     let tuned =
         Network::builder().tuning(in_repository("tests/saved/resnet18_int8.v1.tuning.json"));

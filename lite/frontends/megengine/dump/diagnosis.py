@@ -57,4 +57,4 @@ def diagnose(data: memoryview) -> str:
             f"not a model. If it is encrypted, pass the cipher's name as {_HOW_TO_NAME}: "
             f"{ciphers.names()}"
         )
-    return "not a model: it starts neither as a MegEngine dump does, nor as an ONNX file"
+    return "not a MegEngine model or an ONNX file: it starts with the marks of neither"

@@ -13,6 +13,11 @@ from lite.ir.windows import Geometry
 _LARGEST = 2**12  # No kernel of lite's takes a greater window, stride, dilation or padding.
 
 
+def _over(size: Size, step: int) -> Size:
+    """Divides a size. A truncating division takes a run one node, and `//` takes three."""
+    return size // step if isinstance(size, int) else size / step
+
+
 class Window(NamedTuple):
     """Describes how a window slides, with every number stated."""
 
@@ -42,7 +47,7 @@ class Window(NamedTuple):
         """Counts the places of the window along each spatial axis of `x`."""
         parts = enumerate(zip(x.shape[2:], self.reach, self.strides, strict=True))
         # Each size gets one sum, so that equal unknown sizes are seen to be equal.
-        sizes = [(n + (self.padding(i) - reach + step)) // step for i, (n, reach, step) in parts]
+        sizes = [_over(n + (self.padding(i) - reach + step), step) for i, (n, reach, step) in parts]
         require(all(not isinstance(n, int) or n > 0 for n in sizes))
         return sizes
 
