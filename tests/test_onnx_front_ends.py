@@ -33,7 +33,7 @@ def files(tmp_path_factory):
     (folder / "net.onnx").write_bytes(classifier().SerializeToString())
     (folder / "open.onnx").write_bytes(classifier(size=None).SerializeToString())
     (folder / "scorer.onnx").write_bytes(scorer())
-    lite.export(DIGITS, folder / "digits.onnx", dynamic="batch")
+    lite.export(DIGITS, folder / "digits.onnx")
     return folder
 
 

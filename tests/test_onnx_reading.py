@@ -76,6 +76,22 @@ def test_an_open_batch_starts_with_one_item():
     )
 
 
+@pytest.mark.parametrize(
+    ("text", "batch"),
+    [
+        ('{"data": [5, 3, 16, 16]}', 5),
+        ('{"data": [5, 4, 16, 16]}', None),
+        ('{"image": [5, 3, 16, 16]}', None),
+        ("[", None),
+    ],
+)
+def test_an_exports_first_shapes_count_if_they_fit(text, batch):
+    model = classifier()
+    model.metadata_props.add(key="lite.input_shapes.v1", value=text)
+    assert lite.Model(model.SerializeToString()).inputs[0].shape == (batch, 3, 16, 16)
+    assert_classifies(model.SerializeToString())
+
+
 def test_an_input_of_any_rank():
     f = File()
     network = lite.Network(f.bytes(y=f.op("Neg", f.input("x", None))))

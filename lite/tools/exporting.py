@@ -1,6 +1,7 @@
 """Writes a model as a standard ONNX file."""
 
 import contextlib
+import json
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -15,6 +16,7 @@ from lite.compiler.pipeline import EXPORT_PASSES
 from lite.errors import Error, InvalidInput, UnsupportedModel, quoted, quoted_path
 from lite.files import whole_file
 from lite.frontends.graph import OperatorGraph
+from lite.frontends.onnx import FIRST_SHAPES
 from lite.ir.dtypes import Array
 from lite.ir.faults import SizesNeeded, UnsupportedOps
 from lite.model import Model, Source, as_model, loaded
@@ -132,6 +134,9 @@ def _write(
         )
         for port, shape in zip((*proto.graph.input, *proto.graph.output), shapes, strict=False):
             _name_axes(port, shape)
+        if not graph.has_open_sizes:
+            first = json.dumps({item.name: item.shape for item in graph.inputs})
+            proto.metadata_props.add(key=FIRST_SHAPES, value=first)
         main.write(proto.SerializeToString())
         main.flush()  # so that a full disk shows before either file takes its place
 

@@ -13,6 +13,8 @@ from lite.frontends.onnx.side_files import SideFiles
 # It takes a model, and returns the type and the sizes of each output in the runtime's own words.
 Inference = Callable[[bytes], Sequence[tuple[str, Sequence[int | str | None]]]]
 
+# An export keeps the dump's input shapes under this key of its metadata, as JSON lists by name.
+FIRST_SHAPES = "lite.input_shapes.v1"
 _SECOND_FIELDS = b"\x12\x1a\x22\x28\x32\x3a\x42\x72"  # the tags of a model's other fields
 
 

@@ -6,6 +6,7 @@ operator's position is that of its node in the file. Stored tunings rest on both
 
 import contextlib
 import graphlib
+import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -17,7 +18,7 @@ from onnx import helper
 
 from lite.errors import InvalidModel, UnsupportedModel, printable, quoted
 from lite.frontends.graph import Constant, Declared, Input, Operator, OperatorGraph, Output
-from lite.frontends.onnx import Surroundings
+from lite.frontends.onnx import FIRST_SHAPES, Surroundings
 from lite.frontends.onnx.nodes import FileNode, Opsets, Subgraph
 from lite.frontends.onnx.tensors import Tensors, tensors_of
 from lite.ir.dtypes import FLOAT32, PLAIN, Array, DType
@@ -51,7 +52,8 @@ def read_onnx(data: memoryview, around: Surroundings) -> tuple[OperatorGraph, st
     if unmade:
         raise InvalidModel(f"it reads {quoted(unmade[0])}, which nothing makes")
     ports = {port.name: port.type for port in model.graph.input}
-    graph = graph._replace(inputs=tuple(_input(item, ports[item.name]) for item in graph.inputs))
+    inputs = [_input(item, ports[item.name]) for item in graph.inputs]
+    graph = graph._replace(inputs=tuple(_with_first_shapes(inputs, model)))
     graph.check()
     writer = printable(f"{model.producer_name} {model.producer_version}".strip(), 60)
     return graph, f"ONNX opset {version}", writer or "an unnamed program"
@@ -132,6 +134,26 @@ def _input(item: Input, kind: onnx.TypeProto) -> Input:
         raise UnsupportedModel(f"{about} has more than {MAX_RANK} axes")
     shape = tuple(size if isinstance(size, int) else None for size in declared)
     return item._replace(dtype=DType(name), shape=shape, declared=declared)
+
+
+def _with_first_shapes(inputs: list[Input], model: onnx.ModelProto) -> list[Input]:
+    """Gives the inputs of lite's own export the dump's shapes, which old programs expect at first.
+
+    Other tools keep metadata when they change a file, so shapes that no longer fit are passed over.
+    """
+
+    def fits(item: Input, shape: object) -> bool:
+        if not isinstance(shape, list) or len(shape) != len(item.shape):
+            return False
+        pairs = zip(shape, item.shape, strict=True)
+        return all(type(n) is int and 0 <= n < 2**31 and own in (None, n) for n, own in pairs)
+
+    text = next((entry.value for entry in model.metadata_props if entry.key == FIRST_SHAPES), "")
+    with contextlib.suppress(ValueError, KeyError, TypeError, RecursionError):
+        shapes = json.loads(text)
+        if all(fits(item, shapes[item.name]) for item in inputs):
+            return [item._replace(shape=tuple(shapes[item.name])) for item in inputs]
+    return inputs
 
 
 class GraphReader:
