@@ -152,9 +152,13 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=5)
     parser.add_argument("--threads", type=int, default=1)
     options = parser.parse_args()
+
+    def is_wanted(name: str) -> bool:
+        return not options.names or any(word in name for word in options.names)
+
     print("| Model | Kind | lite, ms | ONNX Runtime, ms | Speed |\n|---|---|--:|--:|--:|")
     for name, model in MODELS.items():
-        if not options.names or any(word in name for word in options.names):
+        if is_wanted(name):
             runs = contenders(fetched(model, options.folder), model.inputs, options.threads)
             own, plain = least_times(runs, options.seconds)
             print(
@@ -163,7 +167,7 @@ def main() -> None:
             )
     if options.zoo:
         print("\n| Export of | lite, ms | Over ONNX Runtime | Over its dump |\n|---|--:|--:|--:|")
-    for name in SUITE if options.zoo else ():
+    for name in (n for n in SUITE if options.zoo and is_wanted(n)):
         path = options.zoo / "bench" / name / "pytorch.onnx"
         with np.load(options.zoo / f"{name}.npz") as held:
             feed = {info.name: held[f"0/in/{info.name}"] for info in lite.Model(path).inputs}

@@ -22,7 +22,7 @@ from lite.tensor import Tensor
 from lite.tools.comparing import Difference, compare
 from lite.tuning.record import Tuning
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 if TYPE_CHECKING:
     from lite import batch, serving

@@ -23,9 +23,7 @@ from onnx_graphs import byte_graph, float_graph
 from routes import GPU, compiled
 
 # ONNX Runtime crashes on some empty operands, and lets a pooling stick out. lite may refuse both.
-DEGENERATE = (
-    r"cannot take the empty operand|Input shape:\{[0-9,]*\b0\b|larger than the padded image"
-)
+DEGENERATE = r"cannot take the empty operand|Input shape:\{[0-9,]*\b0\b|its window is larger than"
 OTHER_TARGETS = (
     {"kernels": "", "int8_kernels": "", "channel_block": 0},
     {"kernels": "", "int8_kernels": "", "channel_block": 0, "signed_weights": False},

@@ -91,7 +91,10 @@ class Maker:
         except Exception:
             raise Refused from None
         if any(
-            y.size > MOST_ELEMENTS or y.ndim > 6 or not (abs(y * 1.0) < 300).all() for y in arrays
+            y.size > MOST_ELEMENTS
+            or y.ndim > 6
+            or not (op.endswith(("Integer", "Cast")) or (abs(y * 1.0) < 300).all())
+            for y in arrays
         ):
             raise Refused
         self._arrays |= dict(zip(made, arrays, strict=True))

@@ -432,3 +432,22 @@ def selection(g, x):
         case _:
             y = g.op("Cast", x, to=g.pick(6, 7, 9, 10, 11))
     return g.op("Cast", y, to=1)
+
+
+@step(2)
+def dynamic_quantization(g, x):
+    """Integer layers whose results are exact. The weights are too small to saturate a sum."""
+    x = g.values[0]
+    for _ in range(g.pick(1, 2)):
+        stored, scale, zero = g.op("DynamicQuantizeLinear", x, results=3)
+        dtype, (kernel, how) = g.pick(np.int8, np.uint8), window(g, x)
+        groups, is_linear = g.pick(1, 1, x.shape[1]), g.chance(0.3)
+        shape = (x.shape[-1], 5) if is_linear else (groups * 4, x.shape[1] // groups, *kernel)
+        weight = g.random.integers(0, 60, shape).astype(dtype)
+        zeros = g.maybe(zero, 0.9), g.maybe(dtype(g.pick(0, 30)), 0.9)
+        if is_linear:
+            sums = g.op("MatMulInteger", stored, weight, *zeros)
+        else:
+            sums = g.op("ConvInteger", stored, weight, *zeros, group=groups, **how)
+        x = g.op("Mul", g.op("Cast", sums, to=1), g.op("Mul", scale, np.float32(2**-10)))
+    return x

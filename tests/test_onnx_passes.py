@@ -245,3 +245,17 @@ def test_dynamic_quantization_is_fused_and_never_saturates(largest):
     assert product.inputs[1].dtype == (np.int8 if largest == 64 else np.uint8)
     assert not node_counts(data).keys() & {"Cast", "Add"}
     assert node_counts(data, skip_passes=("int8_dynamic",))["Cast"]
+
+
+def test_integer_convolutions_reach_the_int8_kernels_and_stay_in_their_layout():
+    f = File()
+    x = f.input("x", [1, 16, None, None])
+    for _ in range(2):
+        stored, scale, zero = f.op("DynamicQuantizeLinear", x, results=3)
+        weight = RANDOM.integers(0, 256, (16, 16, 3, 3), np.uint8)
+        sums = f.op("ConvInteger", stored, weight, zero, np.uint8(131), pads=[1, 0, 2, 1])
+        x = f.op("Mul", f.op("Cast", sums, to=1), scale)
+    data, feed = f.bytes(x), {"x": normal(1, 16, 9, 9)}
+    found = counted(data, feed)
+    assert found["lite.Int8ConvToSums"] == 2 and found["Transpose"] <= 3
+    assert counted(data, feed, skip_passes=("int8_convolutions",))["ConvInteger"] == 2

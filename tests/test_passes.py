@@ -76,7 +76,7 @@ def test_every_optional_pass_has_such_a_case():
     """The others are in test_devices, test_int8, test_onnx_passes, test_window_sums and below."""
     tested = {getattr(case, "values", case)[0] for case in GAINS}
     elsewhere = {"fp16", "int8_fusion", "transposes", "window_sums"}
-    elsewhere |= {"int8_dynamic", "int8_recognition", "sequences"}
+    elsewhere |= {"int8_convolutions", "int8_dynamic", "int8_recognition", "sequences"}
     assert set(compilation.OPTIONAL) - tested == elsewhere
 
 

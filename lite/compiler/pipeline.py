@@ -29,7 +29,7 @@ from lite.compiler.passes.long_sums import LongSums
 from lite.compiler.passes.product_sums import ProductSums
 from lite.compiler.passes.shuffles import Shuffles
 from lite.compiler.passes.window_sums import WindowSums
-from lite.compiler.quantize.dynamic import DynamicProducts, UnsignedProducts
+from lite.compiler.quantize.dynamic import DynamicConvolutions, DynamicProducts, UnsignedProducts
 from lite.compiler.quantize.floats import Floats
 from lite.compiler.quantize.forms import Fallback, Int8Form, preferred_form, takes_tuning
 from lite.compiler.quantize.fusion import Int8Fusion
@@ -95,6 +95,7 @@ NODE_PASSES: tuple[Pass[Graph, Context], ...] = (
         required=True,
     ),
     Pass("int8_fusion", Int8Fusion.apply, _tuned_in(Int8Form.NATIVE, Int8Form.PAIRS)),
+    Pass("int8_convolutions", DynamicConvolutions.apply, _in_form(Int8Form.NATIVE)),
     Pass("int8_pairs", Pairs.apply, _in_form(Int8Form.PAIRS), required=True),
     Pass("int8_kernels", Int8Kernels.apply, _in_form(Int8Form.NATIVE), required=True),
     Pass("int8_fallback", Fallback.apply, required=True),

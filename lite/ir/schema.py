@@ -45,6 +45,7 @@ _STANDARD = f"""
     DeformConv : xxx[x_]x {_WINDOW} offset_group
     DepthToSpace : x blocksize mode=CRD
     DequantizeLinear : xxx axis?
+    DynamicQuantizeLinear : x -> 3
     Einsum : xx equation
     Gather : xx axis
     GatherElements : xx axis?

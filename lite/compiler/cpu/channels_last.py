@@ -57,6 +57,8 @@ class ChannelsLast(Rewriter):
             self._define(y, lambda: self._node(node, node.op, list(map(self._last, inputs))))
         elif node.op == "Concat":
             self._define(y, lambda: self._along(node, list(map(self._last, inputs))))
+        elif node.op == "DynamicQuantizeLinear":
+            self._quantize(node, self._last(x))
         elif x.name not in self._forms or x.dtype != UINT8:
             return
         elif node.op == "MaxPool":
@@ -81,12 +83,12 @@ class ChannelsLast(Rewriter):
             self.replace(y, lambda: a.transpose(form(), *TO_PLANAR))
 
     def _is_cheap(self, x: Value) -> bool:
-        return x.name in self._forms or x.const is not None or x.shape[-2:] == (1, 1)
+        return x.name in self._forms or x.const is not None or set(x.shape[-2:]) <= {1}
 
     def _last(self, x: Value) -> Value:
         if x.name in self._forms:
             return self._forms[x.name]()
-        if x.scalar is not None:
+        if x.scalar is not None or not x.rank:
             return x
         return a.transpose(a.reshape(x, (1,) * (4 - x.rank) + x.shape), *TO_LAST)
 
@@ -111,6 +113,12 @@ class ChannelsLast(Rewriter):
             self.replace(y, lambda: a.transpose(self._last(x), *(TO_PLANAR[i] for i in order)))
         elif order == TO_PLANAR:
             self._forms[y.name] = lambda: x
+
+    def _quantize(self, node: Node, x: Value) -> None:
+        y, *grid = node.outputs
+        made = self.b.ops(node.op, [(y.dtype, x.shape), *((v.dtype, ()) for v in grid)], x)
+        self.replace_node(node, made)
+        self._define(y, lambda: made[0])
 
     def _split(self, node: Node, x: Value, rest: list[Value]) -> None:
         types = [(y.dtype, [y.shape[axis] for axis in TO_LAST]) for y in node.outputs]

@@ -1,17 +1,26 @@
 """Speeds up the integer products of a model that picks its scales during each run.
 
     Cast(MatMulInteger(x, w)) * (x_scale * w_scale) + bias  ->  MatMulIntegerToFloat(x, w, ...)
+    ConvInteger(x, w, zero)  ->  QuantizedConv(Pad(x, zero), w) - zero * (the sums of w)
 
 It also keeps those products exact. Without VNNI, ONNX Runtime's x86 kernels saturate when they
 multiply uint8 with int8, so there they get both sides as uint8.
 """
 
+import numpy as np
+
+from lite.compiler.quantize import kernels
+from lite.ir import arrays as a
 from lite.ir import quantization as q
+from lite.ir.dtypes import DType
 from lite.ir.graph import Graph, operands
 from lite.ir.protos import CONTRIB, Node
+from lite.ir.quantized_layers import QuantizedConv
 from lite.ir.rewriter import Context, Rewriter
-from lite.ir.value import FLOAT, INT8, UINT8, Value
+from lite.ir.value import FLOAT, INT8, INT32, UINT8, Value
+from lite.ir.windows import Geometry
 
+_MOST_TERMS = 2**15  # of one sum, so that it fits 31 bits
 _SAFE = 64  # Two products of such weights with bytes fit 16 bits. Many files keep to this range.
 
 
@@ -26,6 +35,34 @@ class UnsignedProducts(Rewriter):
         is_safe = known is not None and -_SAFE <= known.min() <= known.max() <= _SAFE
         if INT8 in (x.dtype, weight.dtype) and not is_safe:
             self.replace_node(node, self.b.repeat(node, list(map(q.unsigned, inputs))))
+
+
+class DynamicConvolutions(Rewriter):
+    """Gives integer convolutions to lite's kernels, which must know their zero point ahead."""
+
+    needs = ("ConvInteger",)
+
+    def visit(self, node: Node) -> None:
+        if node.op != "ConvInteger":
+            return
+        (y,), (x, weight, zero, weight_zero), how = node.outputs, operands(node), node.attributes
+        if weight.const is None or weight_zero.scalar is None or x.rank != 4 or zero.rank > 1:
+            return
+        centred = weight.const.astype(np.int32) - weight_zero.scalar
+        zero, own = a.reshape(q.unsigned(zero), ()), q.unsigned(weight_zero).scalar
+        padded, pads = q.unsigned(x), [0, 0, *how["pads"][:2], 0, 0, *how["pads"][2:]]
+        if any(pads):
+            shape = [n + (pads[i] + pads[4 + i]) for i, n in enumerate(x.shape)]
+            padded = self.b.op("Pad", padded, pads, zero, shape=shape)
+        layer = QuantizedConv(
+            padded.with_logical_dtype(DType("quint8")),
+            q.unsigned(weight).with_logical_dtype(DType("quint8", 1.0, own)),
+            geometry=Geometry(how["strides"], (0, 0), how["dilations"]),
+            groups=how["group"],
+        )
+        if kernels.takes(layer) and centred[0].size <= _MOST_TERMS:
+            totals = self.b.const(centred.sum((1, 2, 3)).reshape(-1, 1, 1), INT32)
+            self.replace(y, lambda: layer.add() - zero.cast(INT32) * totals)
 
 
 class DynamicProducts(Rewriter):

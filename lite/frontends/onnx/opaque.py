@@ -63,6 +63,10 @@ class OpaqueNodes:
         if not node.has_subgraphs:  # An older opset is within the reach of more devices.
             is_standard = schema is not None and not node.domain
             opsets = {node.domain: schema.since_version if schema and is_standard else node.version}
+        if node.attributes.get("ceil_mode") and not node.domain:
+            opsets = {
+                "": 22
+            }  # The runtime infers other sizes than it makes for an earlier pooling.
         written = protos.Opaque(
             f"{node.domain}:{node.op}".removeprefix(":"),
             attributes,

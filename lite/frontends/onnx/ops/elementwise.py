@@ -11,9 +11,10 @@ from lite.frontends.onnx.registry import Site, imports, number, require, require
 from lite.ir import activations
 from lite.ir import arrays as a
 from lite.ir import maths as m
+from lite.ir.builder import broadcast_shape
 from lite.ir.dtypes import is_plain
 from lite.ir.protos import CONTRIB
-from lite.ir.value import BOOL, Value
+from lite.ir.value import BOOL, FLOAT, Value
 
 
 @imports(
@@ -124,13 +125,14 @@ def leaky_relu(at: Site, x: Value, *, alpha: float = 0.01) -> Value:
 
 @imports("PRelu")
 def prelu(at: Site, x: Value, slope: Value) -> Value:
-    require_floats(x, slope)
-    require(slope.const is not None and slope.rank <= x.rank and np.isfinite(slope.const).all())
-    if slope.scalar is not None:
+    is_known = slope.const is not None and slope.rank <= x.rank and np.isfinite(slope.const).all()
+    is_known &= x.dtype == slope.dtype == FLOAT
+    if is_known and slope.scalar is not None:
         return x.apply("LeakyRelu", alpha=slope.scalar)
     by_channel = (1, *x.shape[1:2], *[1] * (x.rank - 2))
-    require(x.rank in (3, 4) and (1,) * (x.rank - slope.rank) + slope.shape == by_channel)
-    return activations.prelu(x, slope)
+    if is_known and x.rank in (3, 4) and (1,) * (x.rank - slope.rank) + slope.shape == by_channel:
+        return activations.prelu(x, slope)
+    return at.as_it_came(broadcast_shape([x.shape, slope.shape]))  # The runtime broadcasts both.
 
 
 @imports("HardSigmoid")

@@ -4,6 +4,7 @@ QLinearConv and its kin are defined as a float operator between DequantizeLinear
 QuantizeLinear, and are imported as that. So one pass gives both spellings to the int8 kernels.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -100,6 +101,13 @@ def qlinear_binary(at: Site, *operands: Value) -> Value:
     require(len(operands) == 8 and None not in operands)
     reals = (dequantize(at, *operands[first : first + 3]) for first in (0, 3))
     return quantize(at, at.b.elementwise(at.op.removeprefix("QLinear"), *reals), *operands[6:])
+
+
+@imports("DynamicQuantizeLinear")
+def dynamic_quantize(at: Site, x: Value) -> Sequence[Value]:
+    require_floats(x)
+    require(0 not in x.shape)
+    return at.b.ops(at.op, [(UINT8, x.shape), (FLOAT, ()), (UINT8, ())], x)
 
 
 def _zero_point(at: Site, x: Value, zero: Value | None) -> Value:
