@@ -23,13 +23,14 @@ from lite.ir.folding import allowance
 from lite.ir.graph import Graph
 from lite.ir.origin import Origin
 from lite.ir.value import Value, shown
+from lite.program import Shape as InputShape
 
 _LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 # A file can pair any operator with any operands, and plain Python finds some faults first.
 _FAULTS = (Mismatch, ValueError, IndexError, ArithmeticError, TypeError)
 
 
-def build(graph: OperatorGraph, shapes: Sequence[Shape], memory_limit: int | None) -> Graph:
+def build(graph: OperatorGraph, shapes: Sequence[InputShape], memory_limit: int | None) -> Graph:
     weight_bytes = sum(constant.value.nbytes for constant in graph.constants.values())
     b = Builder(allowance(weight_bytes, memory_limit))
     importer, refused = Importer(b), list[tuple[Origin, str]]()

@@ -125,8 +125,8 @@ def leaky_relu(at: Site, x: Value, *, alpha: float = 0.01) -> Value:
 
 @imports("PRelu")
 def prelu(at: Site, x: Value, slope: Value) -> Value:
-    is_known = slope.const is not None and slope.rank <= x.rank and np.isfinite(slope.const).all()
-    is_known &= x.dtype == slope.dtype == FLOAT
+    fits = slope.rank <= x.rank and x.dtype == slope.dtype == FLOAT
+    is_known = fits and slope.const is not None and np.isfinite(slope.const).all()
     if is_known and slope.scalar is not None:
         return x.apply("LeakyRelu", alpha=slope.scalar)
     by_channel = (1, *x.shape[1:2], *[1] * (x.rank - 2))
