@@ -189,8 +189,6 @@ def test_data_types_have_the_numbers_of_the_header(api, number):
 @pytest.mark.parametrize(
     ("layout", "message"),
     [
-        (([1], 1, 6), "LITE_UINT$"),
-        (([1], 1, 8), "LITE_INT64"),
         (([1], 1, 77), "77"),
         (([1], 8, 0), "at most 7 axes"),
         (([2**62, 2**62], 2, 0), "no memory"),

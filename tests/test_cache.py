@@ -109,7 +109,7 @@ def test_many_first_shapes_do_not_fill_the_disk(tmp_path, monkeypatch):
     for size in range(1, 20):
         lite.Network(scaled(2), cache_dir=tmp_path).run({"x": np.ones(size, np.float32)})
     assert len(entries(tmp_path)) == 8
-    monkeypatch.delattr("lite.compilation.build")
+    monkeypatch.delattr("lite.compilation.Compiler")
     assert lite.Network(scaled(2), cache_dir=tmp_path).outputs[0].shape == (3,)
 
 

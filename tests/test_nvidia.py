@@ -211,7 +211,8 @@ def bound_input(stream):
     """With its owner, for a network whose passes run on `stream`."""
     model = lite.Model(dumps.affine())
     settings = Settings(device_named("cuda"), stream=stream)
-    engine = types.SimpleNamespace(settings=settings, graph=types.SimpleNamespace(inputs=()))
+    graph = types.SimpleNamespace(inputs=(), has_open_sizes=False)
+    engine = types.SimpleNamespace(settings=settings, graph=graph)
     binding = Binding(engine, model.inputs, (), ["x"])
     return binding.inputs["x"], binding
 

@@ -153,7 +153,7 @@ def test_data_that_does_not_fit():
     for data in ([1, 2], [1, 2, 300], [1, 2, 0.5]):
         with pytest.raises(AssertionError, match="the list has"):
             tensor.set_data_by_copy(data)
-    for dtype in ("uint32", "float64", "int64"):
+    for dtype in ("complex64", "object"):
         with pytest.raises(RuntimeError, match=f"cannot hold {dtype}; it holds one of .*int32"):
             tensor.set_data_by_copy(np.zeros(3, dtype))
     tensor.set_data_by_copy(np.array(2.5, np.float32))

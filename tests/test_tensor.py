@@ -203,7 +203,7 @@ def test_raw_memory_keeps_its_owner():
     [
         (lambda t: lite.Tensor((-1,)), "no shape"),
         (lambda t: lite.Tensor((1,) * 8), "no shape"),
-        (lambda t: lite.Tensor((2,), "float64"), "cannot hold float64"),
+        (lambda t: lite.Tensor((2,), "complex64"), "cannot hold complex64"),
         (lambda t: lite.Tensor((2**40,) * 3), "no memory"),
         (lambda t: lite.Tensor().fill(0), "no shape yet"),
         (lambda t: t.fill(2**40), "int32 cannot hold"),
