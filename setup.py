@@ -7,6 +7,7 @@ import shutil
 import sys
 import sysconfig
 from pathlib import Path
+from typing import Any
 
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
@@ -19,6 +20,7 @@ HEADERS = sorted(str(path) for path in (*SOURCES.glob("*.h"), *INCLUDE.rglob("*.
 RC4 = Extension(
     "lite.frontends.megengine.dump._rc4",
     ["lite/frontends/megengine/dump/_rc4.c"],
+    depends=["lite/frontends/megengine/dump/rc4.h"],
     # It calls nothing in the C library, and auditwheel fails on a file that names none.
     extra_link_args=["-Wl,--no-as-needed", "-lc"] if sys.platform == "linux" else [],
     optional=True,
@@ -27,6 +29,7 @@ RC4 = Extension(
 THREADS = Extension(
     "lite.execution.ort._threads",
     ["lite/execution/ort/_threads.c"],
+    depends=["lite/execution/ort/denormals.h"],
     optional=True,
     py_limited_api=True,
 )
@@ -43,20 +46,51 @@ FRONT = Extension(
     extra_link_args=["-Wl,-soname,liblite.so", "-Wl,-z,nodelete", "-Wl,-z,defs"],
     optional=True,
 )
+IS_LINUX = sys.platform == "linux" and sys.maxsize > 2**32
+HAS_C_ABI = IS_LINUX and sys.implementation.name == "cpython"
+
+
+def files(*patterns: str) -> list[str]:
+    return sorted(str(path) for pattern in patterns for path in Path().glob(pattern))
+
+
 # Plain libraries too, one for each instruction set. Without them, ONNX Runtime's kernels run.
-BUILDS = runpy.run_path("lite/kernels/builds.py")["for_this_machine"]()
-KERNELS = [
-    Extension(
-        f"lite.kernels.libkernels_{build.name}",
-        sorted(map(str, Path("lite/kernels/src").glob("*.c"))),
-        depends=sorted(map(str, Path("lite/kernels/src").glob("*.h"))),
-        extra_compile_args=build.flags(),
-        optional=True,
-    )
-    for build in BUILDS
-    if os.environ.get("LITE_KERNELS") != "onnxruntime"
+LISTS = runpy.run_path("lite/kernels/builds.py")
+BUILDS = LISTS["for_this_machine"]() * (os.environ.get("LITE_KERNELS") != "onnxruntime")
+KERNEL_SOURCES = files("lite/kernels/src/*.c")
+KERNEL_FILES = [*files("lite/kernels/src/*.[ch]"), "lite/kernels/builds.py"]
+KERNELS = {
+    f"lite.kernels.libkernels_{build.name}": build for build in BUILDS
+}
+# The C runtime shares the kernels' objects. Its twin has every width of vectors, and is what
+# `lite.compile` checks a file on. capi/runtime/CMakeLists.txt builds the runtime with no Python.
+RUNTIME, CHECKER = "lite_capi.runtime.liblite", "lite.aot.liblite_checker"
+RUNTIMES = {RUNTIME: LISTS["for_the_runtime"]()} if BUILDS and IS_LINUX else {}
+RUNTIMES |= {CHECKER: [*own, *LISTS["PORTABLE_BUILDS"][1:]] for own in RUNTIMES.values()}
+RUNTIME_FOLDERS = """capi/runtime/core capi/runtime/operators capi/include capi/src lite/kernels/src
+    lite/execution/ort lite/frontends/megengine/dump""".split()
+RUNTIME_SOURCES = files(*(f"capi/runtime/{part}/*.c" for part in ("api", "core", "operators")))
+RUNTIME_SOURCES += ["capi/src/config.c", "capi/src/errors.c"]
+RUNTIME_FILES = [*files("capi/runtime/*/*.[ch]", "lite/**/*.h"), *RUNTIME_SOURCES, *HEADERS]
+RUNTIME_FLAGS = ["-D_GNU_SOURCE", *(f"-I{folder}" for folder in RUNTIME_FOLDERS)]
+COMMON = LISTS["Build"]("common", (), 4, ())
+WITH_KERNELS = [
+    *(Extension(name, [], depends=KERNEL_FILES, optional=True) for name in KERNELS),
+    *(
+        Extension(
+            name,
+            [],
+            depends=[*KERNEL_FILES, *RUNTIME_FILES],
+            libraries=["m", "pthread"],
+            extra_link_args=[
+                *["-Wl,-soname,liblite.so"] * (name == RUNTIME),
+                *("-Wl,-z,nodelete", "-Wl,-z,defs", "-Wl,-Bsymbolic", "-Wl,--as-needed"),
+            ],
+            optional=True,
+        )
+        for name in RUNTIMES
+    ),
 ]
-HAS_C_ABI = sys.platform == "linux" and sys.maxsize > 2**32 and sys.implementation.name == "cpython"
 
 
 def python_facts() -> dict[str, str]:
@@ -77,7 +111,8 @@ class Build(build_ext):
         return str(super().get_ext_filename(fullname))  # type: ignore[no-untyped-call]
 
     def run(self) -> None:
-        in_place = self.inplace or self.editable_mode
+        in_place = self._in_place = self.inplace or self.editable_mode
+        self._objects: dict[tuple[str, ...], str] = {}
         if HAS_C_ABI:
             self._generate()
         if HAS_C_ABI and in_place:
@@ -95,12 +130,16 @@ class Build(build_ext):
 
     def build_extension(self, ext: Extension) -> None:
         """The kernels take a minute to compile, so they use every core."""
-        if ext not in KERNELS:
+        if ext not in WITH_KERNELS:
             return super().build_extension(ext)
-        ext.depends = [*ext.depends, *ext.sources, "lite/kernels/builds.py"]
         try:
-            ext.extra_objects, ext.sources = self._compile_together(ext), []
+            if ext.name in KERNELS:
+                ext.extra_objects = self._compiled(KERNEL_SOURCES, KERNELS[ext.name])
+            else:
+                ext.extra_objects = self._runtime_objects(RUNTIMES[ext.name])
             super().build_extension(ext)
+            if ext.name == RUNTIME:
+                self._archive(ext.extra_objects)
         except CCompilerError as error:
             # pip would hide a warning, and the installation would be slow for no visible reason.
             ext.optional = not self._has_a_compiler()
@@ -121,14 +160,34 @@ class Build(build_ext):
             return False
         return True
 
-    def _compile_together(self, ext: Extension) -> list[str]:
-        folder, flags = str(Path(self.build_temp, ext.name)), ext.extra_compile_args
+    def _compiled(self, sources: list[str], build: Any, *more: str) -> list[str]:
+        """Gives the objects of some sources. Each is compiled once for the same flags."""
 
-        def compile_one(source: str) -> list[str]:
-            return list(self.compiler.compile([source], folder, extra_postargs=flags))
+        def object_of(source: str) -> str:
+            flags = [*build.flags(), *more]
+            if (key := (source, *flags)) not in self._objects:
+                folder = str(Path(self.build_temp, f"{build.name}{len(more)}"))
+                (self._objects[key],) = self.compiler.compile([source], folder, extra_postargs=flags)
+            return self._objects[key]
 
         with concurrent.futures.ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-            return [path for paths in pool.map(compile_one, ext.sources) for path in paths]
+            return list(pool.map(object_of, sources))
+
+    def _runtime_objects(self, builds: list[Any]) -> list[str]:
+        listing, linked = "capi/runtime/core/builds.c", [f"-DWITH_{b.name}" for b in builds]
+        objects = self._compiled([listing], COMMON, *RUNTIME_FLAGS, *linked)
+        others = [source for source in RUNTIME_SOURCES if source != listing]
+        objects += self._compiled(others, COMMON, *RUNTIME_FLAGS)
+        for build in builds:
+            objects += self._compiled([s for s in KERNEL_SOURCES if Path(s).stem != "ort"], build)
+            objects += self._compiled(files("capi/runtime/vector/*.c"), build, *RUNTIME_FLAGS)
+        return objects
+
+    def _archive(self, objects: list[str]) -> None:
+        """Writes liblite.a, beside the runtime's liblite.so."""
+        folder = Path("capi" if self._in_place else self.build_lib, "lite_capi/runtime")
+        (folder / "liblite.a").unlink(missing_ok=True)
+        self.compiler.create_static_lib(objects, "lite", str(folder))
 
     def _generate(self) -> None:
         generate = runpy.run_path(str(SOURCES / "generate.py"))
@@ -142,6 +201,6 @@ class Build(build_ext):
 
 
 setup(
-    ext_modules=[RC4, THREADS, *KERNELS, *[CORE, FRONT] * HAS_C_ABI],
+    ext_modules=[RC4, THREADS, *WITH_KERNELS, *[CORE, FRONT] * HAS_C_ABI],
     cmdclass={"build_ext": Build},
 )

@@ -26,6 +26,7 @@ __version__ = "0.3.0"
 
 if TYPE_CHECKING:
     from lite import batch, serving
+    from lite.aot.compiling import Compiled, compile
     from lite.frontends.megengine.dump.packing import pack
     from lite.observing.profiling import OperatorProfile, Profile
     from lite.observing.timeline import Timeline, scope
@@ -41,6 +42,8 @@ else:
     _LATER = {
         "batch": "batch",
         "serving": "serving",
+        "Compiled": "aot.compiling",
+        "compile": "aot.compiling",
         "pack": "frontends.megengine.dump.packing",
         "Conversion": "tools.conversion.converting",
         "convert": "tools.conversion.converting",
@@ -71,6 +74,7 @@ else:
 __all__ = [
     "Agreement",
     "Assertion",
+    "Compiled",
     "Conversion",
     "DeviceUnavailable",
     "Difference",
@@ -92,6 +96,7 @@ __all__ = [
     "UnsupportedModel",
     "batch",
     "compare",
+    "compile",
     "convert",
     "device_count",
     "devices",

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 Shape = tuple[int | None, ...]  # None: known only after a run
 MAX_RANK = 7
+COMPILED_MAGIC = b"\x89lite\r\n\x1a"  # A file of `lite.compile` starts with these bytes.
 
 
 def described(dtype: np.dtype[Any], shape: Shape) -> str:

@@ -28,7 +28,7 @@ LAYERS = [
     "observing inputs",
     "network",
     "tools workers",
-    "batch serving compat",
+    "aot batch serving compat",
 ]
 LEVELS = {f"lite.{name}": level for level, names in enumerate(LAYERS) for name in names.split()}
 LEVELS["lite.frontends"] = 0
@@ -50,6 +50,7 @@ ONLY = {
 PACKAGES = {
     "lite.ir": "onnx",
     "lite.compiler": "onnx",
+    "lite.aot": "onnx",
     "lite.frontends.megengine.dump": "cryptography flatbuffers xxhash",
     "lite.frontends.megengine.lowering": "ml_dtypes",
     "lite.frontends.onnx": "google.protobuf onnx",

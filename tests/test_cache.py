@@ -33,7 +33,7 @@ def test_cached_models_give_the_recorded_results(name, tmp_path):
         network = case.network(cache_dir=tmp_path)
         for run, feed in enumerate(case.feeds):
             case.check(network.run(feed), run)
-    assert list(tmp_path.iterdir()) or loaded(case.model()).file.encrypted or "retinanet" in name
+    assert list(tmp_path.iterdir()) or loaded(case.model()).file.cipher or "retinanet" in name
     assert sorted(tmp_path.iterdir()) == entries(tmp_path)
 
 

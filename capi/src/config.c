@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "front.h"
+#include "shared.h"
 
 #define DEFAULT_CONFIG                                                                             \
     {                                                                                              \
@@ -33,6 +33,7 @@ LiteNetworkIO *default_network_io(void) {
     return &io;
 }
 
+#ifdef __linux__
 /* copy_if_readable copies a string from an address that may be garbage, or gives "". The operating
  * system does the reading, and answers a bad address with an error instead of a signal. */
 static int copy_if_readable(const char *source, char *target, size_t room) {
@@ -50,6 +51,13 @@ static int copy_if_readable(const char *source, char *target, size_t room) {
     close(ends[1]);
     return 0;
 }
+#else
+/* On other systems every program is built with today's headers. */
+static int copy_if_readable(const char *source, char *target, size_t room) {
+    snprintf(target, room, "%s", source ? source : "");
+    return 0;
+}
+#endif
 
 /* `make` is not inlined, so that the config is really copied: `given` may reach into an old
  * caller's variables. */
@@ -72,7 +80,7 @@ int LITE_make_network_config(LiteNetwork *network, const LiteConfig config) {
     return make(network, &config, config.discrete_input_name, (LiteNetworkIO){0});
 }
 
-#ifdef __x86_64__
+#if defined(__linux__) && defined(__x86_64__)
 /* is_list says whether an address and a count may be a list of inputs or outputs. No such list has
  * 65,536 items, and none lies below that address. */
 static bool is_list(const LiteIO *items, size_t count) {
@@ -81,7 +89,7 @@ static bool is_list(const LiteIO *items, size_t count) {
 #endif
 
 int LITE_make_network(LiteNetwork *network, const LiteConfig config, const LiteNetworkIO io) {
-#ifdef __x86_64__
+#if defined(__linux__) && defined(__x86_64__)
     /* A caller built for 1.10 or earlier passes the shorter LiteConfig, so its `io` starts where
      * the new fields do. Such a call has small counts where this `io` has the lists' addresses. It
      * also has an address in place of the flag auto_optimize_inference, unless it lists only

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "front.h"
+#include "shared.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static char shared[MESSAGE_SIZE];

@@ -6,15 +6,9 @@
 #include <limits.h>
 #include <stdbool.h>
 
+#include "shared.h"
 #include "core.h"
 #include "float_state.h"
-#include "lite-c/global_c.h"
-
-enum { MESSAGE_SIZE = 4096 };
-
-/* These two, in errors.c, record a LiteErrorKind and a message, and return -1. */
-int fail(int kind, const char *message);
-int failf(int kind, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* set_variable, in environment.c, returns 0, or -1 if there is no memory. */
 int set_variable(const char *name, const char *value);
@@ -33,7 +27,6 @@ void forget_run(LiteNetwork network);
 
 /* generate.py writes these from the public headers. */
 extern LiteEntry entries[ENTRY_COUNT];
-int core_make_network(LiteNetwork *network, const LiteConfig config, const LiteNetworkIO io);
 int core_forward(const LiteNetwork network); /* It gives 1 if the run has ended already. */
 int core_wait(const LiteNetwork network);
 

@@ -37,7 +37,7 @@ def read_file(data: memoryview, reading: Reading, hints: Hints, around: Surround
 
     graph, form, writer = read_onnx(contents.data, around)
     graph = container.with_settings(graph, contents.settings)
-    return ModelFile(graph, form, writer, contents.settings, (), contents.encrypted)
+    return ModelFile(graph, form, writer, contents.settings, (), contents.cipher)
 
 
 @contextlib.contextmanager

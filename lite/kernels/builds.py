@@ -31,8 +31,22 @@ BUILDS = {
 }
 
 
+# These need no particular processor. With 4 lanes, one serves the C runtime where no other build
+# runs. The wider ones only let `lite.compile` check a file for a processor that is not at hand.
+PORTABLE_BUILDS = [
+    Build("portable4", (), 4, (), is_timed=False),
+    *(Build(f"portable{n}", (), n, ("-O2", "-Wno-psabi"), is_timed=False) for n in (8, 16)),
+]
+
+
 def for_this_machine() -> list[Build]:
     """Gives the builds that an installation compiles on this machine."""
     if os.name != "posix" or sys.maxsize < 2**32:
         return []
     return [build for build in BUILDS.values() if platform.machine().lower() in build.machines]
+
+
+def for_the_runtime() -> list[Build]:
+    """Gives the builds that the C runtime links on this machine."""
+    own = for_this_machine()
+    return own if any(build.lanes == 4 for build in own) else [*own, PORTABLE_BUILDS[0]]

@@ -60,7 +60,7 @@ def _code() -> str:
 def cache_for(model: LoadedModel, settings: Settings, folder: Any) -> "Cache | None":
     folder = os.environ.get("LITE_CACHE_DIR") if folder is None else folder
     require_type("cache_dir", folder, str | os.PathLike | None, "a path")
-    if not folder or model.file.encrypted:  # its weights would lie on the disk in the clear
+    if not folder or model.file.cipher:  # its weights would lie on the disk in the clear
         return None
     if settings.print_after or settings.verify_passes:  # they ask for the passes to run
         return None

@@ -5,20 +5,9 @@
 #include <stdint.h>
 #include <stdlib.h>
 
-#if defined(__x86_64__)
-#include <xmmintrin.h>
-enum { FLUSH = 0x8040 }; /* flush-to-zero and denormals-are-zero */
-static uint64_t get_flags(void) { return _mm_getcsr(); }
-static void set_flags(uint64_t flags) { _mm_setcsr((unsigned)flags); }
-#elif defined(__aarch64__)
-enum { FLUSH = 1 << 24 };
-static uint64_t get_flags(void) {
-    uint64_t flags;
-    __asm__ volatile("mrs %0, fpcr" : "=r"(flags));
-    return flags;
-}
-static void set_flags(uint64_t flags) { __asm__ volatile("msr fpcr, %0" : : "r"(flags)); }
-#else
+#include "denormals.h"
+
+#if !defined(__x86_64__) && !defined(__aarch64__)
 #error "the flags of this processor are not known"
 #endif
 

@@ -75,7 +75,7 @@ static Status convolve(Call *call, ElementType type) {
     REQUIRE(is_byte(padding) && is_byte(shift) && is_byte(int_attribute(call, RESIDUAL_ZERO, 0)),
             "a zero is no byte");
     REQUIRE(operands >= 0 && operands < OPERANDS_COUNT, "its operands are unknown");
-    REQUIRE(operands != OPERANDS_ANY_BYTES || lite_kernels_have_dot_products(),
+    REQUIRE(operands != OPERANDS_ANY_BYTES || have_dot_products(),
             "it was compiled for a processor with int8 dot products");
     Int8Convolution c = {
         .zero = padding,

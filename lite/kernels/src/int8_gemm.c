@@ -23,7 +23,7 @@ static bool detect_dot_products(void) { return false; }
 static bool detect_dot_products(void) { return true; }
 #endif
 
-int lite_kernels_have_dot_products(void) {
+bool have_dot_products(void) {
     /* The answer is kept, since asking is slow in a virtual machine. */
     static _Atomic int known = -1;
     if (known < 0) known = detect_dot_products();
@@ -118,6 +118,6 @@ OUT_OF_LINE void by_dot_words(Products *p) { blocks(p, DOT_WORDS); }
 void multiply_panel(Products *p) {
     if (p->operands == OPERANDS_SAFE_BYTES) by_byte_pairs(p);
     else if (p->operands == OPERANDS_ANY_BYTES) by_dot_bytes(p);
-    else if (lite_kernels_have_dot_products()) by_dot_words(p);
+    else if (have_dot_products()) by_dot_words(p);
     else by_word_products(p);
 }

@@ -57,10 +57,6 @@ typedef __m256i native;
     ".byte 0xc0 + (.Lsum & 7) * 8 + (.Lright & 7)"
 #endif
 
-/* This function says whether the processor has VNNI, or NEON's dot products. A portable build
- * always has them, spelled out in plain C. */
-EXPORTED int lite_kernels_have_dot_products(void);
-
 INLINE ivec splat_int(int32_t x) { return x - (ivec){0}; }
 INLINE vec as_floats(ivec x) { return __builtin_convertvector(x, vec); }
 INLINE ivec wrapping_add(ivec a, ivec b) { return (ivec)((uvec)a + (uvec)b); }

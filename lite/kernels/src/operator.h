@@ -1,5 +1,5 @@
 /* This header says what an operator is, and what it may ask of its host, which is ONNX Runtime
- * (ort.c) or the tests' driver.
+ * (ort.c), the C runtime (capi/runtime) or the tests' driver.
  *
  * An operator trusts neither its attributes nor its inputs. It keeps nothing between calls, and any
  * number of threads may call it at once. */
@@ -10,8 +10,7 @@
 #include <stdint.h>
 
 #include "choices.h"
-
-#define EXPORTED __attribute__((visibility("default")))
+#include "names.h"
 
 typedef const char *Status; /* A Status is NULL for success, or else says why the call failed. */
 
@@ -26,7 +25,20 @@ typedef const char *Status; /* A Status is NULL for success, or else says why th
     } while (0)
 
 /* Element types have the numbers that ONNX gives them. */
-typedef enum { FLOAT32 = 1, UINT8 = 2, INT8 = 3, INT32 = 6, INT64 = 7 } ElementType;
+typedef enum {
+    FLOAT32 = 1,
+    UINT8 = 2,
+    INT8 = 3,
+    UINT16 = 4,
+    INT16 = 5,
+    INT32 = 6,
+    INT64 = 7,
+    BOOL = 9,
+    FLOAT16 = 10,
+    FLOAT64 = 11,
+    UINT32 = 12,
+    UINT64 = 13,
+} ElementType;
 
 enum { MAX_ATTRIBUTES = 16, MAX_INPUTS = 32, MAX_RANK = 8, MAX_WORKERS = 64 };
 
@@ -68,6 +80,14 @@ typedef struct {
 } Operator;
 
 extern const Operator *const OPERATORS[]; /* The list of operators ends with NULL. */
+
+/* can_run says whether this processor can run this build. It is the one function of the build that
+ * any processor can run. */
+bool can_run(void);
+
+/* have_dot_products says whether the processor has VNNI, or NEON's dot products. A portable build
+ * always has them, spelled out in plain C. */
+bool have_dot_products(void);
 
 /* The host defines these three. Scratch is aligned to 64 bytes, and lasts until the call ends. */
 Status make_output(Call *call, int64_t rank, const int64_t *shape, void **data);

@@ -3,6 +3,7 @@
 
 #include "operator.h"
 
+#define EXPORTED __attribute__((visibility("default")))
 #define TEXT(name) #name
 #define DOMAIN_OF(name) "lite." TEXT(name)
 
@@ -231,6 +232,10 @@ static void *make_domain(void **made) {
     if (!status) *made = domain;
     return status;
 }
+
+/* lite/kernels/libraries.py calls these two. */
+EXPORTED int lite_kernels_can_run(void) { return can_run(); }
+EXPORTED int lite_kernels_have_dot_products(void) { return have_dot_products(); }
 
 /* Python's lock keeps two threads from being here at once. */
 EXPORTED void *RegisterCustomOps(void *options, const void *(*const *base)(uint32_t)) {

@@ -1,5 +1,4 @@
-/* lite_kernels_can_run says whether this processor can run this build. It is the one function of
- * the build that any processor can run. */
+/* This file asks the processor whether it has the instructions of this build. */
 #include "operator.h"
 
 #ifdef __x86_64__
@@ -13,7 +12,7 @@
 #endif
 
 #ifdef IS_ABLE
-__attribute__((target("no-avx"))) EXPORTED int lite_kernels_can_run(void) { return IS_ABLE; }
+__attribute__((target("no-avx"))) bool can_run(void) { return IS_ABLE; }
 #else
-EXPORTED int lite_kernels_can_run(void) { return 1; }
+bool can_run(void) { return true; }
 #endif

@@ -6,6 +6,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "names.h"
+
 #if LANES == 16 && defined(__AVX512F__)
 #include <immintrin.h>
 #define X86(name) _mm512_##name

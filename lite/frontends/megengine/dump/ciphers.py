@@ -145,6 +145,10 @@ def update_cipher(name: str, *, decrypt: Decrypt | None = None, key: bytes | Non
         _ciphers[name] = (decrypt or old_decrypt, old_key if key is None else key)
 
 
+def can_encrypt(name: str) -> bool:
+    return name in _ciphers and _ciphers[name][0] in _INVERSES
+
+
 def encrypt(data: bytes, name: str) -> bytes:
     """Encrypts data with a built-in cipher and its present key."""
     require_type("name", name, str, "a string")

@@ -25,7 +25,7 @@ class ModelFile(NamedTuple):
     writer: str
     settings: PackSettings
     test_cases: tuple[OperatorGraph, ...]  # each gives the model's inputs, sorted by name
-    encrypted: bool
+    cipher: str | None  # that of its weights
 
 
 class Contents(NamedTuple):
@@ -33,7 +33,7 @@ class Contents(NamedTuple):
 
     data: memoryview
     settings: PackSettings
-    encrypted: bool
+    cipher: str | None
 
 
 def holds_dump(data: memoryview) -> bool:
@@ -50,7 +50,7 @@ def opened(
     settings, cipher = PackSettings(), decryption or "NONE"
     if data[: len(PACKED)] == PACKED:
         data, cipher, settings = _unpack(data[len(PACKED) :], use_settings)
-    return Contents(_plain(data, cipher, is_model), settings, cipher != "NONE")
+    return Contents(_plain(data, cipher, is_model), settings, None if cipher == "NONE" else cipher)
 
 
 def read_model(
@@ -65,7 +65,7 @@ def read_model(
 
 def read_dumps(contents: Contents, compressed: bool, hints: Hints) -> ModelFile:
     """Reads a dump, and the dumps of its test cases."""
-    data, settings, encrypted = contents
+    data, settings, cipher = contents
     if settings.compressed is not None:
         compressed = settings.compressed
     case_count = 0
@@ -86,7 +86,7 @@ def read_dumps(contents: Contents, compressed: bool, hints: Hints) -> ModelFile:
     inputs = {item.name: item for item in dump.graph.inputs}
     graph = dump.graph._replace(inputs=tuple(inputs[name] for name in listed_order(list(inputs))))
     graph = with_settings(graph, settings)
-    return ModelFile(graph, dump.format, dump.writer, settings, tuple(cases), encrypted)
+    return ModelFile(graph, dump.format, dump.writer, settings, tuple(cases), cipher)
 
 
 def _plain(data: memoryview, cipher: str, is_model: Callable[[memoryview], bool]) -> memoryview:

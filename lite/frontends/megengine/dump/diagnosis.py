@@ -4,6 +4,7 @@ import re
 
 from lite.errors import quoted
 from lite.frontends.megengine.dump import ciphers
+from lite.program import COMPILED_MAGIC
 
 _HOW_TO_NAME = "`decryption` of lite.Model (`bare_model_cryption_name` in megenginelite)"
 _HOW_TO_CONVERT = (
@@ -34,6 +35,11 @@ def diagnose(data: memoryview) -> str:
     head = bytes(data[:4096])
     if head.startswith(b"PK") and re.search(rb"/(data\.pkl|data/\d|code/__torch__)", head):
         return "this is a file of PyTorch's own. Write the model with `torch.onnx.export`"
+    if head.startswith(COMPILED_MAGIC):
+        return (
+            "this is a compiled file, which only the C runtime loads (`lite-run bundle --runtime`). "
+            "Use the model that it was compiled from"
+        )
     if head[4:8] == b"ORTM":
         return "this is in ONNX Runtime's own format. Use the ONNX file that it was made from"
     if reason := failed_download(head):

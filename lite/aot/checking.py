@@ -1,0 +1,109 @@
+"""Checks a compiled file against the Python engine, before it is written."""
+
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from lite.aot.file import shapes_text
+from lite.aot.runner import Runner
+from lite.aot.shapes import Shapes
+from lite.errors import Error, InvalidInput, RunFailed, UnsupportedModel, quoted
+from lite.inputs.seeded import seeded
+from lite.ir.dtypes import Array
+from lite.model import Model, TensorInfo, loaded
+from lite.network import Feed, Network
+from lite.network.feeds import input_arrays
+from lite.tools.comparing import agrees, difference
+from lite.tuning.record import Tuning
+
+Arrays = Mapping[str, Array]
+
+# A rounding error can tip an argmax or a threshold. A fault shows on other data too.
+_ATTEMPTS = 3
+
+
+def _comparable(got: Array, expected: Array) -> tuple[Array, Array]:
+    """Gives both one axis or more, and zeros in the places of NaNs that they share."""
+    got, expected = np.atleast_1d(got, expected)
+    if got.dtype.kind != "f" or got.shape != expected.shape:
+        return got, expected
+    shared = np.isnan(got) & np.isnan(expected)
+    return np.where(shared, 0, got), np.where(shared, 0, expected)
+
+
+class Checker:
+    """Compares the programs of each of `isas` with the engine. With `rounds`, they quantize."""
+
+    def __init__(
+        self, model: Model, tuning: Tuning | None, file: bytearray, isas: Sequence[str], rounds: bool
+    ) -> None:
+        self._model, self._tuning, self._file = model, tuning, file
+        self._isas, self._rounds = isas, rounds
+        self.runs = 0  # The engine and the file have agreed on so many feeds.
+
+    def _engine(self, model: Model) -> Network:
+        return Network(model, "cpu", tuning=self._tuning, assertions=False)
+
+    def _objection(self, isa: str, feed: Arrays, expected: Arrays) -> str | None:
+        try:
+            with Runner(self._file, isa=isa, assertions=0) as runner:
+                results = runner.run(feed)
+        except (InvalidInput, RunFailed) as error:
+            return f"fails: {error}"
+        for name, values in expected.items():
+            got, wanted = _comparable(results[name], values)
+            is_coarse = self._rounds or wanted.dtype == np.float16
+            # Where the right values are all but 0, an error has no norm to be a share of.
+            is_near = difference(name, got, wanted, 1e-6, 0).ok
+            if not (is_near or agrees([got], [wanted], is_coarse)):
+                found = difference(name, got, wanted, 0, 0)
+                why = found.fault or f"by up to {found.error:.3g}"
+                return f"differs from the Python engine in the output {quoted(name)} ({why})"
+        return None
+
+    def _compare(self, engine: Network, feeds: Iterable[Arrays], on: str) -> None:
+        """Requires each instruction set to agree on one of the feeds that the engine takes."""
+        left: dict[str, str | None] = dict.fromkeys(self._isas)
+        for feed in feeds:
+            with contextlib.suppress(InvalidInput, RunFailed):
+                expected = engine.run(feed)
+                left = {isa: why for isa in left if (why := self._objection(isa, feed, expected))}
+            if not left:
+                self.runs += 1
+                return
+        for isa, why in left.items():
+            if why:
+                raise Error(
+                    f"{loaded(self._model).label} was not compiled: on {on}, its program for {isa} "
+                    f"{why}. If made-up data does not suit the model, give real `samples`"
+                )
+
+    def _made_up(self, shapes: Shapes) -> Iterator[Arrays]:
+        pairs = zip(self._model.inputs, shapes, strict=True)
+        infos = [TensorInfo(info.name, shape, info.dtype) for info, shape in pairs]
+        for case in self._model.test_cases[:1]:
+            if all(case[info.name].shape == info.shape for info in infos):
+                yield case
+        random = np.random.default_rng(0)
+        for _ in range(_ATTEMPTS):
+            yield {info.name: seeded(info, random).reshape(info.shape) for info in infos}  # type: ignore[arg-type]
+
+    def check_shapes(self, shapes: Shapes) -> None:
+        """Compares on made-up data, with a program of the engine that knows all these sizes."""
+        graph = loaded(self._model).graph
+        given = {i.name: [n or 0 for n in s] for i, s in zip(graph.inputs, shapes, strict=True)}
+        try:
+            engine = self._engine(self._model.with_io(given))
+        except UnsupportedModel:  # The model does not take these shapes.
+            return
+        with engine:
+            self._compare(engine, self._made_up(shapes), f"made-up {shapes_text(graph, shapes)}")
+
+    def check_samples(self, samples: Iterable[Feed]) -> None:
+        graph, names = loaded(self._model).graph, [info.name for info in self._model.inputs]
+        with self._engine(self._model) as engine:
+            for number, sample in enumerate(samples):
+                arrays = input_arrays(graph, self._model.inputs, sample)
+                engine.run(sample)  # A sample that the model does not take is an error.
+                self._compare(engine, [dict(zip(names, arrays, strict=True))], f"sample {number}")

@@ -1,0 +1,183 @@
+"""Defines `compile`, which writes a model as a file for the C runtime."""
+
+import contextlib
+import json
+import os
+import warnings
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from lite.aot import runner
+from lite.aot.assembly import Routine
+from lite.aot.checking import Checker
+from lite.aot.file import Preferences, encrypted, file_bytes, shapes_text
+from lite.aot.routines import RoutineCompiler
+from lite.aot.shapes import Opening, Shapes, filled, listed_shapes, openings, without_items
+from lite.aot.targets import Isa, chosen_isas, without_dot_products
+from lite.arguments import as_path, name_list, require_type, wrong_type
+from lite.compilation import Compiler
+from lite.errors import InvalidInput, ShapeError, UnsupportedModel, quoted, quoted_path
+from lite.files import whole_file
+from lite.frontends.graph import OperatorGraph
+from lite.frontends.megengine.dump import ciphers
+from lite.model import Model, Source, as_model, loaded
+from lite.network import Feed
+from lite.network.choices import require_made_for, tuned
+from lite.program import MAX_RANK, Shape
+from lite.settings import Settings
+from lite.tuning.record import Tuning, as_tuning
+
+
+class Compiled(NamedTuple):
+    """Describes a file that `compile` has written."""
+
+    bytes: int
+    isas: tuple[str, ...]  # the instruction sets that it serves
+    shapes: tuple[dict[str, Shape], ...]  # the inputs that it takes; None stands for any size from 1
+    cipher: str | None
+    checked_runs: int  # It has agreed with the Python engine on so many sets of inputs.
+
+
+def compile(
+    model: Model | Source,
+    path: str | os.PathLike[str],
+    *,
+    isa: Collection[str] = (),
+    shapes: Sequence[Mapping[str, Sequence[int | None]]] = (),
+    fixed: bool = False,
+    outputs: Collection[str] | None = None,
+    tuning: Tuning | str | os.PathLike[str] | None = None,
+    encrypt: str | None = None,
+    clear: bool = False,
+    samples: Feed | Iterable[Feed] | None = None,
+) -> Compiled:
+    """Writes `model` as a file for the C runtime, once that has agreed with the Python engine.
+
+    `isa` names the instruction sets to serve, and defaults to this machine's family. The file takes
+    the model's own input shapes, each of `shapes`, and unless it is `fixed`, any other sizes that
+    the model allows. With `outputs`, it holds only what those need.
+
+    An encrypted model is encrypted again with its cipher, unless `encrypt` names another or `clear`
+    is set. The check runs on made-up data, and on `samples` if there are any.
+    """
+    model, path, tuning = as_model(model, outputs=outputs), as_path("path", path), as_tuning(tuning)
+    isas, graph = chosen_isas(name_list("isa", isa)), loaded(model).graph
+    cipher = _cipher(model, encrypt, clear)
+    require_type("shapes", shapes, Sequence | Mapping, "a list of dicts")
+    listed = [listed_shapes(graph, s) for s in ([shapes] if isinstance(shapes, Mapping) else shapes)]
+    if isinstance(samples, str | bytes) or not isinstance(samples, Iterable | None):
+        raise wrong_type("samples", "a feed or several", samples)
+    if tuning is not None:
+        require_made_for(model, tuning)
+    runner.library()
+    with loaded(model).named_errors("compile"):
+        _require_plain_ports(graph)
+        settings = tuned(Settings(), tuning) if tuning else Settings()
+        routines, trials = _routines(graph, settings, isas, listed, fixed)
+    file = file_bytes(graph, _preferences(model, tuning), routines)
+    steps = {step.op for _, own in routines for routine in own for step in routine.steps}
+    rounds = any(op.startswith(("Int8", "Quantize")) for op in steps)
+    checker = Checker(model, tuning, file, [isa.name for isa, _ in routines], rounds)
+    for trial in trials:
+        checker.check_shapes(trial)
+    if samples is not None:
+        checker.check_samples([samples] if isinstance(samples, Mapping) else samples)
+    if not checker.runs:
+        warnings.warn(
+            f"{quoted_path(path)} is not checked against the Python engine, since the model takes "
+            "none of the made-up inputs. Give it real `samples`",
+            stacklevel=2,
+        )
+    data = encrypted(file, cipher) if cipher else file
+    with whole_file(path) as target:
+        target.write(data)
+    names = [item.name for item in graph.inputs]
+    served = (dict(zip(names, (s for _, s in r.inputs), strict=True)) for r in routines[0][1])
+    return Compiled(len(data), tuple(i.name for i, _ in routines), tuple(served), cipher, checker.runs)
+
+
+def _cipher(model: Model, encrypt: str | None, clear: bool) -> str | None:
+    require_type("encrypt", encrypt, str | None, "a cipher's name")
+    if encrypt is not None and clear:
+        raise InvalidInput("`encrypt` and `clear` cannot go together")
+    own = None if clear else loaded(model).file.cipher
+    if encrypt is None and own and not ciphers.can_encrypt(own):
+        raise InvalidInput(
+            f"{loaded(model).label} is encrypted with {quoted(own)}, which lite can only decrypt. "
+            "Name a built-in cipher in `encrypt`, or set `clear` and encrypt the file yourself"
+        )
+    if encrypt is not None:
+        ciphers.encrypt(b"?", encrypt)  # A wrong name or key shows before the work.
+    return encrypt or own
+
+
+def _require_plain_ports(graph: OperatorGraph) -> None:
+    for name in (port.name for ports in (graph.inputs, graph.outputs) for port in ports):
+        if "\0" in name:
+            raise UnsupportedModel(f"the name {quoted(name)} holds a NUL, which ends a name in C")
+    for item in graph.inputs:
+        if len(item.shape) > MAX_RANK:
+            raise UnsupportedModel(f"input {quoted(item.name)} has more than {MAX_RANK} axes")
+
+
+def _preferences(model: Model, tuning: Tuning | None) -> Preferences:
+    extra = "" if model.extra_info is None else json.dumps(model.extra_info, separators=(",", ":"))
+    tuned_threads = tuning.threads if tuning and tuning.device == "cpu" else 0
+    return Preferences(model.threads or 0, tuned_threads, extra)
+
+
+def _is_open(shapes: Shapes) -> bool:
+    return any(None in shape for shape in shapes)
+
+
+def _first_routines(
+    graph: OperatorGraph, compiler: Compiler, listed: list[Shapes], fixed: bool
+) -> tuple[dict[Shapes, Routine], list[Shapes]]:
+    """Compiles for one instruction set, and so finds the shapes to serve and those to check on."""
+    own, maker = graph.batch_of_one(), RoutineCompiler(graph, compiler)
+    made: dict[Shapes, Routine] = {}
+    if not _is_open(own):
+        # A batch of one is only a guess at what an ONNX file with open sizes takes.
+        with contextlib.suppress(*[ShapeError] * graph.has_open_sizes):
+            made[own] = maker.compile(own)
+    for shapes in sorted(listed, key=_is_open):
+        try:
+            made[shapes] = made.get(shapes) or maker.compile(shapes)
+        except ShapeError as error:
+            raise InvalidInput(f"the model cannot take {shapes_text(graph, shapes)}: {error}") from None
+    trials = [trial for shapes in made for trial in filled(graph, shapes)]
+    for opening in [] if fixed else openings(compiler):
+        if _add_opening(made, maker, opening):
+            empty = without_items(own, opening.shapes)
+            with contextlib.suppress(ShapeError, UnsupportedModel):
+                if not _is_open(empty) and empty not in made:
+                    made[empty] = maker.compile(empty)
+                    trials.append(empty)
+            return made, list(dict.fromkeys([*trials, *opening.trials]))
+    if not made:
+        raise InvalidInput("the model leaves sizes open, so `fixed` needs `shapes`")
+    return made, list(dict.fromkeys(trials))
+
+
+def _add_opening(made: dict[Shapes, Routine], maker: RoutineCompiler, opening: Opening) -> bool:
+    try:
+        made[opening.shapes] = made.get(opening.shapes) or maker.compile(opening.shapes)
+    except (ShapeError, UnsupportedModel) as error:
+        if made:
+            return False
+        raise UnsupportedModel(f"{error}\nWith its sizes given in `shapes`, it may compile") from None
+    return True
+
+
+def _routines(
+    graph: OperatorGraph, settings: Settings, isas: list[Isa], listed: list[Shapes], fixed: bool
+) -> tuple[list[tuple[Isa, list[Routine]]], list[Shapes]]:
+    """Returns each instruction set's programs, and the shapes to check them on."""
+    first, trials = _first_routines(graph, Compiler(graph, settings, isas[0].target()), listed, fixed)
+    has_int8 = any(step.op.startswith("Int8Conv") for r in first.values() for step in r.steps)
+    found: dict[tuple[int, bool], tuple[Isa, list[Routine]]] = {}
+    for isa in isas if has_int8 else map(without_dot_products, isas):
+        if (key := (isa.lanes, isa.dot_products)) not in found:
+            maker = found and RoutineCompiler(graph, Compiler(graph, settings, isa.target()))
+            found[key] = isa, list(map(maker.compile, first) if maker else first.values())
+    return list(found.values()), trials
