@@ -13,16 +13,19 @@ from recorded import ROOT
 ADDED = ("LITE_set_tuning", "LITE_set_option", "LITE_get_last_error_kind")
 
 
+@c.on_both
 @pytest.mark.parametrize(("mode", "checks"), [([], 160), (["--abi-1.8"], 21)])
-def test_the_client_passes_with_no_environment(tmp_path, mode, checks):
+def test_the_client_passes_with_no_environment(tmp_path, library, mode, checks):
+    (model := tmp_path / "model.mge").write_bytes(library.file(c.MODEL))
     client = c.build(c.HERE / "abi_client.c", tmp_path / "client", "-ldl")
-    output = c.run(client, c.library(), c.MODEL, *mode, env=c.BARE_ENVIRONMENT)
+    output = c.run(client, library.path, model, *mode, env=c.BARE_ENVIRONMENT)
     assert output == f"{checks} passed, 0 failed\n"
 
 
-def test_the_exports_are_those_of_the_headers_and_of_megengine_lite():
+@c.on_both
+def test_the_exports_are_those_of_the_headers_and_of_megengine_lite(library):
     declared = re.findall(r"LITE_API [^(]*?(\w+)\(", c.declarations())
-    symbols = c.run(c.tool("nm"), "--dynamic", "--defined-only", "-P", c.library())
+    symbols = c.run(c.tool("nm"), "--dynamic", "--defined-only", "-P", library.path)
     exported = [line.split()[0] for line in symbols.splitlines()]
     original = re.findall(r"\b(?:LITE|default)_[a-z_]+", (c.HERE / "abi_client.c").read_text())
     assert sorted(declared) == sorted(exported) == sorted({*original, *ADDED})

@@ -1,9 +1,12 @@
 """The C functions one by one, called from this process through the headers' declarations."""
 
+import contextlib
+import functools
 import gc
 import json
 import re
 import threading
+import warnings
 
 import cffi
 import numpy as np
@@ -14,6 +17,7 @@ import lite
 from dumps import Writer, affine, branches, double_rc4, slow
 from lite.frontends.megengine import params
 from lite.frontends.megengine.dump import ciphers
+from lite.program import COMPILED_MAGIC
 from recorded import Case
 
 ffi = cffi.FFI()
@@ -22,6 +26,7 @@ NULL = ffi.NULL
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 DTYPES = {0: "float32", 1: "float16", 2: "int32", 3: "int16", 4: "int8", 5: "uint8", 7: "uint16"}
 DTYPES[9] = "bool"
+NEWER = COMPILED_MAGIC + bytes([255] * 56)
 
 
 class Failure(Exception):
@@ -31,8 +36,9 @@ class Failure(Exception):
 class Api:
     """`api.forward(n)` calls LITE_forward, and raises its error."""
 
-    def __init__(self):
-        self.lib = ffi.dlopen(str(c.library()))
+    def __init__(self, library):
+        self.lib, self.is_runtime = ffi.dlopen(str(library.path)), library.is_runtime
+        self.file = functools.cache(library.file)
 
     def __getattr__(self, name):
         def call(*arguments):
@@ -62,6 +68,9 @@ class Api:
         return made[0]
 
     def load(self, network, dump):
+        """The runtime gets a model in compiled form, and other bytes as they are."""
+        with contextlib.suppress(lite.InvalidModel):
+            dump = self.file(bytes(dump))
         self.load_model_from_mem(network, ffi.from_buffer(bytes(dump)), len(dump))
 
     def tensor(self, shape, data_type=0):
@@ -87,9 +96,13 @@ class Api:
         return self.view(self.io(network, output)).copy()
 
 
-@pytest.fixture(scope="module")
-def api():
-    return Api()
+@pytest.fixture(scope="module", params=c.LIBRARIES)
+def api(request):
+    return Api(c.LIBRARIES[request.param])
+
+
+only_python = pytest.mark.parametrize("api", ["python"], indirect=True)
+only_runtime = pytest.mark.parametrize("api", ["runtime"], indirect=True)
 
 
 PROTOTYPES = {
@@ -268,6 +281,7 @@ def test_a_networks_tensors_end_with_it_and_their_slices_do_not(api):
     assert api.view(row).tolist() == [[7, 9, 11]]
 
 
+@only_python
 def test_destroying_frees_everything(api):
     def alive():
         gc.collect()
@@ -357,7 +371,7 @@ def test_a_discrete_input(api):
 def test_an_old_callers_config_may_end_in_garbage(api):
     garbage = {"auto_optimize_inference": 0x5A5A, "discrete_input_name": ffi.cast("char*", 24)}
     assert np.array_equal(api.run(api.network(affine(), **garbage), x=X), 2 * X + 1)
-    dump, config = affine(), api.config(**garbage)
+    dump, config = api.file(affine()), api.config(**garbage)
     arguments = ffi.from_buffer(dump), len(dump), config
     first, again = (
         api.get("get_model_io_info_by_memory", "LiteNetworkIO", *arguments) for _ in range(2)
@@ -394,13 +408,13 @@ def test_ciphers(api, monkeypatch):
         name = ffi.new("char[]", cipher)
         return api.run(api.network(dump, bare_model_cryption_name=name), x=X)
 
-    plain = np.frombuffer(affine(), np.uint8)
+    plain = np.frombuffer(api.file(affine()), np.uint8)
     api.register_decryption_and_key(b"xor", xor, [5], 1)
     assert np.array_equal(result(plain ^ 5, b"xor"), 2 * X + 1)
     api.update_decryption_or_key(b"xor", NULL, [9], 1)
     api.update_decryption_or_key(b"xor", xor, NULL, 0)
     assert np.array_equal(result(plain ^ 9, b"xor"), 2 * X + 1)
-    assert np.array_equal(result(double_rc4(affine()), b"RC4_default"), 2 * X + 1)
+    assert np.array_equal(result(double_rc4(bytes(plain)), b"RC4_default"), 2 * X + 1)
     with pytest.raises(Failure, match="key or the method is wrong"):
         result(plain ^ 5, b"xor")
 
@@ -426,20 +440,86 @@ def test_settings_hints_and_dumps(api, tmp_path):
     api.set_tensor_rt_cache(path("engines"))
     api.load(network, affine())
     api.set_network_algo_workspace_limit(network, 1)
+    assert np.array_equal(api.run(network, x=X), 2 * X + 1)
+    api.dump_persistent_cache(path("cache"))
+    api.dump_tensor_rt_cache()
+    assert (tmp_path / "cache").read_bytes() == bytes(4)
+    with pytest.raises(Failure, match="has not loaded"):
+        api.set_cpu_threads_number(network, 1)
+
+
+@only_python
+def test_profiles_and_dumps(api, tmp_path):
+    def path(name):
+        return bytes(tmp_path / name)
+
+    network = api.network()
+    api.enable_global_layout_transform(network)
+    api.load(network, affine())
     api.enable_profile_performance(network, path("profile.json"))
     api.enable_io_txt_dump(network, path("values.txt"))
     api.enable_io_bin_dump(network, path("values"))
     assert np.array_equal(api.run(network, x=X), 2 * X + 1)
     api.dump_layout_transform_model(network, path("again.mge"))
-    api.dump_persistent_cache(path("cache"))
-    api.dump_tensor_rt_cache()
-    assert (tmp_path / "again.mge").read_bytes() == affine() and (tmp_path / "cache").is_file()
+    assert (tmp_path / "again.mge").read_bytes() == affine()
     assert json.loads((tmp_path / "profile.json").read_text())
     assert (tmp_path / "values.txt").read_text() and list((tmp_path / "values").iterdir())
-    with pytest.raises(Failure, match="has not loaded"):
-        api.set_cpu_threads_number(network, 1)
 
 
+@only_runtime
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [
+        ("set_tuning", "lite-run compile --tuning"),
+        ("enable_profile_performance", "lite-run profile"),
+        ("enable_io_txt_dump", "embeds Python"),
+        ("enable_io_bin_dump", "embeds Python"),
+        ("dump_layout_transform_model", "Use it as it is"),
+        ("load_model_from_path", "lite-run compile MODEL"),
+    ],
+)
+def test_what_needs_the_other_library_says_what_to_do(api, name, advice):
+    with pytest.raises(Failure, match=f"^LITE_{name}: .*{advice}"):
+        getattr(api, name)(api.network(affine()), bytes(c.MODEL))
+
+
+@only_python
+def test_a_compiled_file_says_where_it_runs(api):
+    with pytest.raises(Failure, match="only the C runtime loads"):
+        api.network(c.LIBRARIES["runtime"].file(affine()))
+
+
+def test_tensors_that_share_memory_or_have_gaps(api):
+    """A recurrent model's output is often its next input, and a caller's memory may be anywhere."""
+    w = Writer()
+    x = w.input("x", (2, 3))
+    doubled = w.elemwise("ADD", x, x)
+    network = api.network(w.v2(y=w.elemwise("SUB", w.elemwise("MUL", doubled, x), x), z=doubled))
+    x, y, z = (api.io(network, name) for name in "xyz")
+    api.tensor_share_memory_with(z, x)
+    assert np.array_equal(api.run(network, x=X), 2 * X * X - X)
+    assert np.array_equal(api.view(x), 2 * X)
+    whole = api.tensor([2, 12])
+    api.view(whole)[:, 5::-2] = X
+    for tensor, bounds in ((x, (5, 0, -2)), (y, (6, 12, 2))):
+        bounds = (as_sizes([first, number]) for first, number in zip((0, 2, 1), bounds, strict=True))
+        api.tensor_share_memory_with(tensor, api.get("tensor_slice", "LiteTensor", whole, *bounds, 2))
+    api.reset_tensor_memory(z, (odd := ffi.new("char[25]")) + 1, 24)
+    api.forward(network)
+    api.wait(network)
+    assert np.array_equal(api.view(whole)[:, 6::2], 2 * X * X - X)
+    assert ffi.buffer(odd)[1:] == (2 * X).tobytes()
+
+
+def test_listed_shapes_give_the_outputs_theirs_before_a_run(api):
+    name, made = ffi.new("char[]", b"x"), ffi.new("LiteNetwork*")
+    listed = ffi.new("LiteIO[]", [(name, 1, 0, ([5, 4], 2, 0))])
+    api.make_network(made, api.config(), (listed, NULL, 1, 0))
+    api.load(made[0], affine())
+    assert np.array_equal(api.view(api.io(made[0], "y")), np.zeros((5, 4)))
+
+
+@only_python
 def test_a_tuning(api, tmp_path):
     lite.tune(affine(), threads=2, devices=["cpu"]).save(tmp_path / "tuning.json")
     network, other = api.network(), api.network()
@@ -454,13 +534,15 @@ def test_a_tuning(api, tmp_path):
         api.set_tuning(api.network(), bytes(c.MODEL))
 
 
-def test_the_log_level_governs_warnings(api):
+def test_the_log_level_governs_warnings(api, capfd):
     assert api.get("get_log_level", "LiteLogLevel") == api.lib.ERROR
     api.set_loader_lib_path(bytes(c.MODEL))
     api.set_log_level(api.lib.WARN)
     try:
-        with pytest.warns(UserWarning, match="no vendor operator library"):
+        with warnings.catch_warnings(record=True, action="always") as caught:
             api.set_loader_lib_path(bytes(c.MODEL))
+        said = [*(str(each.message) for each in caught), *capfd.readouterr().err.splitlines()]
+        assert len(said) == 1 and "no vendor operator library" in said[0]
     finally:
         api.set_log_level(api.lib.ERROR)
 
@@ -478,7 +560,7 @@ def test_errors_have_kinds(api):
     calls = {
         "FILE": lambda: api.load_model_from_path(api.network(), b"no/such.mge"),
         "INVALID_MODEL": lambda: api.network(b"this is not a model"),
-        "UNSUPPORTED": lambda: api.network(engine),
+        "UNSUPPORTED": lambda: api.network(NEWER if api.is_runtime else engine),
         "DEVICE_UNAVAILABLE": lambda: api.network(affine(), device_type=1, device_id=gpus),
         "INVALID_INPUT": lambda: api.forward(NULL),
         "RUN_FAILED": lambda: api.run(api.network(branches()), "checked", b=1),

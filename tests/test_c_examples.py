@@ -10,10 +10,11 @@ from recorded import MODELS, ROOT
 EXAMPLES, DIGITS = ROOT / "capi" / "examples", MODELS / "digits.mge"
 
 
-def test_c(tmp_path):
-    flags = c.flags("--cflags", "--libs")
-    program = c.build(EXAMPLES / "c" / "digits.c", tmp_path / "digits", *flags)
-    assert c.run(program, DIGITS, env=c.BARE_ENVIRONMENT) == "digit: 7\n"
+@c.on_both
+def test_c(library, tmp_path):
+    (model := tmp_path / "digits.mge").write_bytes(library.file(DIGITS))
+    program = c.build(EXAMPLES / "c" / "digits.c", tmp_path / "digits", *library.flags())
+    assert c.run(program, model, env=c.BARE_ENVIRONMENT) == "digit: 7\n"
 
 
 def test_go():

@@ -17,17 +17,19 @@ STRICT = ("-std=c++14", "-Wall", "-Werror")
 ADVICE = "cannot build or rewrite them. Change the graph in MegEngine and dump it again"
 
 
+@c.on_both
 @pytest.mark.parametrize("name", ["lite_api", "megbrain_api"])
-def test_a_program_under_address_sanitizer(name, tmp_path):
+def test_a_program_under_address_sanitizer(name, library, tmp_path):
     case = Case("containers/packed_full_info_v2")
     (given,) = case.feeds[0].values()
-    files = {"affine.mge": affine(), "branches.mge": branches(), "case.in": given.tobytes()}
-    files |= {"case.mge": case.path.read_bytes(), "flipped.mge": bytes(b ^ 5 for b in affine())}
+    plain = library.file(affine(), shapes=[{"x": [None]}])
+    files = {"affine.mge": plain, "branches.mge": library.file(branches()), "case.in": given.tobytes()}
+    files |= {"case.mge": library.file(case.path), "flipped.mge": bytes(b ^ 5 for b in plain)}
     for file, content in files.items():
         (tmp_path / file).write_bytes(content)
     checks = ("-fsanitize=address", "-pthread")
     source, program = c.HERE / f"{name}.cpp", tmp_path / name
-    c.run(c.tool("c++"), *STRICT, *checks, source, "-o", program, *c.flags("--cflags", "--libs"))
+    c.run(c.tool("c++"), *STRICT, *checks, source, "-o", program, *library.flags())
     # Python is never finalized, so all that it holds would count as leaked.
     environment = {**c.BARE_ENVIRONMENT, "ASAN_OPTIONS": "detect_leaks=0"}
     assert c.run(program, cwd=tmp_path, env=environment) == "ok\n"

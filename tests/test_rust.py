@@ -10,16 +10,19 @@ from pathlib import Path
 import pytest
 
 import c
-from recorded import MODELS, ROOT
+import lite
+from recorded import CASES, MODELS, ROOT
+from runtime import manual
 
 WORKSPACE, DIGITS = ROOT / "capi" / "rust", MODELS / "digits.mge"
+CONTAINERS = [CASES / f"containers/{name}_v1.mge" for name in ("output_is_input", "encrypted_aes")]
 PYTHON_FOLDER = str(Path(sys.executable).parent)
 
 
-def cargo(*arguments):
-    command = [c.tool("cargo"), *arguments, "--locked", "--all-features"]
+def cargo(*arguments, **variables):
+    command = [c.tool("cargo"), *arguments, "--locked", "--features", "half,ndarray"]
     c.library()
-    environment = {**os.environ, "PATH": PYTHON_FOLDER + os.pathsep + os.environ["PATH"]}
+    environment = {**os.environ, "PATH": PYTHON_FOLDER + os.pathsep + os.environ["PATH"], **variables}
     environment.pop("LITE_LIB_PATH", None)
     done = subprocess.run(
         command, cwd=WORKSPACE, env=environment, capture_output=True, text=True, timeout=900
@@ -30,6 +33,25 @@ def cargo(*arguments):
 
 def test_cargo_test():
     assert "test misuse_does_not_compile ... ok" in cargo("test")
+
+
+def test_cargo_test_on_the_runtime(tmp_path):
+    c.runtime()
+    for path in (DIGITS, ROOT / "tests/saved/onnx/scorer.onnx", *CONTAINERS):
+        target = tmp_path / path.relative_to(ROOT)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        lite.compile(lite.Model(path, decryption="AES_default" if "aes" in path.name else None), target)
+    output = cargo("test", "--tests", "--features", "runtime", LITE_TEST_COMPILED=str(tmp_path))
+    assert "test what_the_runtime_cannot_do_says_what_to_do ... ok" in output
+
+
+def test_the_manuals_program_needs_nothing_else(tmp_path):
+    c.runtime()
+    (tmp_path / "capi").symlink_to(ROOT / "capi")
+    assert manual.run("A Rust program", tmp_path).endswith("digit 7, probability 0.9999\n")
+    program = WORKSPACE / "target/debug/examples/digits"
+    assert "lite" not in c.run(c.tool("objdump"), "-p", program).partition("Dynamic Section")[2]
+    assert c.run(program, tmp_path / "digits.lite", env={}) == "digit 7, probability 0.9999\n"
 
 
 def built_example():

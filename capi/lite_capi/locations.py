@@ -38,3 +38,22 @@ def cmake_folder() -> Path:
 
 def pkg_config_folder() -> Path:
     return _HERE / "pkgconfig"
+
+
+def runtime_files() -> dict[Path, Path]:
+    """Maps each file of the C runtime's folder to its source, as `cmake --install` lays them out."""
+    own = _HERE / "runtime"
+    if not (own / "liblite.so").is_file():
+        raise FileNotFoundError(
+            "this installation has no C runtime: it is built only on 64-bit Linux, with a C "
+            "compiler. CMake builds it elsewhere, from capi/runtime in lite's source"
+        )
+    folders = {
+        "lib": [own / "liblite.so", own / "liblite.a"],
+        "lib/pkgconfig": [own / "lite.pc", pkg_config_folder() / "megengine.pc"],
+        "lib/cmake/lite": [own / "liteConfig.cmake"],
+        "lib/cmake/MegEngine": [own / "liteConfig.cmake", cmake_folder() / "MegEngineConfig.cmake"],
+    }
+    files = {Path(folder, path.name): path for folder, paths in folders.items() for path in paths}
+    headers = include_folder().rglob("*.h")
+    return files | {"include" / path.relative_to(include_folder()): path for path in headers}

@@ -13,13 +13,15 @@ else()
   set(builds portable4)
 endif()
 set(LITE_BUILDS "${builds}" CACHE STRING "The builds of the kernels to link")
+set(LITE_OPTIMISATION -O3 CACHE STRING "The flags for optimising, in any type of build")
 
 # These are the flags of lite/kernels/builds.py.
 set(avx512 -mavx512f -mavx512bw -mavx512dq -mfma -DLANES=16)
 set(avx2 -mavx2 -mfma -DLANES=8)
 set(neon -DLANES=4)
 set(portable4 -DLANES=4)
-add_compile_options(-std=gnu11 -O3 -Wall -ffp-contract=off -fno-math-errno -fvisibility=hidden)
+add_compile_options(-std=gnu11 -Wall -ffp-contract=off -fno-math-errno -fvisibility=hidden)
+add_compile_options(${LITE_OPTIMISATION})
 if(MINGW AND CMAKE_C_COMPILER_ID STREQUAL "GNU")
   # There GCC aligns no stack for wide vectors, and cannot describe the registers of AVX-512.
   add_compile_options(-Wa,-muse-unaligned-vector-move -fno-asynchronous-unwind-tables)

@@ -53,6 +53,7 @@ RUN = command(
       lite-run batch MODEL     run it over many inputs, here or on Ray
       lite-run serve MODEL...  serve it over HTTP, in the Open Inference Protocol
       lite-run pack MODEL      write a packed or encrypted model
+      lite-run compile MODEL   write it for the C runtime, which needs no Python
       lite-run bundle -o DIR   write a folder that runs lite with no Python installed
       lite-run doctor          which devices work here, and what the others lack
       lite-run config          the flags for building a C program
@@ -128,8 +129,44 @@ SUBCOMMANDS = {
         "bundle",
         "Write a folder with lib/liblite.so, include/ and bin/lite-run, which runs models on the "
         "CPU of a machine that has no Python.",
-        [option("-o --output", "DIR", "A new or empty folder.", required=True), JSON],
+        [
+            option("-o --output", "DIR", "A new or empty folder.", required=True),
+            switch("--runtime", "Write only the small C runtime, which runs compiled files."),
+            JSON,
+        ],
         takes_model=False,
+    ),
+    "compile": command(
+        "compile",
+        "Write MODEL as a file for the C runtime, once that has agreed with the Python engine. "
+        "`lite-run bundle --runtime` writes the library.",
+        [
+            option("-o --output", "FILE", "The file to write.", required=True),
+            option(
+                "--isa",
+                "NAME",
+                "avx2, avx2_vnni, avx512, avx512_vnni, neon, neon_dot or portable. It may be "
+                "repeated. Default: this processor's best, and its family's baseline.",
+                multiple=True,
+            ),
+            option(
+                "--shape shapes",
+                "NAME:SHAPE",
+                "Serve these sizes too, as in 'data:4x3x?x?;info:4x5'. It may be repeated.",
+                multiple=True,
+            ),
+            switch("--fixed", "Serve only the model's own sizes, and those of --shape."),
+            option("--only outputs", "NAME", "Keep only this output. It may be repeated.", multiple=True),
+            option("--tuning", "FILE", "What `lite-run tune` found for this model."),
+            option("--encrypt", "NAME", "A built-in cipher. Default: an encrypted model's own."),
+            switch("--builtin-key", "Encrypt with MegEngine's key, which is public."),
+            switch("--clear", "Write an encrypted model's weights in the clear."),
+            INPUT,
+            _INPUTS,
+            JSON,
+            *PICTURES,
+            *READING,
+        ],
     ),
     "doctor": command(
         "doctor",

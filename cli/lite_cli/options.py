@@ -145,6 +145,7 @@ def with_flags(message: str) -> str:
 
     options = (p for p in click.get_current_context().command.params if isinstance(p, click.Option))
     flags = {option.name: option.opts[-1] for option in options}
+    flags.setdefault("samples", flags.get("inputs", ""))
     code = " --code net.py:Net" * ("its code with `" in message)
     whole = f"lite-run convert FILE{code} --input 'x:{{1,3,224,224}}' --python PYTHON -o net.mge"
     message = message.replace("`lite-run convert`", f"`{whole}`")

@@ -19,6 +19,7 @@ class Register:
     def __init__(self, dtype: np.dtype[Any], const: Array | None = None) -> None:
         self.dtype, self.const = dtype, const
         self.rank = None if const is None else const.ndim  # It is None if only a run tells it.
+        self.unrounded: Register | None = None  # This is the float32 that a float16 comes from.
 
 
 class Step(NamedTuple):
@@ -75,5 +76,7 @@ class Assembly:
         """Converts a value to one of the four types in which the runtime does arithmetic."""
         if x.dtype in (FLOAT, DOUBLE, INT32, INT64):
             return x
+        if x.unrounded:  # Like the Python engine, a chain of operators on float16 rounds once.
+            return x.unrounded
         require(x.dtype != np.uint64, "on uint64")
         return self.cast(x, FLOAT if x.dtype.kind == "f" else INT64 if x.dtype.itemsize > 2 else INT32)

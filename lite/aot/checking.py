@@ -86,8 +86,11 @@ class Checker:
             if all(case[info.name].shape == info.shape for info in infos):
                 yield case
         random = np.random.default_rng(0)
-        for _ in range(_ATTEMPTS):
-            yield {info.name: seeded(info, random).reshape(info.shape) for info in infos}  # type: ignore[arg-type]
+        for attempt in range(_ATTEMPTS):
+            feed = {info.name: seeded(info, random) for info in infos}
+            if attempt == _ATTEMPTS - 1:  # An integer may be a divisor or a size, and so not 0.
+                feed = {name: np.maximum(x, x.dtype.type(1)) if x.dtype.kind in "iu" else x for name, x in feed.items()}
+            yield {info.name: feed[info.name] if info.shape else feed[info.name].reshape(()) for info in infos}
 
     def check_shapes(self, shapes: Shapes) -> None:
         """Compares on made-up data, with a program of the engine that knows all these sizes."""

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from onnx import numpy_helper
 
 from lite.aot.assembly import Assembly, Register
 from lite.aot.rules import Rules, require
@@ -36,9 +37,15 @@ def _where(s: Assembly, condition: Register, chosen: Register, otherwise: Regist
     return s.add("Where", condition, chosen, otherwise, dtype=chosen.dtype)
 
 
-@assembles("Cast")
-def _cast(s: Assembly, x: Register, *, to: int, saturate: int = 1) -> Register:
+@assembles("Cast CastLike")
+def _cast(s: Assembly, x: Register, *like: Register, to: int = 0, saturate: int = 1) -> Register:
     return x
+
+
+@assembles("ConstantOfShape")
+def _filled(s: Assembly, shape: Register, *, value: Any = None) -> Register:
+    number = 0 if value is None else numpy_helper.to_array(value).item()
+    return s.add("Expand", s.const(number, s.result_types[0]), shape)
 
 
 @assembles(
@@ -167,7 +174,7 @@ def _softmax(s: Assembly, x: Register, *, axis: int = -1) -> Register:
 
 @assembles("MatMul")
 def _product(s: Assembly, x: Register, y: Register) -> Register:
-    require(min(_rank(x), _rank(y)) >= 2, "on a vector")
+    require(1 not in (x.rank, y.rank), "on a vector")  # A run refuses one that only it can see.
     return s.add("MatMul", s.widened(x), s.widened(y))
 
 
@@ -183,7 +190,7 @@ def _reduction(
     axes = axes or s.const([])
     require(x.dtype != np.uint64, "on uint64")
     require(not noop_with_empty_axes or (axes.const is not None and axes.const.size), "of no axes")
-    return s.add(s.op, x, axes, keepdims=keepdims)
+    return s.add(s.op, x.unrounded or x, axes, keepdims=keepdims)
 
 
 @assembles("ArgMax ArgMin")

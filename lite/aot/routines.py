@@ -3,8 +3,9 @@
 import functools
 from collections.abc import Sequence
 
-import lite.aot.recurrences
-import lite.aot.windows  # noqa: F401  (Importing these two adds their rules.)
+import numpy as np
+
+from lite.aot import formulas, recurrences, resizing, windows  # noqa: F401  (They add rules.)
 from lite.aot.assembly import Assembly, Register, Routine
 from lite.aot.instructions import assembles, own_step
 from lite.aot.products import IntegerProducts
@@ -23,7 +24,7 @@ from lite.ir.origin import Origin
 from lite.ir.protos import OPAQUE, Node
 from lite.ir.rewriter import Context
 from lite.ir.runner import Pass
-from lite.ir.value import Value
+from lite.ir.value import FLOAT, Value
 from lite.program import Check, Shape
 
 _MAX_RANK = 8
@@ -92,7 +93,11 @@ class _Assembler:
             made = assembles.apply(node, s, *inputs)
         results = [made] if isinstance(made, Register) else made
         require(len(results) == len(node.outputs), "with these results")
-        return list(map(s.cast, results, s.result_types))
+        typed = list(map(s.cast, results, s.result_types))
+        for y, result in zip(typed, results, strict=True):
+            if (y.dtype, result.dtype) == (np.float16, FLOAT) and not s.op.startswith("Cast"):
+                y.unrounded = result
+        return typed
 
 
 class RoutineCompiler:

@@ -18,7 +18,7 @@ from lite.ir.faults import Mismatch, Unsupported
 from lite.ir.graph import operands
 from lite.ir.protos import CONTRIB, Node
 from lite.ir.rewriter import Rewriter
-from lite.ir.value import FLOAT, INT32, INT64, UINT8, Size, Value
+from lite.ir.value import FLOAT, INT32, INT64, UINT8, Value
 
 simplifies = Rules()
 
@@ -34,6 +34,7 @@ class Simplification(Rewriter):
             if made is not None:
                 results = enumerate([made] if isinstance(made, Value) else made)
                 used = [y for place, y in results if place not in node.as_onnx.unused]
+                require(len(used) >= len(node.outputs), "")
                 pairs = zip(used, node.outputs, strict=False)
                 self.replace_node(node, [new.cast(old.dtype) for new, old in pairs])
 
@@ -170,47 +171,6 @@ def _batch_norm(
     require(not training_mode, "")
     gain, bias, mean, variance = (_by_channel(v, x).cast(_real(x).dtype) for v in vectors)
     return (_real(x) - mean) * (gain / m.sqrt(variance + epsilon)) + bias
-
-
-def _resized_axis(x: Value, axis: int, wanted: Size, mode: str, places: str) -> Value:
-    """Resizes one axis. The places are computed in float32, step by step as ONNX Runtime does."""
-    b, size = x.b, x.shape[axis]
-    at, last = a.arange(b, wanted).cast(FLOAT), b.real(size - 1)
-    if places == "align_corners":
-        at = at * last / m.maximum(b.real(wanted - 1), 1)
-    else:
-        half = 0.5 * (places == "half_pixel")
-        at = (at + half) / (b.real(wanted) / b.real(size)) - half
-    at = m.minimum(m.maximum(at, 0), last)
-    low = a.take(x, axis, m.floor(at).cast(INT64))
-    if mode == "nearest":
-        return low
-    high = a.take(x, axis, m.minimum(m.floor(at) + 1, last).cast(INT64))
-    share = a.along(at - m.floor(at), axis, x.rank)
-    return low * (1 - share) + high * share
-
-
-@simplifies("Resize")
-def _resize(
-    b: Builder,
-    x: Value,
-    region: Value | None = None,
-    scales: Value | None = None,
-    sizes: Value | None = None,
-    *,
-    mode: str = "nearest",
-    coordinate_transformation_mode: str = "half_pixel",
-    nearest_mode: str = "round_prefer_floor",
-) -> Value:
-    places = coordinate_transformation_mode
-    is_nearest = (mode, places, nearest_mode) == ("nearest", "asymmetric", "floor")
-    is_linear = mode == "linear" and places in ("asymmetric", "half_pixel", "align_corners")
-    if sizes is None or scales is not None or not (is_nearest or (is_linear and x.dtype == FLOAT)):
-        raise Unsupported
-    for axis, wanted in reversed(list(enumerate(a.as_sizes(sizes, x.rank)))):
-        if wanted != x.shape[axis]:
-            x = _resized_axis(x, axis, wanted, mode, places)
-    return x
 
 
 def _grid_part(part: Value, x: Value, axis: int) -> Value:

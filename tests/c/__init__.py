@@ -6,10 +6,13 @@ import shlex
 import shutil
 import subprocess
 import sysconfig
+import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
+import lite
 from lite_capi import locations
 
 HERE = Path(__file__).parent
@@ -30,6 +33,41 @@ def library():
         return locations.library()
     except FileNotFoundError as error:
         missing(str(error))
+
+
+def runtime():
+    """The C runtime's shared library. liblite.a lies beside it."""
+    try:
+        return locations.runtime_files()[Path("lib/liblite.so")]
+    except FileNotFoundError as error:
+        missing(str(error))
+
+
+class Library(NamedTuple):
+    """One of the two libraries, which the same programs run on."""
+
+    is_runtime: bool
+
+    @property
+    def path(self):
+        return runtime() if self.is_runtime else library()
+
+    def flags(self):
+        if not self.is_runtime:
+            return flags("--cflags", "--libs")
+        return [f"-I{locations.include_folder()}", self.path.with_suffix(".a"), "-lm", "-pthread"]
+
+    def file(self, model, **options):
+        """The bytes that it loads in place of a model's."""
+        if not self.is_runtime:
+            return model if isinstance(model, bytes) else model.read_bytes()
+        with tempfile.TemporaryDirectory() as folder:
+            lite.compile(model, Path(folder, "compiled"), **options)
+            return Path(folder, "compiled").read_bytes()
+
+
+LIBRARIES = {"python": Library(False), "runtime": Library(True)}
+on_both = pytest.mark.parametrize("library", LIBRARIES.values(), ids=LIBRARIES)
 
 
 def declarations():

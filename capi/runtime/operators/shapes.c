@@ -247,11 +247,11 @@ static Status Pad(Call *call) {
     int64_t offset = 0;
     for (int64_t axis = 0; axis < x->rank; axis++) {
         const int64_t before = pads.at[axis], after = pads.at[x->rank + axis], size = x->shape[axis];
-        REQUIRE(min(before, after) >= -size && max(before, after) <= MAX_ELEMENTS &&
-                    min(before, 0) + min(after, 0) >= -size,
-                "it cuts off more than there is, or adds too much");
-        p.before[axis] = max(before, 0), p.kept[axis] = size + min(before, 0) + min(after, 0);
-        p.shape[axis] = size + before + after, offset -= min(before, 0) * p.steps[axis];
+        REQUIRE(min(before, after) >= -MAX_ELEMENTS && max(before, after) <= MAX_ELEMENTS,
+                "its pads are out of range");
+        p.shape[axis] = size + before + after, p.before[axis] = min(max(before, 0), p.shape[axis]);
+        p.kept[axis] = max(size + min(before, 0) + min(after, 0), 0);
+        if (p.kept[axis]) offset -= min(before, 0) * p.steps[axis];
         REQUIRE(p.kept[axis] || !p.shape[axis] || mode == PAD_CONSTANT, "it has no edge to repeat");
         if (before || after) p.rank = axis + 1;
     }

@@ -14,6 +14,7 @@ from lite.errors import Error, InvalidInput, quoted_path
 from lite.installation import MANIFEST, is_bundle
 from lite.tools.bundle import binaries, contents, notices
 from lite.tools.bundle.contents import INTERPRETER, PYTHON, SITE, STANDARD_LIBRARY, Part
+from lite.tools.bundle.placing import drafted, new_folder
 
 _START_PYTHON = f"""\
 #!/bin/sh
@@ -152,21 +153,14 @@ def write(folder: str | os.PathLike[str], library: Path, headers: Path) -> dict[
 
     Returns its manifest, and its size as `bytes`.
     """
-    target = Path(os.path.realpath(folder))
     if is_bundle():
         raise Error("this is a bundle already: copy its folder")
-    if target.exists() and (not target.is_dir() or any(target.iterdir())):
-        raise InvalidInput(f"{quoted_path(folder)} exists. Name a new folder, or an empty one")
+    target = new_folder(folder)
     if ":" in str(target):
         raise InvalidInput(f"{quoted_path(target)} has a colon, where Python would split the path")
     binaries.require_tools()
     own, others = contents.own(library, headers), [contents.python(), *contents.dependencies()]
-    draft = target.with_name(f".{target.name[:50]}.{os.urandom(4).hex()}")
-    try:
-        draft.mkdir(parents=True)
+    with drafted(target) as draft:
         manifest = _fill(draft, own, others)
-        draft.replace(target)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
     size = sum(path.stat().st_size for path in target.rglob("*") if path.is_file())
     return {**manifest, "bytes": size}

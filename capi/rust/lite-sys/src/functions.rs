@@ -17,7 +17,16 @@ macro_rules! functions {
             $(pub $name: unsafe extern "C" fn($($parameter),*) $(-> $result)?,)*
         }
 
+        #[cfg(feature = "runtime")]
+        unsafe extern "C" {
+            $(fn $name($(_: $parameter),*) $(-> $result)?;)*
+        }
+
         impl Api {
+            /// The functions of the C runtime that this program holds.
+            #[cfg(feature = "runtime")]
+            pub const LINKED: Self = Self { $($name,)* };
+
             /// Loads a library and finds all its functions, but calls none. The declarations are
             /// those of ABI 1.13: check `LITE_get_version` before passing a struct.
             ///

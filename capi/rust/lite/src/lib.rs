@@ -13,6 +13,9 @@
 //! The first call that needs the library loads it: the one that `LITE_LIB_PATH` names, or else
 //! that of the lite which `python3` has installed. Without one, the call returns [`Error::Load`].
 //!
+//! With the feature `runtime`, the program holds lite's C runtime instead, and needs no Python. That
+//! loads the files of `lite-run compile`.
+//!
 //! The feature `ndarray` adds array views of tensors, and `half` makes `half::f16` an [`Element`].
 
 pub mod access;

@@ -14,7 +14,7 @@ use crate::error::{Error, Result, invalid};
 static API: OnceLock<Api> = OnceLock::new();
 static LOADING: Mutex<()> = Mutex::new(());
 
-/// Uses the library at `path` instead of looking for one. Fails if one is loaded already.
+/// Uses the library at `path` instead of the linked or installed one. Fails if one is in use.
 ///
 /// # Safety
 ///
@@ -37,6 +37,16 @@ pub(crate) fn api() -> Result<&'static Api> {
     if let Some(api) = API.get() {
         return Ok(api);
     }
+    default_library()
+}
+
+#[cfg(feature = "runtime")]
+fn default_library() -> Result<&'static Api> {
+    Ok(API.get_or_init(|| Api::LINKED))
+}
+
+#[cfg(not(feature = "runtime"))]
+fn default_library() -> Result<&'static Api> {
     let path = sys::locate().map_err(|error| Error::Load(error.to_string()))?;
     // SAFETY: the environment names this file as lite's, and is trusted as the dynamic linker
     // trusts it.

@@ -25,7 +25,7 @@ fn a_network_runs_at_any_batch_size() -> Result<()> {
 
 #[test]
 fn an_onnx_file_has_wide_types_and_scalars() -> Result<()> {
-    let mut network = Network::builder().build(in_repository("tests/saved/onnx/scorer.onnx"))?;
+    let mut network = Network::builder().build(model("tests/saved/onnx/scorer.onnx"))?;
     network.input("tokens")?.copy_from(&Tensor::from_slice(&[1, 2], &[(1_i64 << 53) + 1, 7])?)?;
     network.input("gain")?.copy_from(&Tensor::from_slice(&[1], &[3.0_f64])?)?;
     network.run()?;
@@ -35,6 +35,7 @@ fn an_onnx_file_has_wide_types_and_scalars() -> Result<()> {
     Ok(())
 }
 
+#[cfg(not(feature = "runtime"))]
 #[test]
 fn a_tuning_serves_its_own_model() -> Result<()> {
     let tuned =
@@ -47,7 +48,7 @@ fn a_tuning_serves_its_own_model() -> Result<()> {
 
 #[test]
 fn an_input_and_an_output_may_share_a_name() -> Result<()> {
-    let path = in_repository("tests/cases/containers/output_is_input_v1.mge");
+    let path = model("tests/cases/containers/output_is_input_v1.mge");
     let mut network = Network::builder().build(path)?;
     let shared = network.input_names().find(|&name| network.output_names().any(|n| n == name));
     let name = shared.unwrap().to_owned();
@@ -74,6 +75,17 @@ fn the_builder_sets_layouts_and_threads() -> Result<()> {
     Ok(())
 }
 
+#[cfg(feature = "runtime")]
+#[test]
+fn what_the_runtime_cannot_do_says_what_to_do() {
+    let (new, path) = (Network::builder, digits_path());
+    assert_failed(new().build(in_repository("models/digits.mge")), "lite-run compile");
+    assert_failed(new().tuning("tuning.json").build(&path), "lite-run compile --tuning");
+    assert_failed(new().profile("profile.json").build(&path), "lite-run profile");
+    assert_failed(new().device(Device::Cuda(0)).build(&path), "embeds Python");
+}
+
+#[cfg(not(feature = "runtime"))]
 #[test]
 fn the_builder_has_passes_observed() -> Result<()> {
     let folder = scratch("observed");

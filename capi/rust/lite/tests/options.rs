@@ -34,8 +34,10 @@ fn the_library_knows_every_typed_option() -> Result<()> {
     network.run()?;
     assert_eq!(Vec::from_iter(network.output_names()), ["digit"]);
     assert_eq!(network.output("digit")?.to_vec::<i32>()?, [7]);
-    assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
-    fs::remove_dir_all(folder).unwrap();
+    if !cfg!(feature = "runtime") {
+        assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+        fs::remove_dir_all(folder).unwrap();
+    }
     Ok(())
 }
 
@@ -44,6 +46,7 @@ fn a_bad_option_is_an_error() {
     let (new, path) = (Network::builder, digits_path());
     assert_failed(new().option("thread", "2").build(&path), "no option");
     assert_failed(new().precision(Precision::Float16).build(&path), "cannot compute in float16");
+    #[cfg(not(feature = "runtime"))]
     assert_failed(new().writer("0.0.0").build(&path), "0.0.0");
     assert_invalid(new().option("stream", "1").build(&path), "unsafe");
 }

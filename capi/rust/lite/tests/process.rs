@@ -12,13 +12,17 @@ fn the_library_is_loaded_once_and_keeps_its_keys() -> Result<()> {
     assert!(matches!(missing, Err(Error::Load(text)) if text.contains("no/such/liblite.so")));
 
     let path = lite_sys::locate().unwrap();
-    // SAFETY: this is lite's library.
-    unsafe { lite::load(&path) }?;
+    if cfg!(feature = "runtime") {
+        lite::cpu_count()?;
+    } else {
+        // SAFETY: this is lite's library.
+        unsafe { lite::load(&path) }?;
+    }
     // SAFETY: the same.
     let again = unsafe { lite::load(&path) };
     assert!(matches!(again, Err(Error::Load(text)) if text.contains("loaded already")));
 
-    let model = in_repository("tests/cases/containers/encrypted_aes_v1.mge");
+    let model = model("tests/cases/containers/encrypted_aes_v1.mge");
     let builder = Network::builder().decryption("AES_default");
     lite::set_decryption_key("AES_default", &[9; 32])?;
     assert_failed(builder.build(&model), "cannot load");

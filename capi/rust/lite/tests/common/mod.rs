@@ -11,6 +11,14 @@ pub fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../..").join(path)
 }
 
+/// A model of the repository. For the runtime, tests/test_rust.py has compiled it into a folder.
+pub fn model(path: &str) -> PathBuf {
+    if !cfg!(feature = "runtime") {
+        return in_repository(path);
+    }
+    Path::new(&std::env::var_os("LITE_TEST_COMPILED").expect("pytest runs these tests")).join(path)
+}
+
 /// An empty folder.
 pub fn scratch(name: &str) -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
@@ -22,7 +30,7 @@ pub fn scratch(name: &str) -> PathBuf {
 }
 
 pub fn digits_path() -> PathBuf {
-    in_repository("models/digits.mge")
+    model("models/digits.mge")
 }
 
 pub fn digits() -> Result<Network> {
