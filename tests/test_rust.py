@@ -47,7 +47,6 @@ def test_cargo_test_on_the_runtime(tmp_path):
 
 def test_the_manuals_program_needs_nothing_else(tmp_path):
     c.runtime()
-    (tmp_path / "capi").symlink_to(ROOT / "capi")
     assert manual.run("A Rust program", tmp_path).endswith("digit 7, probability 0.9999\n")
     program = WORKSPACE / "target/debug/examples/digits"
     assert "lite" not in c.run(c.tool("objdump"), "-p", program).partition("Dynamic Section")[2]

@@ -3,8 +3,8 @@
  * Usage: first_result MODEL THREADS MORE_RUNS FOLDER
  *
  * It reads the bytes of each input from FOLDER/NAME.in, and writes each output's to
- * FOLDER/NAME.out. It prints the system's monotonic clock at the first result, and its peak memory
- * after more runs.
+ * FOLDER/NAME.out. It prints the system's monotonic clock at the first result. After more runs it
+ * adds the quickest of those, and its peak memory.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -48,6 +48,12 @@ static void transfer(LiteNetwork network, LiteTensorPhase phase, const char *fol
     }
 }
 
+static double seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
 static double peak_mb(void) {
     FILE *status = fopen("/proc/self/status", "r");
     char line[256];
@@ -67,12 +73,17 @@ int main(int argc, char **argv) {
     transfer(network, LITE_INPUT, argv[4]);
 
     check(LITE_forward(network) || LITE_wait(network));
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    for (int i = 0; i < more_runs; i++) check(LITE_forward(network) || LITE_wait(network));
+    const double first = seconds();
+    double quickest = 1e9;
+    for (int i = 0; i < more_runs; i++) {
+        const double start = seconds();
+        check(LITE_forward(network) || LITE_wait(network));
+        const double taken = seconds() - start;
+        if (taken < quickest) quickest = taken;
+    }
 
-    printf("{\"clock\": %.6f", (double)now.tv_sec + (double)now.tv_nsec / 1e9);
-    if (more_runs) printf(", \"mb\": %.1f", peak_mb());
+    printf("{\"clock\": %.6f", first);
+    if (more_runs) printf(", \"run_ms\": %.4f, \"mb\": %.1f", quickest * 1e3, peak_mb());
     puts("}");
     transfer(network, LITE_OUTPUT, argv[4]);
     check(LITE_destroy_network(network));

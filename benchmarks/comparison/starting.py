@@ -30,6 +30,8 @@ RUNS_FOR_MEMORY = 2  # after the first
 def _library(folder: Path, environment: str) -> Path:
     if environment == "lite":
         return locations.library()
+    if environment == "runtime":
+        return locations.runtime_files()[Path("lib/liblite.so")]
     prefix = Path(interpreter(folder, environment)).parents[1]
     return next(prefix.glob("lib/python*/site-packages/megenginelite/libs/liblite_shared*.so"))
 
@@ -53,7 +55,12 @@ def _in_python(
 
 
 def _in_c(case: Case, environment: str, more_runs: int, files: Path, **variables: str) -> Figure:
-    command = (c_program(case.folder, environment), case.model, THREADS, more_runs, files)
+    return run_in_c(case, environment, (case.model, THREADS, more_runs), files, **variables)
+
+
+def run_in_c(case: Case, environment: str, arguments: tuple, files: Path, **variables: str) -> Figure:
+    """Runs first_result.c with a model, threads and more runs, and checks its outputs."""
+    command = (c_program(case.folder, environment), *arguments, files)
     if environment == "reference":  # its file's name is not the one that the linker recorded
         variables["LD_PRELOAD"] = str(_library(case.folder, environment))
     try:
@@ -78,6 +85,7 @@ def measure(case: Case, starts: int, keys: tuple[str, ...] = KEYS) -> dict[str, 
         program = _in_c if key in C_KEYS else _in_python
         begun = time.monotonic()
         figure = program(case, environment, more_runs, files, **variables)
+        figure.pop("run_ms", None)
         if "clock" in figure:
             figure["ms"] = (figure.pop("clock") - begun) * 1000
         return figure

@@ -73,6 +73,11 @@ class Runner:
         memory = (ctypes.c_char * int(np.prod(shape) * dtype.itemsize)).from_address(data.value or 0)
         return np.ndarray(shape, dtype, memoryview(memory))
 
+    def forward(self) -> None:
+        """Runs the network on its inputs as they are."""
+        self._call("forward", self._network)
+        self._call("wait", self._network)
+
     def run(self, feed: Mapping[str, Array]) -> dict[str, Array]:
         """Returns copies of the outputs. A scalar has the shape (1,)."""
         for name, values in feed.items():
@@ -82,8 +87,7 @@ class Runner:
             layout = _Layout(sizes, len(shape), _DTYPES.index(values.dtype.name))
             self._call("set_tensor_layout", tensor, layout)
             self._view(tensor)[...] = values
-        self._call("forward", self._network)
-        self._call("wait", self._network)
+        self.forward()
         count = ctypes.c_size_t()
         self._call("get_all_output_name", self._network, ctypes.byref(count), None)
         names = (ctypes.c_char_p * count.value)()
