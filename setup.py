@@ -59,14 +59,12 @@ LISTS = runpy.run_path("lite/kernels/builds.py")
 BUILDS = LISTS["for_this_machine"]() * (os.environ.get("LITE_KERNELS") != "onnxruntime")
 KERNEL_SOURCES = files("lite/kernels/src/*.c")
 KERNEL_FILES = [*files("lite/kernels/src/*.[ch]"), "lite/kernels/builds.py"]
-KERNELS = {
-    f"lite.kernels.libkernels_{build.name}": build for build in BUILDS
-}
+KERNELS = {f"lite.kernels.libkernels_{build.name}": build for build in BUILDS}
 # The C runtime shares the kernels' objects. Its twin has every width of vectors, and is what
 # `lite.compile` checks a file on. capi/runtime/CMakeLists.txt builds the runtime with no Python.
 RUNTIME, CHECKER = "lite_capi.runtime.liblite", "lite.aot.liblite_checker"
-RUNTIMES = {RUNTIME: LISTS["for_the_runtime"]()} if BUILDS and IS_LINUX else {}
-RUNTIMES |= {CHECKER: [*own, *LISTS["PORTABLE_BUILDS"][1:]] for own in RUNTIMES.values()}
+LINKED = LISTS["for_the_runtime"]()
+RUNTIMES = {RUNTIME: LINKED, CHECKER: [*LINKED, *LISTS["PORTABLE_BUILDS"][1:]]}
 RUNTIME_FOLDERS = """capi/runtime/core capi/runtime/operators capi/include capi/src lite/kernels/src
     lite/execution/ort lite/frontends/megengine/dump""".split()
 RUNTIME_SOURCES = files(*(f"capi/runtime/{part}/*.c" for part in ("api", "core", "operators")))
@@ -84,11 +82,12 @@ WITH_KERNELS = [
             libraries=["m", "pthread"],
             extra_link_args=[
                 *["-Wl,-soname,liblite.so"] * (name == RUNTIME),
-                *("-Wl,-z,nodelete", "-Wl,-z,defs", "-Wl,-Bsymbolic", "-Wl,--as-needed"),
+                *("-Wl,-z,nodelete", "-Wl,-z,defs", "-Wl,-Bsymbolic", "-Wl,--as-needed", "-s"),
             ],
             optional=True,
         )
         for name in RUNTIMES
+        if BUILDS and IS_LINUX
     ),
 ]
 
@@ -167,7 +166,9 @@ class Build(build_ext):
             flags = [*build.flags(), *more]
             if (key := (source, *flags)) not in self._objects:
                 folder = str(Path(self.build_temp, f"{build.name}{len(more)}"))
-                (self._objects[key],) = self.compiler.compile([source], folder, extra_postargs=flags)
+                (self._objects[key],) = self.compiler.compile(
+                    [source], folder, extra_postargs=flags
+                )
             return self._objects[key]
 
         with concurrent.futures.ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:

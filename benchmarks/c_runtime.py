@@ -3,9 +3,10 @@
 
 Usage: c_runtime.py FOLDER [NAME...] [--threads N...] [--rounds N] [--alone]
 
-FOLDER holds the networks of make_zoo.py, and the default is the suite. In each round, each C library
-runs first_result.c in a fresh process, and then the runtime and the engine take turns in this one.
-A figure is the best of the rounds, but for the ratio to the engine: that is the median of all turns.
+FOLDER holds the networks of make_zoo.py, and the default is the suite. In each round, each C
+library runs first_result.c in a fresh process, and then the runtime and the engine take turns in
+this one. The ratio to the engine is the median of all turns, and the other figures are the
+best of the rounds.
 """
 
 from __future__ import annotations
@@ -89,7 +90,9 @@ def main() -> None:
         with tempfile.TemporaryDirectory(dir=case.derived("")) as scratch:
             lite.compile(case.model, Path(scratch, "compiled"))
             for threads in arguments.threads:
-                print(row(case, threads, arguments.rounds, arguments.alone, Path(scratch)), flush=True)
+                print(
+                    row(case, threads, arguments.rounds, arguments.alone, Path(scratch)), flush=True
+                )
 
 
 if __name__ == "__main__":

@@ -32,7 +32,9 @@ def verdict(path: Path, compiled: Path, lists_shapes: bool = False) -> tuple[str
     try:
         model = lite.Model(path.with_suffix(".mge"), decryption=case.get("decryption"))
         lite.compile(model, compiled, shapes=shapes)
-        with Runner(compiled.read_bytes(), runtime_files()[Path("lib/liblite.so")], threads=2) as own:
+        with Runner(
+            compiled.read_bytes(), runtime_files()[Path("lib/liblite.so")], threads=2
+        ) as own:
             results = [own.run(feed) for feed in feeds]
     except lite.UnsupportedModel as error:
         return "refused", " ".join(str(error).split())

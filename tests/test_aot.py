@@ -57,7 +57,10 @@ def test_the_same_model_gives_the_same_bytes(target):
 
 def test_each_instruction_set_of_an_int8_model(target):
     model = MODELS / "digits_int8.mge"
-    made, expected = lite.compile(model, target, isa=list(targets.ISAS)), lite.Network(model).run(PIXELS)
+    made, expected = (
+        lite.compile(model, target, isa=list(targets.ISAS)),
+        lite.Network(model).run(PIXELS),
+    )
     assert made.isas == tuple(targets.ISAS)[:-1]  # `portable` is the programs of `neon`
     for isa in made.isas:
         got = run(target, PIXELS, isa=isa)["probabilities"]
@@ -66,13 +69,17 @@ def test_each_instruction_set_of_an_int8_model(target):
 
 def test_weights_are_stored_once(target):
     w = dumps.Writer()
-    model = w.v2(y=w.op("MatrixMul", params.MatrixMul(), w.input("x", (1, 256)), w.const(normal(256, 256))))
+    model = w.v2(
+        y=w.op("MatrixMul", params.MatrixMul(), w.input("x", (1, 256)), w.const(normal(256, 256)))
+    )
     made = lite.compile(model, target, isa=["avx2", "avx2_vnni"], shapes=[{"x": (9, 256)}])
     assert (made.isas, len(made.shapes)) == (("avx2",), 4) and made.bytes < 1.05 * 4 * 256**2
 
 
 def test_fixed_and_listed_shapes(target):
-    made = lite.compile(dumps.affine(), target, fixed=True, shapes=[{"x": [None]}, {"x": (4, 5, 6)}])
+    made = lite.compile(
+        dumps.affine(), target, fixed=True, shapes=[{"x": [None]}, {"x": (4, 5, 6)}]
+    )
     assert [shapes["x"] for shapes in made.shapes] == [(2, 3), (4, 5, 6), (None,)]
     for x in (normal(7), normal(4, 5, 6)):
         np.testing.assert_allclose(run(target, {"x": x})["y"], 2 * x + 1, 1e-6, 1e-6)
@@ -92,7 +99,9 @@ def test_sizes_of_one_name_must_be_equal(target):
 
 def test_an_integer_product_with_known_weights_runs_on_the_kernels(target):
     f, weight = File(17), RANDOM.integers(-128, 128, (70, 33), np.int8)
-    y = f.op("MatMulInteger", f.input("x", ["n", 5, 70], "uint8"), weight, f.input("z", [], "uint8"))
+    y = f.op(
+        "MatMulInteger", f.input("x", ["n", 5, 70], "uint8"), weight, f.input("z", [], "uint8")
+    )
     lite.compile(f.model(y).SerializeToString(), target, isa=["avx2", "neon_dot"])
     assert b"Int8ConvToSums\0" in target.read_bytes()
     x = RANDOM.integers(256, size=(3, 5, 70), dtype=np.uint8)
@@ -117,8 +126,12 @@ def test_recurrent_layers_as_pytorch_writes_them(target, op, gates):
 def test_a_tuning(target):
     saved = ROOT / "tests/saved/0.2.0"
     lite.compile(DIGITS, target, tuning=saved / "int8.tuning.json")
-    np.testing.assert_allclose(run(target, PIXELS)["probabilities"], np.load(saved / "int8.npy"), 1e-4)
-    assert "another model" in fails("compile", c.MODEL, "-o", target, "--tuning", saved / "int8.tuning.json")
+    np.testing.assert_allclose(
+        run(target, PIXELS)["probabilities"], np.load(saved / "int8.npy"), 1e-4
+    )
+    assert "another model" in fails(
+        "compile", c.MODEL, "-o", target, "--tuning", saved / "int8.tuning.json"
+    )
 
 
 def test_every_operator_that_the_runtime_lacks_is_named(target):
@@ -127,7 +140,7 @@ def test_every_operator_that_the_runtime_lacks_is_named(target):
     kept, lacking = f.op("Relu", x), [f.op(op, x) for op in ("Det", "RandomNormalLike", "Hardmax")]
     data = f.model(kept, *lacking).SerializeToString()
     target.write_text("before")
-    with pytest.raises(lite.UnsupportedModel, match="(?s)3 operators.*Det.*RandomNormal.*Hardmax"):
+    with pytest.raises(lite.UnsupportedModel, match=r"(?s)3 operators.*Det.*RandomNormal.*Hardmax"):
         lite.compile(data, target)
     assert target.read_text() == "before"
     lite.compile(data, target, outputs=[kept])
@@ -143,10 +156,14 @@ def test_a_file_that_differs_from_the_engine_is_not_written(target, monkeypatch)
 
 def test_a_model_that_takes_no_made_up_data_asks_for_samples(target):
     f = File(17)
-    data = f.model(f.op("Reshape", f.input("x", [6]), f.input("sizes", [2], "int64"))).SerializeToString()
+    data = f.model(
+        f.op("Reshape", f.input("x", [6]), f.input("sizes", [2], "int64"))
+    ).SerializeToString()
     with pytest.warns(UserWarning, match="not checked .* `samples`"):
         assert lite.compile(data, target).checked_runs == 0
-    assert lite.compile(data, target, samples={"x": normal(6), "sizes": np.array([3, 2])}).checked_runs
+    assert lite.compile(
+        data, target, samples={"x": normal(6), "sizes": np.array([3, 2])}
+    ).checked_runs
 
 
 def test_a_failed_assertion_shows_its_value(target):
@@ -169,8 +186,16 @@ def secret():
 @pytest.mark.parametrize("is_packed", [False, True])
 def test_an_encrypted_model_stays_encrypted_unless_asked(target, is_packed):
     data = dumps.aes(secret())
-    model = dumps.packed(data, cipher="AES_default") if is_packed else lite.Model(data, decryption="AES_default")
-    for options, cipher in (({}, "AES_default"), ({"encrypt": "RC4_default"}, "RC4_default"), ({"clear": True}, None)):
+    model = (
+        dumps.packed(data, cipher="AES_default")
+        if is_packed
+        else lite.Model(data, decryption="AES_default")
+    )
+    for options, cipher in (
+        ({}, "AES_default"),
+        ({"encrypt": "RC4_default"}, "RC4_default"),
+        ({"clear": True}, None),
+    ):
         assert lite.compile(model, target, **options).cipher == cipher
         assert weights_show(target) == (cipher is None)
         assert run(target, {"x": np.ones(8, np.float32)})["y"][0] == 1235.5
@@ -187,7 +212,9 @@ def test_a_cipher_that_lite_cannot_write_is_refused(target, monkeypatch):
 
 def test_the_command(target):
     shapes = ["--shape", "pixels:2x1x8x8", "--shape", " {?, 1, 8, 8} ", "--fixed"]
-    made = report("compile", DIGITS, "-o", target, "--isa", "avx2, neon", *shapes, "--only", "digit")
+    made = report(
+        "compile", DIGITS, "-o", target, "--isa", "avx2, neon", *shapes, "--only", "digit"
+    )
     assert made["isas"] == ["avx2", "neon"]
     assert [each["pixels"][0] for each in made["shapes"]] == [1, 2, None]
     assert run(target, PIXELS) == {"digit": [7]}

@@ -108,7 +108,7 @@ EVERYTHING = """
 import importlib, io, pkgutil, sys, numpy as np, PIL.Image, lite, megenginelite
 from cryptography.hazmat.primitives.ciphers import Cipher
 for module in pkgutil.walk_packages(lite.__path__, "lite.", onerror=lambda name: None):
-    if not any(word in module.name for word in ("batch", "serving", "libkernels", "liblite", "worker")):
+    if not any(word in module.name for word in ("batch", "serving", "libk", "liblite", "worker")):
         importlib.import_module(module.name)
 PIL.Image.new("RGB", (8, 8)).save(picture := io.BytesIO(), "jpeg")
 assert PIL.Image.open(picture).size == (8, 8)

@@ -502,8 +502,12 @@ def test_tensors_that_share_memory_or_have_gaps(api):
     whole = api.tensor([2, 12])
     api.view(whole)[:, 5::-2] = X
     for tensor, bounds in ((x, (5, 0, -2)), (y, (6, 12, 2))):
-        bounds = (as_sizes([first, number]) for first, number in zip((0, 2, 1), bounds, strict=True))
-        api.tensor_share_memory_with(tensor, api.get("tensor_slice", "LiteTensor", whole, *bounds, 2))
+        bounds = (
+            as_sizes([first, number]) for first, number in zip((0, 2, 1), bounds, strict=True)
+        )
+        api.tensor_share_memory_with(
+            tensor, api.get("tensor_slice", "LiteTensor", whole, *bounds, 2)
+        )
     api.reset_tensor_memory(z, (odd := ffi.new("char[25]")) + 1, 24)
     api.forward(network)
     api.wait(network)

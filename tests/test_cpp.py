@@ -23,7 +23,11 @@ def test_a_program_under_address_sanitizer(name, library, tmp_path):
     case = Case("containers/packed_full_info_v2")
     (given,) = case.feeds[0].values()
     plain = library.file(affine(), shapes=[{"x": [None]}])
-    files = {"affine.mge": plain, "branches.mge": library.file(branches()), "case.in": given.tobytes()}
+    files = {
+        "affine.mge": plain,
+        "branches.mge": library.file(branches()),
+        "case.in": given.tobytes(),
+    }
     files |= {"case.mge": library.file(case.path), "flipped.mge": bytes(b ^ 5 for b in plain)}
     for file, content in files.items():
         (tmp_path / file).write_bytes(content)

@@ -79,8 +79,11 @@ def test_a_star_import_and_the_submodules():
         (ml.LiteLogLevel, "DEBUG 0 INFO 1 WARN 2 ERROR 3"),
         (ml.LiteBackend, "DEFAULT 0"),
         (ml.LiteDeviceType, "CPU 0 CUDA 1 ATLAS 3 NPU 4 CAMBRICON 5 DEVICE_DEFAULT 7"),
-        (ml.LiteDataType, "FLOAT 0 HALF 1 INT 2 INT16 3 INT8 4 UINT8 5 UINT16 6 UINT 7 INT64 8 BOOL 9 DOUBLE 10 "
- "UINT64 11"),
+        (
+            ml.LiteDataType,
+            "FLOAT 0 HALF 1 INT 2 INT16 3 INT8 4 UINT8 5 UINT16 6 UINT 7 INT64 8 BOOL 9 DOUBLE 10 "
+            "UINT64 11",
+        ),
         (ml.LiteTensorPhase, "IO 0 INPUT 1 OUTPUT 2"),
         (ml.LiteIOType, "IO_VALUE 0 IO_SHAPE 1"),
         (

@@ -55,7 +55,10 @@ def test_the_static_library_leaves_all_other_names_to_the_program():
 
 
 def test_cmake_and_pkg_config_find_a_bundle_that_has_moved(tmp_path, digits):
-    assert report("bundle", "--runtime", "-o", tmp_path / "first")["bytes"] == c.runtime().stat().st_size
+    assert (
+        report("bundle", "--runtime", "-o", tmp_path / "first")["bytes"]
+        == c.runtime().stat().st_size
+    )
     assert "exists" in fails("bundle", "--runtime", "-o", tmp_path / "first")
     folder = (tmp_path / "first").rename(tmp_path / "moved")
     (model := tmp_path / "digits.mge").write_bytes(digits)
@@ -69,7 +72,9 @@ def test_cmake_and_pkg_config_find_a_bundle_that_has_moved(tmp_path, digits):
         add_executable(static "{EXAMPLES}/c/digits.c")
         target_link_libraries(static lite::lite_static)
     """)
-    c.run(c.tool("cmake"), "-S", tmp_path, "-B", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={folder}")
+    c.run(
+        c.tool("cmake"), "-S", tmp_path, "-B", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={folder}"
+    )
     c.run(c.tool("cmake"), "--build", tmp_path / "build")
     variables = {**os.environ, "PKG_CONFIG_PATH": str(folder / "lib/pkgconfig")}
     flags = c.run(c.tool("pkg-config"), "--cflags", "--libs", "megengine", env=variables)
@@ -181,7 +186,9 @@ def test_the_built_in_ciphers_and_their_keys(digits, cipher, monkeypatch):
 
 def test_shapes_that_the_file_does_not_take(digits):
     for shape in ((1, 3, 8, 8), (1, 8, 8), (1, 1, 0, 8)):
-        with pytest.raises(lite.InvalidInput, match=r'It takes "pixels" \[1, 1, 8, 8\], or .*--shape'):
+        with pytest.raises(
+            lite.InvalidInput, match=r'It takes "pixels" \[1, 1, 8, 8\], or .*--shape'
+        ):
             outputs(digits, {"pixels": np.zeros(shape, np.float32)})
     with pytest.raises(lite.InvalidInput, match="expected float32, got int32"):
         outputs(digits, {"pixels": np.zeros((1, 1, 8, 8), np.int32)})

@@ -28,7 +28,9 @@ def test_recorded_case(seed, name):
     try:
         results = differential.results(seed, case.model(), case.feeds)
     except lite.UnsupportedModel as error:
-        assert re.search(r"#\d+ (SVD|MatrixInverse) .* with numpy, which the runtime lacks", str(error))
+        assert re.search(
+            r"#\d+ (SVD|MatrixInverse) .* with numpy, which the runtime lacks", str(error)
+        )
         return
     for run, outputs in enumerate(results):
         case.check(outputs, run)

@@ -22,7 +22,11 @@ PYTHON_FOLDER = str(Path(sys.executable).parent)
 def cargo(*arguments, **variables):
     command = [c.tool("cargo"), *arguments, "--locked", "--features", "half,ndarray"]
     c.library()
-    environment = {**os.environ, "PATH": PYTHON_FOLDER + os.pathsep + os.environ["PATH"], **variables}
+    environment = {
+        **os.environ,
+        "PATH": PYTHON_FOLDER + os.pathsep + os.environ["PATH"],
+        **variables,
+    }
     environment.pop("LITE_LIB_PATH", None)
     done = subprocess.run(
         command, cwd=WORKSPACE, env=environment, capture_output=True, text=True, timeout=900
@@ -40,7 +44,9 @@ def test_cargo_test_on_the_runtime(tmp_path):
     for path in (DIGITS, ROOT / "tests/saved/onnx/scorer.onnx", *CONTAINERS):
         target = tmp_path / path.relative_to(ROOT)
         target.parent.mkdir(parents=True, exist_ok=True)
-        lite.compile(lite.Model(path, decryption="AES_default" if "aes" in path.name else None), target)
+        lite.compile(
+            lite.Model(path, decryption="AES_default" if "aes" in path.name else None), target
+        )
     output = cargo("test", "--tests", "--features", "runtime", LITE_TEST_COMPILED=str(tmp_path))
     assert "test what_the_runtime_cannot_do_says_what_to_do ... ok" in output
 

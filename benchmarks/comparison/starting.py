@@ -58,7 +58,9 @@ def _in_c(case: Case, environment: str, more_runs: int, files: Path, **variables
     return run_in_c(case, environment, (case.model, THREADS, more_runs), files, **variables)
 
 
-def run_in_c(case: Case, environment: str, arguments: tuple, files: Path, **variables: str) -> Figure:
+def run_in_c(
+    case: Case, environment: str, arguments: tuple, files: Path, **variables: str
+) -> Figure:
     """Runs first_result.c with a model, threads and more runs, and checks its outputs."""
     command = (c_program(case.folder, environment), *arguments, files)
     if environment == "reference":  # its file's name is not the one that the linker recorded

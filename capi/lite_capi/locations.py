@@ -41,7 +41,7 @@ def pkg_config_folder() -> Path:
 
 
 def runtime_files() -> dict[Path, Path]:
-    """Maps each file of the C runtime's folder to its source, as `cmake --install` lays them out."""
+    """Maps each file of the C runtime's folder to its source. `cmake --install` writes the same."""
     own = _HERE / "runtime"
     if not (own / "liblite.so").is_file():
         raise FileNotFoundError(

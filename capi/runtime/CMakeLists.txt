@@ -22,6 +22,10 @@ set(neon -DLANES=4)
 set(portable4 -DLANES=4)
 add_compile_options(-std=gnu11 -Wall -ffp-contract=off -fno-math-errno -fvisibility=hidden)
 add_compile_options(${LITE_OPTIMISATION})
+if(MINGW) # Its pthread_atfork drops the handlers, since Windows has no fork.
+  set_source_files_properties(core/ciphers.c core/system.c api/handles.c ../src/errors.c
+    PROPERTIES COMPILE_OPTIONS -Wno-unused-function)
+endif()
 if(MINGW AND CMAKE_C_COMPILER_ID STREQUAL "GNU")
   # There GCC aligns no stack for wide vectors, and cannot describe the registers of AVX-512.
   add_compile_options(-Wa,-muse-unaligned-vector-move -fno-asynchronous-unwind-tables)

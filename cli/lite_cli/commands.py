@@ -156,7 +156,12 @@ SUBCOMMANDS = {
                 multiple=True,
             ),
             switch("--fixed", "Serve only the model's own sizes, and those of --shape."),
-            option("--only outputs", "NAME", "Keep only this output. It may be repeated.", multiple=True),
+            option(
+                "--only outputs",
+                "NAME",
+                "Keep only this output. It may be repeated.",
+                multiple=True,
+            ),
             option("--tuning", "FILE", "What `lite-run tune` found for this model."),
             option("--encrypt", "NAME", "A built-in cipher. Default: an encrypted model's own."),
             switch("--builtin-key", "Encrypt with MegEngine's key, which is public."),

@@ -79,4 +79,6 @@ class Assembly:
         if x.unrounded:  # Like the Python engine, a chain of operators on float16 rounds once.
             return x.unrounded
         require(x.dtype != np.uint64, "on uint64")
-        return self.cast(x, FLOAT if x.dtype.kind == "f" else INT64 if x.dtype.itemsize > 2 else INT32)
+        return self.cast(
+            x, FLOAT if x.dtype.kind == "f" else INT64 if x.dtype.itemsize > 2 else INT32
+        )

@@ -36,7 +36,12 @@ class Checker:
     """Compares the programs of each of `isas` with the engine. With `rounds`, they quantize."""
 
     def __init__(
-        self, model: Model, tuning: Tuning | None, file: bytearray, isas: Sequence[str], rounds: bool
+        self,
+        model: Model,
+        tuning: Tuning | None,
+        file: bytearray,
+        isas: Sequence[str],
+        rounds: bool,
     ) -> None:
         self._model, self._tuning, self._file = model, tuning, file
         self._isas, self._rounds = isas, rounds
@@ -62,8 +67,11 @@ class Checker:
                 return f"differs from the Python engine in the output {quoted(name)} ({why})"
         return None
 
-    def _compare(self, engine: Network, feeds: Iterable[Arrays], on: str) -> None:
-        """Requires each instruction set to agree on one of the feeds that the engine takes."""
+    def _compare(self, engine: Network, feeds: Iterable[Arrays], on: str) -> bool:
+        """Requires each instruction set to agree on one of the feeds that the engine takes.
+
+        Returns whether it takes any.
+        """
         left: dict[str, str | None] = dict.fromkeys(self._isas)
         for feed in feeds:
             with contextlib.suppress(InvalidInput, RunFailed):
@@ -71,26 +79,28 @@ class Checker:
                 left = {isa: why for isa in left if (why := self._objection(isa, feed, expected))}
             if not left:
                 self.runs += 1
-                return
+                return True
         for isa, why in left.items():
             if why:
                 raise Error(
                     f"{loaded(self._model).label} was not compiled: on {on}, its program for {isa} "
-                    f"{why}. If made-up data does not suit the model, give real `samples`"
+                    f"{why}"
                 )
+        return False
 
-    def _made_up(self, shapes: Shapes) -> Iterator[Arrays]:
-        pairs = zip(self._model.inputs, shapes, strict=True)
-        infos = [TensorInfo(info.name, shape, info.dtype) for info, shape in pairs]
+    def _made_up(self, shapes: dict[str, list[int]], least: int) -> Iterator[Arrays]:
+        """Yields an embedded test case, and then seeded data whose integers start at `least`."""
         for case in self._model.test_cases[:1]:
-            if all(case[info.name].shape == info.shape for info in infos):
+            if all(list(case[name].shape) == shape for name, shape in shapes.items()):
                 yield case
         random = np.random.default_rng(0)
-        for attempt in range(_ATTEMPTS):
-            feed = {info.name: seeded(info, random) for info in infos}
-            if attempt == _ATTEMPTS - 1:  # An integer may be a divisor or a size, and so not 0.
-                feed = {name: np.maximum(x, x.dtype.type(1)) if x.dtype.kind in "iu" else x for name, x in feed.items()}
-            yield {info.name: feed[info.name] if info.shape else feed[info.name].reshape(()) for info in infos}
+
+        def drawn(info: TensorInfo) -> Array:
+            x = seeded(info._replace(shape=tuple(shapes[info.name])), random)
+            return (x.clip(least) if x.dtype.kind in "iu" else x).reshape(shapes[info.name])
+
+        for _ in range(_ATTEMPTS):
+            yield {info.name: drawn(info) for info in self._model.inputs}
 
     def check_shapes(self, shapes: Shapes) -> None:
         """Compares on made-up data, with a program of the engine that knows all these sizes."""
@@ -101,7 +111,10 @@ class Checker:
         except UnsupportedModel:  # The model does not take these shapes.
             return
         with engine:
-            self._compare(engine, self._made_up(shapes), f"made-up {shapes_text(graph, shapes)}")
+            on = f"made-up data of the shapes {shapes_text(graph, shapes)}"
+            # An integer may be a divisor or a size, and then cannot be 0.
+            if not self._compare(engine, self._made_up(given, 0), on):
+                self._compare(engine, self._made_up(given, 1), on)
 
     def check_samples(self, samples: Iterable[Feed]) -> None:
         graph, names = loaded(self._model).graph, [info.name for info in self._model.inputs]

@@ -33,7 +33,9 @@ class Compiled(NamedTuple):
 
     bytes: int
     isas: tuple[str, ...]  # the instruction sets that it serves
-    shapes: tuple[dict[str, Shape], ...]  # the inputs that it takes; None stands for any size from 1
+    shapes: tuple[
+        dict[str, Shape], ...
+    ]  # the inputs that it takes; None stands for any size from 1
     cipher: str | None
     checked_runs: int  # It has agreed with the Python engine on so many sets of inputs.
 
@@ -64,7 +66,9 @@ def compile(
     isas, graph = chosen_isas(name_list("isa", isa)), loaded(model).graph
     cipher = _cipher(model, encrypt, clear)
     require_type("shapes", shapes, Sequence | Mapping, "a list of dicts")
-    listed = [listed_shapes(graph, s) for s in ([shapes] if isinstance(shapes, Mapping) else shapes)]
+    listed = [
+        listed_shapes(graph, s) for s in ([shapes] if isinstance(shapes, Mapping) else shapes)
+    ]
     if isinstance(samples, str | bytes) or not isinstance(samples, Iterable | None):
         raise wrong_type("samples", "a feed or several", samples)
     if tuning is not None:
@@ -93,7 +97,9 @@ def compile(
         target.write(data)
     names = [item.name for item in graph.inputs]
     served = (dict(zip(names, (s for _, s in r.inputs), strict=True)) for r in routines[0][1])
-    return Compiled(len(data), tuple(i.name for i, _ in routines), tuple(served), cipher, checker.runs)
+    return Compiled(
+        len(data), tuple(i.name for i, _ in routines), tuple(served), cipher, checker.runs
+    )
 
 
 def _cipher(model: Model, encrypt: str | None, clear: bool) -> str | None:
@@ -144,7 +150,9 @@ def _first_routines(
         try:
             made[shapes] = made.get(shapes) or maker.compile(shapes)
         except ShapeError as error:
-            raise InvalidInput(f"the model cannot take {shapes_text(graph, shapes)}: {error}") from None
+            raise InvalidInput(
+                f"the model cannot take {shapes_text(graph, shapes)}: {error}"
+            ) from None
     trials = [trial for shapes in made for trial in filled(graph, shapes)]
     for opening in [] if fixed else openings(compiler):
         if _add_opening(made, maker, opening):
@@ -165,7 +173,9 @@ def _add_opening(made: dict[Shapes, Routine], maker: RoutineCompiler, opening: O
     except (ShapeError, UnsupportedModel) as error:
         if made:
             return False
-        raise UnsupportedModel(f"{error}\nWith its sizes given in `shapes`, it may compile") from None
+        raise UnsupportedModel(
+            f"{error}\nWith its sizes given in `shapes`, it may compile"
+        ) from None
     return True
 
 
@@ -173,7 +183,9 @@ def _routines(
     graph: OperatorGraph, settings: Settings, isas: list[Isa], listed: list[Shapes], fixed: bool
 ) -> tuple[list[tuple[Isa, list[Routine]]], list[Shapes]]:
     """Returns each instruction set's programs, and the shapes to check them on."""
-    first, trials = _first_routines(graph, Compiler(graph, settings, isas[0].target()), listed, fixed)
+    first, trials = _first_routines(
+        graph, Compiler(graph, settings, isas[0].target()), listed, fixed
+    )
     has_int8 = any(step.op.startswith("Int8Conv") for r in first.values() for step in r.steps)
     found: dict[tuple[int, bool], tuple[Isa, list[Routine]]] = {}
     for isa in isas if has_int8 else map(without_dot_products, isas):

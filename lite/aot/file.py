@@ -101,7 +101,7 @@ def _write_check(table: _Table, check: Check) -> None:
 
 def _write_routine(table: _Table, weights: _Weights, graph: OperatorGraph, r: Routine) -> None:
     read: list[Register] = [x for step in r.steps for x in step.operands]
-    read += [each[0] for each in (*r.outputs, *r.checks)]
+    read += [*(y for y, _ in r.outputs), *(value for value, _, _ in r.checks)]
     constants = {x: x.const for x in read if x.const is not None}
     values = [*(x for x, _ in r.inputs), *constants, *(step.result for step in r.steps)]
     numbers = {value: number for number, value in enumerate(values)}
@@ -146,18 +146,20 @@ def _header(size: int, name_size: int = 0, table_size: int = 0, checksum: int = 
 def file_bytes(
     graph: OperatorGraph, preferences: Preferences, routines: Sequence[tuple[Isa, list[Routine]]]
 ) -> bytearray:
-    """Returns the file, with each instruction set's programs in the order in which they are tried."""
+    """Returns the file. A run takes the first of an instruction set's programs that fits."""
     weights, table = _Weights(), _Table()
     table.words(*preferences[:2])
     table.text(preferences.extra_info)
     table.words(len(graph.inputs))
     for item, shape in zip(graph.inputs, graph.batch_of_one(), strict=True):
-        start = item.default if item.default is not None and item.default.any() else None
+        start = item.default
         start = start if start is None or graph.is_onnx or start.shape == shape else None
         table.text(item.name)
         table.type(item.dtype.numpy)
         table.shape(shape if start is None else start.shape)
-        table.words(_NONE if start is None else weights.place(start))
+        table.words(
+            weights.place(start) if start is not None and start.tobytes().strip(b"\0") else _NONE
+        )
     table.words(len(graph.outputs))
     for output, (value, _) in zip(graph.outputs, routines[0][1][0].outputs, strict=True):
         table.text(output.name)

@@ -1,4 +1,4 @@
-"""Spells out the operators of ONNX that PyTorch writes, and that lite otherwise leaves as they are."""
+"""Spells out operators of ONNX that PyTorch writes, and that the engine takes as they are."""
 
 from collections.abc import Sequence
 

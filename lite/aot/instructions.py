@@ -49,8 +49,8 @@ def _filled(s: Assembly, shape: Register, *, value: Any = None) -> Register:
 
 
 @assembles(
-    """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor Log Neg Reciprocal Round Sign
-    Sin Sinh Softplus Sqrt Tan"""
+    """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor Log Neg Reciprocal Round
+    Sign Sin Sinh Softplus Sqrt Tan"""
 )
 def _function(s: Assembly, x: Register) -> Register:
     require(x.dtype.kind == "f" or s.op in ("Abs", "Neg", "Sign"), f"on {x.dtype}")
@@ -330,7 +330,9 @@ def _scatter_pieces(s: Assembly, *operands: Register, reduction: str = "none") -
 @assembles("NonZero")
 def _nonzero(s: Assembly, x: Register) -> Register:
     flags = s.cast(x, BOOL)
-    return s.add("NonZero", flags if _rank(x) else s.add("Reshape", flags, s.const([1])), dtype=INT64)
+    return s.add(
+        "NonZero", flags if _rank(x) else s.add("Reshape", flags, s.const([1])), dtype=INT64
+    )
 
 
 def own_step(s: Assembly, operands: Sequence[Register], attributes: Any) -> Register:

@@ -1,6 +1,6 @@
 """Gives integer products with known weights to the int8 kernels, as convolutions of one row.
 
-The Python engine leaves these to ONNX Runtime. The runtime's own plain product is many times slower.
+The Python engine leaves these to ONNX Runtime. The C runtime's plain product is far slower.
 """
 
 from lite.ir import arrays as a
@@ -25,7 +25,10 @@ class IntegerProducts(Rewriter):
     def _convolved(self, x: Value, weight: Value, zero: Value, weight_zero: Value) -> Value:
         (depth, columns), rows = weight.shape, a.product(x.shape[:-1])
         image = self.b.op(
-            "Transpose", a.reshape(x, (1, 1, rows, depth)), perm=(0, 3, 1, 2), shape=(1, depth, 1, rows)
+            "Transpose",
+            a.reshape(x, (1, 1, rows, depth)),
+            perm=(0, 3, 1, 2),
+            shape=(1, depth, 1, rows),
         )
         kernel = a.reshape(a.transpose(weight, 1, 0), (columns, depth, 1, 1))
         sums = self.b.op(

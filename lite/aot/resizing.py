@@ -47,7 +47,9 @@ def _sampled(x: Value, axis: int, at: Value, mode: str, rounding: str, sharpness
     if mode == "linear":
         at = m.minimum(m.maximum(at, 0), last)
     taps = [m.floor(at) + offset for offset in ((0, 1) if mode == "linear" else (-1, 0, 1, 2))]
-    weights = (1 - abs(at - t) if mode == "linear" else _cubic(abs(at - t), sharpness) for t in taps)
+    weights = (
+        1 - abs(at - t) if mode == "linear" else _cubic(abs(at - t), sharpness) for t in taps
+    )
     return m.added(pixels(t) * a.along(w, axis, x.rank) for t, w in zip(taps, weights, strict=True))
 
 
@@ -74,7 +76,9 @@ def _resize(
     chosen = [a.axis_of(axis, x.rank) for axis in axes] or list(range(x.rank))
     if sizes is not None and sizes.shape != (0,):
         wanted = list(a.as_sizes(sizes, len(chosen)))
-        factors = [b.real(n) / b.real(x.shape[axis]) for n, axis in zip(wanted, chosen, strict=True)]
+        factors = [
+            b.real(n) / b.real(x.shape[axis]) for n, axis in zip(wanted, chosen, strict=True)
+        ]
     else:
         require(scales is not None and scales.shape == (len(chosen),), "")
         factors = a.unstack(scales, 0) if scales is not None else []

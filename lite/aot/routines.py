@@ -81,7 +81,11 @@ class _Assembler:
 
     def _steps(self, node: Node) -> list[Register]:
         s = self.assembly
-        s.op, s.origin, s.result_types = node.as_onnx.op, node.origin, [y.dtype for y in node.outputs]
+        s.op, s.origin, s.result_types = (
+            node.as_onnx.op,
+            node.origin,
+            [y.dtype for y in node.outputs],
+        )
         require(not node.host, "")
         for value in (*operands(node), *node.outputs):
             require(is_plain(value.dtype), "on such values")
@@ -95,7 +99,7 @@ class _Assembler:
         require(len(results) == len(node.outputs), "with these results")
         typed = list(map(s.cast, results, s.result_types))
         for y, result in zip(typed, results, strict=True):
-            if (y.dtype, result.dtype) == (np.float16, FLOAT) and not s.op.startswith("Cast"):
+            if y.dtype == np.float16 and result.dtype == FLOAT and not s.op.startswith("Cast"):
                 y.unrounded = result
         return typed
 

@@ -19,7 +19,13 @@ _INPUT, _OUTPUT = 1, 2
 # These are in the order of LiteDataType and of LiteErrorKind.
 _DTYPES = "float32 float16 int32 int16 int8 uint8 uint32 uint16 int64 bool float64 uint64".split()
 _ERRORS = (
-    *(errors.Error, errors.Error, errors.InvalidModel, errors.UnsupportedModel, errors.InvalidInput),
+    *(
+        errors.Error,
+        errors.Error,
+        errors.InvalidModel,
+        errors.UnsupportedModel,
+        errors.InvalidInput,
+    ),
     *(errors.DeviceUnavailable, errors.RunFailed, errors.OutOfMemory, errors.Error),
 )
 
@@ -70,7 +76,9 @@ class Runner:
         self._call("get_tensor_layout", tensor, ctypes.byref(layout))
         self._call("get_tensor_memory", tensor, ctypes.byref(data))
         shape, dtype = layout.shape[: layout.rank], np.dtype(_DTYPES[layout.type])
-        memory = (ctypes.c_char * int(np.prod(shape) * dtype.itemsize)).from_address(data.value or 0)
+        memory = (ctypes.c_char * int(np.prod(shape) * dtype.itemsize)).from_address(
+            data.value or 0
+        )
         return np.ndarray(shape, dtype, memoryview(memory))
 
     def forward(self) -> None:
@@ -94,7 +102,7 @@ class Runner:
         self._call("get_all_output_name", self._network, None, names)
         return {
             name.decode(errors="surrogateescape"): self._view(self._tensor(name, _OUTPUT)).copy()
-            for name in names
+            for name in (name or b"" for name in names)
         }
 
     def __enter__(self) -> Self:

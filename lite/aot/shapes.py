@@ -51,7 +51,9 @@ def filled(graph: OperatorGraph, shapes: Shapes) -> list[Shapes]:
         known = own[place][axis] if len(own[place]) == len(shapes[place]) else None
         return (known or USUAL_SIZE) * scale
 
-    axes = [(p, axis) for p, shape in enumerate(shapes) for axis, n in enumerate(shape) if n is None]
+    axes = [
+        (p, axis) for p, shape in enumerate(shapes) for axis, n in enumerate(shape) if n is None
+    ]
     trials = (_changed(shapes, {at: size(*at, scale) for at in axes}) for scale in (1, 2))
     return list(dict.fromkeys(trials))
 
@@ -101,7 +103,9 @@ def openings(compiler: Compiler) -> Iterator[Opening]:
         size = own[min(group)[0]][min(group)[1]] or 0
         if not group <= {at for other in found for at in other}:
             others = [size // 2, 2 * size] if size >= USUAL_SIZE else [2 * size]
-            fitting = (n for n in others if _lowers(compiler, _changed(own, dict.fromkeys(group, n))))
+            fitting = (
+                n for n in others if _lowers(compiler, _changed(own, dict.fromkeys(group, n)))
+            )
             found += [dict.fromkeys(group, n)] if (n := next(fitting, 0)) else []
 
     def opened(groups: Sequence[Mapping[tuple[int, int], int]]) -> Shapes:

@@ -47,7 +47,9 @@ def _real(x: Value) -> Value:
 def _product_with_a_vector(b: Builder, x: Value, y: Value) -> Value | None:
     if min(x.rank, y.rank) != 1:
         return None
-    made = m.matmul(a.unsqueeze(x, 0) if x.rank == 1 else x, a.unsqueeze(y, 1) if y.rank == 1 else y)
+    made = m.matmul(
+        a.unsqueeze(x, 0) if x.rank == 1 else x, a.unsqueeze(y, 1) if y.rank == 1 else y
+    )
     return a.squeeze(made, *[-2] * (x.rank == 1), *[-1] * (y.rank == 1))
 
 
@@ -88,7 +90,9 @@ def _einsum(b: Builder, x: Value, y: Value, *, equation: str) -> Value:
         value = a.transpose(value, *map([c for c in term if c in order].index, order))
         return a.reshape(value, [a.product(sizes[c] for c in group) for group in groups])
 
-    made = m.matmul(matrices(x, left, batch, rows, inner), matrices(y, right, batch, inner, columns))
+    made = m.matmul(
+        matrices(x, left, batch, rows, inner), matrices(y, right, batch, inner, columns)
+    )
     order = batch + rows + columns
     return a.transpose(a.reshape(made, [sizes[c] for c in order]), *map(order.index, result))
 
@@ -137,7 +141,9 @@ def _by_channel(vector: Value, x: Value) -> Value:
 
 
 @simplifies("InstanceNormalization")
-def _instance_norm(b: Builder, x: Value, gain: Value, bias: Value, *, epsilon: float = 1e-5) -> Value:
+def _instance_norm(
+    b: Builder, x: Value, gain: Value, bias: Value, *, epsilon: float = 1e-5
+) -> Value:
     return _standardised(x, 2, epsilon) * _by_channel(gain, x) + _by_channel(bias, x)
 
 
@@ -174,7 +180,7 @@ def _batch_norm(
 
 
 def _grid_part(part: Value, x: Value, axis: int) -> Value:
-    """Lays a scale or a zero point, of the whole tensor or of each index of an axis, out for `x`."""
+    """Shapes a scale or a zero point for `x`. It has one number, or one for each index."""
     require(part.rank <= 1, "")
     return a.reshape(part, ()) if part.shape in ((), (1,)) else a.along(part, axis, x.rank)
 
@@ -206,7 +212,9 @@ def _quantize(
     if zero.dtype.itemsize == 1 and not scale.rank and not zero.rank:
         return b.op("runtime:Quantize", x, scale, zero, shape=x.shape, dtype=zero.dtype)
     ends = np.iinfo(zero.dtype)
-    return m.clip((x / scale).apply("Round") + zero.cast(FLOAT), ends.min, ends.max).cast(zero.dtype)
+    return m.clip((x / scale).apply("Round") + zero.cast(FLOAT), ends.min, ends.max).cast(
+        zero.dtype
+    )
 
 
 @simplifies("DynamicQuantizeLinear")

@@ -145,7 +145,9 @@ def _maximum(
 def _maximum_with_channels_last(
     b: Builder, x: Value, *, kernel_shape: Numbers, strides: Numbers = (), pads: Numbers = ()
 ) -> Value:
-    planar = _maximum(b, a.move_axis(x, -1, 1), kernel_shape=kernel_shape, strides=strides, pads=pads)
+    planar = _maximum(
+        b, a.move_axis(x, -1, 1), kernel_shape=kernel_shape, strides=strides, pads=pads
+    )
     return a.move_axis(planar.cast(x.dtype), 1, -1)
 
 
@@ -195,4 +197,6 @@ def _pooled_regions(
     require(x.dtype == FLOAT, "")
     inputs = x, a.window(regions, 1, 1, 4), a.take(regions, 1, 0).cast(INT64)
     shape = (regions.shape[0], x.shape[1], *pooled_shape)
-    return b.op("runtime:RoiPool", *inputs, bins=pooled_shape, scale=float(spatial_scale), shape=shape)
+    return b.op(
+        "runtime:RoiPool", *inputs, bins=pooled_shape, scale=float(spatial_scale), shape=shape
+    )

@@ -9,7 +9,7 @@ from recorded import MODELS, ROOT
 
 
 def run(title, folder):
-    """Runs the first commands under a heading, in a folder that stands for the repository's root."""
+    """Runs the first commands under a heading, in a folder that stands for the repository."""
     section = (ROOT / "docs/runtime.md").read_text("utf-8").partition(f"## {title}\n")[2]
     for name in ("models", "capi"):
         if not (folder / name).exists():

@@ -44,7 +44,9 @@ def write(folder):
                 found.append(candidate(name, Path(scratch, "compiled")))
     found, held = [each for each in found if len(each[1]) <= LARGEST], set()
     while found := [each for each in found if each[2] - held]:
-        name, data, features = max(found, key=lambda each: len(each[2] - held) / (len(each[1]) + 8000))
+        name, data, features = max(
+            found, key=lambda each: len(each[2] - held) / (len(each[1]) + 8000)
+        )
         held |= features
         with open(folder / f"{name.replace('/', '+')}.v{VERSION}.lite", "xb") as file:
             file.write(data)

@@ -13,12 +13,12 @@ from pathlib import Path
 
 import lite
 import recorded
+from fuzz_onnx import graph as random_onnx
 from lite.aot.file import Preferences, file_bytes
 from lite.aot.routines import RoutineCompiler
 from lite.aot.targets import ISAS
 from lite.compilation import Compiler
 from lite.model import loaded
-from fuzz_onnx import graph as random_onnx
 from recorded import MODELS, Case
 from test_onnx_nodes import cases as node_tests
 
@@ -58,7 +58,9 @@ def write(folder, *sources):
         if len(data) <= LARGEST and min((seen[op] for op in ops), default=COPIES) < COPIES:
             seen.update(ops)
             (folder / f"{number:03}").write_bytes(data)
-    print(f"{len(list(folder.iterdir()))} files, with {len(seen)} operators: {' '.join(sorted(seen))}")
+    print(
+        f"{len(list(folder.iterdir()))} files, with {len(seen)} operators: {' '.join(sorted(seen))}"
+    )
 
 
 if __name__ == "__main__":

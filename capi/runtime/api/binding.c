@@ -98,7 +98,6 @@ static int add_output(Binding *b, Network *network, const Plan *plan, int64_t pl
     const Port *port = b->model->outputs + place;
     const Shape shape = plan ? plan->program->output_shapes[place] : (Shape){-1, NULL};
     const Layout layout = layout_of(port->type, shape.rank, shape.sizes);
-    if (!is_shape(layout.rank, layout.shape)) return no_memory();
     const Listed *listed = listed_as(network->settings.outputs, port->name);
     MUST(!(b->by_place[place] = add_tensor_to(&b->outputs, network, port, place, listed, &layout)));
     b->by_place[place]->is_output = true;
@@ -124,13 +123,14 @@ static int add_outputs(Binding *b, Network *network, const bool *wanted) {
  * sizes that the file leaves open, only a run on zeros can tell those shapes. */
 static int learn_output_shapes(Binding *b) {
     bool is_known = true;
-    for (int64_t i = 0; i < b->outputs.count; i++) is_known &= b->outputs.arrays[i]->layout.rank > 0;
+    for (int64_t i = 0; i < b->outputs.count; i++)
+        is_known &= b->outputs.arrays[i]->layout.rank > 0;
     for (int64_t i = 0; i < b->inputs.count; i++)
         if (!b->inputs.arrays[i]->layout.rank) return 0;
     const Plan *plan;
     MUST(prepare_run(b, &plan));
     if (is_known) return 0;
-    compute_run(b, plan, false, &(Fault){0}); /* A real run will report a fault, if it stays. */
+    compute_run(b, plan, false, &(Fault){0}, &(bool){0}); /* A real run will report a fault. */
     for (int64_t i = 0; i < b->outputs.count; i++) {
         const Tensor view = view_of(b->outputs.arrays[i]);
         if (view.data) memset(b->outputs.arrays[i]->data, 0, bytes_of(&view));

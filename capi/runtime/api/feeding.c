@@ -4,6 +4,16 @@
  * strided or misaligned, or whose memory is also another tensor's. */
 #include "network.h"
 
+#ifdef __wasi__ /* WebAssembly has one rounding mode, and no traps. */
+typedef int FloatState;
+#define use_default_floats(callers) (void)(callers)
+#define restore_floats(callers) (void)(callers)
+#else
+#include "float_state.h"
+#endif
+
+static const double WORTH_A_THREAD = 0.0005; /* seconds */
+
 static int gather_items(Binding *b) {
     const Layout *first = &b->items.arrays[0]->layout;
     for (int64_t i = 0; i < b->items.count; i++) {
@@ -72,13 +82,17 @@ static Status store_output(Binding *b, const Tensor *result, int64_t index) {
     return NULL;
 }
 
-bool compute_run(Binding *b, const Plan *plan, bool makes_checks, Fault *fault) {
+bool compute_run(Binding *b, const Plan *plan, bool makes_checks, Fault *fault, bool *is_quick) {
+    FloatState callers;
+    use_default_floats(&callers);
+    const double start = seconds_now();
     Executor *executor = &b->executor;
     bool is_sound = true;
     for (int64_t i = 0; is_sound && i < b->inputs.count; i++) {
         const Array *x = b->inputs.arrays[i];
         if (is_usable(b, x)) continue;
-        const Array copy = dense_view(&x->layout, arena_take(&executor->arena, bytes_of(b->fed + i)));
+        const Array copy =
+            dense_view(&x->layout, arena_take(&executor->arena, bytes_of(b->fed + i)));
         if ((b->fed[i].data = copy.data)) copy_values(&copy, x);
         else is_sound = note_fault(fault, b->inputs.ios[i].name, NO_MEMORY);
     }
@@ -97,5 +111,7 @@ bool compute_run(Binding *b, const Plan *plan, bool makes_checks, Fault *fault) 
             copy_values(y, &(Array){.layout = y->layout, .data = (char[8]){0}});
     }
     arena_clear(&executor->arena);
+    *is_quick = is_sound && seconds_now() - start < WORTH_A_THREAD;
+    restore_floats(&callers);
     return is_sound;
 }

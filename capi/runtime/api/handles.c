@@ -1,5 +1,5 @@
-/* This file issues the numbers that a program holds in place of objects. A handle tells its kind and
- * is never reused, so a wrong one shows. */
+/* This file issues the numbers that a program holds in place of objects. A handle tells its kind
+ * and is never reused, so a wrong one shows. */
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,7 +21,8 @@ typedef struct {
     uintptr_t issued;
 } Table;
 
-static Table tables[] = {[NETWORK_HANDLE] = {.name = "network"}, [TENSOR_HANDLE] = {.name = "tensor"}};
+static Table tables[] = {
+    [NETWORK_HANDLE] = {.name = "network"}, [TENSOR_HANDLE] = {.name = "tensor"}};
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void lock_tables(void) { pthread_mutex_lock(&lock); }
@@ -88,7 +89,9 @@ void *object_of(HandleKind kind, void *handle) {
     const HandleKind other = NETWORK_HANDLE + TENSOR_HANDLE - kind;
     if (!handle) invalid("the %s is NULL", name);
     else if (was_revoked(kind, handle)) invalid("the %s has been destroyed", name);
-    else if ((uintptr_t)handle >> KIND_SHIFT != other) invalid("%p is not the handle of a %s", handle, name);
-    else invalid("%p is not the handle of a %s, but that of a %s", handle, name, tables[other].name);
+    else if ((uintptr_t)handle >> KIND_SHIFT != other)
+        invalid("%p is not the handle of a %s", handle, name);
+    else
+        invalid("%p is not the handle of a %s, but that of a %s", handle, name, tables[other].name);
     return NULL;
 }

@@ -1,5 +1,5 @@
-/* This file holds the calls that mean nothing to a compiled file. A hint for MegEngine's executor is
- * accepted. A call whose effect a program would miss is refused, with what to do instead. */
+/* This file holds the calls that mean nothing to a compiled file. A hint for MegEngine's executor
+ * is accepted. A call whose effect a program would miss is refused, with what to do instead. */
 #include <errno.h>
 
 #include "network.h"
@@ -46,9 +46,11 @@ int LITE_set_persistent_cache(const char *path, int always_sync) {
 int LITE_dump_persistent_cache(const char *path) {
     NEEDS(path);
     FILE *file = fopen(path, "ab");
-    bool is_written = file && !fseek(file, 0, SEEK_END) && (ftell(file) || fwrite("\0\0\0", 4, 1, file));
+    bool is_written =
+        file && !fseek(file, 0, SEEK_END) && (ftell(file) || fwrite("\0\0\0", 4, 1, file));
     if (file && fclose(file)) is_written = false;
-    return is_written ? 0 : refuse(LITE_ERROR_FILE, "cannot write \"%s\": %s", path, strerror(errno));
+    return is_written ? 0
+                      : refuse(LITE_ERROR_FILE, "cannot write \"%s\": %s", path, strerror(errno));
 }
 
 int LITE_set_tensor_rt_cache(const char *path) {
@@ -85,12 +87,15 @@ int LITE_get_static_memory_alloc_info(LiteNetwork network, const char *folder) {
     return BEGIN, unsupported("there is no static memory plan to write");
 }
 
-int LITE_set_runtime_thread_affinity(LiteNetwork network, const LiteThreadAffinityCallback callback) {
-    return BEGIN, unsupported("lite does not call back on its threads. They inherit the affinity of "
-                              "the thread that first runs the network, so set that");
+int LITE_set_runtime_thread_affinity(LiteNetwork network,
+                                     const LiteThreadAffinityCallback callback) {
+    return BEGIN,
+           unsupported("lite does not call back on its threads. They inherit the affinity of "
+                       "the thread that first runs the network, so set that");
 }
 
-int LITE_set_memory_allocator(LiteNetwork network, const LiteAllocate allocate, const LiteFree free) {
+int LITE_set_memory_allocator(LiteNetwork network, const LiteAllocate allocate,
+                              const LiteFree free) {
     return BEGIN, unsupported("lite cannot use a caller's allocator. LITE_reset_tensor gives an "
                               "input or output your own memory");
 }
@@ -107,12 +112,12 @@ int LITE_register_memory_pair(void *virtual_address, void *physical_address, siz
     return NO_PAIRS;
 }
 
-int LITE_clear_memory_pair(void *virtual_address, void *physical_address, LiteDeviceType device_type,
-                           LiteBackend backend) {
+int LITE_clear_memory_pair(void *virtual_address, void *physical_address,
+                           LiteDeviceType device_type, LiteBackend backend) {
     return NO_PAIRS;
 }
 
-int LITE_lookup_physic_ptr(void *virtual_address, void **physical_address, LiteDeviceType device_type,
-                           LiteBackend backend) {
+int LITE_lookup_physic_ptr(void *virtual_address, void **physical_address,
+                           LiteDeviceType device_type, LiteBackend backend) {
     return NO_PAIRS;
 }

@@ -27,13 +27,6 @@ int core_make_network(LiteNetwork *network, const LiteConfig config, const LiteN
     return handle ? 0 : -1;
 }
 
-static void replace_binding(Network *n, Binding *binding) {
-    end_runs(n);
-    Binding *earlier = n->binding;
-    n->binding = binding;
-    drop_binding(earlier);
-}
-
 int LITE_destroy_network(LiteNetwork network) {
     if (was_revoked(NETWORK_HANDLE, network)) return 0;
     NETWORK(n, network);
@@ -51,8 +44,8 @@ static Model *model_at(const char *path, Reading reading) {
     Bytes file;
     const int error = read_file(path, &file);
     if (!error) return load_model(file, reading);
-    refuse(error == ENOMEM ? LITE_ERROR_OUT_OF_MEMORY : LITE_ERROR_FILE, "cannot load %s: %s", label,
-           error == ENODEV ? "it is a device" : strerror(error));
+    refuse(error == ENOMEM ? LITE_ERROR_OUT_OF_MEMORY : LITE_ERROR_FILE, "cannot load %s: %s",
+           label, error == ENODEV ? "it is a device" : strerror(error));
     return NULL;
 }
 
@@ -119,9 +112,11 @@ static Description *make_description(const Model *model) {
     char *name = (char *)(made->ios + count);
     for (int64_t i = 0; i < count; i++, name += strlen(name) + 1) {
         const Port *port = i < inputs ? model->inputs + i : model->outputs + (i - inputs);
-        const Shape shape = i < inputs ? port->first_shape : model->programs->output_shapes[i - inputs];
+        const Shape shape =
+            i < inputs ? port->first_shape : model->programs->output_shapes[i - inputs];
         const Layout layout = layout_of(port->type, shape.rank, shape.sizes);
-        made->ios[i] = (LiteIO){strcpy(name, port->name), 1, LITE_IO_VALUE, as_lite_layout(&layout)};
+        made->ios[i] =
+            (LiteIO){strcpy(name, port->name), 1, LITE_IO_VALUE, as_lite_layout(&layout)};
     }
     return made;
 }

@@ -72,7 +72,8 @@ struct Network {
     const Plan *plan;
     Fault fault;
     bool has_failed, is_unreported, owes_finish;
-    int64_t quick_size; /* A run with this many elements of input has been too short for a thread. */
+    int64_t
+        quick_size; /* A run with this many elements of input has been too short for a thread. */
     int64_t callbacks_due, callbacks_made, successes_due;
     pthread_t worker;
     bool has_worker, is_closed;
@@ -106,12 +107,15 @@ int split_discrete(Network *network, Array *whole);
 /* feeding.c. prepare_run picks the plan for the inputs as they are now. */
 int prepare_run(Binding *binding, const Plan **plan);
 
-/* compute_run fills the outputs, or else gives false and the fault. */
-bool compute_run(Binding *binding, const Plan *plan, bool makes_checks, Fault *fault);
+/* compute_run fills the outputs, or else gives false and the fault. It also tells whether the run
+ * was too quick to be worth a thread. */
+bool compute_run(Binding *binding, const Plan *plan, bool makes_checks, Fault *fault,
+                 bool *is_quick);
 
 /* runs.c. await_run lets the current run end. With `reports`, it fails if that run did. */
 int await_run(Network *network, bool reports);
 
 /* end_runs also waits for the callbacks, and forgets the last run. */
 void end_runs(Network *network);
+void replace_binding(Network *network, Binding *binding);
 void stop_worker(Network *network);

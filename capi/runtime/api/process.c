@@ -4,7 +4,8 @@
 
 int LITE_get_device_count(LiteDeviceType device_type, size_t *count) {
     NEEDS(count);
-    *count = device_type == LITE_CPU || device_type == LITE_DEVICE_DEFAULT ? usable_processors() : 0;
+    *count =
+        device_type == LITE_CPU || device_type == LITE_DEVICE_DEFAULT ? usable_processors() : 0;
     return 0;
 }
 

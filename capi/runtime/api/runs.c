@@ -1,20 +1,10 @@
 /* This file holds LITE_forward, LITE_wait and the callbacks.
  *
- * LITE_forward queues a run, and wakes the network's one worker thread. Whichever thread first needs
- * the result computes it, so a caller who waits at once keeps its warm caches. Touching one of the
- * network's tensors needs the result too. Once a run has proved too short for a thread, later ones
- * of that size take place inside LITE_forward, as all do where no thread can start. */
+ * LITE_forward queues a run, and wakes the network's one worker thread. Whichever thread first
+ * needs the result computes it, so a caller who waits at once keeps its warm caches. Touching one
+ * of the network's tensors needs the result too. Once a run has proved too short for a thread,
+ * later ones of that size take place inside LITE_forward, as all do where no thread can start. */
 #include "network.h"
-
-#ifdef __wasi__ /* WebAssembly has one rounding mode, and no traps. */
-typedef int FloatState;
-#define use_default_floats(callers) (void)(callers)
-#define restore_floats(callers) (void)(callers)
-#else
-#include "float_state.h"
-#endif
-
-static const double WORTH_A_THREAD = 0.0005; /* seconds */
 
 /* acquire also mends a network in a forked child, where its threads are gone. */
 static void acquire(Network *n) {
@@ -52,12 +42,8 @@ static void complete(Network *n) {
     if (n->state != RUN_QUEUED) return;
     n->state = RUN_COMPUTING;
     unlock(n);
-    FloatState callers;
-    use_default_floats(&callers);
-    const double start = seconds_now();
-    const bool is_sound = compute_run(n->binding, n->plan, true, &n->fault);
-    const bool is_quick = is_sound && seconds_now() - start < WORTH_A_THREAD;
-    restore_floats(&callers);
+    bool is_quick;
+    const bool is_sound = compute_run(n->binding, n->plan, true, &n->fault, &is_quick);
     acquire(n);
     n->state = RUN_ENDED, n->has_failed = n->is_unreported = !is_sound;
     n->quick_size = is_quick ? input_size(n->binding) : 0;
@@ -156,6 +142,15 @@ void end_runs(Network *n) {
     unlock(n);
 }
 
+void replace_binding(Network *n, Binding *binding) {
+    end_runs(n);
+    acquire(n);
+    Binding *earlier = n->binding;
+    n->binding = binding;
+    unlock(n);
+    drop_binding(earlier);
+}
+
 static int forward(Network *n) {
     complete(n);
     n->has_failed = n->owes_finish = false;
@@ -203,17 +198,17 @@ static int set_callback(Network *n, Callback *place, Callback callback) {
     return 0;
 }
 
-#define SETTERS(name, Type, field)                                                                \
-    int LITE_set_##name##_callback(LiteNetwork network, const Type callback) {                    \
-        NEEDS(callback);                                                                          \
-        NETWORK(n, network);                                                                      \
-        return set_callback(n, &n->field, (Callback){(void (*)(void))callback, NULL, false});     \
-    }                                                                                             \
-    int LITE_set_##name##_callback_with_userdata(LiteNetwork network,                             \
-                                                 const Type##WithData callback, void *data) {     \
-        NEEDS(callback);                                                                          \
-        NETWORK(n, network);                                                                      \
-        return set_callback(n, &n->field, (Callback){(void (*)(void))callback, data, true});      \
+#define SETTERS(name, Type, field)                                                            \
+    int LITE_set_##name##_callback(LiteNetwork network, const Type callback) {                \
+        NEEDS(callback);                                                                      \
+        NETWORK(n, network);                                                                  \
+        return set_callback(n, &n->field, (Callback){(void (*)(void))callback, NULL, false}); \
+    }                                                                                         \
+    int LITE_set_##name##_callback_with_userdata(LiteNetwork network,                         \
+                                                 const Type##WithData callback, void *data) { \
+        NEEDS(callback);                                                                      \
+        NETWORK(n, network);                                                                  \
+        return set_callback(n, &n->field, (Callback){(void (*)(void))callback, data, true});  \
     }
 SETTERS(async, LiteAsyncCallback, on_done)
 SETTERS(start, LiteStartCallback, on_start)

@@ -85,7 +85,8 @@ int LITE_set_option(LiteNetwork network, const char *name, const char *value) {
     if (!strcmp(name, "threads")) return read_count(name, value, &s->threads_option);
     if (!strcmp(name, "memory_limit")) return read_count(name, value, &s->memory_limit);
     if (!strcmp(name, "assertions")) return read_switch_off(name, value, &s->skips_assertions);
-    if (!strcmp(name, "use_settings")) return read_switch_off(name, value, &s->ignores_model_settings);
+    if (!strcmp(name, "use_settings"))
+        return read_switch_off(name, value, &s->ignores_model_settings);
     if (!strcmp(name, "decryption")) return set_text(&s->decryption, value);
     if (!strcmp(name, "isa")) return set_text(&s->isa, value);
     if (!strcmp(name, "outputs"))
@@ -100,11 +101,13 @@ int LITE_set_option(LiteNetwork network, const char *name, const char *value) {
                  "cache_dir", "on_device", "compressed", "writer", "shape_ranges", "skip_passes",
                  "print_after", "verify_passes"))
         return 0;
-    if (IS_AMONG(name, "tuning", "cuda_graph", "qdq", "stream") && IS_AMONG(value, "", "false", "0"))
+    if (IS_AMONG(name, "tuning", "cuda_graph", "qdq", "stream") &&
+        IS_AMONG(value, "", "false", "0"))
         return 0;
-    return invalid("this runtime has no option \"%s\". A tuning goes to `lite-run compile --tuning`, "
-                   "and a GPU needs " OTHER_LIBRARY,
-                   name);
+    return invalid(
+        "this runtime has no option \"%s\". A tuning goes to `lite-run compile --tuning`, "
+        "and a GPU needs " OTHER_LIBRARY,
+        name);
 }
 
 int LITE_extra_configure(LiteNetwork network, LiteExtraConfig extra_config) {
@@ -137,12 +140,12 @@ int LITE_set_cpu_inplace_mode(LiteNetwork network) {
     return 0;
 }
 
-#define GETTER(name, T, result, value)                \
-    int name(const LiteNetwork network, T *result) {  \
-        NEEDS(result);                                \
-        NETWORK(n, network);                          \
-        *result = value;                              \
-        return 0;                                     \
+#define GETTER(name, T, result, value)               \
+    int name(const LiteNetwork network, T *result) { \
+        NEEDS(result);                               \
+        NETWORK(n, network);                         \
+        *result = value;                             \
+        return 0;                                    \
     }
 GETTER(LITE_get_device_type, LiteDeviceType, device_type,
        n->binding ? LITE_CPU : n->settings.device_type)

@@ -184,7 +184,8 @@ static int address_of(const Array *array, const size_t *index, size_t size, void
     MUST(require_axes(size));
     int64_t offset = 0;
     for (size_t axis = 0; axis < size; axis++) {
-        if ((int64_t)size > array->layout.rank || index[axis] >= (uint64_t)array->layout.shape[axis])
+        if ((int64_t)size > array->layout.rank ||
+            index[axis] >= (uint64_t)array->layout.shape[axis])
             return refuse_for(array, "has no element at that index");
         offset += (int64_t)index[axis] * array->steps[axis];
     }
@@ -207,12 +208,12 @@ int LITE_get_tensor_memory_with_index(const LiteTensor tensor, const size_t *ind
     return address_of(array, index, size, data);
 }
 
-#define GETTER(name, T, result, value)                \
-    int name(const LiteTensor tensor, T *result) {    \
-        NEEDS(result);                                \
-        ARRAY(array, tensor);                         \
-        *result = value;                              \
-        return 0;                                     \
+#define GETTER(name, T, result, value)             \
+    int name(const LiteTensor tensor, T *result) { \
+        NEEDS(result);                             \
+        ARRAY(array, tensor);                      \
+        *result = value;                           \
+        return 0;                                  \
     }
 GETTER(LITE_get_tensor_total_size_in_byte, size_t, size, size_in_bytes(&array->layout))
 GETTER(LITE_get_tensor_layout, LiteLayout, layout, as_lite_layout(&array->layout))

@@ -1,5 +1,5 @@
-/* This file decrypts AES-256, by the equivalent inverse cipher of FIPS 197. A column of the state is
- * one word, with its first row in the lowest byte. */
+/* This file decrypts AES-256, by the equivalent inverse cipher of FIPS 197. A column of the state
+ * is one word, with its first row in the lowest byte. */
 #include <string.h>
 
 #include "ciphers.h"

@@ -15,7 +15,7 @@ const char NO_MEMORY[] = "there is not enough memory, or the option \"memory_lim
 struct Slot {
     Tensor tensor; /* Its type is 0 until the value is made. */
     int64_t shape[MAX_RANK];
-    Slot *owner; /* It is NULL if the memory is not the arena's. */
+    Slot *owner;    /* It is NULL if the memory is not the arena's. */
     int64_t unread; /* An owner counts the reads to come, of all the values that share it. */
 };
 
@@ -141,7 +141,8 @@ static bool takes(const Shape *shapes, const Tensor *inputs, int64_t count) {
         if (x->rank != shapes[i].rank) return false;
         for (int64_t axis = 0, input, other; axis < x->rank; axis++) {
             int64_t size = shapes[i].sizes[axis];
-            if (size < OPEN_SIZE) tied_axis(size, &input, &other), size = inputs[input].shape[other];
+            if (size < OPEN_SIZE)
+                tied_axis(size, &input, &other), size = inputs[input].shape[other];
             if (size == OPEN_SIZE ? !x->shape[axis] : x->shape[axis] != size) return false;
         }
     }
@@ -172,7 +173,8 @@ bool passes_checks(const Executor *executor, const Plan *plan, Fault *fault) {
         char number[32] = "";
         if (check->shows_value) snprintf(number, sizeof number, "%g", value);
         fault->kind = LITE_ERROR_RUN_FAILED;
-        snprintf(fault->reason, sizeof fault->reason, "%s%s%s", check->before, number, check->after);
+        snprintf(fault->reason, sizeof fault->reason, "%s%s%s", check->before, number,
+                 check->after);
         return false;
     }
     return true;

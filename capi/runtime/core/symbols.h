@@ -70,6 +70,7 @@
 #define release_bytes lite_release_bytes
 #define release_model lite_release_model
 #define remark lite_remark
+#define replace_binding lite_replace_binding
 #define require_cpu lite_require_cpu
 #define resize lite_resize
 #define result_of lite_result_of

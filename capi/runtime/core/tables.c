@@ -23,9 +23,9 @@ typedef struct {
 
 static bool holds(Reader *r, bool condition) {
     if (!condition)
-        STOP(r, refuse(LITE_ERROR_INVALID_MODEL,
-                       "cannot load %s: its tables are damaged. Compile it again",
-                       r->reading.label));
+        STOP(r,
+             refuse(LITE_ERROR_INVALID_MODEL,
+                    "cannot load %s: its tables are damaged. Compile it again", r->reading.label));
     return !r->has_failed;
 }
 
@@ -80,13 +80,14 @@ static ElementType element_type(Reader *r) {
 static Shape shape(Reader *r, int64_t least_rank, int64_t most_rank, int64_t least_size) {
     Shape read = {.rank = number(r, least_rank, most_rank)};
     read.sizes = numbers(r, &read.rank, least_size, MAX_ELEMENTS);
+    if (!holds(r, is_shape(read.rank, read.sizes))) read.rank = 0;
     return read;
 }
 
 /* weight reads the place of a tensor's elements. If that is -1, it gives NULL. */
 static const void *weight(Reader *r, ElementType type, Shape own, int64_t least) {
     const int64_t place = number(r, least, r->weight_size);
-    if (place < 0 || !holds(r, own.rank >= 0 && is_shape(own.rank, own.sizes))) return NULL;
+    if (place < 0 || !holds(r, own.rank >= 0)) return NULL;
     const int64_t size = product_of(own.sizes, own.rank) * size_of(type);
     return holds(r, place % 8 == 0 && size <= r->weight_size - place) ? r->weights + place : NULL;
 }
@@ -199,12 +200,13 @@ static const Build *choose_programs(Reader *r) {
         words(r, size);
     }
     if (!best)
-        STOP(r, refuse(LITE_ERROR_DEVICE_UNAVAILABLE,
-                       "cannot load %s: it is compiled for %s, which %s. Compile it with `--isa %s`",
-                       r->reading.label, offered,
-                       r->reading.isa ? "the option \"isa\" or this processor rules out"
-                                      : "this processor cannot run",
-                       r->reading.isa ? r->reading.isa : (*best_build(0, false))->isa));
+        STOP(r,
+             refuse(LITE_ERROR_DEVICE_UNAVAILABLE,
+                    "cannot load %s: it is compiled for %s, which %s. Compile it with `--isa %s`",
+                    r->reading.label, offered,
+                    r->reading.isa ? "the option \"isa\" or this processor rules out"
+                                   : "this processor cannot run",
+                    r->reading.isa ? r->reading.isa : (*best_build(0, false))->isa));
     if (r->has_failed) return NULL;
     *r = chosen;
     return *best;

@@ -13,7 +13,8 @@ enum { CHEAP = 1, DEAR = 16 }; /* These are the costs of an element. */
 
 typedef Row *const Rows[UINT64 + 1];
 
-#define ROW(name) static void name(const void *job, char *const *at, const int64_t *steps, int64_t n)
+#define ROW(name) \
+    static void name(const void *job, char *const *at, const int64_t *steps, int64_t n)
 
 /* map gives the result the shape to which the operands broadcast, and fills it. */
 static Status map(Call *call, ElementType type, Row *row, const void *job, int64_t cost) {
@@ -38,36 +39,36 @@ static Status apply(Call *call, int count, Rows rows, ElementType result, int64_
     return map(call, result ? result : type, rows[type], NULL, cost);
 }
 
-#define OPERATOR(name, count, result, cost, ...)              \
-    static Status name(Call *call) {                          \
-        static Rows rows = {__VA_ARGS__};                     \
-        return apply(call, count, rows, result, cost);        \
+#define OPERATOR(name, count, result, cost, ...)       \
+    static Status name(Call *call) {                   \
+        static Rows rows = {__VA_ARGS__};              \
+        return apply(call, count, rows, result, cost); \
     }
 
 /* ---- One operand, which is `a` in a formula ---- */
 
-#define UNARY(name, T, R, formula)           \
-    ROW(name) {                              \
-        R *restrict y = (R *)at[0];          \
-        const T *x = (const T *)at[1];       \
-        for (int64_t i = 0; i < n; i++) {    \
-            const T a = x[i];                \
-            y[i] = formula;                  \
-        }                                    \
+#define UNARY(name, T, R, formula)        \
+    ROW(name) {                           \
+        R *restrict y = (R *)at[0];       \
+        const T *x = (const T *)at[1];    \
+        for (int64_t i = 0; i < n; i++) { \
+            const T a = x[i];             \
+            y[i] = formula;               \
+        }                                 \
     }
 #define FLOATS(name) [FLOAT32] = name##_float, [FLOAT64] = name##_double
 #define INTEGERS(name) [INT32] = name##_int32, [INT64] = name##_int64
 #define BYTES(name) [UINT8] = name##_byte, [BOOL] = name##_byte
 
-#define REAL_FUNCTION(name, cost, formula)            \
-    UNARY(name##_float, float, float, formula)        \
-    UNARY(name##_double, double, double, formula)     \
+#define REAL_FUNCTION(name, cost, formula)        \
+    UNARY(name##_float, float, float, formula)    \
+    UNARY(name##_double, double, double, formula) \
     OPERATOR(name, 1, 0, cost, FLOATS(name))
-#define FUNCTION(name, real, whole)                   \
-    UNARY(name##_float, float, float, real)           \
-    UNARY(name##_double, double, double, real)        \
-    UNARY(name##_int32, int32_t, int32_t, whole)      \
-    UNARY(name##_int64, int64_t, int64_t, whole)      \
+#define FUNCTION(name, real, whole)              \
+    UNARY(name##_float, float, float, real)      \
+    UNARY(name##_double, double, double, real)   \
+    UNARY(name##_int32, int32_t, int32_t, whole) \
+    UNARY(name##_int64, int64_t, int64_t, whole) \
     OPERATOR(name, 1, 0, CHEAP, FLOATS(name), INTEGERS(name))
 
 /* clang-format off */
@@ -194,7 +195,8 @@ ROW(convert) {
         if (is_float(from) || (is_float(to) && from != INT64))
             load_reals(from, x, steps[1], count, reals), store_reals(to, reals, count, y);
         else
-            load_integers(from, x, steps[1], count, integers), store_integers(to, integers, count, y);
+            load_integers(from, x, steps[1], count, integers),
+                store_integers(to, integers, count, y);
     }
 }
 

@@ -73,16 +73,16 @@ typedef struct {
     int64_t size, step;
 } Indexed;
 
-#define EACH_INDEXED(name, action)                                                           \
+#define EACH_INDEXED(name, action)                                                            \
     static void name(const void *job, char *const *at, const int64_t *steps, int64_t count) { \
-        const Indexed own = *(const Indexed *)job;                                           \
-        const Tensor indices = {at[1], own.index_type};                                      \
-        for (int64_t i = 0; i < count; i++) {                                                \
-            char *dense = at[0] + i * steps[0];                                              \
-            const int64_t index = from_front(index_at(&indices, i), own.size);               \
-            char *indexed = at[2] + i * steps[2] + index * own.step;                         \
-            action;                                                                          \
-        }                                                                                    \
+        const Indexed own = *(const Indexed *)job;                                            \
+        const Tensor indices = {at[1], own.index_type};                                       \
+        for (int64_t i = 0; i < count; i++) {                                                 \
+            char *dense = at[0] + i * steps[0];                                               \
+            const int64_t index = from_front(index_at(&indices, i), own.size);                \
+            char *indexed = at[2] + i * steps[2] + index * own.step;                          \
+            action;                                                                           \
+        }                                                                                     \
     }
 EACH_INDEXED(pick, copy_piece(dense, indexed, size_of(own.type)))
 EACH_INDEXED(put, copy_piece(indexed, dense, size_of(own.type)))
@@ -124,8 +124,10 @@ static Status GatherElements(Call *call) {
 
 /* ScatterElements adds its updates if `adds` is set. Otherwise the last write to a place wins. */
 static Status ScatterElements(Call *call) {
-    static Row *const sums[UINT64 + 1] = {
-        [FLOAT32] = add_floats, [FLOAT64] = add_doubles, [INT32] = add_int32s, [INT64] = add_int64s};
+    static Row *const sums[UINT64 + 1] = {[FLOAT32] = add_floats,
+                                          [FLOAT64] = add_doubles,
+                                          [INT32] = add_int32s,
+                                          [INT64] = add_int64s};
     TAKES(3, 3);
     const Tensor *x = call->inputs, *updates = x + 2;
     Row *row = int_attribute(call, 1, 0) ? sums[x->type] : put;
@@ -215,7 +217,9 @@ typedef struct {
     int64_t key, index;
 } Entry;
 
-static bool is_after(Entry a, Entry b) { return a.key != b.key ? a.key > b.key : a.index > b.index; }
+static bool is_after(Entry a, Entry b) {
+    return a.key != b.key ? a.key > b.key : a.index > b.index;
+}
 
 /* sift puts an entry in the place of a heap's node. The root is the entry that comes last. */
 static void sift(Entry *heap, int64_t size, int64_t node, Entry entry) {

@@ -23,31 +23,34 @@ static uint16_t to_half(double x) {
 
 static int32_t to_int32(double x) { return fabs(x) < 0x1p31 ? (int32_t)x : INT32_MIN; }
 static int64_t to_int64(double x) { return fabs(x) < 0x1p63 ? (int64_t)x : INT64_MIN; }
-static uint64_t to_uint64(double x) { return x >= 0x1p63 && x < 0x1p64 ? (uint64_t)x : (uint64_t)to_int64(x); }
+static uint64_t to_uint64(double x) {
+    return x >= 0x1p63 && x < 0x1p64 ? (uint64_t)x : (uint64_t)to_int64(x);
+}
 
-#define LOAD(name, T, formula)                                    \
-    case name:                                                    \
-        if (step == sizeof(T))                                    \
-            for (int64_t i = 0; i < count; i++) {                 \
-                const T x = ((const T *)from)[i];                 \
-                to[i] = formula;                                  \
-            }                                                     \
-        else                                                      \
-            for (int64_t i = 0; i < count; i++) {                 \
-                const T x = *(const T *)(from + i * step);        \
-                to[i] = formula;                                  \
-            }                                                     \
+#define LOAD(name, T, formula)                             \
+    case name:                                             \
+        if (step == sizeof(T))                             \
+            for (int64_t i = 0; i < count; i++) {          \
+                const T x = ((const T *)from)[i];          \
+                to[i] = formula;                           \
+            }                                              \
+        else                                               \
+            for (int64_t i = 0; i < count; i++) {          \
+                const T x = *(const T *)(from + i * step); \
+                to[i] = formula;                           \
+            }                                              \
         return;
-#define LOAD_INTEGERS                                                               \
-    LOAD(BOOL, uint8_t, x != 0) LOAD(UINT8, uint8_t, x) LOAD(INT8, int8_t, x)       \
-    LOAD(UINT16, uint16_t, x) LOAD(INT16, int16_t, x) LOAD(UINT32, uint32_t, x)     \
-    LOAD(INT32, int32_t, x) LOAD(UINT64, uint64_t, x) LOAD(INT64, int64_t, x)
-#define STORE(name, T, formula)                                   \
-    case name:                                                    \
-        for (int64_t i = 0; i < count; i++) {                     \
-            const __typeof__(*from) x = from[i];                  \
-            ((T *)to)[i] = formula;                               \
-        }                                                         \
+#define LOAD_INTEGERS                                                             \
+    LOAD(BOOL, uint8_t, x != 0)                                                   \
+    LOAD(UINT8, uint8_t, x) LOAD(INT8, int8_t, x) LOAD(UINT16, uint16_t, x)       \
+        LOAD(INT16, int16_t, x) LOAD(UINT32, uint32_t, x) LOAD(INT32, int32_t, x) \
+            LOAD(UINT64, uint64_t, x) LOAD(INT64, int64_t, x)
+#define STORE(name, T, formula)                  \
+    case name:                                   \
+        for (int64_t i = 0; i < count; i++) {    \
+            const __typeof__(*from) x = from[i]; \
+            ((T *)to)[i] = formula;              \
+        }                                        \
         return;
 
 /* clang-format off */

@@ -26,7 +26,8 @@ static float pool_window(const Pooling *p, const float *x, const int64_t *place)
     float most = -INFINITY;
     for (int64_t d = first[0]; d < stop[0]; d++)
         for (int64_t h = first[1]; h < stop[1]; h++) {
-            const int64_t row = (starts[0] + d * e[0].dilation) * p->v.in[1] + starts[1] + h * e[1].dilation;
+            const int64_t row =
+                (starts[0] + d * e[0].dilation) * p->v.in[1] + starts[1] + h * e[1].dilation;
             for (int64_t w = first[2]; w < stop[2]; w++) {
                 const float value = x[row * p->v.in[2] + starts[2] + w * e[2].dilation];
                 sum += value, most = larger(most, value);
@@ -120,8 +121,10 @@ static void align_region(const void *job, int64_t item, void *scratch) {
                 const Tap v = tap_at(top + row * tall + (i + 0.5f) * tall / r->samples, r->height);
                 const float *above = x + v.low * r->width, *below = x + v.high * r->width;
                 for (int64_t k = 0; k < r->samples; k++) {
-                    const Tap h = tap_at(left + column * wide + (k + 0.5f) * wide / r->samples, r->width);
-                    if (!(v.low_weight + v.high_weight) || !(h.low_weight + h.high_weight)) continue;
+                    const Tap h =
+                        tap_at(left + column * wide + (k + 0.5f) * wide / r->samples, r->width);
+                    if (!(v.low_weight + v.high_weight) || !(h.low_weight + h.high_weight))
+                        continue;
                     sum += v.low_weight * h.low_weight * above[h.low] +
                            v.low_weight * h.high_weight * above[h.high] +
                            v.high_weight * h.low_weight * below[h.low] +

@@ -8,21 +8,21 @@
 
 /* A row's streams are the totals and the operand, and its job is the operand's type. Where a row
  * has one total, four partial ones hide the time that each step waits for the one before. */
-#define COMBINING(name, T, load, start, term, formula)                                        \
-    static inline T name##_of(T total, T a) { return formula; }                               \
-    static void name(const void *job, char *const *at, const int64_t *steps, int64_t count) { \
-        T batch[BATCH], parts[4] = {start, start, start, start}, *totals = (T *)at[0];        \
-        for (int64_t done = 0; done < count; done += BATCH) {                                 \
-            const int64_t n = min(count - done, BATCH);                                       \
-            load(*(const ElementType *)job, at[1] + done * steps[1], steps[1], n, batch);     \
-            int64_t i = 0;                                                                    \
-            for (; steps[0] && i < n; i++)                                                    \
-                totals[done + i] = name##_of(totals[done + i], term(batch[i]));               \
-            for (; i + 4 <= n; i += 4)                                                        \
+#define COMBINING(name, T, load, start, term, formula)                                          \
+    static inline T name##_of(T total, T a) { return formula; }                                 \
+    static void name(const void *job, char *const *at, const int64_t *steps, int64_t count) {   \
+        T batch[BATCH], parts[4] = {start, start, start, start}, *totals = (T *)at[0];          \
+        for (int64_t done = 0; done < count; done += BATCH) {                                   \
+            const int64_t n = min(count - done, BATCH);                                         \
+            load(*(const ElementType *)job, at[1] + done * steps[1], steps[1], n, batch);       \
+            int64_t i = 0;                                                                      \
+            for (; steps[0] && i < n; i++)                                                      \
+                totals[done + i] = name##_of(totals[done + i], term(batch[i]));                 \
+            for (; i + 4 <= n; i += 4)                                                          \
                 for (int k = 0; k < 4; k++) parts[k] = name##_of(parts[k], term(batch[i + k])); \
-            for (; i < n; i++) parts[0] = name##_of(parts[0], term(batch[i]));                \
-        }                                                                                     \
-        for (int k = 0; !steps[0] && k < 4; k++) *totals = name##_of(*totals, parts[k]);      \
+            for (; i < n; i++) parts[0] = name##_of(parts[0], term(batch[i]));                  \
+        }                                                                                       \
+        for (int k = 0; !steps[0] && k < 4; k++) *totals = name##_of(*totals, parts[k]);        \
     }
 #define SAME(a) a
 #define SQUARE(a) a *a
@@ -88,9 +88,9 @@ static Status reduce(Call *call, Reduction how) {
     return NULL;
 }
 
-#define REDUCTION(name, rows, ...)                                                      \
-    static Status name(Call *call) {                                                    \
-        return reduce(call, (Reduction){rows##_reals, rows##_integers, __VA_ARGS__});   \
+#define REDUCTION(name, rows, ...)                                                    \
+    static Status name(Call *call) {                                                  \
+        return reduce(call, (Reduction){rows##_reals, rows##_integers, __VA_ARGS__}); \
     }
 REDUCTION(ReduceSum, add, 0, 0)
 REDUCTION(ReduceMean, add, 0, 0, true)
@@ -105,20 +105,20 @@ typedef struct {
     bool largest, prefers_last;
 } Search;
 
-#define SEARCHING(name, T, load)                                                      \
-    static int64_t name(const Search *s, const char *line, int64_t step) {            \
-        T batch[BATCH], best = 0;                                                     \
-        int64_t found = 0;                                                            \
-        for (int64_t done = 0; done < s->length; done += BATCH) {                     \
-            const int64_t n = min(s->length - done, BATCH);                           \
-            load(s->x->type, line + done * step, step, n, batch);                     \
-            if (!done) best = batch[0];                                               \
-            for (int64_t i = 0; i < n; i++)                                           \
-                if ((s->largest ? batch[i] > best : batch[i] < best) ||               \
-                    (s->prefers_last && batch[i] == best))                            \
-                    best = batch[i], found = done + i;                                \
-        }                                                                             \
-        return found;                                                                 \
+#define SEARCHING(name, T, load)                                           \
+    static int64_t name(const Search *s, const char *line, int64_t step) { \
+        T batch[BATCH], best = 0;                                          \
+        int64_t found = 0;                                                 \
+        for (int64_t done = 0; done < s->length; done += BATCH) {          \
+            const int64_t n = min(s->length - done, BATCH);                \
+            load(s->x->type, line + done * step, step, n, batch);          \
+            if (!done) best = batch[0];                                    \
+            for (int64_t i = 0; i < n; i++)                                \
+                if ((s->largest ? batch[i] > best : batch[i] < best) ||    \
+                    (s->prefers_last && batch[i] == best))                 \
+                    best = batch[i], found = done + i;                     \
+        }                                                                  \
+        return found;                                                      \
     }
 SEARCHING(search_reals, double, load_reals)
 SEARCHING(search_integers, int64_t, load_integers)
@@ -141,10 +141,17 @@ static Status search(Call *call, bool largest) {
     for (int64_t own = 0; own < x->rank; own++)
         if (own != axis || int_attribute(call, 1, 1))
             shape.at[shape.count++] = own == axis ? 1 : x->shape[own];
-    const int64_t lines = product_of(shape.at, shape.count), workers = workers_for(call, count_of(x));
+    const int64_t lines = product_of(shape.at, shape.count),
+                  workers = workers_for(call, count_of(x));
     REQUIRE(x->type != UINT64 && (x->shape[axis] || !lines), "it has no elements to choose from");
-    Search s = {x,       NULL,    x->shape[axis], inside_of(x, axis), lines, min(lines, 4 * workers),
-                largest, int_attribute(call, 2, 0)};
+    Search s = {x,
+                NULL,
+                x->shape[axis],
+                inside_of(x, axis),
+                lines,
+                min(lines, 4 * workers),
+                largest,
+                int_attribute(call, 2, 0)};
     TRY(make_result(call, INT64, shape.count, shape.at, &s.y));
     return parallel_for(call, search_lines, &s, s.items, workers, 0);
 }
@@ -169,8 +176,10 @@ RUNNING_SUM(sum_int32s, uint32_t)
 RUNNING_SUM(sum_int64s, uint64_t)
 
 static Status CumSum(Call *call) {
-    static __typeof__(sum_floats) *const sums[UINT64 + 1] = {
-        [FLOAT32] = sum_floats, [FLOAT64] = sum_doubles, [INT32] = sum_int32s, [INT64] = sum_int64s};
+    static __typeof__(sum_floats) *const sums[UINT64 + 1] = {[FLOAT32] = sum_floats,
+                                                             [FLOAT64] = sum_doubles,
+                                                             [INT32] = sum_int32s,
+                                                             [INT64] = sum_int64s};
     TAKES(2, 2);
     const Tensor *x = call->inputs;
     REQUIRE(sums[x->type] && holds_indices(x + 1) && count_of(x + 1) == 1,
@@ -218,9 +227,18 @@ static Status Standardise(Call *call) {
                         workers_for(call, 4 * count_of(x)), 0);
 }
 
-#define REDUCER(name) {#name, name, .attributes = {{"keepdims", INT64}}}
-#define SEARCHER(name) \
-    {#name, name, .attributes = {{"axis", INT64}, {"keepdims", INT64}, {"select_last_index", INT64}}}
+#define REDUCER(name)                                      \
+    {                                                      \
+        #name, name, .attributes = { {"keepdims", INT64} } \
+    }
+#define SEARCHER(name)                   \
+    {                                    \
+        #name, name, .attributes = {     \
+            {"axis", INT64},             \
+            {"keepdims", INT64},         \
+            {"select_last_index", INT64} \
+        }                                \
+    }
 
 const Operator REDUCING_OPERATORS[] = {
     REDUCER(ReduceSum),

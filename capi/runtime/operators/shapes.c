@@ -246,7 +246,8 @@ static Status Pad(Call *call) {
     dense_steps(x, p.steps);
     int64_t offset = 0;
     for (int64_t axis = 0; axis < x->rank; axis++) {
-        const int64_t before = pads.at[axis], after = pads.at[x->rank + axis], size = x->shape[axis];
+        const int64_t before = pads.at[axis], after = pads.at[x->rank + axis],
+                      size = x->shape[axis];
         REQUIRE(min(before, after) >= -MAX_ELEMENTS && max(before, after) <= MAX_ELEMENTS,
                 "its pads are out of range");
         p.shape[axis] = size + before + after, p.before[axis] = min(max(before, 0), p.shape[axis]);

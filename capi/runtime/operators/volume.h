@@ -13,9 +13,11 @@ typedef struct {
     int64_t shape[2 + SIDES]; /* This is the result's shape, with the operand's channels. */
 } Volume;
 
-/* read_volume reads five numbers for each of the image's axes, in the order of an Extent. The window
- * of a transposed convolution slides over the result, and its last padding may be negative. */
-static inline Status read_volume(const Tensor *x, Attribute numbers, bool is_transposed, Volume *v) {
+/* read_volume reads five numbers for each of the image's axes, in the order of an Extent. The
+ * window of a transposed convolution slides over the result, and its last padding may be negative.
+ */
+static inline Status read_volume(const Tensor *x, Attribute numbers, bool is_transposed,
+                                 Volume *v) {
     const int64_t axes = x->rank - 2, lacking = SIDES - axes;
     REQUIRE(x->type == FLOAT32 && axes >= 1 && axes <= SIDES && numbers.count == 5 * axes,
             "it takes an image of floats, and a window for each axis");

@@ -18,7 +18,8 @@ void begin_walk(Walk *walk, int64_t rank, const int64_t *shape) {
 }
 
 void add_stream(Walk *walk, const void *start, const int64_t *steps) {
-    for (int64_t axis = 0; axis < walk->rank; axis++) walk->steps[axis][walk->streams] = steps[axis];
+    for (int64_t axis = 0; axis < walk->rank; axis++)
+        walk->steps[axis][walk->streams] = steps[axis];
     walk->starts[walk->streams++] = (char *)start;
 }
 
@@ -86,16 +87,16 @@ Status walk_rows(Call *call, Walk *walk, Row *row, const void *job, int64_t cost
     return parallel_for(call, walk_part, &rows, rows.items, workers, 0);
 }
 
-#define COPY_ROW(size)                                                                        \
-    static void copy_##size(const void *job, char *const *at, const int64_t *steps,           \
-                            int64_t count) {                                                  \
-        char *restrict to = at[0];                                                            \
-        const char *restrict from = at[1];                                                    \
-        const int64_t to_step = steps[0], step = steps[1];                                    \
-        if (to_step == size && step == size) memcpy(to, from, count * size);                  \
-        else if (to_step == size && !step)                                                    \
-            for (int64_t i = 0; i < count; i++) memcpy(to + i * size, from, size);            \
-        else                                                                                  \
+#define COPY_ROW(size)                                                                           \
+    static void copy_##size(const void *job, char *const *at, const int64_t *steps,              \
+                            int64_t count) {                                                     \
+        char *restrict to = at[0];                                                               \
+        const char *restrict from = at[1];                                                       \
+        const int64_t to_step = steps[0], step = steps[1];                                       \
+        if (to_step == size && step == size) memcpy(to, from, count * size);                     \
+        else if (to_step == size && !step)                                                       \
+            for (int64_t i = 0; i < count; i++) memcpy(to + i * size, from, size);               \
+        else                                                                                     \
             for (int64_t i = 0; i < count; i++) memcpy(to + i * to_step, from + i * step, size); \
     }
 COPY_ROW(1)

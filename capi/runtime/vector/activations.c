@@ -47,8 +47,10 @@ static Status run_activation(Call *call) {
                         workers_for(call, job.count / 2), 0);
 }
 
-const Operator ACTIVATION = {
-    "Activation", run_activation, FLOAT32, {{"activations", INT64}, {"activation_numbers", FLOAT32}}};
+const Operator ACTIVATION = {"Activation",
+                             run_activation,
+                             FLOAT32,
+                             {{"activations", INT64}, {"activation_numbers", FLOAT32}}};
 
 static void quantize_stretch(const void *shared, int64_t item, void *scratch) {
     const Job job = *(const Job *)shared;

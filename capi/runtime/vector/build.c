@@ -1,4 +1,5 @@
-/* This file describes one build to core/builds.c. It holds data alone, as any processor reads it. */
+/* This file describes one build to core/builds.c. It holds data alone, as any processor reads it.
+ */
 #include "builds.h"
 #include "vectors.h"
 

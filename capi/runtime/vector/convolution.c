@@ -46,7 +46,8 @@ static float deformed(const Job *job, int64_t plane, const int64_t *place, const
     const int64_t pixel = place[1] * v->out[2] + place[2];
     const float *offsets = job->offsets + 2 * own * v->outputs + pixel;
     const float row = (place[1] * h.stride - h.before + tap[1] * h.dilation) + offsets[0];
-    const float column = (place[2] * w.stride - w.before + tap[2] * w.dilation) + offsets[v->outputs];
+    const float column =
+        (place[2] * w.stride - w.before + tap[2] * w.dilation) + offsets[v->outputs];
     float sum = 0;
     if (row > -1 && row < v->in[1] && column > -1 && column < v->in[2]) {
         const int64_t top = floorf(row), left = floorf(column);
@@ -59,7 +60,8 @@ static float deformed(const Job *job, int64_t plane, const int64_t *place, const
 }
 
 static void split(int64_t index, int64_t rows, int64_t columns, int64_t *place) {
-    place[0] = index / columns / rows, place[1] = index / columns % rows, place[2] = index % columns;
+    place[0] = index / columns / rows, place[1] = index / columns % rows,
+    place[2] = index % columns;
 }
 
 static void convolve_panel(const void *shared, int64_t item, void *scratch) {
@@ -99,7 +101,8 @@ static Status read_deformation(const Call *call, Job *job) {
             "its offsets or its mask do not fit");
     job->offset_groups = mask->shape[1] / v->tap_count;
     int64_t shape[] = {x->shape[0], job->offset_groups * v->tap_count, v->out[1], v->out[2]};
-    const bool fits = job->offset_groups && x->shape[1] % job->offset_groups == 0 && has_shape(mask, 4, shape);
+    const bool fits =
+        job->offset_groups && x->shape[1] % job->offset_groups == 0 && has_shape(mask, 4, shape);
     shape[1] *= 2;
     REQUIRE(fits && has_shape(offsets, 4, shape), "its offsets or its mask do not fit");
     job->offsets = offsets->data, job->mask = mask->data;
@@ -124,7 +127,8 @@ static Status run(Call *call) {
     TRY(make_result(call, FLOAT32, x->rank, job.v.shape, &job.y));
     const int64_t total = product_of(job.v.shape, x->rank);
     job.panels = divide_up(job.v.outputs, PANEL_COLUMNS);
-    return parallel_for(call, convolve_panel, &job, total ? x->shape[0] * job.groups * job.panels : 0,
+    return parallel_for(call, convolve_panel, &job,
+                        total ? x->shape[0] * job.groups * job.panels : 0,
                         workers_for(call, times(total, inside_of(filter, 0)) / LANES),
                         SLAB_DEPTH * PANEL_COLUMNS * sizeof(float));
 }
@@ -133,5 +137,7 @@ const Operator CONVOLUTION = {
     "Convolution",
     run,
     FLOAT32,
-    {[WINDOW] = {"window", INT64}, [GROUPS] = {"groups", INT64}, [TRANSPOSED] = {"transposed", INT64}},
+    {[WINDOW] = {"window", INT64},
+     [GROUPS] = {"groups", INT64},
+     [TRANSPOSED] = {"transposed", INT64}},
 };

@@ -6,7 +6,8 @@ enum { TASK_ROWS = 192 };
 void pack_panel(const float *from, int64_t stride, int64_t depth, int64_t columns, vec *panel) {
     for (int64_t k = 0; k < depth; k++)
         for (int64_t at = 0; at < columns; at += LANES)
-            panel[at / LANES * depth + k] = load_some(from + k * stride + at, min(columns - at, LANES));
+            panel[at / LANES * depth + k] =
+                load_some(from + k * stride + at, min(columns - at, LANES));
 }
 
 void multiply_rows(Factors f, int64_t depth, const vec *panel, int64_t columns, bool adds) {
@@ -48,20 +49,21 @@ static int64_t matrix_of(const Job *job, const Tensor *x, int64_t matrix) {
     return place;
 }
 
-#define PLAIN_PRODUCT(T)                                                                  \
-    for (int64_t r = 0; r < rows; r++) {                                                  \
-        T *restrict sums = (T *)job->y + y + r * job->columns;                            \
-        for (int64_t c = 0; c < columns; c++) sums[c] = 0;                                \
-        for (int64_t k = 0; k < job->depth; k++) {                                        \
-            const T factor = ((const T *)job->x->data)[x + r * job->depth + k];           \
-            const T *terms = (const T *)job->w->data + w + k * job->columns;              \
-            for (int64_t c = 0; c < columns; c++) sums[c] += factor * terms[c];           \
-        }                                                                                 \
+#define PLAIN_PRODUCT(T)                                                        \
+    for (int64_t r = 0; r < rows; r++) {                                        \
+        T *restrict sums = (T *)job->y + y + r * job->columns;                  \
+        for (int64_t c = 0; c < columns; c++) sums[c] = 0;                      \
+        for (int64_t k = 0; k < job->depth; k++) {                              \
+            const T factor = ((const T *)job->x->data)[x + r * job->depth + k]; \
+            const T *terms = (const T *)job->w->data + w + k * job->columns;    \
+            for (int64_t c = 0; c < columns; c++) sums[c] += factor * terms[c]; \
+        }                                                                       \
     }
 
 static void multiply_part(const void *shared, int64_t item, void *scratch) {
     const Job *job = shared;
-    const int64_t left = item % job->panels * PANEL_COLUMNS, matrix = item / job->panels / job->chunks;
+    const int64_t left = item % job->panels * PANEL_COLUMNS,
+                  matrix = item / job->panels / job->chunks;
     const int64_t top = item / job->panels % job->chunks * TASK_ROWS;
     const int64_t rows = min(job->rows - top, TASK_ROWS);
     const int64_t columns = min(job->columns - left, PANEL_COLUMNS);
@@ -75,8 +77,8 @@ static void multiply_part(const void *shared, int64_t item, void *scratch) {
         const int64_t depth = min(job->depth - k, SLAB_DEPTH);
         const float *from = (const float *)job->w->data + w + k * job->columns;
         pack_panel(from, job->columns, depth, columns, scratch);
-        const Factors f = {(const float *)job->x->data + x + k, (float *)job->y + y, rows, job->depth,
-                           job->columns};
+        const Factors f = {(const float *)job->x->data + x + k, (float *)job->y + y, rows,
+                           job->depth, job->columns};
         multiply_rows(f, depth, scratch, columns, k > 0);
     }
 }

@@ -1,10 +1,12 @@
 /* Recurrence(sums, matrix, state, extra) runs one direction of a recurrent layer.
  *
- * `sums` is (steps, batch, gates * width), and holds what the inputs and the biases add to the gates,
- * in ONNX's order. `matrix` is (width, gates * width), and multiplies the state. For an LSTM, `extra`
- * is the first cell state. For a GRU it is the bias inside the reset gate's product, for each item.
+ * `sums` is (steps, batch, gates * width), and holds what the inputs and the biases add to the
+ * gates, in ONNX's order. `matrix` is (width, gates * width), and multiplies the state. For an
+ * LSTM, `extra` is the first cell state. For a GRU it is the bias inside the reset gate's product,
+ * for each item.
  *
- * The result is (steps + 1, batch, width): the state after each step, and then `extra` at the end. */
+ * The result is (steps + 1, batch, width): the state after each step, and then `extra` at the end.
+ */
 #include "image.h"
 #include "vectors.h"
 
@@ -45,7 +47,8 @@ static Status run(Call *call) {
     TAKES(4, 4);
     const Tensor *x = call->inputs;
     const int64_t cell = int_attribute(call, CELL, -1);
-    REQUIRE(cell >= 0 && cell < CELL_COUNT && x->rank == 3 && x[1].rank == 2, "its operands do not fit");
+    REQUIRE(cell >= 0 && cell < CELL_COUNT && x->rank == 3 && x[1].rank == 2,
+            "its operands do not fit");
     const int64_t steps = x->shape[0], batch = x->shape[1], width = x[1].shape[0];
     const int64_t columns = (cell == CELL_LSTM ? 4 : cell == CELL_GRU ? 3 : 1) * width;
     REQUIRE(steps && batch && width, "it cannot take an empty operand");
@@ -72,8 +75,8 @@ static Status run(Call *call) {
                           panels + left / LANES * width, min(columns - left, PANEL_COLUMNS), false);
         float *next = y + step * batch * width;
         for (int64_t i = 0; i < batch; i++)
-            advance(cell, width, (const float *)sums + (step * batch + i) * columns, own + i * columns,
-                    state + i * width, extra + i * width, next + i * width);
+            advance(cell, width, (const float *)sums + (step * batch + i) * columns,
+                    own + i * columns, state + i * width, extra + i * width, next + i * width);
         state = next;
     }
     return NULL;

@@ -1,5 +1,5 @@
-/* The operators of this folder gain from wide vectors, and so are part of each build of the kernels.
- * Their products run on the microkernels of row_gemm.h. */
+/* The operators of this folder gain from wide vectors, and so are part of each build of the
+ * kernels. Their products run on the microkernels of row_gemm.h. */
 #pragma once
 
 #include "epilogue.h"

@@ -1,4 +1,5 @@
-/* WASI has no threads. With this header none can start, so the caller's thread does all the work. */
+/* WASI has no threads. With this header none can start, so the caller's thread does all the work.
+ */
 #pragma once
 
 #include <errno.h>

@@ -82,7 +82,9 @@ def own(library: Path, headers: Path) -> Part:
     for name in _OWN_PACKAGES:
         spec = importlib.util.find_spec(name)
         assert spec and spec.origin
-        files |= tree(Path(spec.origin).parent, SITE / name, ["interpreter.txt", "src", "*.c", "runtime"])
+        files |= tree(
+            Path(spec.origin).parent, SITE / name, ["interpreter.txt", "src", "*.c", "runtime"]
+        )
     files |= tree(headers, Path("include")) | tree(headers, SITE / "lite_capi/include")
     return Part("lite", installed.version, files)
 

@@ -37,8 +37,8 @@ def diagnose(data: memoryview) -> str:
         return "this is a file of PyTorch's own. Write the model with `torch.onnx.export`"
     if head.startswith(COMPILED_MAGIC):
         return (
-            "this is a compiled file, which only the C runtime loads (`lite-run bundle --runtime`). "
-            "Use the model that it was compiled from"
+            "this is a compiled file, which only the C runtime loads "
+            "(`lite-run bundle --runtime`). Use the model that it was compiled from"
         )
     if head[4:8] == b"ORTM":
         return "this is in ONNX Runtime's own format. Use the ONNX file that it was made from"
