@@ -154,6 +154,17 @@ def test_a_file_that_differs_from_the_engine_is_not_written(target, monkeypatch)
     assert not list(target.parent.iterdir())
 
 
+def test_a_slight_difference_warns_on_made_up_data_and_refuses_on_samples(target, monkeypatch):
+    def almost(s, x, *, axis):
+        return s.add("Mul", s.add("Softmax", x), s.const(1.005, np.float32))
+
+    monkeypatch.setitem(instructions.assembles, "Softmax", almost)
+    with pytest.warns(UserWarning, match=r"on made-up data .* \(by up to 0.00\d+\). Give it real"):
+        lite.compile(DIGITS, target)
+    with pytest.raises(lite.Error, match="was not compiled: on sample 0"):
+        lite.compile(DIGITS, target, samples=PIXELS)
+
+
 def test_a_model_that_takes_no_made_up_data_asks_for_samples(target):
     f = File(17)
     data = f.model(

@@ -20,6 +20,7 @@ from lite.errors import InvalidInput, ShapeError, UnsupportedModel, quoted, quot
 from lite.files import whole_file
 from lite.frontends.graph import OperatorGraph
 from lite.frontends.megengine.dump import ciphers
+from lite.ir.faults import SizesNeeded
 from lite.model import Model, Source, as_model, loaded
 from lite.network import Feed
 from lite.network.choices import require_made_for, tuned
@@ -86,10 +87,11 @@ def compile(
         checker.check_shapes(trial)
     if samples is not None:
         checker.check_samples([samples] if isinstance(samples, Mapping) else samples)
-    if not checker.runs:
+    if not checker.runs or (checker.doubt and samples is None):
+        why = checker.doubt or "the model takes none of the made-up inputs"
         warnings.warn(
-            f"{quoted_path(path)} is not checked against the Python engine, since the model takes "
-            "none of the made-up inputs. Give it real `samples`",
+            f"{quoted_path(path)} is not checked against the Python engine in full: {why}. "
+            "Give it real `samples`",
             stacklevel=2,
         )
     data = encrypted(file, cipher) if cipher else file
@@ -173,9 +175,9 @@ def _add_opening(made: dict[Shapes, Routine], maker: RoutineCompiler, opening: O
     except (ShapeError, UnsupportedModel) as error:
         if made:
             return False
-        raise UnsupportedModel(
-            f"{error}\nWith its sizes given in `shapes`, it may compile"
-        ) from None
+        if isinstance(error, SizesNeeded) or "of this form" in str(error):
+            raise UnsupportedModel(f"{error}\nWith its sizes in `shapes`, it may compile") from None
+        raise
     return True
 
 

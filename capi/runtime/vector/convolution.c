@@ -69,22 +69,42 @@ static void convolve_panel(const void *shared, int64_t item, void *scratch) {
     const Volume *v = &job->v;
     const int64_t image = item / job->panels, first = item % job->panels * PANEL_COLUMNS;
     const int64_t columns = min(v->outputs - first, PANEL_COLUMNS), all = job->reads * v->tap_count;
-    int64_t places[PANEL_COLUMNS][SIDES], sources[PANEL_COLUMNS], tap[SIDES];
-    for (int64_t c = 0; c < columns; c++) split(first + c, v->out[1], v->out[2], places[c]);
+    int64_t places[PANEL_COLUMNS][SIDES], sources[PANEL_COLUMNS], corners[PANEL_COLUMNS],
+        tap[SIDES];
+    const int64_t first_tap[SIDES] = {0},
+                  last_tap[SIDES] = {v->window[0].size - 1, v->window[1].size - 1,
+                                     v->window[2].size - 1};
+    for (int64_t c = 0; c < columns; c++) {
+        split(first + c, v->out[1], v->out[2], places[c]);
+        /* Where the whole window is inside the image, each tap is one step from its corner. */
+        const bool is_inside = !job->is_transposed && source_of(job, places[c], last_tap) >= 0;
+        corners[c] = is_inside ? source_of(job, places[c], first_tap) : -1;
+    }
     for (int64_t start = 0; start < all; start += SLAB_DEPTH) {
         const int64_t depth = min(all - start, SLAB_DEPTH);
         float *panel = memset(scratch, 0, depth * PANEL_COLUMNS * sizeof(float));
         /* The terms of one tap lie `tap_count` apart, and read the same pixels of each channel. */
         for (int64_t lead = 0; lead < min(depth, v->tap_count); lead++) {
             split((start + lead) % v->tap_count, v->window[1].size, v->window[2].size, tap);
-            for (int64_t c = 0; c < columns; c++) sources[c] = source_of(job, places[c], tap);
+            int64_t step = 0;
+            for (int side = 0; side < SIDES; side++)
+                step = times(step, v->in[side]) + tap[side] * v->window[side].dilation;
+            for (int64_t c = 0; c < columns; c++)
+                sources[c] = corners[c] >= 0 ? corners[c] + step : source_of(job, places[c], tap);
             int64_t plane = image * job->reads + (start + lead) / v->tap_count;
-            for (int64_t k = lead; k < depth; k += v->tap_count, plane++)
-                for (uint64_t c = 0; c < (uint64_t)columns; c++) {
-                    float *term = panel + (c / LANES * depth + k) * LANES + c % LANES;
-                    if (job->offsets) *term = deformed(job, plane, places[c], tap);
-                    else if (sources[c] >= 0) *term = job->x[plane * v->inputs + sources[c]];
+            for (int64_t k = lead; k < depth; k += v->tap_count, plane++) {
+                const float *x = job->x + plane * v->inputs;
+                for (int64_t left = 0; left < columns; left += LANES) {
+                    float *terms = panel + (left / LANES * depth + k) * LANES - left;
+                    const int64_t stop = min(left + LANES, columns);
+                    if (job->offsets)
+                        for (int64_t c = left; c < stop; c++)
+                            terms[c] = deformed(job, plane, places[c], tap);
+                    else
+                        for (int64_t c = left; c < stop; c++)
+                            if (sources[c] >= 0) terms[c] = x[sources[c]];
                 }
+            }
         }
         const Factors f = {job->filter + image % job->groups * job->makes * all + start,
                            job->y + image * job->makes * v->outputs + first, job->makes, all,
