@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 import lite
+from dumps import Writer
 from lite.compilation import Compiler
 from lite.execution.hardware import target_for
 from lite.execution.peaks import Peaks
+from lite.frontends.megengine import params
 from lite.ir.weights import SharedWeights
 from lite.model import loaded
 from lite.settings import Settings
@@ -94,3 +96,13 @@ def test_a_wrong_batch_or_length_is_still_named():
     network.input("x").copy_from(np.ones((3, 6), "f"))
     with pytest.raises(lite.InvalidInput, match="expected a shape like"):
         network.forward(True)
+
+
+def test_a_backward_slice_that_starts_before_its_axis_is_empty_at_any_size():
+    w = Writer()
+    how = params.Indexing((params.IndexItem(0, True, False, True, False),))
+    bounds = (w.const(np.array([number], np.int32)) for number in (-3, -1))
+    network = lite.Network(w.v2(y=w.op("Subtensor", how, w.input("x", (5,)), *bounds)))
+    for size in (5, 4, 3, 2, 1):
+        x = np.arange(size, dtype=np.float32)
+        assert network.run({"x": x})["y"].tolist() == x[-3::-1].tolist()

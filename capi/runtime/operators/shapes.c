@@ -196,7 +196,7 @@ static int64_t source_of(const Padding *p, int64_t axis, int64_t place) {
     const int64_t at = place - p->before[axis], size = p->kept[axis];
     if (at >= 0 && at < size) return at;
     if (p->mode == PAD_CONSTANT) return -1;
-    if (p->mode == PAD_EDGE || size == 1) return at < 0 ? 0 : size - 1;
+    if (p->mode == PAD_EDGE) return at < 0 ? 0 : size - 1;
     const int64_t period = p->mode == PAD_WRAP ? size : 2 * size - 2;
     const int64_t phase = (at % period + period) % period;
     return phase < size ? phase : period - phase;
@@ -254,6 +254,8 @@ static Status Pad(Call *call) {
         p.kept[axis] = max(size + min(before, 0) + min(after, 0), 0);
         if (p.kept[axis]) offset -= min(before, 0) * p.steps[axis];
         REQUIRE(p.kept[axis] || !p.shape[axis] || mode == PAD_CONSTANT, "it has no edge to repeat");
+        REQUIRE(p.kept[axis] > 1 || p.shape[axis] <= p.kept[axis] || mode != PAD_REFLECT,
+                "it cannot reflect an axis of one element");
         if (before || after) p.rank = axis + 1;
     }
     if (!p.rank) return Identity(call);

@@ -39,6 +39,10 @@ def _bounds(size: Size, *operands: Value | None) -> tuple[Size | None, Size | No
             stop = a.least(b, bound, 2**31 - 2)  # ONNX Runtime reads the largest as "no stop"
         if operand.const is None and operand.items is None:
             b.require((b.size(bound) >= least) | b.size(size).eq(0), "a slice is out of range")
+    is_far_back = isinstance(start, int) and start < -1 and isinstance(step, int) and step < 0
+    if is_far_back and isinstance(size, Value):
+        # ONNX would move a start that lies before the axis to its first element, and take that.
+        stop = a.where(size + (start or 0) < 0, size.b.size(0), -(2**62) if stop is None else stop)
     return start, stop, step
 
 
