@@ -23,7 +23,7 @@ from comparison.starting import c_program, run_in_c
 from comparison.suite import SUITE, Case, processor
 
 import lite
-from lite.aot.runner import Runner
+from lite.aot.runner import RuntimeNetwork
 from lite_capi.locations import runtime_files
 
 SECONDS_OF_TURNS = 0.5  # in each round
@@ -56,7 +56,7 @@ def row(case: Case, threads: int, rounds: int, is_alone: bool, files: Path) -> s
         network.input(name).copy_from(values)
     library = runtime_files()[Path("lib/liblite.so")]
     own, reference = [], []
-    with Runner(compiled.read_bytes(), library, threads=threads) as runner:
+    with RuntimeNetwork(compiled.read_bytes(), library, threads=threads) as runner:
         runner.run(feed)
         for _ in range(rounds):
             own += [start(case, "runtime", (compiled, threads, 4), files) for _ in range(2)]

@@ -21,7 +21,7 @@ import numpy as np
 from check_corpus import difference
 
 import lite
-from lite.aot.runner import Runner
+from lite.aot.runner import RuntimeNetwork
 from lite_capi.locations import runtime_files
 
 
@@ -32,7 +32,7 @@ def verdict(path: Path, compiled: Path, lists_shapes: bool = False) -> tuple[str
     try:
         model = lite.Model(path.with_suffix(".mge"), decryption=case.get("decryption"))
         lite.compile(model, compiled, shapes=shapes)
-        with Runner(
+        with RuntimeNetwork(
             compiled.read_bytes(), runtime_files()[Path("lib/liblite.so")], threads=2
         ) as own:
             results = [own.run(feed) for feed in feeds]

@@ -8,7 +8,7 @@ import dumps
 import lite
 from command_line import DIGITS, SEVEN, fails, in_process, report, succeeds
 from lite.aot import instructions, targets
-from lite.aot.runner import Runner
+from lite.aot.runner import RuntimeNetwork
 from lite.frontends.megengine import params
 from lite.frontends.megengine.dump import ciphers
 from lite.kernels import libraries
@@ -26,7 +26,7 @@ def target(tmp_path):
 
 
 def run(path, feed, **options):
-    with Runner(path.read_bytes(), **options) as runner:
+    with RuntimeNetwork(path.read_bytes(), **options) as runner:
         return runner.run(feed)
 
 
@@ -46,6 +46,12 @@ def test_an_empty_batch_has_a_program_of_its_own(target):
     made = lite.compile(dumps.affine(), target)
     assert [shapes["x"] for shapes in made.shapes] == [(2, 3), (None, None), (0, 3)]
     assert run(target, {"x": normal(0, 3)})["y"].shape == (0, 3)
+
+
+def test_an_export_keeps_its_channels_fixed(target, tmp_path):
+    lite.export(DIGITS, tmp_path / "digits.onnx")
+    made = lite.compile(tmp_path / "digits.onnx", target)
+    assert [shapes["pixels"] for shapes in made.shapes] == [(1, 1, 8, 8), (None, 1, 8, 8)]
 
 
 def test_the_same_model_gives_the_same_bytes(target):

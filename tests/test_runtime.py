@@ -12,7 +12,7 @@ import pytest
 import c
 import lite
 from command_line import DIGITS, SEVEN, fails, report
-from lite.aot.runner import Runner
+from lite.aot.runner import RuntimeNetwork
 from lite.aot.targets import ISAS
 from lite.frontends.megengine.dump import ciphers, rc4
 from lite.kernels.builds import BUILDS, PORTABLE_BUILDS
@@ -30,7 +30,7 @@ def digits():
 
 
 def outputs(file, feed=PIXELS, **options):
-    with Runner(file, c.runtime(), **options) as runner:
+    with RuntimeNetwork(file, c.runtime(), **options) as runner:
         return runner.run(feed)
 
 
@@ -94,11 +94,11 @@ def test_cmake_alone_builds_the_same_folder(tmp_path, digits):
     installed = {path.relative_to(prefix) for path in prefix.rglob("*") if path.is_file()}
     assert installed == locations.runtime_files().keys()
     portable = c.LIBRARIES["runtime"].file(DIGITS, isa=["portable"])
-    with Runner(portable, prefix / "lib/liblite.so") as runner:
+    with RuntimeNetwork(portable, prefix / "lib/liblite.so") as runner:
         assert runner.run(PIXELS)["digit"] == [7]
     wide = c.LIBRARIES["runtime"].file(DIGITS, isa=["avx2", "avx512"])
     with pytest.raises(lite.DeviceUnavailable, match=r"for avx512, avx2, which .*--isa portable"):
-        Runner(wide, prefix / "lib/liblite.so")
+        RuntimeNetwork(wide, prefix / "lib/liblite.so")
 
 
 @pytest.mark.parametrize("path", ["capi/runtime/CMakeLists.txt", "capi/rust/lite-sys/build.rs"])
@@ -166,7 +166,7 @@ def test_the_files_of_each_version_still_run(path):
     case = Case(path.name.partition(".")[0].replace("+", "/"), CASES)
     data, ran = path.read_bytes(), 0
     for isa in ISAS:
-        with contextlib.suppress(lite.DeviceUnavailable), Runner(data, isa=isa) as runner:
+        with contextlib.suppress(lite.DeviceUnavailable), RuntimeNetwork(data, isa=isa) as runner:
             case.check(runner.run(case.feeds[0]))
             ran += 1
     assert ran >= 3

@@ -8,7 +8,7 @@ import pytest
 import c
 import lite
 import recorded
-from lite.aot.runner import Runner
+from lite.aot.runner import RuntimeNetwork
 from onnx_files import plainly
 from recorded import Case
 from runtime import differential
@@ -53,7 +53,7 @@ def test_node_tests(tmp_path):
             is_named = any(node.op_type in str(error) for node in case.model.graph.node)
             verdicts[case.name] = "refused" if is_named else str(error)
             continue
-        with Runner((tmp_path / "compiled").read_bytes()) as runner:
+        with RuntimeNetwork((tmp_path / "compiled").read_bytes()) as runner:
             got = list(runner.run(feed).values())
         # The expected values round each step to float16, which neither engine does.
         is_right = agrees(got, map(np.atleast_1d, plain if "fp16" in case.name else expected), case)

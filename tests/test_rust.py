@@ -16,6 +16,7 @@ from runtime import manual
 
 WORKSPACE, DIGITS = ROOT / "capi" / "rust", MODELS / "digits.mge"
 CONTAINERS = [CASES / f"containers/{name}_v1.mge" for name in ("output_is_input", "encrypted_aes")]
+LINKED = WORKSPACE / "target/runtime"  # or its example would replace the other tests'
 PYTHON_FOLDER = str(Path(sys.executable).parent)
 
 
@@ -47,14 +48,16 @@ def test_cargo_test_on_the_runtime(tmp_path):
         lite.compile(
             lite.Model(path, decryption="AES_default" if "aes" in path.name else None), target
         )
-    output = cargo("test", "--tests", "--features", "runtime", LITE_TEST_COMPILED=str(tmp_path))
+    variables = {"LITE_TEST_COMPILED": str(tmp_path), "CARGO_TARGET_DIR": str(LINKED)}
+    output = cargo("test", "--tests", "--features", "runtime", **variables)
     assert "test what_the_runtime_cannot_do_says_what_to_do ... ok" in output
 
 
-def test_the_manuals_program_needs_nothing_else(tmp_path):
+def test_the_manuals_program_needs_nothing_else(tmp_path, monkeypatch):
     c.runtime()
+    monkeypatch.setenv("CARGO_TARGET_DIR", str(LINKED))
     assert manual.run("A Rust program", tmp_path).endswith("digit 7, probability 0.9999\n")
-    program = WORKSPACE / "target/debug/examples/digits"
+    program = LINKED / "debug/examples/digits"
     assert "lite" not in c.run(c.tool("objdump"), "-p", program).partition("Dynamic Section")[2]
     assert c.run(program, tmp_path / "digits.lite", env={}) == "digit 7, probability 0.9999\n"
 

@@ -14,7 +14,7 @@ from lite_cli.options import Options
 from lite_cli.reports import Report, progress
 
 _SIZE = r"(?:[0-9]{1,10}|\?|any)"
-_SHAPE = re.compile(rf"(?:(.*):)?\s*\{{?({_SIZE}(?:\s*[x,]\s*{_SIZE})*)\}}?", re.DOTALL)
+_SHAPE = re.compile(rf"(?:(.*):)?\s*\{{?({_SIZE}(?:\s*[x,]\s*{_SIZE})*)\}}?", re.S | re.I)
 
 
 def _shapes(text: str, names: list[str]) -> dict[str, list[int | None]]:
@@ -24,7 +24,7 @@ def _shapes(text: str, names: list[str]) -> dict[str, list[int | None]]:
         match = _SHAPE.fullmatch(item)
         if match is None or (match[1] is None and len(names) != 1):
             raise click.UsageError(f"--shape takes items such as data:1x3x?x?, not {quoted(item)}")
-        sizes = re.findall(_SIZE, match[2])
+        sizes = re.findall(_SIZE, match[2].lower())
         name = names[0] if match[1] is None else match[1]
         shapes[name] = [int(size) if size.isdigit() else None for size in sizes]
     return shapes

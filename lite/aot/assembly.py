@@ -22,7 +22,7 @@ class Register:
         self.unrounded: Register | None = None  # This is the float32 that a float16 comes from.
 
 
-class Step(NamedTuple):
+class Instruction(NamedTuple):
     op: str
     operands: Sequence[Register]
     attributes: Mapping[str, Array]  # Each is a vector of int64 or of float32.
@@ -34,7 +34,7 @@ class Routine(NamedTuple):
     """Holds a program of the runtime, which takes inputs of some shapes."""
 
     inputs: Sequence[tuple[Register, Shape]]
-    steps: Sequence[Step]
+    steps: Sequence[Instruction]
     outputs: Sequence[tuple[Register, Shape | None]]
     checks: Sequence[tuple[Register, Check, Sequence[int]]]  # each with the outputs that it guards
 
@@ -48,7 +48,7 @@ class Assembly:
     """Collects steps. `op` is the type of the node that they are for."""
 
     def __init__(self) -> None:
-        self.steps: list[Step] = []
+        self.steps: list[Instruction] = []
         self.op, self.origin, self.result_types = "", Origin(), list[np.dtype[Any]]()
 
     def const(self, contents: Any, dtype: Any = INT64) -> Register:
@@ -62,7 +62,7 @@ class Assembly:
         result = Register(dtype or operands[0].dtype)
         vectors = {name: _vector(n) for name, n in attributes.items() if np.size(n)}
         origin = str(self.origin) if self.origin.type else "an output"
-        self.steps.append(Step(op, operands, vectors, result, origin))
+        self.steps.append(Instruction(op, operands, vectors, result, origin))
         return result
 
     def cast(self, x: Register, dtype: np.dtype[Any]) -> Register:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lite.aot.file import shapes_text
-from lite.aot.runner import Runner
+from lite.aot.runner import RuntimeNetwork
 from lite.aot.shapes import Shapes
 from lite.errors import Error, InvalidInput, RunFailed, UnsupportedModel, quoted
 from lite.inputs.seeded import seeded
@@ -60,7 +60,7 @@ class Checker:
 
     def _objection(self, isa: str, feed: Arrays, expected: Arrays) -> _Objection | None:
         try:
-            with Runner(self._file, isa=isa, assertions=0) as runner:
+            with RuntimeNetwork(self._file, isa=isa, assertions=0) as runner:
                 results = runner.run(feed)
         except (InvalidInput, RunFailed) as error:
             return _Objection(True, f"fails: {error}")

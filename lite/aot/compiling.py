@@ -145,9 +145,11 @@ def _first_routines(
     own, maker = graph.batch_of_one(), RoutineCompiler(graph, compiler)
     made: dict[Shapes, Routine] = {}
     if not _is_open(own):
-        # A batch of one is only a guess at what an ONNX file with open sizes takes.
-        with contextlib.suppress(*[ShapeError] * graph.has_open_sizes):
+        try:
             made[own] = maker.compile(own)
+        except ShapeError:
+            if not graph.has_open_sizes:  # There a batch of one is only a guess.
+                raise
     for shapes in sorted(listed, key=_is_open):
         try:
             made[shapes] = made.get(shapes) or maker.compile(shapes)

@@ -46,7 +46,7 @@ def library(path: Path = CHECKER) -> ctypes.CDLL:
     return opened
 
 
-class Runner:
+class RuntimeNetwork:
     """Holds a network of the runtime. `options` are those of LITE_set_option."""
 
     def __init__(self, file: bytes | bytearray, path: Path = CHECKER, **options: object) -> None:

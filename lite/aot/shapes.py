@@ -87,21 +87,19 @@ def _lowers(compiler: Compiler, shapes: Shapes) -> bool:
 def openings(compiler: Compiler) -> Iterator[Opening]:
     """Yields ways to leave sizes open, the widest first.
 
-    An ONNX file says which may be. A dump does not, so each axis is tried at another size. One that
-    fits no other stays fixed, since open channels, say, would keep a model from the fast kernels.
+    An ONNX file that has no sizes for some axes keeps those open. Otherwise each axis is tried at
+    another size. One that fits no other stays fixed, since open channels, say, would keep a model
+    from the fast kernels.
     """
     graph = compiler.graph
     own = tuple(item.shape for item in graph.inputs)
-    if graph.is_onnx:
-        declared = (item.shape if item.declared is None else item.declared for item in graph.inputs)
-        wide = tuple(tuple(n if isinstance(n, int) else None for n in s) for s in declared)
-        if any(None in shape for shape in wide):
-            yield Opening(wide, filled(graph, wide))
+    if graph.has_open_sizes:
+        yield Opening(own, filled(graph, own))
         return
     found: list[dict[tuple[int, int], int]] = []
-    for group in dict.fromkeys(_groups(own)):
+    for group in dict.fromkeys([*map(frozenset, graph.tied_axes()), *_groups(own)]):
         size = own[min(group)[0]][min(group)[1]] or 0
-        if not group <= {at for other in found for at in other}:
+        if size and not group <= {at for other in found for at in other}:
             others = [size // 2, 2 * size] if size >= USUAL_SIZE else [2 * size]
             fitting = (
                 n for n in others if _lowers(compiler, _changed(own, dict.fromkeys(group, n)))
@@ -109,7 +107,9 @@ def openings(compiler: Compiler) -> Iterator[Opening]:
             found += [dict.fromkeys(group, n)] if (n := next(fitting, 0)) else []
 
     def opened(groups: Sequence[Mapping[tuple[int, int], int]]) -> Shapes:
-        return _changed(own, {at: None for group in groups for at in group})
+        axes = {at for group in groups for at in group}
+        axes.update(at for tied in graph.tied_axes() if axes.intersection(tied) for at in tied)
+        return _changed(own, dict.fromkeys(axes))
 
     if not _lowers(compiler, opened(found)):
         kept: list[dict[tuple[int, int], int]] = []

@@ -18,7 +18,7 @@ import fuzz_onnx
 import fuzz_passes
 import lite
 from family_graphs import family_graph
-from lite.aot.runner import Runner
+from lite.aot.runner import RuntimeNetwork
 from lite.aot.targets import ISAS
 from random_graphs import random_graph
 
@@ -31,7 +31,7 @@ def results(seed, model, feeds, **options):
         made = lite.compile(model, path, isa=[isa], **options)
         if missing := [shapes for shapes in map(shapes_of, feeds) if not takes(made, shapes)]:
             lite.compile(model, path, isa=[isa], shapes=missing, **options)
-        with Runner(path.read_bytes(), threads=1 + seed % 3) as runner:
+        with RuntimeNetwork(path.read_bytes(), threads=1 + seed % 3) as runner:
             return [runner.run(feed) for feed in feeds]
 
 

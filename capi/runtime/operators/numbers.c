@@ -40,13 +40,14 @@ static uint64_t to_uint64(double x) {
                 to[i] = formula;                           \
             }                                              \
         return;
-#define LOAD_INTEGERS                                                         \
-    LOAD(BOOL, uint8_t, x != 0)                                               \
-    LOAD(UINT8, uint8_t, x)                                                   \
-    LOAD(INT8, int8_t, x)                                                     \
-    LOAD(UINT16, uint16_t, x)                                                 \
-    LOAD(INT16, int16_t, x) LOAD(UINT32, uint32_t, x) LOAD(INT32, int32_t, x) \
-        LOAD(UINT64, uint64_t, x) LOAD(INT64, int64_t, x)
+#define LOAD_INTEGERS           \
+    LOAD(BOOL, uint8_t, x != 0) \
+    LOAD(UINT8, uint8_t, x)     \
+    LOAD(INT8, int8_t, x)       \
+    LOAD(UINT16, uint16_t, x)   \
+    LOAD(INT16, int16_t, x)     \
+    LOAD(UINT32, uint32_t, x)   \
+    LOAD(INT32, int32_t, x) LOAD(UINT64, uint64_t, x) LOAD(INT64, int64_t, x)
 #define STORE(name, T, formula)                  \
     case name:                                   \
         for (int64_t i = 0; i < count; i++) {    \
