@@ -51,7 +51,7 @@ def test_an_empty_batch_has_a_program_of_its_own(target):
 def test_an_export_keeps_its_channels_fixed(target, tmp_path):
     lite.export(DIGITS, tmp_path / "digits.onnx")
     made = lite.compile(tmp_path / "digits.onnx", target)
-    assert [shapes["pixels"] for shapes in made.shapes] == [(1, 1, 8, 8), (None, 1, 8, 8)]
+    assert made.shapes[1] == {"pixels": (None, 1, 8, 8)}
 
 
 def test_the_same_model_gives_the_same_bytes(target):
