@@ -165,7 +165,8 @@ class Build(build_ext):
         def object_of(source: str) -> str:
             flags = [*build.flags(), *more]
             if (key := (source, *flags)) not in self._objects:
-                folder = str(Path(self.build_temp, f"{build.name}{len(more)}"))
+                # One source is compiled with several lists of builds, which differ in length.
+                folder = str(Path(self.build_temp, f"{build.name}-{len(more)}"))
                 (self._objects[key],) = self.compiler.compile(
                     [source], folder, extra_postargs=flags
                 )
