@@ -36,7 +36,7 @@ class Failure(Exception):
 class Api:
     """`api.forward(n)` calls LITE_forward, and raises its error."""
 
-    def __init__(self, library):
+    def __init__(self, library=c.LIBRARIES["python"]):
         self.lib, self.is_runtime = ffi.dlopen(str(library.path)), library.is_runtime
         self.file = functools.cache(library.file)
 

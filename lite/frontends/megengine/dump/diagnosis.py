@@ -38,7 +38,7 @@ def diagnose(data: memoryview) -> str:
     if head.startswith(COMPILED_MAGIC):
         return (
             "this is a compiled file, which only the C runtime loads "
-            "(`lite-run bundle --runtime`). Use the model that it was compiled from"
+            "(see `lite-run bundle`). Use the model that it was compiled from"
         )
     if head[4:8] == b"ORTM":
         return "this is in ONNX Runtime's own format. Use the ONNX file that it was made from"
