@@ -67,8 +67,9 @@ INLINE void block(Products *p, int64_t first, int column, const Instruction inst
             UNROLLED(r, rows) {
                 const ivec left = splat_quad(x[r] + one), right = splat_quad(x[r] + other);
                 UNROLLED(v, vectors) {
-                    sums[r][v] =
-                        add_words(sums[r][v], byte_pairs(left, a[v]) + byte_pairs(right, b[v]));
+                    const wvec four =
+                        wrapping_add_words(byte_pairs(left, a[v]), byte_pairs(right, b[v]));
+                    sums[r][v] = add_words(sums[r][v], four);
                     PIN(sums[r][v]);
                 }
             }

@@ -61,6 +61,12 @@ INLINE ivec splat_int(int32_t x) { return x - (ivec){0}; }
 INLINE vec as_floats(ivec x) { return __builtin_convertvector(x, vec); }
 INLINE ivec wrapping_add(ivec a, ivec b) { return (ivec)((uvec)a + (uvec)b); }
 
+/* Sound weights never make this sum wrap, but a damaged file may. */
+INLINE wvec wrapping_add_words(wvec a, wvec b) {
+    typedef uint16_t Unsigned __attribute__((vector_size(4 * LANES)));
+    return (wvec)((Unsigned)a + (Unsigned)b);
+}
+
 INLINE ivec splat_quad(const void *bytes) {
     int32_t quad;
     memcpy(&quad, bytes, 4);
