@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import stat
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
@@ -13,7 +14,11 @@ from lite.arguments import as_path
 def whole_file(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     """Opens a draft for writing, which replaces the file at `path` if the block raises no error."""
     path = as_path("path", path)
-    if Path(path).exists() and not Path(path).is_file():  # a pipe or device cannot be replaced
+    try:
+        mode = os.stat(path).st_mode  # once, since another process may remove or replace the file
+    except FileNotFoundError:
+        mode = None
+    if mode is not None and not stat.S_ISREG(mode):  # a pipe or device cannot be replaced
         with open(path, "wb") as file:
             yield file
         return
@@ -22,8 +27,8 @@ def whole_file(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     try:
         with open(draft, "xb") as file:
             yield file
-        if target.exists():
-            draft.chmod(target.stat().st_mode & 0o777)
+        if mode is not None:
+            draft.chmod(mode & 0o777)
         draft.replace(target)
     except OSError as error:
         if error.filename not in (None, os.fspath(draft)):
