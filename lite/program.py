@@ -24,6 +24,8 @@ class Target(NamedTuple):
     own_runtime: bool = False  # lite's, which has ONNX Runtime's extra operators and numpy stages
     signed_weights: bool = False  # its uint8 x int8 products do not saturate
     on_gpu: bool = False  # it has few integer kernels, and no blocked layouts
+    compiles: bool = False  # it makes its own kernels of a whole graph, as TensorRT does
+    has_cudnn: bool = False  # its convolutions are whichever kernels cuDNN ranks first
     converts_precision: bool = False  # it turns a graph into float16 by itself
     channel_block: int = 0  # channels in a block of its convolution kernels; 0: it has none
     extra_ops: frozenset[str] = frozenset()  # those of ONNX Runtime's own that it has kernels for
@@ -47,6 +49,7 @@ class OnnxStage(NamedTuple):
     weights: Mapping[str, NDArray[Any]]  # the "external files" that the model refers to
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
+    ops: frozenset[str] = frozenset()  # those of its nodes, which some options of a provider follow
 
 
 class HostStage(NamedTuple):
@@ -59,13 +62,14 @@ class HostStage(NamedTuple):
 
 
 class Check(NamedTuple):
-    """A run fails unless the scalar `value` lies between 0 and `limit`."""
+    """A run fails unless `value`, a scalar or a whole input, lies between `least` and `limit`."""
 
     value: str
     limit: float
     message: str  # `{}` stands for the value
     origin: str
     is_assertion: bool  # the model's own, not a guard against a wrong result
+    least: float = 0
 
 
 class Program(NamedTuple):

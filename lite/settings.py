@@ -84,7 +84,7 @@ class Settings:
     print_after: tuple[str, ...] = ()
     verify_passes: bool = False
     threads: int = 1
-    deterministic: bool = False
+    deterministic: bool = _keyed(False)
     search_kernels: bool = False
     reuse_memory: bool = True
     assertions: bool = True
@@ -94,6 +94,7 @@ class Settings:
     profile_prefix: str | None = None
     record_placement: bool = False
     engine_folder: str | None = None  # for a provider's own compiled code, of this program alone
+    ops: frozenset[str] = frozenset()  # those of the stage that is being opened
 
     def cache_key(self) -> list[Any]:
         return [getattr(self, field.name) for field in dataclasses.fields(self) if field.metadata]

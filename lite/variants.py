@@ -20,4 +20,5 @@ VARIANTS = {
     "onnxruntime_kernels": Variant("ONNX Runtime's kernels run in place of lite's own"),
     "untimed_kernels": Variant("lite's own kernels run, though this build is off by default"),
     "direct_convolutions": Variant("no convolution uses Winograd's algorithm"),
+    "plain_convolutions": Variant("cuDNN takes in no bias and no activation", ("cuda",)),
 }

@@ -16,7 +16,7 @@ from lite.model import loaded
 from lite.settings import Int8
 from lite.variants import VARIANTS
 from random_graphs import EXACT, ROUNDED, random_graph
-from routes import compiled
+from routes import GPU, compiled, run_compiled
 from uneven_graphs import outliers_of, uneven_graph
 
 
@@ -107,6 +107,23 @@ def check(seed, device="cpu"):
     culprits = ("the lowering, a required pass or the session", *OPTIONAL)
     first = next(n for n in range(len(culprits)) if n == len(OPTIONAL) or fault(OPTIONAL[n:]))
     return f"seed {seed}, {culprits[first]}: {found}"
+
+
+def check_gpu_form(seed, **settings):
+    """None, or what differs in the nodes that CUDA would get. They run on the CPU's provider."""
+    model, inputs, outputs = {1: family_graph, 2: uneven_graph}.get(seed % 3, random_graph)(seed)
+    tuning = lite.Tuning(loaded(model).sha256)
+    sides = zip(inputs[0].shape, inputs[-1].shape, strict=True)
+    wide = tuple(size if size == other else None for size, other in sides)
+    for shape, x in ((inputs[0].shape, inputs[0]), (wide, inputs[-1])):
+        got = run_compiled(compiled(model, [shape], GPU, **settings), [x])
+        wanted = zip(
+            got, plain_results(model, x, tuning), beyond_reach(model, x, tuning), strict=True
+        )
+        for (name, image), (y, want, where) in zip(outputs.items(), wanted, strict=True):
+            if found := difference(y, want, image.accuracy, image.bounds, where):
+                return f"seed {seed}, output {name} for {shape}: {found}"
+    return None
 
 
 def main(first, stop):

@@ -13,6 +13,7 @@ from lite.settings import Settings
 # What differs for CUDA.
 GPU = {
     "on_gpu": True,
+    "has_cudnn": True,
     "signed_weights": False,
     "channel_block": 0,
     "kernels": "",

@@ -346,7 +346,7 @@ def test_threads_share_a_cuda_graph(device):
 
 @on_cuda
 def test_a_cuda_graph_is_refused_where_it_would_be_wrong(device):
-    with pytest.raises(lite.UnsupportedModel, match="without cuda_graph"):
+    with pytest.raises(lite.UnsupportedModel, match="without `cuda_graph`"):
         Case("networks/retinanet_fmt1").network(device=device, cuda_graph=True)
 
 
@@ -360,7 +360,7 @@ def test_a_stream_of_the_caller_orders_its_writes_before_the_run(device, graph):
     assert pickle.loads(pickle.dumps(network)).device == device
     x = network.input("x")
     for number in map(np.float32, range(4)):
-        with cuda._current(0):
+        with cuda.Current(0):
             for bits in [0] * 50 + [int(number.view(np.uint32))]:
                 place, handle = ctypes.c_void_p(x.address), ctypes.c_void_p(stream.handle)
                 cuda._call("cuMemsetD32Async", place, bits, ctypes.c_size_t(size), handle)

@@ -1,6 +1,7 @@
 """What can be known of CUDA and TensorRT without a GPU: requirements, options, streams, graphs."""
 
 import ctypes
+import dataclasses
 import functools
 import os
 import types
@@ -20,6 +21,7 @@ from lite.frontends.megengine import params as p
 from lite.network.binding import Binding
 from lite.settings import Settings, ShapeRange
 from lite.tools import doctor
+from lite.workers.worker_spec import WorkerSpec
 from recorded import Case
 from routes import compiled
 
@@ -170,6 +172,26 @@ def test_tensorrt_refuses_float16_where_whole_numbers_matter():
     for model in (int8, warp):
         with pytest.raises(lite.UnsupportedModel, match="may spoil in float16"):
             on_tensorrt(model)
+
+
+def test_tensorrt_does_without_the_ranges_of_a_model_that_it_splits(monkeypatch):
+    def opened(stage, settings, options):
+        if settings.shape_ranges:
+            raise RuntimeError("User needs to provide all the dynamic shape inputs with profiles")
+        return "a session"
+
+    monkeypatch.setattr(opening, "_open", opened)
+    settings = Settings(device_named("tensorrt"), shape_ranges=EVERYTHING["shape_ranges"])
+    with pytest.warns(UserWarning, match="an engine for each new size.*dynamic shape inputs"):
+        assert opening.open_session(None, settings) == "a session"
+    with pytest.raises(RuntimeError):
+        opening.open_session(None, dataclasses.replace(settings, device=device_named("cuda")))
+
+
+@pytest.mark.parametrize("kind", PROVIDERS)
+def test_a_worker_asks_ray_for_a_gpu_if_its_device_is_one(kind):
+    spec = WorkerSpec(dumps.affine(), None, None, {"device": kind})
+    assert spec.for_worker() == (1, int(kind not in ("cpu", "openvino")))
 
 
 def test_a_limit_on_a_gpu_gives_its_sessions_a_host_arena_of_their_own(monkeypatch):

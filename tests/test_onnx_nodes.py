@@ -11,6 +11,7 @@ from onnx import numpy_helper
 import lite
 from lite.ir.dtypes import is_plain
 from onnx_files import plainly
+from routes import GPU, compiled, run_compiled
 
 
 def arrays(values):
@@ -47,7 +48,17 @@ def with_constants(model, inputs):
     return changed
 
 
-def verdicts(has_constants):
+def on_the_cpu(data, feed):
+    return list(lite.Network(data, threads=1, verify_passes=True).run(feed).values())
+
+
+def in_the_form_for_a_gpu(data, feed):
+    model = lite.Model(data)
+    given = [feed[info.name] for info in model.inputs]
+    return run_compiled(compiled(model, [x.shape for x in given], GPU), given)
+
+
+def verdicts(has_constants, run=on_the_cpu):
     """Yields the name of each case that ONNX Runtime passes, and what lite makes of it."""
     for case, inputs, expected in cases():
         model = with_constants(case.model, inputs) if has_constants else case.model
@@ -59,7 +70,7 @@ def verdicts(has_constants):
         except Exception:
             continue
         try:
-            got = list(lite.Network(data, threads=1, verify_passes=True).run(feed).values())
+            got = run(data, feed)
         except lite.UnsupportedModel as error:
             is_named = any(node.op_type in str(error) for node in model.graph.node)
             yield case.name, "refused" if is_named else f"no name in: {error}"
@@ -69,9 +80,12 @@ def verdicts(has_constants):
             yield case.name, "right" if agrees(got, expected, case) else "wrong"
 
 
-@pytest.mark.parametrize("has_constants", [False, True])
-def test_node_tests(has_constants):
-    found = dict(verdicts(has_constants))
+@pytest.mark.parametrize(
+    ("has_constants", "run"),
+    [(False, on_the_cpu), (True, on_the_cpu), (False, in_the_form_for_a_gpu)],
+)
+def test_node_tests(has_constants, run):
+    found = dict(verdicts(has_constants, run))
     assert {n: v for n, v in found.items() if v not in ("right", "refused")} == {}
     refused = [name for name, verdict in found.items() if verdict == "refused"]
     assert len(found) > 1200 and len(refused) <= len(found) // 100, refused

@@ -73,10 +73,11 @@ def test_a_pass_does_its_work_unless_skipped(capsys, name, function, shape, node
 
 
 def test_every_optional_pass_has_such_a_case():
-    """The others are in test_devices, test_int8, test_onnx_passes, test_window_sums and below."""
+    """The others are below, and in the tests of devices, GPU forms, int8, ONNX and window sums."""
     tested = {getattr(case, "values", case)[0] for case in GAINS}
     elsewhere = {"fp16", "int8_fusion", "transposes", "window_sums"}
     elsewhere |= {"int8_convolutions", "int8_dynamic", "int8_recognition", "sequences"}
+    elsewhere |= {"device_sizes", "fused_attention", "fused_biases", "siblings", "slices"}
     assert set(compilation.OPTIONAL) - tested == elsewhere
 
 

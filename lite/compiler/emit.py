@@ -40,7 +40,11 @@ def own_results(graph: Graph, _: object = None) -> Graph:
         return graph.b.repeat(Node("Identity", (value,), (value,), {}, graph.b.origin), [value])[0]
 
     graph.outputs = list(map(own, graph.outputs))
-    graph.checks = [check._replace(value=own(check.value)) for check in graph.checks]
+    given = {x.name for x in graph.inputs if not x.is_float}  # The host checks such indices.
+    graph.checks = [
+        check if check.value.name in given else check._replace(value=own(check.value))
+        for check in graph.checks
+    ]
     graph.apply_replacements()
     graph.drop_history()
     return graph
@@ -153,7 +157,8 @@ def emit(graph: Graph) -> Program:
     """Turns a graph that the passes have finished into a program."""
     origins = {node.origin.position: str(node.origin) for node in graph.nodes if node.origin.type}
     checks = tuple(
-        Check(c.value.name, c.limit, c.message, str(c.origin), c.is_assertion) for c in graph.checks
+        Check(c.value.name, c.limit, c.message, str(c.origin), c.is_assertion, c.least)
+        for c in graph.checks
     )
     inputs, outputs = (
         tuple(Port(value.name, value.dtype, plain_shape(value)) for value in values)
@@ -203,7 +208,8 @@ def _onnx_stage(nodes: list[Node], inputs: list[Value], outputs: list[Value]) ->
         return {"location": name, "length": str(math.prod(array.shape) * array.itemsize)}
 
     model = model_proto(nodes, inputs, outputs, store).SerializeToString()
-    return OnnxStage(model, weights, tuple(v.name for v in inputs), tuple(v.name for v in outputs))
+    reads, makes = (tuple(value.name for value in side) for side in (inputs, outputs))
+    return OnnxStage(model, weights, reads, makes, frozenset(node.op for node in nodes))
 
 
 def _host_stage(node: Node) -> HostStage:

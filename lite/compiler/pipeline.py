@@ -13,14 +13,20 @@ from lite.compiler.cpu.linears import Linears
 from lite.compiler.cpu.norms import Norms
 from lite.compiler.cpu.resizes import Resizes
 from lite.compiler.cpu.sequences import Sequences
-from lite.compiler.cpu.stems import Stems
 from lite.compiler.emit import own_results
+from lite.compiler.gpu.attention import FusedAttention
+from lite.compiler.gpu.biases import Biases
+from lite.compiler.gpu.device_sizes import DeviceSizes
 from lite.compiler.gpu.fp16 import Fp16
 from lite.compiler.gpu.host_fallback import HostFallback
-from lite.compiler.gpu.whole_numbers import refuse_rounding
+from lite.compiler.gpu.indices import IndexChecks
+from lite.compiler.gpu.launches import Siblings, Slices
+from lite.compiler.gpu.missing_kernels import MissingKernels
+from lite.compiler.gpu.narrowing import refuse_doubles, refuse_rounding
+from lite.compiler.gpu.unfolding import Unfolding
 from lite.compiler.ort.extra_ops import ExtraOps
 from lite.compiler.ort.transposes import Transposes
-from lite.compiler.ort.workarounds import EmptyOperands, TanhBounds
+from lite.compiler.ort.workarounds import EmptyOperands, TanhBounds, TransposedBiases
 from lite.compiler.passes.affine import Affine
 from lite.compiler.passes.constants import fold_constants
 from lite.compiler.passes.expansion import Composites, Expansion
@@ -28,6 +34,7 @@ from lite.compiler.passes.fusion import Fusion
 from lite.compiler.passes.long_sums import LongSums
 from lite.compiler.passes.product_sums import ProductSums
 from lite.compiler.passes.shuffles import Shuffles
+from lite.compiler.passes.stems import Stems
 from lite.compiler.passes.window_sums import WindowSums
 from lite.compiler.quantize.dynamic import DynamicConvolutions, DynamicProducts, UnsignedProducts
 from lite.compiler.quantize.floats import Floats
@@ -54,12 +61,24 @@ def _on_cpu(c: Context) -> bool:
     return not c.target.on_gpu
 
 
+def _on_gpu(c: Context) -> bool:
+    return c.target.on_gpu
+
+
+def _launches_nodes(c: Context) -> bool:
+    return c.target.on_gpu and not c.target.compiles
+
+
 def _saturates(c: Context) -> bool:
     return c.target.own_runtime and not (c.target.on_gpu or c.target.signed_weights)
 
 
 def _may_copy_weights(c: Context) -> bool:
     return not c.settings.low_memory
+
+
+def _fuses_attention(c: Context) -> bool:
+    return "Attention" in c.target.extra_ops and _may_copy_weights(c)
 
 
 def _has_kernels(c: Context) -> bool:
@@ -106,8 +125,8 @@ NODE_PASSES: tuple[Pass[Graph, Context], ...] = (
     Pass("constants", fold_constants),
     Pass("product_sums", ProductSums.apply),
     Pass("sequences", Sequences.apply, _has_blocked_kernels),
-    Pass("stems", Stems.apply, _on_cpu),
-    Pass("shuffles", Shuffles.apply, _may_copy_weights),
+    Pass("stems", Stems.apply),
+    Pass("shuffles", Shuffles.apply, lambda c: _on_cpu(c) and _may_copy_weights(c)),
     # Convolutions become layers, and those get their layout and their kernels.
     Pass("exactness", Exactness.apply, _has_blocked_kernels, required=True),
     Pass("norms", Norms.apply, _has_kernels),
@@ -119,15 +138,37 @@ NODE_PASSES: tuple[Pass[Graph, Context], ...] = (
     Pass("linears", Linears.apply, _packs_linears),
     Pass("attention", Attention.apply, _has_kernels),
     Pass("channels_last", ChannelsLast.apply, lambda c: "QLinearConv" in c.target.extra_ops),
+    Pass(
+        "unfolding",
+        Unfolding.apply,
+        lambda c: c.target.has_cudnn and c.settings.deterministic,
+        required=True,
+    ),
+    Pass("fused_attention", FusedAttention.apply, _fuses_attention),
+    Pass("siblings", Siblings.apply, lambda c: _launches_nodes(c) and _may_copy_weights(c)),
+    Pass("slices", Slices.apply, _launches_nodes),
     Pass("extra_ops", ExtraOps.apply),
     Pass("transposes", Transposes.apply, _on_cpu),
     Pass("expansion", Expansion.apply, required=True),
     # The nodes are fitted to the runtime and to its device.
     Pass("long_sums", LongSums.apply, _on_cpu, required=True),
-    Pass("host_fallback", HostFallback.apply, lambda c: c.target.on_gpu, required=True),
+    Pass("host_fallback", HostFallback.apply, _on_gpu, required=True),
     Pass("fp16", Fp16.apply, _in_fp16),
+    Pass("fused_biases", Biases.apply),
     Pass("int8_emulation", Floats.apply, _in_form(Int8Form.FLOATS), required=True),
     Pass("whole_numbers", refuse_rounding, _converted_to_fp16, required=True),
+    Pass("doubles", refuse_doubles, lambda c: c.target.on_gpu and c.target.compiles, required=True),
+    Pass(
+        "index_checks", IndexChecks.apply, lambda c: _on_gpu(c) or c.target.compiles, required=True
+    ),
+    Pass("missing_kernels", MissingKernels.apply, _launches_nodes, required=True),
+    Pass("device_sizes", DeviceSizes.apply, lambda c: c.target.has_cudnn),
+    Pass(
+        "transposed_biases",
+        TransposedBiases.apply,
+        lambda c: c.target.has_cudnn and _in_fp16(c),
+        required=True,
+    ),
     Pass("tanh_bounds", TanhBounds.apply, required=True),
     Pass("empty_operands", EmptyOperands.apply, required=True),
     Pass("outputs", own_results, required=True),

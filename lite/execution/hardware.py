@@ -71,6 +71,8 @@ def target_for(graph: OperatorGraph, settings: Settings) -> Target:
         own_runtime=True,
         signed_weights=has_int8 and not provider.on_gpu and signed_weights_are_exact(),
         on_gpu=provider.on_gpu,
+        compiles=provider.compiles,
+        has_cudnn=provider.has_cudnn,
         converts_precision=provider.converts_precision,
         extra_ops=frozenset(provider.extra_ops.split()),
         run=lambda program: Session(program, Settings()).run([]),

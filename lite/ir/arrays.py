@@ -265,6 +265,13 @@ def take(x: Value, axis: int, index: Size) -> Value:
     return x.b.op("Gather", x, index, axis=axis, shape=shape)
 
 
+def pick(x: Value, axis: int, index: Value) -> Value:
+    """Takes at indices that lite has computed to be in range, and that so need no check."""
+    y = take(x, axis, index)
+    x.b.in_range.add(y.name)
+    return y
+
+
 def unstack(x: Value, axis: int) -> list[Value]:
     axis = axis_of(axis, x.rank)
     count, rest = int(x.shape[axis]), x.shape[axis + 1 :]
@@ -347,10 +354,10 @@ def flat_index(indices: Sequence[Size], shape: Sequence[Size]) -> Value:
     return place
 
 
-def adjoint(pick: Callable[[Value], Value], shape: Sizes, dy: Value) -> Value:
-    """Computes the gradient of `pick`, a function that only copies elements and pads with 0."""
+def adjoint(read: Callable[[Value], Value], shape: Sizes, dy: Value) -> Value:
+    """Computes the gradient of `read`, a function that only copies elements and pads with 0."""
     b, count = dy.b, product(shape)
-    places = pick(reshape(arange(b, count) + 1, shape))
+    places = read(reshape(arange(b, count) + 1, shape))
     sums = scatter(full(b, (count + 1,), 0, dy.dtype), places, dy, add=True)
     return reshape(window(sums, 0, 1, count), shape)
 
@@ -368,5 +375,5 @@ def sliding(x: Value, size: Sequence[Size], *geometry: Sequence[Size]) -> Value:
         reach = (size[i] - 1) * dilation[i] + 1
         b.require(b.size(x.shape[lead + i]) >= reach, "its window is larger than its input")
         starts = arange(b, (x.shape[lead + i] - reach) // stride[i] + 1, 0, 2) * stride[i]
-        x = take(x, lead + i, starts + arange(b, size[i], 1, 2) * dilation[i])
+        x = pick(x, lead + i, starts + arange(b, size[i], 1, 2) * dilation[i])
     return transpose(x, *range(lead), *range(lead, x.rank, 2), *range(lead + 1, x.rank, 2))

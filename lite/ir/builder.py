@@ -41,13 +41,14 @@ NONEMPTY_FROM = {"LSTM": 0, "RNN": 0, "Einsum": 0} | dict.fromkeys(
 
 
 class Requirement(NamedTuple):
-    """A run fails unless the scalar `value` lies between 0 and `limit`."""
+    """A run fails unless `value`, a scalar or a whole input, lies between `least` and `limit`."""
 
     value: Value
     limit: float
     message: str  # `{}` stands for the value.
     origin: Origin
     is_assertion: bool  # It is the model's own, and no guard against a wrong result.
+    least: float = 0
 
 
 class Builder:
@@ -58,6 +59,7 @@ class Builder:
         self.nodes: list[Node] = []  # A graph takes these and the checks away.
         self.checks: list[Requirement] = []
         self.may_be_zero: set[Size] = set()  # the unknown sizes that a run may find to be 0
+        self.in_range: set[str] = set()  # the results of reads whose indices are sure to be valid
         self._made: dict[Any, tuple[Value, ...]] = {}
         self._vectors: dict[Sizes, Value] = {}  # the constant vectors, by their sizes
         self.weights = SharedWeights()  # A compiler gives all its builders the same.
@@ -188,6 +190,8 @@ class Builder:
         made = self._append(node.op, tuple(inputs), node.attributes, types, node.host)
         for new, old in zip(made, node.outputs, strict=True):
             new.is_ranked = old.is_ranked
+            if old.name in self.in_range:
+                self.in_range.add(new.name)
         return made
 
     def host(
@@ -201,6 +205,10 @@ class Builder:
         self.checks.append(
             Requirement(value.cast(FLOAT), limit, message, self.origin, is_assertion)
         )
+
+    def check_input(self, x: Value, least: int, most: int, message: str) -> None:
+        """Fails any run in which the input `x` has an element outside these bounds."""
+        self.checks.append(Requirement(x, most, message, self.origin, False, least))
 
     def require(self, condition: Value | bool, message: str) -> None:
         """Refuses now if the scalar `condition` is known to be false, or else fails such a run."""

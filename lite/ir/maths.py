@@ -8,7 +8,7 @@ import numpy as np
 from lite.ir import arrays as a
 from lite.ir.builder import broadcast_shape
 from lite.ir.faults import Mismatch
-from lite.ir.value import DOUBLE, INT64, Operand, Size, Value, differ, shown
+from lite.ir.value import FLOAT, INT64, Operand, Size, Value, differ, shown
 
 LONG_SUM = 1024  # terms; a running float32 sum of more can be off by 1e-4
 
@@ -113,7 +113,7 @@ def added(terms: Iterable[Value]) -> Value:
 
 def any_of(condition: Value) -> Value:
     """Returns a scalar that is true if any element is."""
-    return total(a.flatten(condition).cast(DOUBLE), 0) > 0
+    return total(a.flatten(condition).cast(FLOAT), 0) > 0
 
 
 def swapped(x: Value) -> Value:

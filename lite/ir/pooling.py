@@ -82,7 +82,7 @@ def axis_windows(op: str, x: Value, axis: int, size: Size, stride: Size) -> Valu
     b = x.b
     b.require(b.size(x.shape[axis]) >= size, "its window is larger than its input")
     starts = a.arange(b, (x.shape[axis] - size) // stride + 1, 0, 2) * stride
-    return m.reduce(op, a.take(x, axis, starts + a.arange(b, size, 1, 2)), [axis + 1], keep=False)
+    return m.reduce(op, a.pick(x, axis, starts + a.arange(b, size, 1, 2)), [axis + 1], keep=False)
 
 
 def summable(x: Value) -> Value:

@@ -31,9 +31,9 @@ def axis_taps(b: Builder, interpolation: str, size: Size, wanted: Size) -> Taps:
 def mix(x: Value, axis: int, taps: Taps) -> Value:
     if taps.place.shape[0] > 16:  # too many for a node each
         weight = a.reshape(taps.weight, (*taps.weight.shape, *[1] * (x.rank - 1 - axis)))
-        return m.total(a.take(x, axis, taps.place) * weight, axis)
+        return m.total(a.pick(x, axis, taps.place) * weight, axis)
     return m.added(
-        a.take(x, axis, i) * a.along(w, axis, x.rank).cast(x.dtype) for i, w in each(taps)
+        a.pick(x, axis, i) * a.along(w, axis, x.rank).cast(x.dtype) for i, w in each(taps)
     )
 
 
@@ -53,7 +53,7 @@ def _nearest(x: Value, sizes: Sequence[Size]) -> Value:
         settings = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
         return onnx_resize(x, sizes, mode="nearest", **settings)
     for axis, size in enumerate(sizes, 2):
-        x = a.take(x, axis, a.flatten(axis_taps(x.b, "NEAREST", x.shape[axis], size).place))
+        x = a.pick(x, axis, a.flatten(axis_taps(x.b, "NEAREST", x.shape[axis], size).place))
     return x
 
 
@@ -83,7 +83,7 @@ def _interpolated(x: Value, interpolation: str, sizes: Sequence[Size]) -> Value:
         return mix(mix(y, 2, rows), 3, columns)
     # Many results are near a half, so the terms are summed in the order of a plain loop.
     terms = (
-        a.take(a.take(y, 2, row), 3, column) * a.unsqueeze(down, 1) * across
+        a.pick(a.pick(y, 2, row), 3, column) * a.unsqueeze(down, 1) * across
         for row, down in each(rows)
         for column, across in each(columns)
     )

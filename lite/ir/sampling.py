@@ -114,7 +114,7 @@ class Sampler:
         rows = a.reshape(image, (self._count, self.shape[3]))
         if self._has_outside:
             rows = a.pad(rows.cast(FLOAT), (0, 0), (1, 0), fill)
-        return a.take(rows, 0, self._places).cast(FLOAT)
+        return a.pick(rows, 0, self._places).cast(FLOAT)
 
     def read(self, image: Value, fill: float = 0) -> Value:
         """Returns the samples in the shape (*samples, C)."""
@@ -148,6 +148,7 @@ class Sampler:
                 at = offsets + row + column
                 wanted = a.flatten(m.clip(at, 0, total) if self._has_outside else at)
                 pixels = b.op("GatherElements", flat, wanted, shape=wanted.shape)
+                b.in_range.add(pixels.name)
                 terms.append(a.reshape(pixels.cast(FLOAT), at.shape) * (down * across))
         return m.added(terms)
 

@@ -75,10 +75,13 @@ _STANDARD = f"""
 """
 # ONNX Runtime's own operators, and those of its blocked layout.
 _CONTRIB = f"""
-    FusedConv : xxx? strides? pads? dilations? group? {_ACTIVATION}
+    Attention : xxx(__x)? num_heads scale
+    BiasGelu : xx
+    FusedConv : xx(xx?)? strides? pads? dilations? group? {_ACTIVATION}
     FusedGemm : xxx? transA transB activation
     FusedMatMul : xx alpha transA? transB?
     MatMulIntegerToFloat : x{{6,7}}
+    MultiHeadAttention : xxx(__x)? num_heads scale
     NhwcMaxPool : x kernel_shape strides pads
     QLinearAdd QLinearMul : x{{8}}
     QLinearConv : x{{8,9}} {_WINDOW} channels_last

@@ -9,6 +9,7 @@ from typing import Any
 
 from lite.arguments import name_list, require_type
 from lite.errors import InvalidInput
+from lite.execution.ort.providers import PROVIDERS
 from lite.frontends.megengine.dump import ciphers
 from lite.frontends.megengine.dump.container import PACKED
 from lite.frontends.megengine.dump.flatbuffer import Buffer
@@ -87,7 +88,7 @@ class WorkerSpec:
 
     def for_worker(self) -> tuple[int, int]:
         """Fits the options to one worker of Ray, and gives the CPUs and GPUs that it takes."""
-        on_gpu = self.device.kind in ("cuda", "tensorrt")
+        on_gpu = PROVIDERS[self.device.kind].on_gpu
         if on_gpu and self.options["device"] is not None and self.device.number:
             raise InvalidInput(f"Ray gives each worker its GPU: name the device {self.device.kind}")
         if on_gpu:

@@ -1,4 +1,7 @@
-"""Leaves to numpy the steps whose ties a GPU would settle in another order than the CPU."""
+"""Leaves to numpy the steps whose ties a GPU would settle in another order than the CPU.
+
+With `deterministic`, that includes the order in which floats are added to one place.
+"""
 
 import functools
 from collections.abc import Callable
@@ -25,6 +28,12 @@ def _scatter(x: Array, places: Array, updates: Array, axis: int) -> tuple[Array]
     return (result,)
 
 
+def _scatter_sums(x: Array, places: Array, updates: Array, axis: int) -> tuple[Array]:
+    result, grid = x.copy(), np.indices(places.shape, sparse=True)
+    np.add.at(result, (*grid[:axis], places, *grid[axis + 1 :]), updates)
+    return (result,)
+
+
 class HostFallback(Rewriter):
     needs = ("TopK", "ScatterElements")
 
@@ -33,9 +42,13 @@ class HostFallback(Rewriter):
         function: Callable[..., Any] | None = None
         if node.op == "TopK" and self.uses[node.outputs[1].name]:
             function = functools.partial(_top, largest=settings.get("largest", 1))
-        elif node.op == "ScatterElements" and settings.get("reduction", "none") == "none":
-            known = operands(node)[1].const
-            if known is None or np.unique(known).size < known.size:
-                function = functools.partial(_scatter, axis=settings.get("axis", 0))
+        elif node.op == "ScatterElements":
+            known, adds = operands(node)[1].const, settings.get("reduction") == "add"
+            may_repeat = known is None or np.unique(known).size < known.size
+            if may_repeat and (
+                not adds or (self.settings.deterministic and node.outputs[0].is_float)
+            ):
+                function = _scatter_sums if adds else _scatter
+                function = functools.partial(function, axis=settings.get("axis", 0))
         if function:
             self.replace_node(node, self.b.repeat(node._replace(host=function), node.inputs))

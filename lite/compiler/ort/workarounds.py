@@ -1,4 +1,4 @@
-"""Works around two faults of ONNX Runtime, in passes that run after all the optimising."""
+"""Works around faults of ONNX Runtime, in passes that run after all the optimising."""
 
 from lite.compiler.cpu import nchwc
 from lite.ir import arrays as a
@@ -28,6 +28,20 @@ class TanhBounds(Rewriter):
         y, is_tanh = node.outputs[0], "Tanh" in (node.op, node.attributes.get("activation"))
         if is_tanh and y.dtype != DOUBLE:
             self.replace(y, lambda: m.clip(self.b.repeat(node, node.inputs)[0], -1, 1))
+
+
+class TransposedBiases(Rewriter):
+    """Adds the bias of a transposed convolution in a node of its own.
+
+    In float16, CUDA's provider is asked to fuse biases, and it then fails on such a convolution.
+    """
+
+    needs = ("ConvTranspose",)
+
+    def visit(self, node: Node) -> None:
+        if node.op == "ConvTranspose" and len(inputs := operands(node)) == 3:
+            (y,), (bare,) = node.outputs, self.b.repeat(node, inputs[:2])
+            self.replace(y, lambda: bare + a.along(inputs[2], 1, y.rank))
 
 
 class EmptyOperands(Rewriter):

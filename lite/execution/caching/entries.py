@@ -20,7 +20,7 @@ from lite.files import whole_file
 from lite.ir.dtypes import Array
 from lite.program import Check, OnnxStage, Port, Program
 
-_MAGIC, _VERSION = b"litecach", 1
+_MAGIC, _VERSION = b"litecach", 2
 _HEAD = struct.Struct("<8sII")
 _STEP = 64
 
@@ -54,7 +54,7 @@ def write(path: Path, stamp: str, program: Program, source: Array) -> None:
             "stamp": stamp,
             "graph": place(np.frombuffer(stage.model, np.uint8)),
             "weights": {name: place(_flat(array)) for name, array in stage.weights.items()},
-            "stage": [stage.inputs, stage.outputs],
+            "stage": [stage.inputs, stage.outputs, sorted(stage.ops)],
             "inputs": ports(program.inputs),
             "outputs": ports(program.outputs),
             "checks": program.checks,
@@ -104,9 +104,10 @@ def read(path: Path, stamp: str, source: Array, mapped: bool) -> Program | None:
     def ports(side: str) -> tuple[Port, ...]:
         return tuple(Port(name, np.dtype(kind), tuple(shape)) for name, kind, shape in header[side])
 
-    reads, makes = header["stage"]
+    reads, makes, ops = header["stage"]
     weights = {name: blob(*place) for name, place in header["weights"].items()}
-    stage = OnnxStage(blob(*header["graph"]).tobytes(), weights, tuple(reads), tuple(makes))
+    graph = blob(*header["graph"]).tobytes()
+    stage = OnnxStage(graph, weights, tuple(reads), tuple(makes), frozenset(ops))
     checks = tuple(Check(*fields) for fields in header["checks"])
     origins = dict(header["origins"])
     return Program(

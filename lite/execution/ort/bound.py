@@ -55,12 +55,16 @@ def runner(session: Any, is_wrapped: bool) -> Callable[..., Any]:
     return run
 
 
-def await_producers(settings: Settings, arrays: Sequence[Array]) -> None:
-    """Waits for the default stream, where other libraries may be writing these GPU arrays.
+def has_producers(settings: Settings, arrays: Sequence[Array]) -> bool:
+    """Tells whether other libraries may be writing these arrays on the default stream.
 
-    ONNX Runtime's own stream would not wait for it.
+    A network's own stream does not wait for that one.
     """
-    if settings.stream is None and any(isinstance(array, DeviceArray) for array in arrays):
+    return settings.stream is None and any(isinstance(array, DeviceArray) for array in arrays)
+
+
+def _await_producers(settings: Settings, arrays: Sequence[Array]) -> None:
+    if has_producers(settings, arrays):
         cuda.finish(settings.device.number, None)
 
 
@@ -83,7 +87,7 @@ def bind(
 
     def copy_and_start(run_options: Any) -> None:
         with gate:
-            await_producers(settings, arrays)
+            _await_producers(settings, arrays)
             for source in sources:  # binding is what copies an input to where its readers run
                 binding.bind_input(*source)
             start(run_options)
@@ -96,7 +100,7 @@ def run_on_gpu(
 ) -> list[Array]:
     """Runs the session, and returns new outputs of any shapes, which stay in GPU memory."""
     binding = session.io_binding()
-    await_producers(settings, list(inputs.values()))
+    _await_producers(settings, list(inputs.values()))
     for pair in inputs.items():
         binding.bind_input(*_place(settings, *pair))
     for port in outputs:

@@ -11,7 +11,7 @@ import os
 import sys
 import types
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from ctypes import byref, c_int, c_size_t, c_void_p
 from typing import Any, NamedTuple
 
@@ -24,6 +24,7 @@ from lite.execution.ort.recording import gate
 DLPACK_CPU, DLPACK_CUDA = 1, 2
 DEFAULT_STREAM, ANY_STREAM = 1, -1  # in DLPack; with the second, the consumer waits by itself
 _OUT_OF_MEMORY, _NOT_INITIALIZED, _NO_DEVICE = 2, 3, 100
+_NON_BLOCKING, _UNTIMED = 1, 2  # flags of a stream and of an event
 _CAPABILITY = (75, 76)  # the attributes of a device for its major and minor number
 
 
@@ -138,19 +139,30 @@ def _context(number: int) -> c_void_p:
     return context
 
 
-@contextlib.contextmanager
-def _current(number: int) -> Iterator[None]:
-    with gate:
-        _call("cuCtxPushCurrent_v2", _context(number))
+class Current:
+    """Makes a device this thread's current one within a `with` block, which passes the gate."""
+
+    def __init__(self, number: int) -> None:
+        self._context, self._popped = _context(number), byref(c_void_p())
+
+    def __enter__(self) -> None:
+        gate.__enter__()
         try:
-            yield
+            _call("cuCtxPushCurrent_v2", self._context)
+        except BaseException:
+            gate.__exit__()
+            raise
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            _call("cuCtxPopCurrent_v2", self._popped)
         finally:
-            _call("cuCtxPopCurrent_v2", byref(c_void_p()))
+            gate.__exit__()
 
 
 def _free(number: int, function: str, address: c_void_p, process: int) -> None:
     if os.getpid() == process:
-        with _current(number):
+        with Current(number):
             _call(function, address)
 
 
@@ -161,7 +173,7 @@ class _Allocation:
 def allocate(number: int, size: int, pinned: bool) -> NDArray[np.uint8]:
     """Allocates zeroed bytes on the GPU, or page-locked ones on the host."""
     address, owner, length = c_void_p(), _Allocation(), c_size_t(max(size, 1))
-    with _current(number):
+    with Current(number):
         if pinned:
             _call("cuMemHostAlloc", byref(address), length, 1)  # usable from every context
             ctypes.memset(address, 0, size)
@@ -176,33 +188,60 @@ def allocate(number: int, size: int, pinned: bool) -> NDArray[np.uint8]:
 
 
 class Stream:
-    """Owns a new CUDA stream that does not wait for the default one."""
+    """Owns a new CUDA stream, which waits for the default one only when it is told to."""
 
     def __init__(self, number: int) -> None:
-        handle = c_void_p()
-        with _current(number):
-            _call("cuStreamCreate", byref(handle), 1)
-        self.handle = handle.value or 0
-        release = weakref.finalize(self, _free, number, "cuStreamDestroy_v2", handle, os.getpid())
-        release.atexit = False
+        self._stream = self._own(number, "cuStreamCreate", _NON_BLOCKING, "cuStreamDestroy_v2")
+        self._event = self._own(number, "cuEventCreate", _UNTIMED, "cuEventDestroy_v2")
+        self.handle = self._stream.value or 0
+
+    def _own(self, number: int, create: str, flag: int, destroy: str) -> c_void_p:
+        with Current(number):
+            _call(create, byref(handle := c_void_p()), flag)
+        weakref.finalize(self, _free, number, destroy, handle, os.getpid()).atexit = False
+        return handle
+
+    def follow_default(self) -> None:
+        """Holds its later work back until the default stream's has ended. The host does not wait.
+
+        Its device must be current.
+        """
+        _call("cuEventRecord", self._event, None)
+        _call("cuStreamWaitEvent", self._stream, self._event, 0)
+
+
+def synchronize(stream: int | None) -> None:
+    """Waits for the work on a stream of the current device. None stands for the default stream."""
+    _call("cuStreamSynchronize", c_void_p(stream))
 
 
 def finish(number: int, stream: int | None) -> None:
-    """Waits for a stream's work to end. None stands for the default stream."""
-    with _current(number):
-        _call("cuStreamSynchronize", c_void_p(stream))
+    """Waits for the work on a stream of this device."""
+    with Current(number):
+        synchronize(stream)
 
 
-def copy_on(number: int, stream: int, pairs: Iterable[tuple[NDArray[Any], NDArray[Any]]]) -> None:
-    """Queues a copy to each contiguous target from its source."""
-    with _current(number):
-        for target, source in pairs:
-            addresses = c_void_p(target.ctypes.data), c_void_p(source.ctypes.data)
-            _call("cuMemcpyAsync", *addresses, c_size_t(target.nbytes), c_void_p(stream))
+def queued_copies(
+    stream: int, pairs: Iterable[tuple[NDArray[Any], NDArray[Any]]]
+) -> Callable[[], None]:
+    """Returns a function that queues a copy to each contiguous target from its source.
+
+    The stream's device must be current then.
+    """
+    calls = [
+        (c_void_p(to.ctypes.data), c_void_p(of.ctypes.data), c_size_t(to.nbytes), c_void_p(stream))
+        for to, of in pairs
+    ]
+
+    def queue() -> None:
+        for arguments in calls:
+            _call("cuMemcpyAsync", *arguments)
+
+    return queue
 
 
 def _copy(number: int, target: int, source: int, size: int) -> None:
-    with _current(number):
+    with Current(number):
         _call("cuMemcpy", c_void_p(target), c_void_p(source), c_size_t(size))
         _call("cuStreamSynchronize", None)
 

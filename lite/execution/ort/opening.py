@@ -1,12 +1,14 @@
 """Opens an ONNX Runtime session on the requested device, or says what is missing."""
 
 import functools
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import onnxruntime
 
+from lite.errors import printable
 from lite.execution.ort import allowlist, providers, threads
 from lite.execution.ort.forks import Lock
 from lite.execution.ort.probe import ZEROS
@@ -72,10 +74,22 @@ def require(device: Device) -> None:
 
 
 def open_session(stage: OnnxStage, settings: Settings) -> Any:
-    options = _session_options(settings)
-    if providers.PROVIDERS[settings.device.kind].serialized:
+    options, provider = _session_options(settings), providers.PROVIDERS[settings.device.kind]
+    if provider.serialized:
         return _SerializedSession(lambda: _open(stage, settings, options))
-    return _open(stage, settings, options)
+    try:
+        return _open(stage, settings, options)
+    except Exception as error:
+        if not (provider.on_gpu and provider.compiles and settings.shape_ranges):
+            raise
+        # Given any ranges, TensorRT wants them for each part of a graph that it has to split.
+        session = open_session(stage, replace(settings, shape_ranges=()))
+        warnings.warn(
+            f"{settings.device} builds an engine for each new size, since it refuses the "
+            f"`shape_ranges` of this model: {printable(' '.join(str(error).split()), 200)}",
+            stacklevel=1,
+        )
+        return session
 
 
 def open_file(path: str | bytes, settings: Settings) -> Any:

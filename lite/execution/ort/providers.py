@@ -32,6 +32,7 @@ class Provider(NamedTuple):
     on_gpu: bool = False
     cuda_memory: bool = False  # it reads and writes tensors on the CUDA device of its number
     compiles: bool = False  # it takes whole graphs, and makes int8 kernels of Q/DQ nodes
+    has_cudnn: bool = False  # its convolutions are whichever kernels cuDNN ranks first
     converts_precision: bool = False  # it turns a graph into float16 by itself
     always_tf32: bool = False  # only the process's environment can switch that off
     keeps_engines: bool = False  # it saves what it compiles in `Settings.engine_folder`
@@ -46,13 +47,21 @@ def _stream(settings: Settings) -> dict[str, Any]:
 
 
 def _cuda(settings: Settings) -> dict[str, Any]:
+    # Float16 was 5 to 15% faster on an H100 with the channels last. But with that option the
+    # provider also takes the arithmetic on sizes, and then stops a pass to fetch each result.
+    is_fixed = "Shape" not in settings.ops and settings.device.kind == "cuda"
+    channels_last = settings.precision == "float16" and is_fixed and "Conv" in settings.ops
+    # A fused bias would bring TF32 into float32, gains no launch with the channels first, and
+    # fails on a transposed convolution, which an opaque node may be.
+    is_plain = "plain_convolutions" in settings.variants or "Opaque" in settings.ops
     return {
         "device_id": settings.device.number,
         # TF32 keeps 10 bits of each factor, which is coarser than MegEngine's results on a CPU.
         "use_tf32": int(settings.precision != "float32"),
-        # The exhaustive search times every kernel again for each new shape.
+        # The first times only a FusedConv's kernels. For the others it is a slower heuristic.
         "cudnn_conv_algo_search": "EXHAUSTIVE" if settings.search_kernels else "HEURISTIC",
-        "prefer_nhwc": int(settings.precision == "float16"),  # 5 to 15% faster on an H100
+        "prefer_nhwc": int(channels_last),
+        "fuse_conv_bias": int(channels_last and not is_plain),
         "enable_cuda_graph": int(settings.cuda_graph),
         "has_user_compute_stream": int(settings.stream is not None),  # TensorRT refuses this name
         **_stream(settings),
@@ -112,7 +121,8 @@ PROVIDERS = {
         on_gpu=True,
         cuda_memory=True,
         precisions=PRECISIONS,
-        extra_ops="FusedMatMul QuickGelu",
+        has_cudnn=True,
+        extra_ops="Attention FusedConv FusedMatMul QuickGelu",
     ),
     "tensorrt": Provider(
         "TensorrtExecutionProvider",

@@ -13,17 +13,20 @@ import numpy as np
 from lite.errors import Error, OutOfMemory, RunFailed, UnsupportedModel
 from lite.execution.ort import bound, cuda, forks, origins
 from lite.execution.ort.arena import Arena
+from lite.execution.ort.checks import Checks
 from lite.execution.ort.interrupts import RunWatchdog, stoppable
 from lite.execution.ort.opening import open_session
 from lite.execution.ort.providers import PROVIDERS
 from lite.execution.ort.recording import gate
-from lite.execution.ort.replay import Replay, require_recordable
+from lite.execution.ort.replay import Replay, require_recordable, unrecordable
 from lite.execution.ort.threads import flushing
 from lite.ir.dtypes import Array
-from lite.program import HostStage, OnnxStage, Program
+from lite.program import HostStage, OnnxStage, Port, Program
 from lite.settings import CPU, Settings
 
 Result = TypeVar("Result")
+
+Binder = Callable[[Sequence[Array], Sequence[Array]], Callable[[], None]]
 
 _WORTH_BINDING = 2**19  # bytes
 
@@ -35,12 +38,17 @@ def _large_outputs(program: Program) -> list[tuple[list[int], np.dtype[Any]]] | 
     return forms if all(sizes) and sum(sizes) > _WORTH_BINDING else None
 
 
+def _room(port: Port) -> Array:
+    return np.empty([size or 0 for size in port.shape], port.dtype)
+
+
 class Session:
     def __init__(self, program: Program, settings: Settings) -> None:
         self.program, self.settings = program, settings
         self.input_names = [port.name for port in program.inputs]
         self._output_names = [port.name for port in program.outputs]
-        self._is_simple = len(program.stages) == 1 and not program.checks
+        self._is_simple, self._checks = len(program.stages) == 1, Checks(program, settings)
+        self._results = [*program.outputs, *self._checks.verdicts]
         self._watchdog = RunWatchdog()
         self._large_outputs = _large_outputs(program) if settings.device == CPU else None
         self._on_cuda = PROVIDERS[settings.device.kind].cuda_memory
@@ -57,7 +65,8 @@ class Session:
                 raise failure from None
             raise UnsupportedModel(f"ONNX Runtime refuses it: {failure}") from None
         (first, *_), on_gpu = program.stages, PROVIDERS[settings.device.kind].on_gpu
-        if self._is_simple and not on_gpu and set(first.inputs) == set(self.input_names):
+        is_plain = self._is_simple and not (program.checks or on_gpu)
+        if is_plain and set(first.inputs) == set(self.input_names):
             self._direct = bound.runner(
                 self.ort_sessions[0], PROVIDERS[settings.device.kind].serialized
             )
@@ -77,24 +86,33 @@ class Session:
             self.ort_sessions = self._arena.sessions if self._arena else open_all()
 
     def _for_stage(self, stage: OnnxStage, settings: Settings) -> Settings:
-        """Returns settings with only the ranges of the stage's dynamic inputs, under its names.
+        """Returns settings with the stage's nodes, and the ranges of its dynamic inputs.
 
-        They hold none if the stage also reads a value that has no range.
+        They hold no ranges if the stage also reads a value that has no range.
         """
         ranges = dict(zip(self.input_names, settings.shape_ranges, strict=False))
         dynamic = [port.name for port in self.program.inputs if None in port.shape]
         known = [n for n in dynamic if n in stage.inputs and ranges.keys() >= set(stage.inputs)]
-        return replace(settings, shape_ranges=tuple(ranges[n]._replace(name=n) for n in known))
+        named = tuple(ranges[name]._replace(name=name) for name in known)
+        return replace(settings, shape_ranges=named, ops=stage.ops)
 
     def _open_graph(self) -> None:
-        program, settings = self.program, self.settings
-        require_recordable(program)
-        self._stream = cuda.Stream(settings.device.number)
-        stream = settings.stream or self._stream.handle
-        self._open(replace(settings, stream=stream, record_placement=True))
-        if left := origins.cpu_nodes(program, self.ort_sessions):  # a replay would skip them
-            raise UnsupportedModel(f"{left[0]} runs on the CPU. Run it without cuda_graph")
-        self._replay = Replay(self.ort_sessions[0], program, settings, stream)
+        require_recordable(self.program)
+        self._stream = cuda.Stream(self.settings.device.number)
+        stream = self.settings.stream or self._stream.handle
+        settings = replace(self.settings, stream=stream, record_placement=True)
+        try:
+            self._open(settings)
+        except Exception:  # ONNX Runtime refuses a copy to the CPU first, and names no node.
+            self._open(replace(settings, cuda_graph=False))
+            self._require_gpu_alone()
+            raise
+        self._require_gpu_alone()
+        self._replay = Replay(self.ort_sessions[0], self.program, self._results, settings)
+
+    def _require_gpu_alone(self) -> None:
+        if left := origins.cpu_nodes(self.program, self.ort_sessions):  # a replay would skip them
+            raise unrecordable(f"{left[0]}, runs on the CPU")
 
     @property
     def provider(self) -> str:
@@ -129,7 +147,7 @@ class Session:
 
     def _tried(self, action: Callable[[], Result]) -> Result:
         try:
-            if self._on_cuda and self._replay is None:  # a replay passes the gate on its own thread
+            if self._on_cuda and self._replay is None:  # a replay passes the gate by itself
                 with gate:
                     return action()
             return action()
@@ -142,7 +160,10 @@ class Session:
         The results are copies, since ONNX Runtime's own arrays would keep its arena alive.
         """
         if self._replay is not None:
-            return self._tried(functools.partial(self._replay.run, inputs))
+            given = [np.require(array, requirements=["C", "A"]) for array in inputs]
+            outputs = [_room(port) for port in self.program.outputs]
+            self._checked(self._replayed, given, outputs)()
+            return outputs
         if self._large_outputs is not None:
             outputs = self._tried(lambda: [np.empty(*form) for form in self._large_outputs or ()])
             if run := self.bind(inputs, outputs):
@@ -169,6 +190,7 @@ class Session:
             return None
 
     def _run(self, inputs: Sequence[Array], run_options: Any) -> list[Array]:
+        self._checks.require_inputs(inputs)
         values = dict(zip(self.input_names, inputs, strict=True))
         for stage, session in zip(self.program.stages, self.ort_sessions, strict=True):
             try:
@@ -179,9 +201,9 @@ class Session:
                     run = functools.partial(flushing, session.run, stage.outputs, feed, run_options)
                     results = self._tried(run)
             except RunFailed as error:
-                raise self._failed_check(values) or error from None
+                raise self._checks.failure(values) or error from None
             values.update(zip(stage.outputs, results, strict=True))
-        if self.program.checks and (failure := self._failed_check(values)):
+        if self.program.checks and (failure := self._checks.failure(values)):
             raise failure
         try:
             return [values[name].copy() for name in self._output_names]
@@ -194,15 +216,6 @@ class Session:
                 return stage.function(*(values[name] for name in stage.inputs))
         except Exception as error:
             raise self._failure(error, stage.origin) from None
-
-    def _failed_check(self, values: dict[str, Array]) -> RunFailed | None:
-        for check in self.program.checks:
-            if check.is_assertion and not self.settings.assertions:
-                continue
-            value = float(values.get(check.value, 0))
-            if not 0 <= value <= np.float32(check.limit):
-                return RunFailed(f"{check.origin}: {check.message.format(value)}")
-        return None
 
     def _read(self, inputs: Sequence[Array]) -> dict[str, Array]:
         pairs = zip(self.input_names, inputs, strict=True)
@@ -217,10 +230,31 @@ class Session:
         serialized = PROVIDERS[self.settings.device.kind].serialized
         if serialized or not (self._is_simple and bound.can_bind(inputs, outputs)):
             return None
-        if self._replay is not None:
-            replay = functools.partial(self._replay.run_into, inputs, outputs)
-            return functools.partial(self._tried, replay)
-        sides = self._read(inputs), dict(zip(self._output_names, outputs, strict=True))
+        return self._checked(self._replayed if self._replay else self._bound, inputs, outputs)
+
+    def _checked(
+        self, bind: Binder, inputs: Sequence[Array], outputs: Sequence[Array]
+    ) -> Callable[[], None]:
+        """Binds the outputs and the checks' verdicts, and has each run judged."""
+        checks, verdicts = self._checks, [_room(port) for port in self._checks.verdicts]
+        run = bind(inputs, [*outputs, *verdicts])
+
+        def judged() -> None:
+            checks.require_inputs(inputs)
+            run()
+            checks.require(verdicts)
+
+        return judged if self.program.checks else run
+
+    def _replayed(self, inputs: Sequence[Array], results: Sequence[Array]) -> Callable[[], None]:
+        assert self._replay is not None
+        waits = bound.has_producers(self.settings, [*inputs, *results])
+        replay = self._replay.bind(inputs, results, self._stream.follow_default if waits else None)
+        return functools.partial(self._tried, replay)
+
+    def _bound(self, inputs: Sequence[Array], results: Sequence[Array]) -> Callable[[], None]:
+        names = [port.name for port in self._results]
+        sides = self._read(inputs), dict(zip(names, results, strict=True))
         start = self._tried(lambda: bound.bind(self.ort_sessions[0], self.settings, *sides))
         size, watchdog = float(sum(array.nbytes for array in inputs)), self._watchdog
 
@@ -239,5 +273,8 @@ class Session:
         """Runs the program from and to CUDA memory, or returns None if it cannot run that way."""
         if self._replay is not None or not (self._is_simple and bound.can_bind(inputs, [])):
             return None
-        arguments = (self.ort_sessions[0], self.settings, self._read(inputs), self.program.outputs)
-        return self._tried(lambda: bound.run_on_gpu(*arguments))
+        self._checks.require_inputs(inputs)
+        arguments = (self.ort_sessions[0], self.settings, self._read(inputs), self._results)
+        results, count = self._tried(lambda: bound.run_on_gpu(*arguments)), len(self._output_names)
+        self._checks.require(results[count:])
+        return results[:count]

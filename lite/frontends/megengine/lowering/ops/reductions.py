@@ -12,7 +12,7 @@ from lite.ir import quantization as q
 from lite.ir.builder import Builder
 from lite.ir.dtypes import DType
 from lite.ir.faults import Mismatch
-from lite.ir.value import BOOL, INT32, INT64, UINT8, Value, differ, shown
+from lite.ir.value import BOOL, FLOAT, INT32, INT64, Value, differ, shown
 from lite.program import MAX_RANK
 
 
@@ -100,9 +100,12 @@ def arg_extreme(b: Builder, p: params.Axis, x: Value) -> Value:
     best = b.op(op, x if x.is_float else x.cast(INT32), axis=axis, shape=shape, dtype=INT64)
     if not x.is_float:
         return best
-    flags = m.is_nan(x).cast(UINT8)
-    last_nan = b.op("ArgMax", flags, axis=axis, select_last_index=1, shape=shape, dtype=INT64)
-    return a.where(_has_nan(x, [axis]), last_nan, best)
+    # The last NaN wins. ArgMax could find it too, but no GPU has a kernel for that.
+    size = x.shape[axis]
+    exact = FLOAT if isinstance(size, int) and size <= 2**24 else INT32
+    places = (a.arange(b, size, axis, x.rank) + 1).cast(exact)
+    after_nan = m.reduce("Max", m.is_nan(x).cast(exact) * places, [axis])
+    return a.where(after_nan > 0, (after_nan - 1).cast(INT64), best)
 
 
 @lowers("Cumsum")
