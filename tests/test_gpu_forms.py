@@ -162,7 +162,8 @@ CONVOLUTIONS = {
 def test_few_nodes_are_launched(name):
     function, nodes = CONVOLUTIONS[name]
     assert on_gpu(function) == nodes
-    on_gpu(function, free=(0, 2, 3))
+    found = on_gpu(lambda x: function(x.pool(stride=2)), free=(0, 2, 3))
+    assert all(found[op] == nodes.get(op, 0) for op in ("Conv", "FusedConv"))
 
 
 def test_a_variant_keeps_the_convolutions_plain():

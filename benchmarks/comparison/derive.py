@@ -23,7 +23,7 @@ from megengine.core.tensor.dtype import get_scale, is_quantize
 from record import dump
 from zoo import catalogue
 
-from .suite import CONVOLUTIONAL, Case
+from .suite import CONVOLUTIONAL, Case, other_size
 
 SAMPLES = 16
 PER_CHANNEL = ("bias", "running_mean", "running_var")
@@ -50,13 +50,6 @@ def described(item: Any, arrays: dict[str, np.ndarray], field: str = "") -> Any:
     if isinstance(item, np.dtype) and is_quantize(item):
         return get_scale(item)
     return item if isinstance(item, (bool, int, float, str)) else None
-
-
-def other_size(name: str, shape: tuple[int, ...]) -> tuple[int, ...]:
-    """One more in the batch, and shorter sides or sentences where the network allows them."""
-    batch, *rest = shape
-    axes = {"vit": (), "tiny_mlp": (), "bert": (0,), "shufflenet_v2_u8": (0, 1)}.get(name, (1, 2))
-    return (batch + 1, *(size - 32 * (axis in axes) for axis, size in enumerate(rest)))
 
 
 def main(folder: str, name: str) -> None:

@@ -73,7 +73,8 @@ def interpreter(folder: Path, environment: str) -> str:
 
 def launch(folder: Path, environment: str, variables: Mapping[str, str] = {}) -> dict[str, Any]:
     """Options of `subprocess` under which every runtime starts alike, from compiled bytecode."""
-    dropped = {"PYTHONDONTWRITEBYTECODE", *([] if environment == "lite" else ["PYTHONPATH"])}
+    dropped = {"LD_PRELOAD", "PYTHONDONTWRITEBYTECODE"}
+    dropped |= set() if environment == "lite" else {"PYTHONPATH"}
     kept = {k: v for k, v in os.environ.items() if k not in dropped and not k.startswith("LITE_")}
     kept["PYTHONPYCACHEPREFIX"] = str(work_folder(folder) / "bytecode")
     return {"cwd": BENCHMARKS, "env": {**kept, "ORT_DISABLE_TELEMETRY": "1", **variables}}

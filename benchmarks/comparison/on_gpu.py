@@ -2,10 +2,13 @@
 
 On CUDA, inputs and outputs stay in GPU memory, a pass is timed until it has ended there, and each
 runtime also runs from a CUDA graph. Float32 means no TF32, for all three.
+The first two can also be timed on that machine's CPU.
 """
 
+import functools
 import importlib.util
 import statistics
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -18,6 +21,8 @@ import lite
 from .recorded import Recorded
 from .runtimes import Opened
 from .suite import FLOAT, Case
+
+Figures = dict[str, dict[str, Any]]
 
 ROUNDS = 5
 FLOAT16_ERROR = 0.02  # the norm of the error, as a share of the output's
@@ -45,13 +50,16 @@ def _has_torch_model(case: Case, device: str) -> bool:
 
 def _onnx_file(case: Case, device: str, precision: str) -> Path:
     """PyTorch's export, or else lite's."""
+    if case.suffix == ".onnx" and precision == "float32":
+        return case.model
     if not _has_torch_model(case, device):
         lite.export(case.model, path := case.derived("lite.onnx"), fixed=True)
         return path
     from .torch_models import export
 
     if not (path := case.derived(f"pytorch.{precision}.onnx")).exists():
-        export(case, path, _torch_device(device), precision)
+        recorded = Recorded(case.model)
+        export(case, path, recorded.feed, recorded.outputs, precision)
     return path
 
 
@@ -96,7 +104,8 @@ def in_pytorch(case: Case, device: str, precision: str, graph: bool) -> Opened:
     torch.backends.cudnn.allow_tf32, torch.backends.cudnn.benchmark = False, True
     torch.cuda.set_device(_torch_device(device))
     module, outputs = TorchModel(case, _torch_device(device), precision), {}
-    inputs, names = module.recorded_inputs(), list(Recorded(case.model).outputs)
+    recorded = Recorded(case.model)
+    inputs, names = module.inputs(recorded.feed), list(recorded.outputs)
 
     @torch.inference_mode()
     def start() -> None:
@@ -129,10 +138,48 @@ def contenders(case: Case, device: str, precision: str) -> dict[str, Callable[[]
     }
 
 
-def timed(case: Case, device: str, precision: str, seconds: float) -> dict[str, dict[str, Any]]:
+def _plain_on_cpu(case: Case, threads: int) -> Opened:
+    import onnxruntime
+
+    options, feed = onnxruntime.SessionOptions(), Recorded(case.model).feed
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(
+        _onnx_file(case, "cpu", "float32"), options, ["CPUExecutionProvider"]
+    )
+    return Opened(lambda: session.run(None, feed), lambda name: session.run([name], feed)[0])
+
+
+def _lite_on_cpu(case: Case, threads: int) -> Opened:
+    network, feed = lite.Network(case.model, "cpu", threads), Recorded(case.model).feed
+    return Opened(lambda: network.run(feed), lambda name: network.run(feed)[name])
+
+
+def timed_on_cpu(case: Case, threads: int, seconds: float) -> Figures:
+    runtimes = {"lite": _lite_on_cpu, "ONNX Runtime": _plain_on_cpu}
+    opened = {name: functools.partial(each, case, threads) for name, each in runtimes.items()}
+    return _in_turns(case, opened, seconds, exact=True)
+
+
+def timed(case: Case, device: str, precision: str, seconds: float) -> Figures:
+    exact = precision == "float32" or "int8" in case.name
+    return _in_turns(case, contenders(case, device, precision), seconds, exact)
+
+
+def _let_threads_fall_asleep() -> None:
+    """Waits up to half a second, since the idle threads of the runtime before go on spinning."""
+    for _ in range(50):
+        used = time.process_time()
+        time.sleep(0.01)
+        if time.process_time() - used < 0.002:
+            return
+
+
+def _in_turns(
+    case: Case, runtimes: dict[str, Callable[[], Opened]], seconds: float, exact: bool
+) -> Figures:
     """For each contender its median `ms` and its `error`, or a `fault`, or why it `refused`."""
     recorded, figures, running = Recorded(case.model), {}, {}
-    for name, open_it in contenders(case, device, precision).items():
+    for name, open_it in runtimes.items():
         try:
             running[name] = open_it()
             sample(running[name].run, 0)
@@ -143,9 +190,10 @@ def timed(case: Case, device: str, precision: str, seconds: float) -> dict[str, 
     times: dict[str, list[float]] = {name: [] for name in running}
     for _ in range(ROUNDS):
         for name, opened in running.items():
+            _let_threads_fall_asleep()
+            opened.run()
             times[name] += sample(opened.run, seconds / ROUNDS, least=2)
     for name, opened in running.items():
-        exact = precision == "float32" or "int8" in case.name
         found = recorded.check(opened.read if exact else _in_float32(opened.read), exact)
         if found.get("error", 0) > FLOAT16_ERROR:
             found["fault"] = f"the error is {found['error']:.2g} of the output"

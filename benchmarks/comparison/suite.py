@@ -25,10 +25,11 @@ class Case:
 
     folder: Path
     name: str
+    suffix: str = ".mge"  # It is ".onnx" where PyTorch has made the network.
 
     @property
     def model(self) -> Path:
-        return self.folder / f"{self.name}.mge"
+        return self.folder / f"{self.name}{self.suffix}"
 
     @property
     def is_family(self) -> bool:
@@ -38,6 +39,13 @@ class Case:
         folder = work_folder(self.folder) / self.name
         folder.mkdir(parents=True, exist_ok=True)
         return folder / file
+
+
+def other_size(name: str, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """One more in the batch, and shorter sides or sentences where the network allows them."""
+    batch, *rest = shape
+    axes = {"vit": (), "tiny_mlp": (), "bert": (0,), "shufflenet_v2_u8": (0, 1)}.get(name, (1, 2))
+    return (batch + 1, *(size - 32 * (axis in axes) for axis, size in enumerate(rest)))
 
 
 def work_folder(folder: Path) -> Path:

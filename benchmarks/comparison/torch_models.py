@@ -1,6 +1,6 @@
 """The zoo's networks in PyTorch, with the same weights, exported to ONNX with fixed shapes.
 
-Usage: python -m comparison.torch_models FOLDER NAME
+Usage: python -m comparison.torch_models FOLDER NAME [PRECISION]
 
 `forward` registers the forward pass of a module type; `m` is that module as
 derive.py wrote it down. An int8 network becomes QuantizeLinear and DequantizeLinear pairs on uint8.
@@ -8,7 +8,7 @@ derive.py wrote it down. An int8 network becomes QuantizeLinear and DequantizeLi
 
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -20,6 +20,8 @@ from torch import Tensor
 
 from .recorded import Recorded
 from .suite import Case
+
+Feed = dict[str, np.ndarray]
 
 OPSET = 20  # the first with Gelu
 FORWARD: dict[str, Callable[..., Any]] = {}
@@ -239,7 +241,7 @@ def vision_transformer(m: Any, picture: Tensor) -> Tensor:
 class TorchModel(torch.nn.Module):
     def __init__(self, case: Case, device: str = "cpu", precision: str = "float32") -> None:
         super().__init__()
-        self.case, self.device, self.precision = case, device, precision
+        self.device, self.precision = device, precision
         self.arrays = np.load(case.derived("layers.npz"))
         self.tree = json.loads(case.derived("layers.json").read_text(), object_hook=self.restored)
 
@@ -255,22 +257,23 @@ class TorchModel(torch.nn.Module):
         array = array.astype(self.precision) if array.dtype == np.float32 else array
         return torch.from_numpy(array).to(self.device)
 
-    def recorded_inputs(self) -> tuple[Tensor, ...]:
-        feed = Recorded(self.case.model).feed
+    def inputs(self, feed: Feed) -> tuple[Tensor, ...]:
         return tuple(self.placed(feed[name]) for name in self.tree.arguments)
 
     def forward(self, *inputs: Tensor) -> Any:
         return call(self.tree.network, *inputs)
 
 
-def export(case: Case, path: Path, device: str = "cpu", precision: str = "float32") -> None:
-    module, partial = TorchModel(case, device, precision), path.with_suffix(".part")
+def export(
+    case: Case, path: Path, feed: Feed, outputs: Iterable[str], precision: str = "float32"
+) -> None:
+    module, partial = TorchModel(case, "cpu", precision), path.with_suffix(".part")
     torch.onnx.export(
         module.eval(),
-        module.recorded_inputs(),
+        module.inputs(feed),
         partial,
         input_names=module.tree.arguments,
-        output_names=list(Recorded(case.model).outputs),
+        output_names=list(outputs),
         opset_version=OPSET,
         dynamo=False,
     )
@@ -279,4 +282,6 @@ def export(case: Case, path: Path, device: str = "cpu", precision: str = "float3
 
 if __name__ == "__main__":
     case = Case(Path(sys.argv[1]), sys.argv[2])
-    export(case, case.derived("pytorch.onnx"))
+    recorded = Recorded(case.model)
+    path = case.derived(".".join(["pytorch", *sys.argv[3:], "onnx"]))
+    export(case, path, recorded.feed, recorded.outputs, *sys.argv[3:])

@@ -69,7 +69,10 @@ class ExtraOps(Matcher):
         alone = (
             self.uses[x.name] == 1 and x.shape == y.shape and not self.has_data_dependent_shape(x)
         )
-        return self.source(x, op) if alone and self.is_nonempty(x) else None
+        # CUDA's kernels return at once from an empty result.
+        return (
+            self.source(x, op) if alone and (self.target.has_cudnn or self.is_nonempty(x)) else None
+        )
 
     def _fuse(self, y: Value, op: str, inputs: list[Value], **attributes: Any) -> None:
         if op in self.target.extra_ops:

@@ -8,6 +8,7 @@ import io
 import mmap
 import struct
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -100,22 +101,27 @@ class GpuCode(NamedTuple):
         return self.is_ptx or capability // 10 == self.capability // 10
 
 
+def fat_binaries(library: bytes | mmap.mmap) -> Iterator[dict[tuple[int, int], GpuCode]]:
+    """Yields the code of each fat binary in a library, by the offsets of its start and its end."""
+    at = 0
+    while (start := library.find(struct.pack("<IHH", 0xBA55ED50, 1, 16), at)) >= 0:
+        at, found = start + 16, {}
+        while at < start + 16 + struct.unpack_from("<Q", library, start + 8)[0]:
+            kind, header, size, capability, flags = struct.unpack_from("<H2xIQ12xI8xI", library, at)
+            found[at + header, at + header + size] = GpuCode(
+                capability, kind == 1, bool(flags & 1 << 20)
+            )
+            at += max(header + size, 1)
+        yield found
+
+
 @functools.cache
 def provider_kernels() -> tuple[GpuCode, ...]:
     """Lists the code in the first fat binary of ONNX Runtime's CUDA provider, if there is one."""
-    folder, found = Path(onnxruntime.__file__).with_name("capi"), []
-    for path in list(folder.glob("*onnxruntime_providers_cuda.*"))[:1]:
+    for path in Path(onnxruntime.__file__).with_name("capi").glob("*onnxruntime_providers_cuda.*"):
         with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            if (start := data.find(struct.pack("<IHH", 0xBA55ED50, 1, 16))) < 0:
-                break
-            at = start + 16
-            while at < start + 16 + struct.unpack_from("<Q", data, start + 8)[0]:
-                kind, header, size, capability, flags = struct.unpack_from(
-                    "<H2xIQ12xI8xI", data, at
-                )
-                found.append(GpuCode(capability, kind == 1, bool(flags & 1 << 20)))
-                at += max(header + size, 1)
-    return tuple(found)
+            return tuple(next(fat_binaries(data), {}).values())
+    return ()
 
 
 def _dotted(capability: int) -> str:
