@@ -12,6 +12,8 @@ import recorded
 from batches import digits, saved
 from command_line import DIGITS, MODELS, in_process
 from dumps import Writer
+from lite.frontends.megengine import params as p
+from onnx_files import plainly
 from recorded import Case, assert_close
 from test_export import opened
 from tunings import Layers, in_int8, noise
@@ -118,3 +120,21 @@ def test_the_command(path, tmp_path):
     }
     rounding = json.loads(in_process("export", MODELS / "digits_int8.mge", *flags, "--json"))
     assert [entry["top1"] for entry in rounding["rounding"]] == [None, 1]
+
+
+@pytest.mark.parametrize("most", [1, 7, 100])
+@pytest.mark.parametrize("inside_out", [0, 0.02, 0.5])
+def test_an_export_suppresses_boxes_that_are_inside_out_as_the_dump_does(
+    tmp_path, inside_out, most
+):
+    w, rng = dumps.Writer(), np.random.default_rng(most)
+    last = w.op("NMSKeepMGB", p.NMSKeep(0.4, most), w.input("boxes", (3, 60, 4)), outputs=2)
+    model = lite.Model(w.v2(kept=last - 1, count=last))
+    lite.export(model, path := tmp_path / "nms.onnx")
+    for batch in (3, 1):
+        low = rng.integers(0, 20, (batch, 60, 2))
+        sides = rng.integers(0, 12, low.shape) * np.where(rng.random(low.shape) < inside_out, -1, 1)
+        feed = {"boxes": np.concatenate([low, low + sides], 2).astype(np.float32)}
+        wanted = lite.Network(model).run(feed).values()
+        for got, want in zip(plainly(path.read_bytes(), feed), wanted, strict=True):
+            np.testing.assert_array_equal(got, want, strict=True)

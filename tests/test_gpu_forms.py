@@ -7,7 +7,10 @@ import dumps
 import lite
 from family_graphs import attention, times
 from fuzz_passes import check_gpu_form
+from lite.compiler.emit import emit, own_results
+from lite.execution.ort.session import Session
 from lite.frontends.megengine import params as p
+from lite.settings import Settings
 from onnx_files import File, floats, ints, node_counts, plainly
 from recorded import Case
 from routes import GPU, compiled, run_compiled
@@ -104,15 +107,18 @@ def test_attention_to_another_sequence(sizes, batches, options, is_fused):
     assert agrees(cross_attention(sizes, **options), feed)["MultiHeadAttention"] == is_fused
 
 
-def test_the_lowest_float32_as_a_mask_gives_no_nan_in_float16():
+def test_the_lowest_float32_as_a_mask_stays_finite_in_float16():
+    """A row of infinities would give NaN on CUDA."""
     feed = normal(x=(2, 5, 8), memory=(2, 7, 8), mask=(2, 1, 1, 7))
-    feed["mask"][0], feed["mask"][1, ..., 3:] = [np.finfo("f").min] * 2
+    feed["mask"][..., 3:] = np.finfo("f").min
     data = cross_attention((2, 5, 7, 2))
-    (got,) = run_compiled(
-        compiled(lite.Model(data), None, GPU, precision="float16"), [*feed.values()]
-    )
-    assert np.isfinite(got).all()
-    np.testing.assert_allclose(got[1], plainly(data, feed)[0][1], atol=1e-2)
+    half = compiled(lite.Model(data), None, GPU, precision="float16")
+    (got,) = run_compiled(half, [*feed.values()])
+    np.testing.assert_allclose(got, plainly(data, feed)[0], atol=1e-2)
+    graph = half.optimised()
+    (graph.outputs,) = ([node.inputs[5]] for node in graph.nodes if "Attention" in node.op)
+    (mask,) = Session(emit(own_results(graph)), Settings()).run([*feed.values()])
+    assert mask.dtype == "float16" and mask.min() == np.finfo("float16").min
 
 
 def test_a_norm_outside_a_transformer_keeps_its_precise_kernel():

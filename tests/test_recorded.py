@@ -26,10 +26,7 @@ NEED_SIZES = """
 """.split()
 
 
-# ONNX cannot suppress boxes that are inside out as MegEngine does, which docs/operators.md says.
-@pytest.mark.parametrize(
-    "name", [name for name in recorded.names(folder=FOLDER) if name != "found/nms_inverted_boxes"]
-)
+@pytest.mark.parametrize("name", recorded.names(folder=FOLDER))
 def test_an_export_loads_back(name, tmp_path):
     case = Case(name, FOLDER)
     for run, feed in enumerate(case.feeds):

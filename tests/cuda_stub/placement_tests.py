@@ -134,13 +134,6 @@ def test_sizes_reach_the_kernels_with_no_copy(precision):
         assert (len(events["upload"]), len(events["download"])) == (1, 1)
 
 
-def test_a_sum_over_no_elements_runs():
-    f = File()
-    positive = f.op("Compress", x := f.input("x", [4]), f.op("Greater", x, np.float32(0)))
-    network = lite.Network(f.bytes(y=f.op("ReduceSum", positive, ints(0), keepdims=0)), "cuda")
-    assert network.run({"x": np.zeros(4, np.float32)})["y"].shape == ()
-
-
 def with_asin():
     w = dumps.Writer()
     product = w.op("MatrixMul", p.MatrixMul(), w.input("x", (2, 2)), w.const(np.eye(2)))

@@ -60,11 +60,12 @@ class Composites(Expansion):
             op = node.op.replace("lite", self.target.kernels)
             shape = [None if self.is_measured_from(size, y) else size for size in y.shape]
             return self.b.op(op, *inputs, shape=shape, dtype=y.dtype, **numbers)
-        made = composites.expanded(node)
         if node.op == suppression.SUPPRESS and self.target.own_runtime:
+            # The expansion has subgraphs, whose nodes no pass would fit to a GPU.
+            kept = suppression.of_upright_boxes(inputs[0], **settings)
             mend = functools.partial(suppression.mended, **settings)
-            (made,) = self.b.host(mend, [*inputs, made], [(y.dtype, (None, 3))])
-        return made
+            return self.b.host(mend, [*inputs, kept], [(y.dtype, (None, 3))])[0]
+        return composites.expanded(node)
 
 
 def _kernel_attributes(node: Node) -> dict[str, Any] | None:

@@ -10,11 +10,7 @@ from lite.ir.suppression import suppress
 from lite.ir.value import INT64, Value
 
 
-@lowers(
-    "NMSKeepMGB",
-    note="a numpy stage where lite's kernels do not run. In an export, a box of negative size "
-    "suppresses nothing",
-)
+@lowers("NMSKeepMGB", note="a numpy stage where lite's kernels do not run")
 def nms(b: Builder, p: params.NMSKeep, boxes: Value) -> tuple[Value, ...]:
     """Returns each image's kept indices, padded with the last of them, and their number."""
     batch = a.dims(boxes, 3)[0]
