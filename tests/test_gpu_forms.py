@@ -8,8 +8,10 @@ import lite
 from family_graphs import attention, times
 from fuzz_passes import check_gpu_form
 from lite.compiler.emit import emit, own_results
+from lite.compiler.pipeline import NODE_PASSES
 from lite.execution.ort.session import Session
 from lite.frontends.megengine import params as p
+from lite.ir import arrays, maths
 from lite.settings import Settings
 from onnx_files import File, floats, ints, node_counts, plainly
 from recorded import Case
@@ -138,15 +140,48 @@ def test_bert_enters_float16_once(known):
         assert np.linalg.norm(got - want) < 0.01 * np.linalg.norm(want)
 
 
+def relu(x):
+    return x.apply("RELU")
+
+
+def pooled(x):
+    return x.op("AdaptivePooling", p.AdaptivePooling("AVERAGE"), x.sizes(1, 1))
+
+
+TRUNKS = {
+    "a bias": (lambda x: pooled(relu(x.conv(8, 3) + x.random())), 1),
+    "no bias": (lambda x: pooled(relu(x.conv(8, 3, groups=8))), 1),
+    "a residual": (lambda x: pooled(relu(x + relu(x.conv(8, 3)).conv(8))), 2),
+    "a residual that broadcasts": (lambda x: pooled(relu(x.conv(8) + x.cut(1, 0, 1))), 0),
+    "two means": (lambda x: relu(x.pool(stride=2).conv(8)).mean(3, 2), 1),
+    "a gate": (lambda x: pooled((y := relu(x.conv(8))) * relu(pooled(y).conv(8))), 2),
+    "a clip": (lambda x: pooled(x.conv(8).clip(0, 6)), 0),
+    "an image as the output": (lambda x: relu(x.conv(8)).conv(8), 0),
+    "an image beside the mean": (lambda x: [y := relu(x.conv(8)), pooled(relu(y.conv(8)))], 1),
+}
+
+
+@pytest.mark.parametrize("free", [(), (0, 2, 3)])
+@pytest.mark.parametrize("name", TRUNKS)
+def test_a_relu_is_fused_on_the_way_to_a_whole_mean(name, free):
+    function, count = TRUNKS[name]
+    assert on_gpu(function, free=free)["FusedConv"] == count
+
+
+@pytest.mark.parametrize("name", [name for name in TRUNKS if name != "two means"])
+def test_a_nan_that_the_fused_kernel_drops_still_shows_in_its_image_alone(name):
+    model, x = sketched(TRUNKS[name][0], IMAGE), normal(x=IMAGE)["x"]
+    x[1, 2, 3, 4] = np.nan
+    graph = compiled(model, None, GPU).optimised([s for s in NODE_PASSES if s.name != "outputs"])
+    for node in (node for node in graph.nodes if node.op.endswith("FusedConv")):
+        (y,) = graph.b.repeat(node, node.inputs)  # As on CUDA, it now gives 0 for a NaN.
+        graph.replacements[node.outputs[0].name] = lambda y=y: arrays.where(maths.is_nan(y), 0, y)
+    graph.apply_replacements()
+    for y in Session(emit(own_results(graph)), Settings()).run([x]):
+        assert np.isfinite(y[0]).all() and np.isnan(y[1]).any()
+
+
 CONVOLUTIONS = {
-    "a ReLU": (lambda x: (x.conv(8, 3) + x.random()).apply("RELU"), {"FusedConv": 1}),
-    "no bias": (lambda x: x.conv(8, 3, groups=8).apply("RELU"), {"FusedConv": 1}),
-    "a residual": (lambda x: (x + x.conv(8, 3)).apply("RELU"), {"FusedConv": 1}),
-    "a residual that broadcasts": (
-        lambda x: (x.conv(8) + x.cut(1, 0, 1)).apply("RELU"),
-        {"Conv": 1, "Slice": 1, "Add": 1, "Relu": 1},
-    ),
-    "a clip": (lambda x: x.conv(8).clip(0, 6), {"Conv": 1, "Clip": 1}),
     "siblings": (
         lambda x: [x.conv(5, 3).apply("SILU"), x.conv(5, 3).apply("SILU")],
         {"Conv": 1, "QuickGelu": 1, "Split": 1},
@@ -169,12 +204,12 @@ def test_few_nodes_are_launched(name):
     function, nodes = CONVOLUTIONS[name]
     assert on_gpu(function) == nodes
     found = on_gpu(lambda x: function(x.pool(stride=2)), free=(0, 2, 3))
-    assert all(found[op] == nodes.get(op, 0) for op in ("Conv", "FusedConv"))
+    assert all(found[op] == nodes.get(op, 0) for op in ("Conv", "Split"))
 
 
 def test_a_variant_keeps_the_convolutions_plain():
-    found = on_gpu(CONVOLUTIONS["a ReLU"][0], variants=("plain_convolutions",))
-    assert found == {"Conv": 1, "Relu": 1}
+    found = on_gpu(TRUNKS["a bias"][0], variants=("plain_convolutions",))
+    assert found == {"Conv": 1, "Relu": 1, "GlobalAveragePool": 1}
 
 
 @pytest.mark.parametrize("seed", [seed for seed in range(48) if seed != 24])

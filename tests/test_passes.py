@@ -77,7 +77,14 @@ def test_every_optional_pass_has_such_a_case():
     tested = {getattr(case, "values", case)[0] for case in GAINS}
     elsewhere = {"fp16", "int8_fusion", "transposes", "window_sums"}
     elsewhere |= {"int8_convolutions", "int8_dynamic", "int8_recognition", "sequences"}
-    elsewhere |= {"device_sizes", "fused_attention", "fused_biases", "siblings", "slices"}
+    elsewhere |= {
+        "device_sizes",
+        "fused_attention",
+        "fused_biases",
+        "fused_relus",
+        "siblings",
+        "slices",
+    }
     assert set(compilation.OPTIONAL) - tested == elsewhere
 
 

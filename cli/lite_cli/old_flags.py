@@ -14,7 +14,7 @@ HONOURED = [
     count("--multithread", "The CPU, on N threads."),
     count("--multithread-default", "The same."),
     option("--multi-thread-core-ids", "A,B", "Run only on these cores."),
-    switch("--fast-run", "On CUDA, time the convolution algorithms and pick the fastest."),
+    switch("--fast-run", "On CUDA, take longer to choose the convolution algorithms."),
     switch("--full-run", "The same."),
     switch("--reproducible", "Deterministic kernels only."),
     switch("--const-shape", "Fixed sizes, which lite-run always uses."),

@@ -18,6 +18,7 @@ from lite.compiler.gpu.attention import FusedAttention
 from lite.compiler.gpu.biases import Biases
 from lite.compiler.gpu.device_sizes import DeviceSizes
 from lite.compiler.gpu.fp16 import Fp16
+from lite.compiler.gpu.fused_relus import FusedRelus
 from lite.compiler.gpu.host_fallback import HostFallback
 from lite.compiler.gpu.indices import IndexChecks
 from lite.compiler.gpu.launches import Siblings, Slices
@@ -79,6 +80,11 @@ def _may_copy_weights(c: Context) -> bool:
 
 def _fuses_attention(c: Context) -> bool:
     return "Attention" in c.target.extra_ops and _may_copy_weights(c)
+
+
+def _fuses_relus(c: Context) -> bool:
+    is_off = "plain_convolutions" in c.settings.variants
+    return c.target.has_cudnn and c.settings.precision != "float16" and not is_off
 
 
 def _has_kernels(c: Context) -> bool:
@@ -145,6 +151,7 @@ NODE_PASSES: tuple[Pass[Graph, Context], ...] = (
         required=True,
     ),
     Pass("fused_attention", FusedAttention.apply, _fuses_attention),
+    Pass("fused_relus", FusedRelus.apply, _fuses_relus),
     Pass("siblings", Siblings.apply, lambda c: _launches_nodes(c) and _may_copy_weights(c)),
     Pass("slices", Slices.apply, _launches_nodes),
     Pass("extra_ops", ExtraOps.apply),

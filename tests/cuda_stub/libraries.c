@@ -92,6 +92,11 @@ int cudnnGetTensorNdDescriptor(const Tensor *tensor, int room, int *type, int *r
     return 0;
 }
 
+int cudnnSetActivationDescriptor(void *activation, int mode, int keeps_nan) {
+    note("activation that %s NaN", keeps_nan ? "keeps" : "drops");
+    return 0;
+}
+
 int cudnnSetLRNDescriptor(void *norm, unsigned window, double alpha, double beta, double bias) {
     if (window >= 1 && window <= 16 && bias >= 1e-5 && beta >= 0.01) return 0;
     note("illegal response norm of window %u, bias %g and beta %g", window, bias, beta);

@@ -15,7 +15,7 @@ from lite.frontends.megengine import params as p
 from lite.model import loaded
 from onnx_files import File, ints
 from sketches import sketched
-from test_gpu_forms import padded, with_sizes
+from test_gpu_forms import padded, pooled, relu, with_sizes
 
 FOLDER = Path(os.environ.get("LITE_CORPUS", recorded.CASES))
 PRECISIONS = pytest.mark.parametrize("precision", ["float32", "float16"])
@@ -69,18 +69,26 @@ def test_bert_runs_on_the_fused_kernels(precision):
 
 
 def layers(x):
-    x = (x.conv(8, 3) + x.random()).apply("RELU")
-    return (x.conv(8, 3) + x.random() + x).apply("RELU").deconv(4, 2, 2) + np.ones((1, 4, 1, 1))
+    x = relu(x.deconv(8, 2, 2) + np.ones((1, 8, 1, 1)))
+    x = relu(x.conv(8, 3) + x.random())
+    return pooled(relu(x.conv(8, 3) + x.random() + x))
 
 
 def test_a_convolution_takes_in_what_the_provider_lets_it():
     model = sketched(layers, (1, 8, 9, 9))
     assert launches(model).launches("cudnnConvolutionBiasActivationForward") == 2
-    assert len(launches(model)["launch"]) == 4
+    assert launches(model).launches("cudnnAddTensor") == 1  # for the transposed one
     assert launches(model, precision="float16").launches("cudnnAddTensor") == 0
     plain = lite.Tuning(loaded(model).sha256, "cuda", variants=("plain_convolutions",))
     for precision in ("float32", "float16"):
         assert launches(model, tuning=plain, precision=precision).launches("cudnnAddTensor") >= 2
+
+
+def test_the_fused_kernel_still_drops_a_nan():
+    """Once it does not, the pass `fused_relus` can fuse every ReLU, and mend no mean."""
+    with logged() as events:
+        lite.Network(sketched(layers, (1, 8, 9, 9)), "cuda")
+    assert set(events["activation"]) == {"that drops NaN"}
 
 
 def test_search_kernels_times_the_fused_convolutions_and_ranks_the_others():
@@ -97,7 +105,7 @@ def test_search_kernels_times_the_fused_convolutions_and_ranks_the_others():
 @PRECISIONS
 def test_deterministic_leaves_cudnn_no_choice(precision):
     events = launches(sketched(layers, (1, 8, 9, 9)), deterministic=True, precision=precision)
-    assert events.launches("cublas") >= 3 and not events.launches("cudnn")
+    assert events.launches("cublas") >= 3 and events.launches("cudnn") == events.launches("Pooling")
 
 
 def alone(op, dtype, *constants, **attributes):

@@ -29,7 +29,7 @@ class Slices(Rewriter):
 
 
 class Siblings(Rewriter):
-    """Merges two convolutions of one input. A ReLU is left out, as its convolution takes it in."""
+    """Merges two convolutions that have one input, and an activation that is still a node."""
 
     needs = ("Conv",)
 
@@ -39,7 +39,7 @@ class Siblings(Rewriter):
 
     def visit(self, node: Node) -> None:
         activation, inputs = activations.activation_of(node), operands(node)
-        if not activation or activation[0] in ("Relu", "PRelu") or self.uses[inputs[0].name] > 1:
+        if not activation or activation[0] == "PRelu" or self.uses[inputs[0].name] > 1:
             return
         conv = self.source(inputs[0], "Conv")
         if not conv or conv.attributes.get("group", 1) != 1 or not constants(operands(conv)[1:]):

@@ -4,16 +4,12 @@ Silu(x)                             ->  QuickGelu(x)
 MatMul(x, Transpose(y)) * k         ->  FusedMatMul(x, y)
 Relu(Gemm(x, w))                    ->  FusedGemm(x, w)
 activation(Conv(x, w))              ->  FusedConv(x, w)
-Relu(Conv(x, w) + z)                ->  FusedConv(x, w, z), on CUDA
-
-CUDA's FusedConv has only the ReLU, and only float32.
 """
 
 from typing import Any
 
 from lite.compiler.cpu.nchwc import activation_attributes
 from lite.compiler.formulas import Matcher, number
-from lite.ir import arrays as a
 from lite.ir.activations import SILU, activation_of
 from lite.ir.graph import operands
 from lite.ir.protos import CONTRIB, Node
@@ -40,39 +36,17 @@ class ExtraOps(Matcher):
                     self._product(y, product, factor)
         elif node.op == "Relu" and (gemm := self._inner(inputs[0], y, "Gemm")):
             self._fuse(y, "FusedGemm", operands(gemm), **gemm.attributes, activation="Relu")
-        elif node.op == "Relu" and self.target.on_gpu:
-            self._for_cudnn(y, *inputs)
         elif node.op in _CONV_ACTIVATIONS and (activation := activation_of(node)):
             conv, settings = self._inner(inputs[0], y, "Conv"), activation_attributes(activation)
-            if conv and not self.target.on_gpu:
+            if conv:
                 self._fuse(y, "FusedConv", operands(conv), **conv.attributes, **settings)
-
-    def _for_cudnn(self, y: Value, x: Value) -> None:
-        is_off = "plain_convolutions" in self.settings.variants
-        if is_off or self.settings.precision == "float16" or y.rank != 4:
-            return
-        addition = self._inner(x, y, "Add")
-        for first, *residual in (
-            (operands(addition), operands(addition)[::-1]) if addition else [[x]]
-        ):
-            conv = self._inner(first, y, "Conv")
-            pads = conv.attributes.get("pads", ()) if conv else ()
-            if conv and pads[:2] == pads[2:] and all(z.shape == y.shape for z in residual):
-                image, weight, *bias = operands(conv)
-                bias = bias or [a.full(self.b, weight.shape[:1], 0, FLOAT)]
-                self.b.origin, settings = conv.origin, {**conv.attributes, "activation": "Relu"}
-                self._fuse(y, "FusedConv", [image, weight, *bias, *residual], **settings)
-                return
 
     def _inner(self, x: Value, y: Value, op: str) -> Node | None:
         """Finds the node that makes `x`, if `y` alone reads that."""
         alone = (
             self.uses[x.name] == 1 and x.shape == y.shape and not self.has_data_dependent_shape(x)
         )
-        # CUDA's kernels return at once from an empty result.
-        return (
-            self.source(x, op) if alone and (self.target.has_cudnn or self.is_nonempty(x)) else None
-        )
+        return self.source(x, op) if alone and self.is_nonempty(x) else None
 
     def _fuse(self, y: Value, op: str, inputs: list[Value], **attributes: Any) -> None:
         if op in self.target.extra_ops:

@@ -122,7 +122,7 @@ PROVIDERS = {
         cuda_memory=True,
         precisions=PRECISIONS,
         has_cudnn=True,
-        extra_ops="Attention FusedConv FusedMatMul QuickGelu",
+        extra_ops="Attention FusedMatMul QuickGelu",
     ),
     "tensorrt": Provider(
         "TensorrtExecutionProvider",

@@ -75,7 +75,7 @@ impl NetworkBuilder {
     switches! {
         /// Uses only kernels that give the same result each time.
         deterministic,
-        /// On CUDA, times the convolution algorithms and picks the fastest.
+        /// On CUDA, takes longer to choose the convolution algorithms.
         search_kernels,
         /// Whether a run reuses buffers; by default it does.
         reuse_memory,
