@@ -18,6 +18,7 @@ from lite.execution.ort.providers import device_count
 from lite.frontends.megengine.dump.ciphers import encrypt, register_cipher, update_cipher
 from lite.model import Model, TensorInfo
 from lite.network import Network
+from lite.pictures.options import Pictures
 from lite.tensor import Tensor
 from lite.tools.comparing import Difference, compare
 from lite.tuning.record import Tuning
@@ -36,7 +37,9 @@ if TYPE_CHECKING:
     from lite.tools.autotune.search import tune
     from lite.tools.conversion.converting import Conversion, convert
     from lite.tools.exporting import export
+    from lite.tools.gates import OutputVerdict
     from lite.tools.inspection import Inspection, inspect
+    from lite.tools.signing_off import Verification, verify
 else:
     # These take time to import, and a program that only runs a model needs none of them.
     _LATER = {
@@ -51,6 +54,9 @@ else:
         "export": "tools.exporting",
         "Inspection": "tools.inspection",
         "inspect": "tools.inspection",
+        "OutputVerdict": "tools.gates",
+        "Verification": "tools.signing_off",
+        "verify": "tools.signing_off",
         "OperatorProfile": "observing.profiling",
         "Profile": "observing.profiling",
         "Timeline": "observing.timeline",
@@ -86,6 +92,8 @@ __all__ = [
     "Network",
     "OperatorProfile",
     "OutOfMemory",
+    "OutputVerdict",
+    "Pictures",
     "Profile",
     "RunFailed",
     "Tensor",
@@ -94,6 +102,7 @@ __all__ = [
     "Trace",
     "Tuning",
     "UnsupportedModel",
+    "Verification",
     "batch",
     "compare",
     "compile",
@@ -111,4 +120,5 @@ __all__ = [
     "serving",
     "tune",
     "update_cipher",
+    "verify",
 ]

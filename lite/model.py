@@ -1,6 +1,7 @@
 """Defines `Model`, a model file that has been read but not opened for running."""
 
 import contextlib
+import copy
 import mmap
 import os
 import stat
@@ -32,7 +33,10 @@ from lite.frontends.onnx import Surroundings, is_onnx
 from lite.frontends.onnx.side_files import Data, SideFiles
 from lite.frontends.pruning import with_only
 from lite.ir.dtypes import Array
+from lite.metadata import Metadata
+from lite.pictures.options import Pictures
 from lite.program import Shape, described
+from lite.tuning.record import Tuning
 
 if TYPE_CHECKING:
     from lite.ir.graph import Graph
@@ -194,6 +198,31 @@ class Model:
         return self._loaded.file.settings.threads
 
     @property
+    def labels(self) -> list[str] | None:
+        """Gives the names of the classes that a packed model or an export stores."""
+        return self._loaded.metadata.labels
+
+    @property
+    def pictures(self) -> Pictures | None:
+        """Gives the preprocessing that a packed model or an export stores."""
+        return self._loaded.metadata.pictures
+
+    @property
+    def picture_input(self) -> str | None:
+        """Gives "rgb" or "bgr" if the model takes decoded pictures, and prepares them itself."""
+        return self._loaded.metadata.picture_input
+
+    @property
+    def tuning(self) -> Tuning | None:
+        """Gives the tuning that a packed model stores."""
+        return self._loaded.metadata.tuning
+
+    @property
+    def shape_ranges(self) -> dict[str, Any]:
+        """Gives the min, opt and max shapes by input that a packed model stores."""
+        return copy.deepcopy(dict(self._loaded.metadata.shape_ranges))
+
+    @property
     def test_cases(self) -> list[dict[str, Array]]:
         """Gives the inputs of each embedded test case. Expected values are inputs `NAME:expect`."""
         names, cases = sorted(item.name for item in self.inputs), []
@@ -226,9 +255,25 @@ def unchecked(
     path = os.fsdecode(path) if isinstance(path, str | os.PathLike) else None
     around = Surroundings(SideFiles(path, low_memory, side_files), output_types)
     with named_errors(label):
-        file = read_file(memoryview(data), reading, Hints(writer, _shapes_fit), around)
+        file, entry = read_file(memoryview(data), reading, Hints(writer, _shapes_fit), around)
     parts = (data, label, reading, file, file.graph, writer, around.side_files.read)
-    return Model._of(LoadedModel(*parts))  # noqa: SLF001
+    own = LoadedModel(*parts, Metadata(entry, label))
+    if own.metadata.changes_inputs:
+        with own.metadata.reading("picture options"):
+            own = own.taking_pictures()
+    return Model._of(own)  # noqa: SLF001
+
+
+def with_metadata(model: Model, metadata: Metadata) -> Model:
+    """Returns the model as if its file held this metadata. Its bytes and its pickle do not."""
+    own = replace(loaded(model), metadata=metadata)
+    is_new = metadata.changes_inputs and not loaded(model).metadata.changes_inputs
+    return Model._of(own.taking_pictures() if is_new else own)  # noqa: SLF001
+
+
+def untuned(model: Model) -> Model:
+    """Returns the model without the tuning and the shape ranges that it stores."""
+    return with_metadata(model, loaded(model).metadata.without_settings())
 
 
 def self_contained(model: Model) -> Data:

@@ -16,9 +16,9 @@ LAYERS = [
     "arguments extras settings",
     "files",
     "ir kernel_cache tuning",
-    "kernels",
-    "frontends.graph",
-    "frontends.editor frontends.pruning",
+    "kernels pictures",
+    "metadata frontends.graph",
+    "frontends.editor frontends.pruning frontends.picture_inputs",
     "frontends.tuned",
     "frontends.megengine frontends.onnx compiler installation freezing",
     "frontends.loaded",
@@ -35,7 +35,9 @@ LEVELS["lite.frontends"] = 0
 
 # These use less than the layers below them would allow.
 BASICS = "lite.errors lite.extras lite.arguments lite.files lite.settings lite.program lite.ir"
-FOR_FRONT_ENDS = " ".join(f"lite.frontends.{n}" for n in ("graph", "editor", "pruning", "tuned"))
+FOR_FRONT_ENDS = "lite.metadata " + " ".join(
+    f"lite.frontends.{n}" for n in ("graph", "editor", "picture_inputs", "pruning", "tuned")
+)
 ONLY = {
     "lite.frontends.megengine": f"{BASICS} {FOR_FRONT_ENDS}",
     "lite.frontends.onnx": f"{BASICS} {FOR_FRONT_ENDS}",
@@ -58,7 +60,8 @@ PACKAGES = {
     "lite.inputs": "PIL",
     "lite.tools.bundle": "packaging",
     "lite.tools.conversion.worker": (
-        "megengine .calling .dumping .eager .failures .loading .quantized .weights"
+        "megengine megenginelite .array_files .calling .dumping .eager .failures .loading "
+        ".quantized .weights"
     ),
     "lite.workers": "psutil ray",
     "lite.batch": "pyarrow ray xxhash",
@@ -69,9 +72,9 @@ PACKAGES = {
 }
 FOR_CLI = """
     lite.errors lite.files lite.inputs lite.inputs.arrays lite.inputs.labels lite.installation
-    lite.inputs.metadata lite.inputs.samples lite.inputs.seeded lite.inputs.texts lite.ir.dtypes
+    lite.metadata lite.inputs.samples lite.inputs.seeded lite.inputs.texts lite.ir.dtypes
     lite.tools lite.tools.conversion.samples lite.tools.doctor lite.tools.packaging
-    lite.tools.cores_and_memory lite.tools.verifying
+    lite.tools.cores_and_memory lite.tools.gates lite.tools.verifying
 """.split()
 FOLDERS = {"lite": ".", "megenginelite": "capi", "lite_capi": "capi", "lite_cli": "cli"}
 MODULES = {

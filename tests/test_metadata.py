@@ -116,8 +116,8 @@ def test_options_can_be_packed_for_four_channels():
 @pytest.mark.parametrize(
     ("stored", "words"),
     [
-        ({"version": 3}, "knows only 1 to 2"),
-        ({"version": [1]}, "knows only 1 to 2"),
+        ({"version": 4}, "knows only 1 to 3"),
+        ({"version": [1]}, "knows only 1 to 3"),
         ([], "no JSON object"),
         ({"version": 1, "pictures": {"gamma": 2}}, "gamma"),
         ({"version": 1, "labels": [1]}, "labels"),

@@ -172,3 +172,15 @@ def LITE_get_model_extra_info(network: int, info: Pointer, size: Pointer) -> Non
     extra = handle.loaded().model.extra_info
     found = "" if extra is None else json.dumps(extra, separators=(",", ":"))
     info[0], size[0] = handle.strings[found], len(found)
+
+
+@entry
+def LITE_get_model_labels(network: int, size: Nullable, labels: Nullable) -> None:
+    handle = networks[network]
+    _list(handle, handle.labels(), size, labels)
+
+
+@entry
+def LITE_get_model_preprocessing(network: int, options: Pointer) -> None:
+    handle = networks[network]
+    options[0] = handle.strings[handle.preprocessing()]

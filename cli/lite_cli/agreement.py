@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import lite
+from lite.tools.gates import percent
 from lite_cli.feeds import Feed
 from lite_cli.options import Options
 from lite_cli.pictures import picture_options
@@ -10,10 +11,8 @@ from lite_cli.pictures import picture_options
 COLUMNS = ("norm", "top-1")
 
 
-def cells(entry: lite.Agreement) -> tuple[str, str]:
-    """Formats the norm and the top-1 share, which is rounded down so that 100% means every item."""
-    top1 = "-" if entry.top1 is None else f"{int(entry.top1 * 1000 + 1e-9) / 10:g}%"
-    return f"{entry.norm:.3g}", top1
+def cells(entry: lite.Agreement | lite.OutputVerdict) -> tuple[str, str]:
+    return f"{entry.norm:.3g}", "-" if entry.top1 is None else percent(entry.top1)
 
 
 def input_files(model: lite.Model, given: Feed, options: Options) -> Sequence[Feed] | None:

@@ -9,9 +9,12 @@ from lite_cli.options import (
     INPUT,
     JSON,
     LABELS,
+    PICTURE_INPUT,
     PICTURES,
     PLACE,
     READING,
+    SHAPE_RANGE,
+    TUNING,
     WRITER,
     axes,
     byte_count,
@@ -19,6 +22,7 @@ from lite_cli.options import (
     count,
     magnitude,
     option,
+    share,
     switch,
 )
 
@@ -82,9 +86,9 @@ SUBCOMMANDS = {
     "config": config,
     "convert": command(
         "convert",
-        "Make a dump from MODEL, a checkpoint or a TracedModule, and write it only if lite's "
-        "results match the eager module's.\n\nThis executes the file, which is a pickle, and the "
-        "code, in a subprocess: convert only what you trust.",
+        "Make a dump from MODEL, a checkpoint, a TracedModule, or weights as .safetensors or .npz, "
+        "and write it only if lite's results match the eager module's.\n\nThis executes the code, "
+        "and a file that is a pickle, in a subprocess: convert only what you trust.",
         [
             option("-o --output", "OUT.mge", "The file to write.", required=True),
             option(
@@ -162,10 +166,12 @@ SUBCOMMANDS = {
                 "Keep only this output. It may be repeated.",
                 multiple=True,
             ),
-            option("--tuning", "FILE", "What `lite-run tune` found for this model."),
+            TUNING,
             option("--encrypt", "NAME", "A built-in cipher. Default: an encrypted model's own."),
             switch("--builtin-key", "Encrypt with MegEngine's key, which is public."),
             switch("--clear", "Write an encrypted model's weights in the clear."),
+            LABELS,
+            PICTURE_INPUT,
             INPUT,
             _INPUTS,
             JSON,
@@ -199,6 +205,8 @@ SUBCOMMANDS = {
             ),
             switch("--qdq", "Write int8 as Q/DQ pairs, and tell how far that moves the results."),
             option("--tuning", "FILE", "With --qdq: what `lite-run tune --int8` found."),
+            LABELS,
+            PICTURE_INPUT,
             INPUT,
             _INPUTS,
             JSON,
@@ -214,6 +222,7 @@ SUBCOMMANDS = {
             option("--expect", "FILE.npz", "Outputs by name. It may hold the inputs too."),
             option("--dumps", "DIR", "MegEngine's binary I/O dumps of one run."),
             option("--against-onnx", "FILE", "An ONNX file, such as its export."),
+            option("--against-megengine", "PYTHON", "The real MegEngine, in that interpreter."),
             option("--against-device", "DEVICE", "The same model on another device."),
             option("--against-precision", "NAME", "The same model in tf32 or float16, on a GPU."),
             option("--against-tuning", "FILE", "The same model with this tuning."),
@@ -229,6 +238,23 @@ SUBCOMMANDS = {
                 show_default=True,
             ),
             count("--steps", "For integers, the largest |a - b|.", 0, least=0),
+            option(
+                "--max-norm",
+                "X",
+                "In place of those two: the norm of the differences, over that of the values.",
+                type=magnitude,
+            ),
+            option(
+                "--min-top1", "SHARE", "Or: items with the same top class, as 0.99.", type=share
+            ),
+            option("--min-psnr", "DB", "Or: the peak signal-to-noise ratio.", type=magnitude),
+            option(
+                "--classes",
+                "FILE|folders",
+                "The inputs' true classes, for each side's accuracy: lines of FILE CLASS, or each "
+                "input's folder.",
+            ),
+            LABELS,
             *_FEED,
             JSON,
             *PICTURES,
@@ -252,11 +278,12 @@ SUBCOMMANDS = {
     "tune": command(
         "tune",
         "Time MODEL on each device, thread count and graph variant, check the outputs, and save "
-        "the fastest for --tuning. --device and --threads narrow the search.",
+        "the fastest for --tuning. int8 must gain 10%. --device and --threads narrow the search.",
         [
             option("-o --output", "FILE", "Default: MODEL.tuning.json."),
             option("--int8", "SAMPLES", "Also quantize, on a folder, glob or .npz of inputs."),
             option("--max-error", "X", "The bound on the error of int8.", type=magnitude),
+            option("--min-top1", "SHARE", "The top classes that int8 must keep.", type=share),
             INPUT,
             _BATCH,
             *PLACE,
@@ -334,8 +361,9 @@ SUBCOMMANDS = {
     ),
     "pack": command(
         "pack",
-        "Write the plain dump MODEL as a packed model, which MegEngine Lite loads too. It "
-        "stores the labels and the flags for pictures, as the defaults of every command.",
+        "Write MODEL as a packed model. It stores a tuning, shape ranges, labels and the flags for "
+        "pictures, as the defaults of every front end. MegEngine Lite loads a dump's pack too, "
+        "unless it has --picture-input.",
         [
             option("-o --output", "FILE", "The file to write.", required=True),
             option("--settings", "FILE.json", "Device, threads, IO and extra_info."),
@@ -345,7 +373,10 @@ SUBCOMMANDS = {
             switch("--bare", "Only encrypt: whoever loads the file must name the cipher."),
             switch("--compressed", "The dump's weights are compressed."),
             WRITER,
+            TUNING,
+            SHAPE_RANGE,
             LABELS,
+            PICTURE_INPUT,
             *PICTURES,
             JSON,
         ],

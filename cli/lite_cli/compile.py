@@ -9,7 +9,7 @@ from lite.errors import printable, quoted, quoted_path
 from lite.inputs.seeded import completed
 from lite_cli import agreement
 from lite_cli.feeds import given_inputs
-from lite_cli.loading import read_model, spare_the_model
+from lite_cli.loading import annotated_model, require_one_key, spare_the_model
 from lite_cli.options import Options
 from lite_cli.reports import Report, progress
 
@@ -33,14 +33,10 @@ def _shapes(text: str, names: list[str]) -> dict[str, list[int | None]]:
 def main(options: Options) -> None:
     if options.builtin_key and (options.encrypt is None or options.key_file):
         raise click.UsageError("--builtin-key needs --encrypt, and cannot go with --key-file")
-    if options.encrypt is not None and not (options.key_file or options.builtin_key):
-        raise click.UsageError(
-            "--encrypt needs either --key-file, or --builtin-key for MegEngine's own key, "
-            "which is public and so hides nothing"
-        )
+    require_one_key(options)
     spare_the_model(options, options.output)
     with progress("compiling"):
-        model = read_model(options)
+        model = annotated_model(options)
         given = given_inputs(model, options)
         files = agreement.input_files(model, given, options)
         made = lite.compile(

@@ -6,7 +6,7 @@ import lite
 from lite.errors import printable, quoted_path
 from lite_cli import agreement
 from lite_cli.feeds import given_inputs
-from lite_cli.loading import read_model, spare_the_model
+from lite_cli.loading import annotated_model, spare_the_model
 from lite_cli.options import Options
 from lite_cli.reports import Report, progress
 
@@ -16,7 +16,7 @@ def main(options: Options) -> None:
         raise click.UsageError("--input and --inputs measure the rounding of --qdq, not given here")
     spare_the_model(options, options.output)
     with progress("exporting"):
-        model = read_model(options)
+        model = annotated_model(options)
         given = given_inputs(model, options)
         files = agreement.input_files(model, given, options)
         moved = lite.export(

@@ -1,12 +1,13 @@
 """Implements `lite-run inspect`."""
 
+import contextlib
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import lite
 from lite.errors import printable
-from lite.inputs.metadata import KEY
+from lite.metadata import KEY
 from lite_cli.loading import read_model
 from lite_cli.options import Options
 from lite_cli.reports import Report, port
@@ -26,9 +27,14 @@ def port_rows(
 
 
 def _settings_line(settings: Mapping[str, Any]) -> str:
-    """Returns a packed model's settings as one line, in which labels are only counted."""
-    if isinstance(own := settings.get(KEY), dict) and isinstance(own.get("labels"), list):
-        settings = {**settings, KEY: own | {"labels": f"{len(own['labels'])} names"}}
+    """Returns a packed model's settings as one line, with labels and int8 layers only counted."""
+    if isinstance(own := settings.get(KEY), dict):
+        if isinstance(own.get("labels"), list):
+            own = own | {"labels": f"{len(own['labels'])} names"}
+        with contextlib.suppress(KeyError, TypeError):
+            layers = f"{len(own['tuning']['int8']['layers'])} layers"
+            own = own | {"tuning": own["tuning"] | {"int8": layers}}
+        settings = {**settings, KEY: own}
     return json.dumps(settings)
 
 

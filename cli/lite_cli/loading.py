@@ -4,10 +4,13 @@ import os
 from pathlib import Path
 from typing import Any
 
+import click
+
 import lite
 from lite.errors import quoted_path
-from lite.tools.packaging import set_built_in_key
+from lite.tools.packaging import annotated, set_built_in_key
 from lite_cli.options import DEVICE, Options
+from lite_cli.pictures import picture_options
 
 
 def use_key(options: Options) -> None:
@@ -24,6 +27,20 @@ def read_model(options: Options) -> lite.Model:
         writer=options.writer,
         low_memory=getattr(options, "low_memory", False),
     )
+
+
+def annotated_model(options: Options) -> lite.Model:
+    """Reads the model, and adds the labels and the preprocessing that its new file is to store."""
+    model, pictures = read_model(options), picture_options(options)
+    return annotated(model, pictures, options.labels, options.picture_input)
+
+
+def require_one_key(options: Options) -> None:
+    if options.encrypt is not None and bool(options.key_file) == options.builtin_key:
+        raise click.UsageError(
+            "--encrypt needs either --key-file, or --builtin-key for MegEngine's own key, "
+            "which is public and so hides nothing"
+        )
 
 
 def network_options(options: Options) -> dict[str, Any]:

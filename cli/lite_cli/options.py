@@ -37,6 +37,14 @@ def magnitude(text: str) -> float:
     return float(text)
 
 
+def share(text: str) -> float:
+    """Parses a number from 0 to 1, or a percentage."""
+    number = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    if not 0 <= number <= 1:
+        raise ValueError(f"{text} is no share such as 0.99 or 99%")
+    return number
+
+
 def axes(text: str) -> bool | tuple[int, ...]:
     """Parses a list of axes, or gives True for "all"."""
     if text != "all" and not re.fullmatch(r"\d(, ?\d)*", text):
@@ -81,17 +89,19 @@ PLACE = [
     option("--device", "NAME", "cpu (default), cuda[:N], webgpu, or another: see lite-run doctor."),
     count("--threads", "Default: all CPUs that it may use."),
 ]
+TUNING = option("--tuning", "FILE", "What `lite-run tune` found for this model.")
+SHAPE_RANGE = option(
+    "--shape-range shape_ranges",
+    "NAME:MIN[:OPT]:MAX",
+    "Compile once for an input's sizes, as in data:1x3x224x224:8x3x224x224.",
+    multiple=True,
+)
 DEVICE = [
     *PLACE,
-    option("--tuning", "FILE", "What `lite-run tune` found for this model."),
+    TUNING,
     option("--precision", "NAME", "On a GPU: float32, tf32 or float16.", default="float32"),
     switch("--cuda-graph", "Record the kernels once, and replay them."),
-    option(
-        "--shape-range shape_ranges",
-        "NAME:MIN[:OPT]:MAX",
-        "Compile once for an input's sizes, as in data:1x3x224x224:8x3x224x224.",
-        multiple=True,
-    ),
+    SHAPE_RANGE,
     switch("--qdq", "Give TensorRT or OpenVINO int8 as Q/DQ nodes. They round differently."),
     option("--cache-dir", "DIR", "Keep compiled models there. Default: $LITE_CACHE_DIR."),
     option("--memory-limit", "SIZE", "Bound the working memory, as in 512MiB.", type=byte_count),
@@ -104,9 +114,17 @@ DEVICE = [
 ]
 PICTURES = [
     option("--size", "WxH|keep", "Resize pictures. Default: to the input's size.", type=_size),
+    option(
+        "--resample",
+        "bilinear|bicubic|opencv",
+        "The filter: one of Pillow's, as in PyTorch, or cv2.resize's, as in MegEngine's zoos.",
+        type=_choice("bilinear", "bicubic", "opencv"),
+    ),
     click.Option(
         ["--crop/--no-crop"], default=None, help="Keep a picture's proportions; take its centre."
     ),
+    option("--crop-ratio", "X", "0.875 is Resize(256) with CenterCrop(224).", type=share),
+    count("--letterbox", "Keep the proportions, and pad with N as YOLOX does.", least=0, most=255),
     option("--layout", "nchw|nhwc", "Default: by the input's shape.", type=_choice("nchw", "nhwc")),
     option(
         "--channels",
@@ -126,6 +144,14 @@ PICTURES = [
     option("--scale", "A,B,C", "Divides them after that.", type=_numbers),
 ]
 LABELS = option("--labels", "FILE", "Class names: one to a line, or JSON.")
+PICTURE_INPUT = option(
+    "--picture-input",
+    "[rgb|bgr]",
+    "Take decoded uint8 pictures of any size, [N,H,W,C], and prepare them in the graph.",
+    is_flag=False,
+    flag_value="rgb",
+    type=_choice("rgb", "bgr"),
+)
 WRITER = option("--writer", "RELEASE", "The MegEngine that wrote a dump, if that is unclear.")
 READING = [
     option("--decryption", "NAME", "The cipher of a bare encrypted model."),

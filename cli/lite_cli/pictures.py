@@ -5,14 +5,13 @@ from typing import IO, Any
 
 import lite
 from lite.ir.dtypes import Array
-from lite_cli.options import Options
-
-_FLAGS = ("size", "crop", "layout", "channels", "depth", "mean", "scale")
+from lite_cli.options import PICTURES, Options
 
 
 def picture_options(options: Options) -> dict[str, Any]:
     """Returns the picture flags that were given. A packed model may store the others."""
-    return {name: value for name in _FLAGS if (value := getattr(options, name)) is not None}
+    names = (str(flag.name) for flag in PICTURES)
+    return {name: value for name in names if (value := getattr(options, name)) is not None}
 
 
 def read_picture(

@@ -51,23 +51,31 @@ class Report:
             click.echo(json.dumps(_finite(document), indent=2))
 
 
+class StatusLine:
+    """Keeps one line of progress on a terminal, and removes it at the end of its block."""
+
+    def __init__(self) -> None:
+        self._is_visible, self._due = sys.stderr.isatty(), 0.0
+
+    def show(self, text: str) -> None:
+        if self._is_visible:
+            click.echo(f"\r\x1b[K{text}", nl=False, err=True)
+
+    def update(self, label: str, share: float) -> None:
+        if self._is_visible and time.monotonic() > self._due:
+            self._due = time.monotonic() + 0.1
+            self.show(f"{label}: {min(share, 1):.0%}")
+
+    def __enter__(self) -> "StatusLine":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.show("")
+
+
 @contextlib.contextmanager
 def progress(label: str) -> Iterator[Callable[[float], None]]:
     """Shows `label` on a terminal while the block lasts. Yields a function for the share done."""
-    visible, due = sys.stderr.isatty(), 0.0
-
-    def show(text: str) -> None:
-        if visible:
-            click.echo(f"\r\x1b[K{text}", nl=False, err=True)
-
-    def update(share: float) -> None:
-        nonlocal due
-        if visible and time.monotonic() > due:
-            due = time.monotonic() + 0.1
-            show(f"{label}: {min(share, 1):.0%}")
-
-    show(f"{label}...")
-    try:
-        yield update
-    finally:
-        show("")
+    with StatusLine() as status:
+        status.show(f"{label}...")
+        yield lambda share: status.update(label, share)

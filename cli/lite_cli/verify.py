@@ -1,5 +1,6 @@
 """Implements `lite-run verify`."""
 
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -7,6 +8,7 @@ import click
 import lite
 from lite.errors import printable, quoted, quoted_path
 from lite.inputs.arrays import read_numpy
+from lite.tools.gates import Gates, percent
 from lite.tools.verifying import Verdict, Verifier, against_test_cases
 from lite_cli import agreement
 from lite_cli.feeds import given_inputs
@@ -25,9 +27,14 @@ def _embedded(network: lite.Network, options: Options) -> Verdict:
     return verdict
 
 
-def _named(network: lite.Network, options: Options) -> Verdict:
-    given = given_inputs(network.model, options)
-    verifier = Verifier(network, given, options.batch_size, options.tolerance, options.steps)
+def _gates(options: Options) -> Gates:
+    return Gates(options.max_norm, options.min_top1, options.min_psnr)
+
+
+def _named(network: lite.Network, options: Options, shown: Callable[[float], None]) -> Verdict:
+    given, limits = given_inputs(network.model, options), (options.tolerance, options.steps)
+    verifier = Verifier(network, given, options.batch_size, *limits, _gates(options))
+    verifier = verifier._replace(classes=options.classes, labels=options.labels, on_progress=shown)
     if options.dumps:
         return verifier.against_dumps(lite.read_dumps(options.dumps))
     if options.expect:
@@ -38,10 +45,12 @@ def _named(network: lite.Network, options: Options) -> Verdict:
     files = agreement.input_files(network.model, given, options)
     if options.against_onnx:
         return verifier.against_onnx(options.against_onnx, files)
-    model = network.model
+    if options.against_megengine:
+        return verifier.against_megengine(options.against_megengine, files)
+    # The other side gets a tuning or a lower precision only from its own flags, or its own file.
+    model = verifier.untuned_model()
     if options.against_model:
         model = _other_model(options.against_model, options.against_writer)
-    # The other side gets a tuning or a lower precision only from its own flags.
     other = lite.Network(
         model,
         options.against_device or options.device,
@@ -62,40 +71,59 @@ def _other_model(path: str, writer: str | None) -> lite.Model:
 def _names_a_source(options: Options) -> bool:
     flags = ("against_device", "against_model", "against_precision", "against_tuning")
     network = any(getattr(options, flag) for flag in flags)
-    sources = sum(map(bool, (options.expect, options.dumps, options.against_onnx, network)))
+    runs = (options.against_onnx, options.against_megengine, network)
+    sources = sum(map(bool, (options.expect, options.dumps, *runs)))
     if sources > 1:
         raise click.UsageError(
-            "give only one of --expect, --dumps, --against-onnx and the other --against-* flags"
+            "give only one of --expect, --dumps, --against-onnx, --against-megengine and the other "
+            "--against-* flags"
         )
     if options.against_writer and not options.against_model:
         raise click.UsageError("--against-writer is that of --against-model, which is not given")
-    if options.inputs is not None and not (network or options.against_onnx):
+    if options.inputs is not None and not any(runs):
         raise click.UsageError("--inputs needs a second run to compare with: an --against-* flag")
+    if (_gates(options).are_set or options.classes) and not (options.expect or any(runs)):
+        raise click.UsageError(
+            "--max-norm, --min-top1, --min-psnr and --classes need --expect or an --against-* flag"
+        )
     return bool(sources)
 
 
+def _show_outputs(verdict: Verdict, options: Options, report: Report) -> None:
+    gates, judged = _gates(options), {entry.name: entry for entry in verdict.judged}
+    is_detailed = judged and (gates.are_set or not options.expect)
+    columns = [*agreement.COLUMNS, *["psnr"] * (gates.min_psnr is not None)] if is_detailed else []
+    rows = [("error", "limit", *columns, "verdict", "output", "")]
+    for found in verdict.outputs:
+        ok, limit, remark, cells = found.ok, f"{found.limit:.3g}", found.fault, list[str]()
+        if entry := judged.get(found.name):
+            cells = [*agreement.cells(entry), "-" if entry.psnr is None else f"{entry.psnr:.1f}"]
+            if gates.are_set:
+                ok, limit, remark = entry.ok, "-", "; ".join(entry.failures)
+        word, name = "ok" if ok else "MISMATCH", printable(found.name)
+        rows.append((f"{found.error:.3g}", limit, *cells[: len(columns)], word, name, remark))
+    report.table(rows, numbers=2 + len(columns))
+    for entry in verdict.judged:
+        if entry.accuracy is not None and entry.reference_accuracy is not None:
+            mine, theirs = percent(entry.accuracy), percent(entry.reference_accuracy)
+            report.line(f"accuracy of {quoted(entry.name)}: {mine}; of the reference: {theirs}")
+
+
+def _outputs_as_json(verdict: Verdict) -> list[dict[str, Any]]:
+    outputs = [entry._asdict() | {"ok": entry.ok} for entry in verdict.outputs]
+    agreements = verdict.comparison.agreements if verdict.comparison else []
+    for output, agreed, judged in zip(outputs, agreements, verdict.judged, strict=False):
+        output |= agreed._asdict() | judged._asdict() | {"ok": judged.ok}
+    return outputs
+
+
 def main(options: Options) -> int:
-    check = _named if _names_a_source(options) else _embedded
-    with progress("verifying"):
-        verdict = check(lite.Network(read_model(options), **network_options(options)), options)
-    report, ok, (found, divergence, runs) = Report(options.json), verdict.ok, verdict
-    more = {entry.name: entry for entry in runs.agreements} if runs else {}
-    columns = agreement.COLUMNS if runs else ()
-    report.table(
-        [("error", "limit", *columns, "verdict", "output", "")]
-        + [
-            (
-                f"{e.error:.3g}",
-                f"{e.limit:.3g}",
-                *(agreement.cells(more[e.name]) if runs else ()),
-                "ok" if e.ok else "MISMATCH",
-                printable(e.name),
-                e.fault,
-            )
-            for e in found
-        ],
-        numbers=2 + len(columns),
-    )
+    is_named = _names_a_source(options)
+    with progress("verifying") as shown:
+        network = lite.Network(read_model(options), **network_options(options))
+        verdict = _named(network, options, shown) if is_named else _embedded(network, options)
+    report, ok, (_, divergence, runs, _) = Report(options.json), verdict.ok, verdict
+    _show_outputs(verdict, options, report)
     if runs and options.inputs:
         report.line(f"inputs: {runs.inputs:,}; the worst is {quoted(runs.worst_input, 4096)}")
     first: dict[str, Any] | None = divergence and {
@@ -108,7 +136,7 @@ def main(options: Options) -> int:
             f"{quoted(first['name'])} has the error {first['error']:.3g} {first['fault']}".rstrip()
         )
     report.line("all agree" if ok else "mismatch")
-    outputs = [e._asdict() | {"ok": e.ok} | (more[e.name]._asdict() if runs else {}) for e in found]
+    outputs = _outputs_as_json(verdict)
     inputs = {"inputs": runs.inputs, "worst_input": runs.worst_input} if runs else {}
     report.finish({"ok": ok, "outputs": outputs, **inputs, "first_divergence": first})
     return 0 if ok else 1

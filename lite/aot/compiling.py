@@ -12,21 +12,34 @@ from lite.aot.assembly import Routine
 from lite.aot.checking import Checker
 from lite.aot.file import Preferences, encrypted, file_bytes, shapes_text
 from lite.aot.routines import RoutineCompiler
-from lite.aot.shapes import Opening, Shapes, filled, listed_shapes, openings, without_items
+from lite.aot.shapes import (
+    Opening,
+    Shapes,
+    filled,
+    listed_shapes,
+    openings,
+    spanning,
+    without_items,
+)
 from lite.aot.targets import Isa, chosen_isas, without_dot_products
-from lite.arguments import as_path, name_list, require_type, wrong_type
+from lite.arguments import as_path, name_list, require_type
 from lite.compilation import Compiler
 from lite.errors import InvalidInput, ShapeError, UnsupportedModel, quoted, quoted_path
 from lite.files import whole_file
 from lite.frontends.graph import OperatorGraph
 from lite.frontends.megengine.dump import ciphers
+from lite.inputs.labels import Labels, labels_for
+from lite.inputs.preprocessing import Preprocessing, preprocessing_text
 from lite.ir.faults import SizesNeeded
-from lite.model import Model, Source, as_model, loaded
+from lite.model import Model, Source, as_model, loaded, untuned
 from lite.network import Feed
-from lite.network.choices import require_made_for, tuned
+from lite.network.choices import tuned, tuning_for
+from lite.network.feeds import feeds_of
+from lite.network.shape_ranges import checked_ranges
 from lite.program import MAX_RANK, Shape
 from lite.settings import Settings
-from lite.tuning.record import Tuning, as_tuning
+from lite.tools.packaging import annotated
+from lite.tuning.record import Tuning
 
 
 class Compiled(NamedTuple):
@@ -53,6 +66,9 @@ def compile(
     encrypt: str | None = None,
     clear: bool = False,
     samples: Feed | Iterable[Feed] | None = None,
+    pictures: Preprocessing | None = None,
+    labels: Labels | None = None,
+    picture_input: str | None = None,
 ) -> Compiled:
     """Writes `model` as a file for the C runtime, once that has agreed with the Python engine.
 
@@ -62,18 +78,20 @@ def compile(
 
     An encrypted model is encrypted again with its cipher, unless `encrypt` names another or `clear`
     is set. The check runs on made-up data, and on `samples` if there are any.
+
+    The file stores the model's own `pictures` and `labels`, or those given here. With a
+    `picture_input` of "rgb" or "bgr" it takes decoded pictures of any size, and prepares them.
     """
-    model, path, tuning = as_model(model, outputs=outputs), as_path("path", path), as_tuning(tuning)
+    model = annotated(as_model(model, outputs=outputs), pictures, labels, picture_input)
+    path, tuning, feeds = as_path("path", path), tuning_for(model, tuning), feeds_of(samples)
     isas, graph = chosen_isas(name_list("isa", isa)), loaded(model).graph
     cipher = _cipher(model, encrypt, clear)
     require_type("shapes", shapes, Sequence | Mapping, "a list of dicts")
     listed = [
         listed_shapes(graph, s) for s in ([shapes] if isinstance(shapes, Mapping) else shapes)
     ]
-    if isinstance(samples, str | bytes) or not isinstance(samples, Iterable | None):
-        raise wrong_type("samples", "a feed or several", samples)
-    if tuning is not None:
-        require_made_for(model, tuning)
+    if not fixed and (ranges := checked_ranges(model.inputs, model.shape_ranges)):
+        listed += spanning(ranges)
     runner.library()
     with loaded(model).named_errors("compile"):
         _require_plain_ports(graph)
@@ -82,11 +100,11 @@ def compile(
     file = file_bytes(graph, _preferences(model, tuning), routines)
     steps = {step.op for _, own in routines for routine in own for step in routine.steps}
     rounds = any(op.startswith(("Int8", "Quantize")) for op in steps)
-    checker = Checker(model, tuning, file, [isa.name for isa, _ in routines], rounds)
+    checker = Checker(untuned(model), tuning, file, [isa.name for isa, _ in routines], rounds)
     for trial in trials:
         checker.check_shapes(trial)
-    if samples is not None:
-        checker.check_samples([samples] if isinstance(samples, Mapping) else samples)
+    if feeds is not None:
+        checker.check_samples(feeds)
     if not checker.runs or (checker.doubt and samples is None):
         why = checker.doubt or "the model takes none of the made-up inputs"
         warnings.warn(
@@ -131,7 +149,10 @@ def _require_plain_ports(graph: OperatorGraph) -> None:
 def _preferences(model: Model, tuning: Tuning | None) -> Preferences:
     extra = "" if model.extra_info is None else json.dumps(model.extra_info, separators=(",", ":"))
     tuned_threads = tuning.threads if tuning and tuning.device == "cpu" else 0
-    return Preferences(model.threads or 0, tuned_threads, extra)
+    labels = labels_for(model, None) or []
+    if any("\0" in label for label in labels):
+        raise InvalidInput("a label holds a NUL, which ends a name in C")
+    return Preferences(model.threads or 0, tuned_threads, extra, preprocessing_text(model), labels)
 
 
 def _is_open(shapes: Shapes) -> bool:

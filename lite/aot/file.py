@@ -20,18 +20,20 @@ from lite.ir import protos
 from lite.ir.dtypes import Array
 from lite.program import COMPILED_MAGIC, Check, Shape
 
-VERSION = 1
+VERSION = 2  # A file with no labels and no preprocessing has version 1.
 _ALIGNMENT = 64
 _NONE = _OPEN_SIZE = -1
 _AXES = 8  # A tied size counts this many axes for each input before its own.
 
 
 class Preferences(NamedTuple):
-    """Holds what a pack and a tuning say of how to run. A count of 0 leaves that to the program."""
+    """Holds what a pack and a tuning say of a model. A count of 0 leaves threads to the program."""
 
     packed_threads: int
     tuned_threads: int
     extra_info: str
+    preprocessing: str = ""
+    labels: Sequence[str] = ()
 
 
 class _Weights:
@@ -139,8 +141,10 @@ def shapes_text(graph: OperatorGraph, shapes: Sequence[Shape]) -> str:
     return ", ".join(f"{quoted(i.name)} [{s}]" for i, s in zip(graph.inputs, sizes, strict=True))
 
 
-def _header(size: int, name_size: int = 0, table_size: int = 0, checksum: int = 0) -> bytes:
-    return COMPILED_MAGIC + struct.pack("<7Q", VERSION, size, name_size, table_size, checksum, 0, 0)
+def _header(
+    version: int, size: int, name_size: int = 0, table_size: int = 0, checksum: int = 0
+) -> bytes:
+    return COMPILED_MAGIC + struct.pack("<7Q", version, size, name_size, table_size, checksum, 0, 0)
 
 
 def file_bytes(
@@ -150,6 +154,12 @@ def file_bytes(
     weights, table = _Weights(), _Table()
     table.words(*preferences[:2])
     table.text(preferences.extra_info)
+    version = VERSION if preferences.preprocessing or preferences.labels else 1
+    if version > 1:
+        table.text(preferences.preprocessing)
+        table.words(len(preferences.labels))
+        for label in preferences.labels:
+            table.text(label)
     table.words(len(graph.inputs))
     for item, shape in zip(graph.inputs, graph.batch_of_one(), strict=True):
         start = item.default
@@ -180,11 +190,11 @@ def file_bytes(
     data = weights.data
     data += bytes(-len(data) % _ALIGNMENT)
     size = _ALIGNMENT + len(tables) + len(data)
-    data[:0] = _header(size, 0, len(tables), rc4.digest(memoryview(tables), size)) + tables
+    data[:0] = _header(version, size, 0, len(tables), rc4.digest(memoryview(tables), size)) + tables
     return data
 
 
 def encrypted(plain: bytearray, cipher: str) -> bytes:
     """Returns a file that names its cipher, and holds the whole of another in encrypted form."""
     name, secret = cipher.encode(), ciphers.encrypt(bytes(plain), cipher)
-    return _header(_ALIGNMENT + len(name) + len(secret), len(name)) + name + secret
+    return _header(1, _ALIGNMENT + len(name) + len(secret), len(name)) + name + secret

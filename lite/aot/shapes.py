@@ -9,6 +9,7 @@ from lite.errors import InvalidInput, ShapeError, UnsupportedModel, printable, r
 from lite.frontends.graph import OperatorGraph
 from lite.model import USUAL_SIZE
 from lite.program import MAX_RANK, Shape
+from lite.settings import ShapeRange
 
 Shapes = tuple[Shape, ...]
 _Axes = frozenset[tuple[int, int]]  # Each is an input's place and one of its axes.
@@ -34,6 +35,13 @@ def listed_shapes(graph: OperatorGraph, given: Any) -> Shapes:
                 "each a number from 0 up or open"
             )
     return tuple(tuple(given.get(item.name, item.shape)) for item in graph.inputs)
+
+
+def spanning(ranges: Sequence[ShapeRange]) -> list[Shapes]:
+    """Returns the usual shapes of some ranges, and shapes that are open where those vary."""
+    axes = (zip(sizes.min, sizes.max, strict=True) for sizes in ranges)
+    opened = tuple(tuple(least if least == most else None for least, most in own) for own in axes)
+    return [tuple(sizes.opt for sizes in ranges), opened]
 
 
 def _changed(shapes: Shapes, sizes: Mapping[tuple[int, int], int | None]) -> Shapes:

@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from lite.inputs.pictures import Pictures
+from lite.pictures.options import Pictures
 from lite.workers.cluster import ray_cluster
 
 if TYPE_CHECKING:

@@ -10,6 +10,8 @@ from lite.compat import devices, options
 from lite.compat.config import Config, IoPort, Listed
 from lite.compat.process import FilePath, cache_folders, warn
 from lite.errors import DeviceUnavailable, Error, InvalidInput
+from lite.inputs.labels import labels_for
+from lite.inputs.preprocessing import preprocessing_text
 from lite.model import Model, Source, loaded
 from lite.network import Network, reopen
 from lite.tensor import Tensor
@@ -101,6 +103,12 @@ class StagedNetwork:
             return self.config.device_type
         return devices.place(self._loaded.network.device)[0]
 
+    def labels(self) -> list[str]:
+        return labels_for(self.loaded().network.model, None) or []
+
+    def preprocessing(self) -> str:
+        return preprocessing_text(self.loaded().model)
+
     # Loading
 
     def load(self, source: Source) -> bool:
@@ -125,7 +133,7 @@ class StagedNetwork:
     def _keywords(self, model: Model, source: _Loaded | None) -> dict[str, Any]:
         given = options.accepted_by(Network, self.options) | self._switches(self._policy)
         given.setdefault("tuning", source.keywords["tuning"] if source else None)
-        if given["tuning"] is None:
+        if given["tuning"] is None and model.tuning is None:
             given.setdefault("threads", model.threads or self.threads)
             if "device" not in given:
                 kind = self.config.device_type

@@ -21,7 +21,7 @@ from lite.execution.ort.forks import Lock
 from lite.execution.ort.providers import PROVIDERS
 from lite.execution.ort.session import Session
 from lite.execution.peaks import Peaks
-from lite.frontends.graph import OperatorGraph
+from lite.frontends.graph import Input, OperatorGraph
 from lite.ir.dtypes import Array
 from lite.program import MAX_RANK, Program, Shape, described
 from lite.settings import CPU, Settings
@@ -74,12 +74,17 @@ class Engine:
         shapes: Shapes = tuple(item.shape for item in self.graph.inputs)
         if ranges := self.settings.shape_ranges:
             shapes = _widened(tuple(r.min for r in ranges), tuple(r.max for r in ranges))
-        elif self.graph.has_open_sizes:
+        elif any(None in i.shape and not self._takes_any_picture(i) for i in self.graph.inputs):
             self.provider = PROVIDERS[self.settings.device.kind].name
             return None
         self._sessions[shapes] = self._open(shapes)
         self.provider = self._sessions[shapes].provider
         return self._sessions[shapes]
+
+    def _takes_any_picture(self, item: Input) -> bool:
+        """Tells whether only a picture's sides are open, so that one program serves all."""
+        is_resized = bool(item.picture and item.picture.options.size)
+        return is_resized and item.shape[0] is not None and not self._needs_sizes
 
     def open_rows(self, names: Collection[str]) -> None:
         """Replaces the first session with one that takes any size on axis 0 of these inputs."""

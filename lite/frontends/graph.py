@@ -8,6 +8,7 @@ from lite.errors import InvalidModel, UnsupportedModel, printable, quoted
 from lite.ir.dtypes import PLAIN, Array, DType
 from lite.ir.faults import UnsupportedOps
 from lite.ir.origin import Origin
+from lite.pictures.options import PictureInput
 from lite.program import Shape
 
 SHAPE_READERS = ("GetVarShape", "Shape", "Size")  # These operators do not read the elements.
@@ -50,6 +51,7 @@ class Input(NamedTuple):
     shape: Shape  # as the file has it, with None for an open size; callers may change it
     default: Array | None = None
     declared: Declared | None = None  # the shapes that the file allows; None allows any
+    picture: PictureInput | None = None  # It takes decoded pictures, and the graph prepares them.
 
 
 class Output(NamedTuple):

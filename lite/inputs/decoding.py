@@ -15,8 +15,7 @@ from lite.errors import InvalidInput, quoted
 from lite.inputs import PICTURE_KINDS, PICTURE_START, netpbm
 from lite.inputs.room import Room, TooLarge
 from lite.ir.dtypes import Array
-
-MOST_PIXELS = 89_478_485  # Pillow's own: 256 MiB of RGB
+from lite.pictures.options import MOST_PIXELS
 
 _FORMATS = ["PNG", "BMP", "WEBP", "TIFF", "PPM"]
 _TIFF_KINDS = (

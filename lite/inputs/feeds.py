@@ -6,10 +6,11 @@ from collections.abc import Collection, Mapping, Sequence
 from lite.errors import InvalidInput, listed, quoted, require_known
 from lite.inputs import NUMPY_START, PICTURE_START
 from lite.inputs.arrays import converted, numpy_from
-from lite.inputs.pictures import Pictures, read_picture
+from lite.inputs.pictures import read_picture
 from lite.inputs.room import Room, weight
 from lite.ir.dtypes import Array
 from lite.model import TensorInfo
+from lite.pictures.options import Pictures
 
 Feed = dict[str, Array]
 # The bytes of a file, or for each input by name an array or the bytes of a file.

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from lite.arguments import as_path, require_type
-from lite.errors import InvalidInput, InvalidModel, quoted_path
-from lite.inputs.metadata import stored
+from lite.errors import InvalidInput, quoted_path
 from lite.inputs.texts import read_json, read_text
 from lite.ir.dtypes import Array
+from lite.metadata import checked_labels
 from lite.model import Model, loaded
 
 Labels = Sequence[str] | str | os.PathLike[str]  # the names, or their file
@@ -30,22 +30,10 @@ def read_labels(path: str) -> list[str]:
     return checked_labels(table, quoted_path(path))
 
 
-def checked_labels(table: object, what: str) -> list[str]:
-    if not isinstance(table, list) or not all(isinstance(name, str) for name in table):
-        raise InvalidInput(f"{what} is no list of names, and no names by number from 0")
-    if not any(table):
-        raise InvalidInput(f"{what} holds no labels")
-    return table
-
-
 def _packed_labels(model: Model) -> list[str] | None:
     """Returns a packed model's labels, unless they seem to be for an output that was left out."""
-    if (table := stored(model, "labels")) is None:
+    if (labels := model.labels) is None:
         return None
-    try:
-        labels = checked_labels(table, f'"labels" in {loaded(model).label}')
-    except InvalidInput as error:
-        raise InvalidModel(str(error)) from None
     if len(model.output_names) == len(loaded(model).file.graph.outputs):
         return labels
     return labels if any(has_classes(info.shape, labels) for info in model.outputs) else None

@@ -4,67 +4,27 @@ What the two leave open must be stated, and is not guessed.
 """
 
 import dataclasses
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import IO, Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from lite.errors import InvalidInput
-from lite.inputs.decoding import MOST_PIXELS, Decoded, as_image, decode
+from lite.inputs.decoding import Decoded, as_image, decode
+from lite.inputs.resampling import resized
 from lite.inputs.room import Room, weight
 from lite.ir.dtypes import Array
 from lite.model import TensorInfo
+from lite.pictures.options import Pictures, canvas_of, stated
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _GREY_MODES = ("1", "L", "LA")
 _LUMA = (0.299, 0.587, 0.114)  # as Pillow and OpenCV make grey of colour
-_DEPTHS = ("8", "16", "float", "any")
+_RECORDED_IF_STATED = {"resample", "crop_ratio", "letterbox"}
 
 Pixels = Image.Image | Array
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Pictures:
-    """Says how a picture becomes an array. The fields are the flags of `lite-run`.
-
-    `size` is (width, height), or () to keep each picture's own; by default it is the input's.
-    `channels` is the order in which the model takes colours: "rgb" or "bgr".
-    `depth` is the kind of values that it takes: 8 or 16 bits, "float", or "any".
-    """
-
-    size: Sequence[int] | None = None
-    crop: bool = False
-    layout: str | None = None
-    channels: str | None = None
-    depth: int | str | None = None
-    mean: Sequence[float] = ()
-    scale: Sequence[float] = ()
-
-    def __post_init__(self) -> None:
-        try:
-            for name in ("mean", "scale"):
-                if isinstance(numbers := getattr(self, name), str | bytes):
-                    raise TypeError  # each digit would become a number
-                object.__setattr__(self, name, tuple(map(float, numbers)))
-            size = () if self.size is None else self.size
-            sound = not isinstance(size, str | bytes) and len(size) in (0, 2)
-            sound = sound and all(isinstance(n, int) and n > 0 for n in size)
-        except (TypeError, ValueError):
-            sound = False
-        if not sound or not all(map(math.isfinite, (*self.mean, *self.scale))):
-            raise InvalidInput("size is (width, height) or (), and mean and scale list numbers")
-        if math.prod(size) > MOST_PIXELS:
-            raise InvalidInput(f"`size` is over the limit of {MOST_PIXELS:,} pixels")
-        if self.layout not in (None, "nchw", "nhwc") or self.channels not in (None, "rgb", "bgr"):
-            raise InvalidInput('layout is "nchw" or "nhwc", and channels is "rgb" or "bgr"')
-        if self.depth is not None:
-            object.__setattr__(self, "depth", str(self.depth))
-        if self.depth not in (None, *_DEPTHS):
-            raise InvalidInput('`depth` is 8, 16, "float" or "any"')
-        if 0 in self.scale:
-            raise InvalidInput("`scale` divides, and cannot be 0")
+Resize = Callable[[Image.Image], Array]
 
 
 def effects(options: Pictures, inputs: Sequence[TensorInfo]) -> dict[str, Any]:
@@ -76,33 +36,8 @@ def effects(options: Pictures, inputs: Sequence[TensorInfo]) -> dict[str, Any]:
     fields = dataclasses.asdict(options) | {"channels": options.channels or "rgb"}
     if all(_takes_8_bits(info, options.depth) == _takes_8_bits(info, None) for info in inputs):
         del fields["depth"]
-    return fields
-
-
-def _layout(info: TensorInfo, given: str | None) -> str:
-    if len(info.shape) not in (3, 4):
-        raise InvalidInput(f"input {info} takes no picture: that has 3 or 4 axes")
-    fitting = [name for name, at in (("nchw", -3), ("nhwc", -1)) if info.shape[at] in _MODES]
-    if given in fitting or (given is None and len(fitting) == 1):
-        return given or fitting[0]
-    if given is None and fitting:
-        raise InvalidInput(f"input {info} could have either layout: give `layout`")
-    raise InvalidInput(f"input {info} has no 1, 3 or 4 channels in {given or 'any layout'}")
-
-
-def _sizes(info: TensorInfo, layout: str | None) -> tuple[int, int, int]:
-    """Gives the input's channels, height and width. An open size is 0."""
-    is_planar = _layout(info, layout) == "nchw"
-    first, second, third = (size or 0 for size in info.shape[-3:])
-    return (first, second, third) if is_planar else (third, first, second)
-
-
-def require_suitable(info: TensorInfo, options: Pictures) -> None:
-    """Raises an error unless the input can take pictures with these options."""
-    channels = _sizes(info, options.layout)[0]
-    for field, numbers in (("mean", options.mean), ("scale", options.scale)):
-        if len(numbers) not in (0, 1, channels):
-            raise InvalidInput(f"`{field}` has {len(numbers)} numbers, for {channels} channels")
+    unstated = _RECORDED_IF_STATED - stated(options).keys()
+    return {name: value for name, value in fields.items() if name not in unstated}
 
 
 def _takes_8_bits(info: TensorInfo, depth: int | str | None) -> bool:
@@ -112,18 +47,18 @@ def _takes_8_bits(info: TensorInfo, depth: int | str | None) -> bool:
 
 def _at_depth(picture: Decoded, what: str, info: TensorInfo, options: Pictures) -> Pixels:
     """Gives the pixels, if the stated depth or the input's type says what their values mean."""
-    pixels, stated = picture.pixels, options.depth
+    pixels, depth = picture.pixels, options.depth
     dtype = np.dtype(np.uint8) if isinstance(pixels, Image.Image) else pixels.dtype
-    if picture.white and _takes_8_bits(info, stated):
+    if picture.white and _takes_8_bits(info, depth):
         return as_image(np.rint(np.asarray(pixels) * (255 / picture.white)).astype(np.uint8))
     # Like floats, 32-bit integers have no usual range.
     own = {1: "8", 2: "16"}.get(dtype.itemsize, "float")
     is_settled = "f" not in (dtype.kind, info.dtype.kind) and dtype.itemsize == info.dtype.itemsize
-    if stated in (own, "any") or (stated is None and (own == "8" or is_settled)):
+    if depth in (own, "any") or (depth is None and (own == "8" or is_settled)):
         return pixels
     kind = "floats" if dtype.kind == "f" else f"{8 * dtype.itemsize}-bit values"
-    if stated is not None:
-        raise InvalidInput(f"{what} has {kind}, and `depth` is {stated}")
+    if depth is not None:
+        raise InvalidInput(f"{what} has {kind}, and `depth` is {depth}")
     other = ", or `depth` 8 to bring them to 0 to 255" if picture.white else ""
     raise InvalidInput(
         f"{what} has {kind}, and most models expect 0 to 255: "
@@ -170,26 +105,19 @@ def _has_fourth_channel(pixels: Pixels) -> bool:
     return pixels.shape[2] in (2, 4)
 
 
-def _resized(picture: Image.Image, size: Sequence[int], crop: bool) -> Array:
-    if size:
-        resize = ImageOps.fit if crop else Image.Image.resize
-        picture = resize(picture, (size[0], size[1]), Image.Resampling.BILINEAR)
-    return np.atleast_3d(np.asarray(picture))
-
-
-def _fitted(picture: Image.Image, channels: int, size: Sequence[int], crop: bool) -> Array:
+def _fitted(picture: Image.Image, channels: int, resize: Resize) -> Array:
     """Brings an 8-bit picture to the input's channels and size."""
     if channels == 4:  # each alone, since Pillow would weigh the colours by the fourth
-        return np.dstack([_resized(band, size, crop) for band in picture.convert("RGBA").split()])
+        return np.dstack([resize(band) for band in picture.convert("RGBA").split()])
     picture.info.pop("transparency", None)  # Pillow warns when it drops that of a palette
     if picture.mode not in (*_GREY_MODES, "RGB"):  # it cannot make grey of every mode at once
         picture = picture.convert("RGB")
     if picture.mode != _MODES[channels]:  # else `convert` would copy it
         picture = picture.convert(_MODES[channels])
-    return _resized(picture, size, crop)
+    return resize(picture)
 
 
-def _deep_fitted(values: Array, channels: int, size: Sequence[int], crop: bool) -> Array:
+def _deep_fitted(values: Array, channels: int, resize: Resize | None) -> Array:
     """Brings a picture whose values do not fit in bytes to the input's channels and size."""
     colour, fourth = np.split(values, [1 if values.shape[2] < 3 else 3], axis=2)
     if channels == 1:
@@ -198,10 +126,10 @@ def _deep_fitted(values: Array, channels: int, size: Sequence[int], crop: bool) 
     else:
         colour = np.broadcast_to(colour, (*colour.shape[:2], 3))
         values = colour if channels == 3 else np.dstack([colour, fourth])
-    if not size or tuple(size) == values.shape[1::-1]:
+    if resize is None:
         return values
     planes = (Image.fromarray(plane.astype(np.float32)) for plane in values.transpose(2, 0, 1))
-    return np.dstack([_resized(plane, size, crop) for plane in planes])
+    return np.dstack([resize(plane) for plane in planes])
 
 
 def _with_open_sizes(size: tuple[int, ...], own: Sequence[int]) -> tuple[int, ...]:
@@ -219,28 +147,40 @@ def read_picture(
 
     `what` names the picture in messages, and `room` bounds its pixels and the array.
     """
-    picture = decode(file, what, room)
-    require_suitable(info, options)
-    channels, height, width = _sizes(info, options.layout)
+    return picture_values(decode(file, what, room), what, info, options, room)
+
+
+def picture_values(
+    picture: Decoded, what: str, info: TensorInfo, options: Pictures, room: Room | None = None
+) -> Array:
+    """Does all that `read_picture` does after decoding."""
+    channels, height, width, is_planar = canvas_of(info.shape, str(info), options)
     _require_channels(picture, what, channels, options.channels)
     pixels = _at_depth(picture, what, info, options)
     # As in load_and_run, a PPM or PGM file keeps its size unless asked.
-    default = () if picture.is_netpbm and not options.crop else (width, height)
+    is_asked = stated(options).keys() & {"crop", *_RECORDED_IF_STATED}
+    default = () if picture.is_netpbm and not is_asked else (width, height)
     own = pixels.size if isinstance(pixels, Image.Image) else pixels.shape[1::-1]
     size = _with_open_sizes(default, own) if options.size is None else options.size
     if room is not None:
         room.require_inputs(weight((channels, *(size or own)), info.dtype))
+
+    def resize(image: Image.Image) -> Array:
+        return resized(image, size, options, room)
+
     if isinstance(pixels, Image.Image):
-        values = _fitted(pixels, channels, size, options.crop)
+        values = _fitted(pixels, channels, resize)
     else:
-        values = _deep_fitted(pixels, channels, size, options.crop)
+        is_kept = tuple(size) in ((), own) and not options.crop_ratio
+        values = _deep_fitted(pixels, channels, None if is_kept else resize)
         if "f" not in (pixels.dtype.kind, info.dtype.kind):  # as 8-bit pixels are, when blended
-            values = np.rint(values.astype(np.float64))
+            limits = np.iinfo(pixels.dtype)  # A bicubic filter overshoots.
+            values = np.rint(values.astype(np.float64)).clip(limits.min, limits.max)
     if options.channels == "bgr" and channels > 1:
         values = values[..., [2, 1, 0, 3][:channels]]
     if options.mean:
         values = values - np.array(options.mean)
     if options.scale:
         values = values / np.array(options.scale)
-    values = values.transpose(2, 0, 1) if _layout(info, options.layout) == "nchw" else values
+    values = values.transpose(2, 0, 1) if is_planar else values
     return values[None] if len(info.shape) == 4 else values

@@ -131,7 +131,7 @@ class Network(ForwardRuns):
             if self._job is not None:
                 self._job.complete()
             settings = replace(earlier.settings, **switches)
-            if (tuning := self._keywords["tuning"]) is not None:
+            if (tuning := self._keywords["tuning"] or model.tuning) is not None:
                 settings = tuned(settings, tuning)
             engine, _ = _opened(model, settings, self._keywords["cache_dir"])
             self._open, self._keywords = (model, engine), self._keywords | switches

@@ -1,5 +1,6 @@
 """Checks the arguments of a `Network`, and fills in what its model or its tuning asks for."""
 
+import os
 from dataclasses import replace
 from typing import Any
 
@@ -9,9 +10,9 @@ from lite.execution.ort.cpus import usable_cpus
 from lite.execution.ort.providers import PRECISIONS, PROVIDERS, device_named
 from lite.kernels import libraries
 from lite.model import Model, loaded
-from lite.network.shape_ranges import checked_ranges
+from lite.network.shape_ranges import checked_ranges, named_ranges
 from lite.settings import ALL, Device, Settings
-from lite.tuning.record import Tuning
+from lite.tuning.record import Tuning, as_tuning
 from lite.variants import VARIANTS
 
 _MOST_THREADS = 1024
@@ -29,11 +30,13 @@ def settings_for(
     """Returns the checked settings. An argument overrides the tuning, and that a packed model's."""
     given |= {name: bool(given[name]) for name in _SWITCHES}
     given |= {name: _pass_names(name, given[name]) for name in _PASS_LISTS}
-    given["shape_ranges"] = checked_ranges(model.inputs, given["shape_ranges"])
+    tuning = tuning_for(model, tuning)
+    is_fixed = given["cuda_graph"] or (tuning is not None and tuning.cuda_graph)
+    ranges = ({} if is_fixed else model.shape_ranges) | named_ranges(given["shape_ranges"])
+    given["shape_ranges"] = checked_ranges(model.inputs, ranges)
     if isinstance(given["stream"], int) and given["stream"] == 0:  # CUDA's default stream
         given["stream"] = None
     if tuning is not None:
-        require_made_for(model, tuning)
         device = tuning.device if device is None else device
     place = _device(model, device)
     if threads is None:
@@ -45,11 +48,15 @@ def settings_for(
     return settings
 
 
-def require_made_for(model: Model, tuning: Tuning) -> None:
-    if tuning.model_sha256 != loaded(model).sha256:
-        raise InvalidInput(
-            f"the tuning was made for another model than {loaded(model).label}. Tune this one"
-        )
+def tuning_for(model: Model, given: Tuning | str | os.PathLike[str] | None) -> Tuning | None:
+    """Returns the given tuning, or else the one that the model stores, if it is that model's.
+
+    A tuning names the graph and its weights, or the whole file that was tuned.
+    """
+    tuning, own = as_tuning(given) or model.tuning, loaded(model)
+    if tuning and tuning.model_sha256 not in own.identities and tuning.model_sha256 != own.sha256:
+        raise InvalidInput(f"the tuning was made for another model than {own.label}. Tune this one")
+    return tuning
 
 
 def tuned(settings: Settings, tuning: Tuning) -> Settings:

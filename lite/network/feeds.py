@@ -1,10 +1,11 @@
 """Checks the arrays that a caller gives for a graph's inputs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from lite.arguments import wrong_type
 from lite.errors import InvalidInput, quoted, require_known
 from lite.frontends.graph import Input, OperatorGraph
 from lite.ir.dtypes import Array
@@ -13,6 +14,13 @@ from lite.program import described
 from lite.tensor import as_array
 
 Feed = Mapping[str, Any]
+
+
+def feeds_of(samples: Feed | Iterable[Feed] | None) -> Iterable[Feed] | None:
+    """Checks an argument that takes one feed or several."""
+    if isinstance(samples, str | bytes) or not isinstance(samples, Iterable | None):
+        raise wrong_type("samples", "a feed or several", samples)
+    return [samples] if isinstance(samples, Mapping) else samples
 
 
 def wrong_dtype(info: TensorInfo, given: Array) -> InvalidInput:

@@ -72,6 +72,7 @@ def _ranges_for(model: Model, ranges: ShapeRanges, batch_size: int | None) -> Sh
     own = {info.name: ranges[info.name] for info in model.inputs if info.name in ranges}
     if batch_size is None:
         return own
+    own = model.shape_ranges | own
     batched, widened = batched_inputs(model), {}
     for name, least, usual, most in checked_ranges(model.inputs, own):
         rows = max(most[0], batch_size * usual[0]) if name in batched else most[0]

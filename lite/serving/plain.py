@@ -4,7 +4,7 @@ import functools
 import io
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from starlette.requests import Request
@@ -17,18 +17,36 @@ from lite.inputs.room import Room, TooLarge
 from lite.ir.dtypes import Array
 from lite.serving import forms, json_text
 from lite.serving.questions import JSON, TEXT_BYTES, Extent, Question, Reply
+from lite.tools.agreement import has_scores
 from lite.workers.worker_spec import WorkerSpec
 
 NPZ = "application/x-npz"
 Labels = Mapping[str, Sequence[str]]  # by output
 
 
+class _Top(NamedTuple):
+    """Says which top classes an answer has."""
+
+    most: int  # for each item
+    labels: Labels
+    is_asked: bool  # Without labels, every output of scores then has them.
+    keeps_scores: bool
+
+
+def _top(query: Mapping[str, str], labels: Labels) -> _Top:
+    top, scores = query.get("top", str(TOP)), query.get("scores", "false")
+    if not (top.isdecimal() and len(top) < 10 and int(top)):
+        raise InvalidInput(f"top must be a number from 1 up, not {quoted(top)}")
+    if scores.lower() not in ("", "1", "true", "0", "false"):
+        raise InvalidInput(f"scores must be true or false, not {quoted(scores)}")
+    is_asked = "top" in query
+    return _Top(int(top), labels, is_asked, not is_asked or scores.lower() not in ("0", "false"))
+
+
 def read_request(
     request: Request, body: bytes, spec: WorkerSpec, labels: Labels, room: Room
 ) -> Question:
-    top = request.query_params.get("top", str(TOP)) if labels else str(TOP)
-    if not (top.isdecimal() and len(top) < 10 and int(top)):
-        raise InvalidInput(f"top must be a number from 1 up, not {quoted(top)}")
+    top = _top(request.query_params, labels)
     item: Item = body
     names = [info.name for info in spec.inputs]
     if forms.is_form(request.headers):
@@ -38,8 +56,8 @@ def read_request(
     feed = spec.feed(item, room)
     if NPZ in request.headers.get("accept", ""):
         return Question(feed, lambda outputs: sum(o.nbytes for o in outputs.values()), _as_npz)
-    size = functools.partial(_json_bytes, labels, int(top))
-    return Question(feed, size, functools.partial(_as_json, labels, int(top)))
+    size = functools.partial(_json_bytes, top)
+    return Question(feed, size, functools.partial(_as_json, top))
 
 
 def _is_json(body: bytes) -> bool:
@@ -81,24 +99,31 @@ def _as_npz(outputs: Feed) -> Reply:
     return Reply(NPZ, binary=[file.getvalue()])
 
 
-def _json_bytes(labels: Labels, top: int, outputs: Mapping[str, Extent]) -> int:
-    classes = sum(outputs[name].top_bytes(top, names) for name, names in labels.items())
-    return classes + TEXT_BYTES * sum(output.values for output in outputs.values())
+def _json_bytes(top: _Top, outputs: Mapping[str, Extent]) -> int:
+    ranked = top.labels or (outputs if top.is_asked else ())
+    classes = sum(outputs[name].top_bytes(top.most, top.labels.get(name)) for name in ranked)
+    whole = (y for name, y in outputs.items() if top.keeps_scores or name not in top.labels)
+    return classes + TEXT_BYTES * sum(output.values for output in whole)
 
 
-def _as_json(labels: Labels, top: int, outputs: Feed) -> Reply:
-    """Replies in JSON.
+def _has_top(top: _Top, name: str, y: Array) -> bool:
+    if name in top.labels:
+        return y.size == len(top.labels[name]) * (len(y) if y.ndim > 1 else 1)
+    return top.is_asked and not top.labels and has_scores(y)
 
-    An output that has `labels` is followed by its `top` classes, as NAME_top.
-    """
-    document: dict[str, Any] = dict(outputs)
-    for name, names in labels.items():
+
+def _as_json(top: _Top, outputs: Feed) -> Reply:
+    """Replies in JSON. An output's top classes come as NAME_top, beside it or in its place."""
+    ranked = [name for name, y in outputs.items() if _has_top(top, name, y)]
+    document: dict[str, Any] = {
+        name: y for name, y in outputs.items() if top.keeps_scores or name not in ranked
+    }
+    for name in ranked:
         key = f"{name}_top"
-        while key in document:
+        while key in outputs or key in document:
             key += "_"
-        if outputs[name].size == len(names) * (len(outputs[name]) if outputs[name].ndim > 1 else 1):
-            document[key] = [
-                entry | {"value": json_text.to_json(np.array(entry["value"]))}
-                for entry in top_classes(outputs[name], top, names)
-            ]
+        document[key] = [
+            entry | {"value": json_text.to_json(np.array(entry["value"]))}
+            for entry in top_classes(outputs[name], top.most, top.labels.get(name))
+        ]
     return Reply(JSON, document)

@@ -10,8 +10,8 @@ from starlette.responses import Response
 from starlette.types import Scope
 
 from lite.errors import Error, InvalidInput, OutOfMemory, RunFailed, with_keywords_as
-from lite.inputs.pictures import Pictures
 from lite.inputs.room import TooLarge
+from lite.pictures.options import Pictures
 from lite.serving import log
 from lite.serving.limits import Limits
 from lite.serving.questions import JSON

@@ -8,6 +8,7 @@ from lite.compiler.emit import plain_shape
 from lite.errors import InvalidInput, ShapeError, UnsupportedModel, no_such, quoted
 from lite.frontends.graph import OperatorGraph
 from lite.ir.graph import Graph
+from lite.model import USUAL_SIZE
 from lite.program import Shape
 
 Sizes = Mapping[str, int]  # by symbol
@@ -44,15 +45,16 @@ class DynamicAxes:
     """
 
     def __init__(self, graph: OperatorGraph, items: Sequence[str]) -> None:
-        shapes: list[list[int | str]] = [[n or 0 for n in each.shape] for each in graph.inputs]
+        shapes: list[list[int | str | None]] = [list(each.shape) for each in graph.inputs]
         self._dumped: dict[str, int] = {}
         for item in (part for text in items for part in re.split(rf",\s*(?={_SYMBOL})", text)):
             symbol, places = _places(graph, item.strip())
             for index, axis in places:
-                name, size = quoted(graph.inputs[index].name), graph.inputs[index].shape[axis] or 0
+                name, size = quoted(graph.inputs[index].name), graph.inputs[index].shape[axis]
                 if shapes[index][axis] not in (size, symbol):
                     both = f"{shapes[index][axis]} and {symbol}"
                     raise InvalidInput(f"`dynamic` names axis {axis} of {name} both {both}")
+                size = USUAL_SIZE if size is None else size  # a side of a decoded picture
                 if self._dumped.setdefault(symbol, size) != size:
                     raise InvalidInput(
                         f"{symbol} cannot be both {self._dumped[symbol]} and, in {name}, {size}. "

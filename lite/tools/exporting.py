@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lite.arguments import as_path, name_list, wrong_type
+from lite.arguments import as_path, name_list
 from lite.compilation import Compilation, Compiler
 from lite.compiler.emit import model_proto
 from lite.compiler.pipeline import EXPORT_PASSES
@@ -17,17 +17,22 @@ from lite.errors import Error, InvalidInput, UnsupportedModel, quoted, quoted_pa
 from lite.files import whole_file
 from lite.frontends.graph import OperatorGraph
 from lite.frontends.onnx import FIRST_SHAPES
+from lite.inputs.labels import Labels
+from lite.inputs.preprocessing import Preprocessing
 from lite.ir.dtypes import Array
 from lite.ir.faults import SizesNeeded, UnsupportedOps
-from lite.model import Model, Source, as_model, loaded
+from lite.metadata import KEY
+from lite.model import Model, Source, as_model, loaded, untuned
 from lite.network import Feed, Network
-from lite.network.choices import require_made_for
+from lite.network.choices import tuning_for
+from lite.network.feeds import feeds_of
 from lite.program import Shape
 from lite.settings import Settings
 from lite.tools.agreement import Agreement
 from lite.tools.dynamic_axes import DynamicAxes, Named
+from lite.tools.packaging import annotated
 from lite.tools.verifying import Verifier
-from lite.tuning.record import Tuning, as_tuning
+from lite.tuning.record import Tuning
 
 _PROTOBUF_LIMIT = 2**31 - 2**26  # leaves room for the nodes
 _PAGE = 4096
@@ -42,6 +47,9 @@ def export(
     qdq: bool = False,
     tuning: Tuning | str | os.PathLike[str] | None = None,
     samples: Feed | Iterable[Feed] | None = None,
+    pictures: Preprocessing | None = None,
+    labels: Labels | None = None,
+    picture_input: str | None = None,
 ) -> list[Agreement] | None:
     """Writes `model` as ONNX, with its own input and output names.
 
@@ -51,29 +59,29 @@ def export(
 
     `qdq` writes a quantized dump, or a float one with an int8 `tuning`, as QuantizeLinear and
     DequantizeLinear pairs. It returns how far that moves each output, on `samples` or seeded data.
+
+    The file stores the model's own `pictures` and `labels`, or those given here. With a
+    `picture_input` of "rgb" or "bgr" it takes decoded pictures of any size, and prepares them.
     """
-    model, path, tuning = as_model(model), as_path("path", path), as_tuning(tuning)
+    model, path = annotated(as_model(model), pictures, labels, picture_input), as_path("path", path)
     items = name_list("dynamic", dynamic)
-    if isinstance(samples, str | bytes) or not isinstance(samples, Iterable | None):
-        raise wrong_type("samples", "a feed or several", samples)
+    feeds = feeds_of(samples)
     if fixed and items:
         raise InvalidInput("`fixed` leaves no axis open, and cannot go with `dynamic`")
     for name, given in (("tuning", tuning), ("samples", samples)):
         if given is not None and not qdq:
             raise InvalidInput(f"`{name}` is for an export with `qdq`")
-    if tuning is not None:
-        require_made_for(model, tuning)
+    tuning, model = tuning_for(model, tuning) if qdq else None, untuned(model)
     if qdq and os.path.exists(path) and not os.path.isfile(path):
         raise InvalidInput(f"{quoted_path(path)} is no regular file, and `qdq` reads it back")
     if loaded(model).graph.is_onnx and items:
         raise InvalidInput("`dynamic` is for dumps: an ONNX file says itself which axes are open")
     axes = DynamicAxes(loaded(model).graph, items) if items else None
     _write(model, path, Settings(int8=tuning.int8 if tuning else None, qdq=qdq), fixed, axes)
-    return _rounding(model, path, samples) if qdq else None
+    return _rounding(model, path, feeds) if qdq else None
 
 
-def _rounding(model: Model, path: str, samples: Feed | Iterable[Feed] | None) -> list[Agreement]:
-    feeds = [samples] if isinstance(samples, Mapping) else samples
+def _rounding(model: Model, path: str, feeds: Iterable[Feed] | None) -> list[Agreement]:
     try:
         with Network(model, "cpu") as network:
             found = Verifier(network, {}).against_onnx(path, feeds).comparison
@@ -137,8 +145,16 @@ def _write(
         if not graph.has_open_sizes:
             first = json.dumps({item.name: item.shape for item in graph.inputs})
             proto.metadata_props.add(key=FIRST_SHAPES, value=first)
+        if entry := _metadata(model):
+            proto.metadata_props.add(key=KEY, value=json.dumps(entry))
         main.write(proto.SerializeToString())
         main.flush()  # so that a full disk shows before either file takes its place
+
+
+def _metadata(model: Model) -> Any:
+    """Returns what an export stores. It is a graph of its own, with any preprocessing in it."""
+    in_graph = model.picture_input is not None
+    return loaded(model).metadata.with_parts(in_graph=in_graph, source_sha256=None).entry
 
 
 def _name_axes(port: Any, shape: Named) -> None:
@@ -162,10 +178,15 @@ def _widest(compiler: Compiler, fixed: bool) -> Compilation:
     compiled = compiler.compile(shapes)
     if fixed or graph.is_onnx:
         return compiled
-    if dynamic := attempt([(None,) * len(shape) for shape in shapes]):
+    # A picture keeps its number of channels.
+    axes = [range(len(item.shape) - bool(item.picture)) for item in graph.inputs]
+    widest = [
+        (None,) * len(own) + shape[len(own) :] for own, shape in zip(axes, shapes, strict=True)
+    ]
+    if dynamic := attempt(widest):
         return dynamic
-    for index, item in enumerate(graph.inputs):  # free every axis that can be
-        for axis in range(len(item.shape)):
+    for index, own in enumerate(axes):  # free every axis that can be
+        for axis in own:
             trial = [*shapes]
             trial[index] = (*shapes[index][:axis], None, *shapes[index][axis + 1 :])
             if freer := attempt(trial):

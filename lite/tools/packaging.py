@@ -1,20 +1,27 @@
 """Makes packed and encrypted models that MegEngine Lite loads too. Each is read back first."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from lite.errors import InvalidInput, UnsupportedModel, quoted_path
+from lite.execution.engine import Engine
 from lite.execution.hardware import devices
 from lite.frontends.megengine.dump import ciphers
 from lite.frontends.megengine.dump.container import PACKED
 from lite.frontends.megengine.dump.packing import pack
 from lite.frontends.megengine.dump.settings_schema import require_sound
 from lite.inputs.labels import Labels, class_outputs, labels_for
-from lite.inputs.metadata import KEY, metadata, stored
+from lite.inputs.preprocessing import Preprocessing, merged, pictures_for, require_picture_input
 from lite.inputs.texts import read_json
-from lite.model import Model, loaded, self_contained, unchecked
+from lite.metadata import KEY
+from lite.model import Model, loaded, self_contained, unchecked, with_metadata
 from lite.network import Network
+from lite.network.choices import tuning_for
+from lite.network.shape_ranges import checked_ranges
+from lite.pictures.options import ORDERS, stated
+from lite.settings import DEFAULT
+from lite.tuning.record import Tuning, tuning_text
 
 
 def set_built_in_key(key: bytes) -> None:
@@ -66,24 +73,70 @@ def encrypted(model: Model, cipher: str) -> Model:
     return unchecked(data, decryption=cipher, compressed=compressed, writer=writer)
 
 
+def annotated(
+    model: Model,
+    pictures: Preprocessing | None = None,
+    labels: Labels | None = None,
+    picture_input: str | None = None,
+) -> Model:
+    """Returns the model as if it stored these too. With `picture_input`, it takes pictures."""
+    if not pictures and labels is None and picture_input is None:
+        return model
+    if picture_input not in (None, *ORDERS):
+        raise InvalidInput('`picture_input` is "rgb" or "bgr"')
+    parts: dict[str, Any] = {"labels": labels_for(model, labels)}
+    if model.picture_input is None:
+        parts |= {"pictures": stated(merged(model, pictures)), "picture_input": picture_input}
+    elif picture_input in (None, model.picture_input):
+        pictures_for(model, pictures)  # It refuses other options than the model's own.
+    else:
+        raise InvalidInput(f"{loaded(model).label} takes {model.picture_input} pictures already")
+    result = with_metadata(model, loaded(model).metadata.with_parts(**parts))
+    _require_usable_metadata(result)
+    return result
+
+
 def packed(
     model: Model,
     settings: Mapping[str, Any],
     cipher: str | None = None,
-    pictures: Mapping[str, Any] | None = None,
+    *,
+    pictures: Preprocessing | None = None,
     labels: Labels | None = None,
+    picture_input: str | None = None,
+    tuning: Tuning | str | None = None,
+    shape_ranges: Collection[str] = (),
 ) -> Model:
-    """Packs a plain dump with its settings. `cipher` encrypts both."""
+    """Packs a plain model with its settings and lite's metadata. `cipher` encrypts all."""
     plain = _plain_dump(model)
-    added = metadata(pictures or {}, labels_for(model, labels))
-    if added and (KEY in settings or not settings.get("valid", True)):
-        why = f'have their own "{KEY}"' if KEY in settings else 'say that they are not "valid"'
-        raise InvalidInput(f"the settings {why}, and cannot take picture options or labels")
-    parts = [plain, settings_text(model, {**settings, **added})]
-    dump, text = (ciphers.encrypt(part, cipher) if cipher else part for part in parts)
-    data = pack(dump, text, cipher=cipher, settings_cipher=cipher)
-    result = _read_back(data, model)
+
+    def pack_with(settings: Mapping[str, Any], cipher: str | None) -> Model:
+        parts = [plain, settings_text(model, settings)]
+        dump, text = (ciphers.encrypt(part, cipher) if cipher else part for part in parts)
+        return _read_back(pack(dump, text, cipher=cipher, settings_cipher=cipher), model)
+
+    if pictures or labels is not None or picture_input or tuning or shape_ranges:
+        if KEY in settings or not settings.get("valid", True):
+            why = f'have their own "{KEY}"' if KEY in settings else 'say that they are not "valid"'
+            raise InvalidInput(
+                f"the settings {why}, and cannot take picture options, labels, a tuning or ranges"
+            )
+        shaped = pack_with(settings, None) if "IO" in settings else model
+        described = annotated(shaped, pictures, labels, picture_input)
+        tuning, ranges = tuning_for(model, tuning), checked_ranges(described.inputs, shape_ranges)
+        if tuning and tuning.cuda_graph and ranges:
+            raise InvalidInput("the tuning has `cuda_graph`, which cannot go with `shape_ranges`")
+        metadata = loaded(described).metadata.with_parts(
+            tuning=tuning and json.loads(tuning_text(tuning)),
+            shape_ranges={name: shapes for name, *shapes in ranges},
+        )
+    else:
+        metadata = loaded(model).metadata
+    if loaded(model).side_files:  # Putting them into the file changes its hash.
+        metadata = metadata.with_parts(source_sha256=loaded(model).identities[0])
+    result = pack_with({**({KEY: metadata.entry} if metadata.entry else {}), **settings}, cipher)
     _require_usable_metadata(result)
+    _require_usable_ranges(result)
     return result
 
 
@@ -101,10 +154,14 @@ def _read_back(data: bytes, model: Model) -> Model:
 def _require_usable_metadata(model: Model) -> None:
     if (labels := labels_for(model, None)) is not None:
         class_outputs({info.name: info.shape for info in model.outputs}, labels)
-    if stored(model, "pictures") is not None:
-        from lite.inputs.preprocessing import pictures_for, require_picture_input
+    if model.pictures is not None and model.picture_input is None:
+        require_picture_input(model, model.pictures)
 
-        require_picture_input(model, pictures_for(model, None))
+
+def _require_usable_ranges(model: Model) -> None:
+    ranges = checked_ranges(model.inputs, model.shape_ranges)
+    for shapes in list(zip(*ranges, strict=True))[1:]:
+        Engine(loaded(model).graph, DEFAULT).compile_checked(shapes)
 
 
 def packed_as_it_is(

@@ -1,6 +1,6 @@
 """Checks a network's outputs against expected ones, and finds where they first diverge."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -8,16 +8,23 @@ import numpy as np
 from lite.arguments import require_type
 from lite.errors import InvalidInput, RunFailed, quoted, require_known
 from lite.execution.ort.onnx_file import OnnxFile
+from lite.inputs.labels import Labels, labels_for
 from lite.inputs.lazy import Files
 from lite.inputs.seeded import completed
+from lite.inputs.true_classes import Classes, true_classes
 from lite.ir.dtypes import Array
+from lite.model import Model, loaded, untuned
 from lite.network import Network
 from lite.tensor import as_array
 from lite.tools.agreement import Arrays, Comparison, Key, compare_runs
 from lite.tools.comparing import Difference, compare
+from lite.tools.gates import Gates, OutputVerdict
 
 if TYPE_CHECKING:
     from lite.observing.tracing import Trace
+
+
+Run = Callable[[Arrays], Arrays]
 
 
 class Divergence(NamedTuple):
@@ -29,9 +36,12 @@ class Verdict(NamedTuple):
     outputs: Sequence[Difference]
     divergence: Divergence | None = None
     comparison: Comparison | None = None  # of two runs
+    judged: Sequence[OutputVerdict] = ()  # Where there is a comparison, these decide.
 
     @property
     def ok(self) -> bool:
+        if self.judged:
+            return all(entry.ok for entry in self.judged)
         return self.divergence is None and all(entry.ok for entry in self.outputs)
 
 
@@ -60,6 +70,14 @@ class Verifier(NamedTuple):
     batch_size: int | None = None
     tolerance: float = 1e-3
     steps: int = 0
+    gates: Gates = Gates()
+    classes: Classes | None = None
+    labels: Labels | None = None
+    on_progress: Callable[[float], object] = lambda share: None
+
+    def untuned_model(self) -> Model:
+        """Returns the model without its stored tuning, as the reference for that tuning."""
+        return untuned(self.network.model)
 
     def _feed(self, beside: Arrays) -> Arrays:
         known = {
@@ -84,9 +102,9 @@ class Verifier(NamedTuple):
         """Compares with the arrays in `held`, which has outputs by name and may have inputs."""
         network = self.network
         inputs = {info.name for info in network.inputs}.difference(network.model.output_names)
-        outputs = network.run(self._feed({name: held[name] for name in inputs & held.keys()}))
+        feed = self._feed({name: held[name] for name in inputs & held.keys()})
         expected = {name: values for name, values in held.items() if name not in inputs}
-        return Verdict(self._compare(outputs, expected))
+        return self._against(lambda _: expected, [(None, feed)], ())
 
     def against_dumps(self, held: Arrays) -> Verdict:
         """Compares with the binary dumps in `held`, which has the variables of one run."""
@@ -113,23 +131,66 @@ class Verifier(NamedTuple):
             require_known("input", sample, names)
             arrays = {name: as_array(values) for name, values in sample.items()}
             feed = completed(self.network.model, arrays, self.batch_size)[0]
+            if isinstance(samples, Sized):
+                self.on_progress(place / len(samples))
             yield samples.paths[place] if isinstance(samples, Files) else place, feed
 
+    def _against(
+        self, reference: Run, feeds: Iterable[tuple[Key, Arrays]], samples: object
+    ) -> Verdict:
+        self.gates.check()
+        classes = None
+        if self.classes is not None:
+            paths = samples.paths if isinstance(samples, Files) else []
+            classes = true_classes(self.classes, paths, labels_for(self.network.model, self.labels))
+        found = compare_runs(
+            self.network.run, reference, feeds, self.tolerance, self.steps, classes
+        )
+        largest = [each.largest for each in found.measures]
+        return Verdict(largest, None, found, self.gates.verdicts(found.measures))
+
     def against_onnx(self, path: str, samples: Iterable[Arrays] | None = None) -> Verdict:
-        network, feeds = self.network, self._feeds(samples)
+        network = self.network
         names = [info.name for info in network.inputs], network.model.output_names
         file = OnnxFile(path, *names, network.threads)
-        found = compare_runs(network.run, file.run, feeds, self.tolerance, self.steps)
-        return Verdict(found.differences, None, found)
+        return self._against(file.run, self._feeds(samples), samples)
+
+    def against_megengine(self, python: str, samples: Iterable[Arrays] | None = None) -> Verdict:
+        """Compares with the real MegEngine Lite, which the interpreter `python` has."""
+        from lite.tools.conversion.reference import real_megengine
+
+        model = self.network.model
+        with real_megengine(python, model) as reference:
+            return self._against(
+                _on_own_inputs(model, reference.run), self._feeds(samples), samples
+            )
 
     def against_network(self, other: Network, samples: Iterable[Arrays] | None = None) -> Verdict:
         """Compares with another network, and on a mismatch finds where the worst input diverges."""
-        network, feeds = self.network, self._feeds(samples)
-        found = compare_runs(network.run, other.run, feeds, self.tolerance, self.steps)
-        if (verdict := Verdict(found.differences, None, found)).ok:
+        network = self.network
+        is_alike = other.model.picture_input == network.model.picture_input
+        if other.model.picture_input and not is_alike:
+            raise InvalidInput(
+                f"{loaded(other.model).label} takes decoded {other.model.picture_input} pictures, "
+                f"and {loaded(network.model).label} does not. Exchange the two"
+            )
+        reference = other.run if is_alike else _on_own_inputs(network.model, other.run)
+        verdict = self._against(reference, self._feeds(samples), samples)
+        if verdict.ok or self.gates.are_set or not is_alike:
             return verdict
-        traces = network.trace(found.worst_feed), other.trace(found.worst_feed)
-        return verdict._replace(divergence=self._first_divergence(*traces))
+        assert verdict.comparison
+        feed = verdict.comparison.worst_feed
+        divergence = self._first_divergence(network.trace(feed), other.trace(feed))
+        return verdict._replace(divergence=divergence)
+
+
+def _on_own_inputs(model: Model, run: Run) -> Run:
+    """Wraps a reference that lacks the model's picture inputs. Its pictures are prepared here."""
+    if not loaded(model).metadata.changes_inputs:
+        return run
+    from lite.inputs.decoded_inputs import own_inputs
+
+    return lambda feed: run(own_inputs(model, feed))
 
 
 def require_range(trace: Mapping[str, Array], limit: float) -> None:

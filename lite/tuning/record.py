@@ -34,7 +34,8 @@ class Trial(NamedTuple):
 class Tuning:
     """Says how to run one model. Pass it, or the path of its file, as a `Network`'s `tuning`.
 
-    `trials` and `notes` tell how `tune` came to it, and are not saved.
+    `trials`, `notes` and `top1` tell how `tune` came to it, and are not saved. `top1` is the
+    share of the samples left out whose top class stays the same in int8, if the model has classes.
     """
 
     model_sha256: str
@@ -46,6 +47,7 @@ class Tuning:
     int8: Int8 | None = dataclasses.field(default=None, hash=False, repr=False)
     trials: tuple[Trial, ...] = dataclasses.field(default=(), compare=False, repr=False)
     notes: tuple[str, ...] = dataclasses.field(default=(), compare=False, repr=False)
+    top1: float | None = dataclasses.field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         require_type("model_sha256", self.model_sha256, str, "a string")
@@ -66,22 +68,32 @@ class Tuning:
             fields = json.loads(data)
         except (ValueError, RecursionError) as error:
             raise InvalidInput(f"{quoted_path(path)} is no tuning file: {error}") from None
-        if not isinstance(fields, dict) or fields.pop("format", None) != _FORMAT:
-            raise InvalidInput(f"{quoted_path(path)} is no tuning file")
-        if _is_count(version := fields.pop("version", None)) and version > _VERSION:
-            raise InvalidInput(
-                f"{quoted_path(path)} is a tuning of version {version}, and this release reads "
-                f"up to {_VERSION}. Upgrade lite, or tune again"
-            )
-        try:
-            _require("version", _is_count(version) and version > 0)
-            return cls(**_checked(fields, version))
-        except ValueError as error:
-            raise InvalidInput(f"{quoted_path(path)} is damaged: {error}") from None
+        return cls(**_fields_of(fields, quoted_path(path)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         with whole_file(path) as file:
             file.write(tuning_text(self).encode())
+
+
+def _fields_of(document: Any, what: str) -> dict[str, Any]:
+    if not isinstance(document, dict) or document.get("format") != _FORMAT:
+        raise InvalidInput(f"{what} is no tuning file")
+    fields = {name: value for name, value in document.items() if name != "format"}
+    if _is_count(version := fields.pop("version", None)) and version > _VERSION:
+        raise InvalidInput(
+            f"{what} is a tuning of version {version}, and this release reads "
+            f"up to {_VERSION}. Upgrade lite, or tune again"
+        )
+    try:
+        _require("version", _is_count(version) and version > 0)
+        return _checked(fields, version)
+    except ValueError as error:
+        raise InvalidInput(f"{what} is damaged: {error}") from None
+
+
+def parsed_tuning(document: Any, what: str) -> Tuning:
+    """Makes a tuning of the JSON of its file. `what` names that in an error."""
+    return Tuning(**_fields_of(document, what))
 
 
 def as_tuning(given: Tuning | str | os.PathLike[str] | None) -> Tuning | None:

@@ -178,6 +178,14 @@ LITE_API int LITE_get_all_output_name(const LiteNetwork network, size_t* size, c
 /* The "extra_info" of a packed model's settings as JSON, or "", and its length. */
 LITE_API int LITE_get_model_extra_info(const LiteNetwork network, const char** info, int* size);
 
+/* The names of the classes that the model stores, if any. Either pointer may be NULL, as above.
+ * MegEngine Lite has neither this function nor the next. */
+LITE_API int LITE_get_model_labels(const LiteNetwork network, size_t* size, const char** labels);
+
+/* The options for pictures that the model stores, as JSON, or "". If they have a "picture_input",
+ * the model takes decoded pictures with that order of colours, and applies the rest itself. */
+LITE_API int LITE_get_model_preprocessing(const LiteNetwork network, const char** options);
+
 /* ---- Queries ---- */
 
 LITE_API int LITE_get_device_type(const LiteNetwork network, LiteDeviceType* device_type);

@@ -120,6 +120,16 @@ public:
         detail::get<int>(detail::LITE_get_model_extra_info, raw(), &info);
         return extra_info_ = info;
     }
+    std::vector<std::string> get_model_labels() const {
+        size_t count = 0;
+        checked(detail::LITE_get_model_labels(raw(), &count, nullptr));
+        std::vector<const char*> labels(count);
+        checked(detail::LITE_get_model_labels(raw(), &count, labels.data()));
+        return {labels.begin(), labels.end()};
+    }
+    std::string get_model_preprocessing() const {
+        return detail::get<const char*>(detail::LITE_get_model_preprocessing, raw());
+    }
 
     void enable_profile_performance(std::string path) {
         checked(detail::LITE_enable_profile_performance(raw(), path.c_str()));

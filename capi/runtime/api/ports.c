@@ -1,4 +1,4 @@
-/* This file gives out the names and the tensors of a loaded network. */
+/* This file gives out the names, the tensors and the labels of a loaded network. */
 #include "network.h"
 
 static int64_t index_in(const Side *side, const char *name) {
@@ -84,5 +84,20 @@ int LITE_get_model_extra_info(const LiteNetwork network, const char **info, int 
     NEEDS(size);
     LOADED(n, network);
     *size = strlen(*info = n->binding->extra_info);
+    return 0;
+}
+
+int LITE_get_model_labels(const LiteNetwork network, size_t *size, const char **labels) {
+    LOADED(n, network);
+    const Model *model = n->binding->model;
+    if (size) *size = model->label_count;
+    for (int64_t i = 0; labels && i < model->label_count; i++) labels[i] = model->labels[i];
+    return 0;
+}
+
+int LITE_get_model_preprocessing(const LiteNetwork network, const char **options) {
+    NEEDS(options);
+    LOADED(n, network);
+    *options = n->binding->model->preprocessing;
     return 0;
 }

@@ -11,7 +11,7 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the file is read where it lies");
 
-enum { VERSION = 1, MAX_CIPHER_NAME = 255 };
+enum { VERSION = 2, MAX_CIPHER_NAME = 255 };
 static const char MAGIC[8] = "\x89lite\r\n\x1a";
 
 typedef struct {
@@ -80,6 +80,7 @@ static int open_model(Model *model, Reading reading) {
             return -1;
     }
     const uint8_t *tables = file->data + sizeof header;
+    model->version = header.version;
     model->checksum = digest_words(tables, header.table_size, header.file_size);
     if (model->checksum != header.checksum) return damaged(reading, "its checksum is wrong");
     return read_tables(model, tables, header.table_size, tables + header.table_size,

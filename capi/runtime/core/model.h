@@ -54,8 +54,9 @@ typedef struct {
     void *allocations;
     uint64_t checksum; /* The tables hold a hash of the weights, so this tells models apart. */
     int64_t packed_threads, tuned_threads; /* Each is 0 if the file does not ask for any. */
-    const char *extra_info, *served_shapes;
-    int64_t input_count, output_count, program_count;
+    const char *extra_info, *preprocessing, *served_shapes;
+    const char **labels;
+    int64_t version, label_count, input_count, output_count, program_count;
     Port *inputs, *outputs;
     Program *programs; /* These are for one build of the kernels. The first that fits counts. */
 } Model;

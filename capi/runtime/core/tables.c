@@ -222,6 +222,9 @@ int read_tables(Model *model, const uint8_t *tables, size_t size, const uint8_t 
     text(r); /* This is the hash of the weights. */
     model->packed_threads = number(r, 0, INT32_MAX), model->tuned_threads = number(r, 0, INT32_MAX);
     model->extra_info = text(r);
+    model->preprocessing = model->version > 1 ? text(r) : "";
+    if (model->version > 1) model->labels = list(r, &model->label_count, sizeof *model->labels);
+    for (int64_t i = 0; i < model->label_count; i++) model->labels[i] = text(r);
     model->inputs = ports(r, &model->input_count, true);
     model->outputs = ports(r, &model->output_count, false);
     const Build *build = choose_programs(r);

@@ -78,7 +78,7 @@ class Cache:
         self._settings, self._folder = settings, folder
         self._source = np.frombuffer(model.data, np.uint8)
         outputs = [(output.name, output.shape_only) for output in model.graph.outputs]
-        named = [model.writer] if model.writer else []
+        named = [model.writer, *(item.picture for item in model.graph.inputs)]
         self._key = _digest(
             model.sha256, model.reading, outputs, settings.cache_key(), _processor(), *named
         )

@@ -14,6 +14,7 @@ from lite.frontends.onnx.nodes import FileNode
 from lite.frontends.onnx.opaque import OpaqueNodes
 from lite.frontends.onnx.registry import Padded, Site
 from lite.frontends.onnx.sizes import SizeTables
+from lite.frontends.picture_inputs import own_input
 from lite.ir import arrays as a
 from lite.ir import quantization as q
 from lite.ir.builder import Builder, Shape
@@ -35,7 +36,8 @@ def build(graph: OperatorGraph, shapes: Sequence[InputShape], memory_limit: int 
     b = Builder(allowance(weight_bytes, memory_limit))
     importer, refused = Importer(b), list[tuple[Origin, str]]()
     inputs = _inputs(b, graph, shapes)
-    values = importer.sources(graph, inputs)
+    pairs = zip(graph.inputs, inputs, strict=True)
+    values = importer.sources(graph, [own_input(graph, item, x) for item, x in pairs])
     for operator in graph.operators:
         if not all(variable in values for variable in operator.inputs):
             continue  # It reads an operator that was refused.

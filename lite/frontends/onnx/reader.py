@@ -23,6 +23,7 @@ from lite.frontends.onnx.nodes import FileNode, Opsets, Subgraph
 from lite.frontends.onnx.tensors import Tensors, tensors_of
 from lite.ir.dtypes import FLOAT32, PLAIN, Array, DType
 from lite.ir.origin import Origin
+from lite.metadata import KEY
 from lite.program import MAX_RANK
 
 OLDEST_OPSET, NEWEST_OPSET = 7, 28
@@ -36,8 +37,8 @@ _EQUATION = re.compile(rf"{_TERM}(,{_TERM})*(->{_TERM})?")
 _ATTRIBUTE = onnx.AttributeProto
 
 
-def read_onnx(data: memoryview, around: Surroundings) -> tuple[OperatorGraph, str, str]:
-    """Returns a file's graph, and the names of its format and of the program that wrote it."""
+def read_onnx(data: memoryview, around: Surroundings) -> tuple[OperatorGraph, str, str, Any]:
+    """Returns a file's graph, the names of its format and its writer, and an export's metadata."""
     model = _parsed(data)
     if not (model.HasField("graph") and model.opset_import):
         raise InvalidModel(_DAMAGED.format("it has no graph, or no opset"))
@@ -56,7 +57,15 @@ def read_onnx(data: memoryview, around: Surroundings) -> tuple[OperatorGraph, st
     graph = graph._replace(inputs=tuple(_with_first_shapes(inputs, model)))
     graph.check()
     writer = printable(f"{model.producer_name} {model.producer_version}".strip(), 60)
-    return graph, f"ONNX opset {version}", writer or "an unnamed program"
+    return graph, f"ONNX opset {version}", writer or "an unnamed program", _metadata(model)
+
+
+def _metadata(model: onnx.ModelProto) -> Any:
+    text = next((entry.value for entry in model.metadata_props if entry.key == KEY), None)
+    try:
+        return text and json.loads(text)
+    except (ValueError, RecursionError):
+        return text  # Whatever reads it will say that it is wrong.
 
 
 def _parsed(data: memoryview) -> onnx.ModelProto:

@@ -38,6 +38,17 @@ def engine_for(graph: OperatorGraph, candidate: Tuning) -> Engine:
     return Engine(graph, settings_for(candidate))
 
 
+def _named(candidate: Tuning, rival: Tuning | None = None) -> str:
+    """Names a candidate, with its layers in int8 and those that only its rival has so."""
+    if (int8 := candidate.int8) is None:
+        return str(candidate)
+    text = f"{candidate} {'of 7 bits ' * int8.reduced}in {len(int8.layers)} layers"
+    back = sorted(set(rival.int8.layers) - set(int8.layers)) if rival and rival.int8 else []
+    if len(back) > 1:
+        return f"{text}, with #{back[0]} to #{back[-1]} in float"
+    return f"{text}, with #{back[0]} in float" if back else text
+
+
 class Autotuner:
     def __init__(
         self, model: Model, default: Tuning, arrays: Sequence[Array], log: Callable[[str], object]
@@ -135,11 +146,12 @@ class Autotuner:
             if result.wins and challenger not in self._wrong:
                 self._is_right(challenger, best, thorough=True)
             verdict = "faster" if result.wins else "a tie" if result.ratio < 1.02 else "slower"
-            self._report(challenger, f", {verdict}: {result.ratio:.2f} of the time of {best}")
+            remark = f", {verdict}: {result.ratio:.2f} of the time of {_named(best)}"
+            self._report(challenger, remark, best)
             return None if challenger in self._wrong else result
         except Error as error:
             self._times.pop(challenger, None)
-            self.note(f"{challenger}: {error}")
+            self.note(f"{_named(challenger)}: {error}")
             return None
 
     def _fingerprint(self, engine: Engine) -> object:
@@ -154,9 +166,9 @@ class Autotuner:
     def _median_ms(self, candidate: Tuning) -> float:
         return statistics.median(self._times[candidate]) * 1000
 
-    def _report(self, candidate: Tuning, remark: str) -> None:
+    def _report(self, candidate: Tuning, remark: str, rival: Tuning | None = None) -> None:
         remark = ", with other outputs" if candidate in self._wrong else remark
-        self._log(f"{candidate}: {self._median_ms(candidate):.3f} ms{remark}")
+        self._log(f"{_named(candidate, rival)}: {self._median_ms(candidate):.3f} ms{remark}")
 
     @property
     def trials(self) -> tuple[Trial, ...]:

@@ -2,8 +2,9 @@
 
 import functools
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,16 +15,27 @@ from lite.model import Model, loaded
 from lite.observing.costs import flops_by_operator
 from lite.observing.tracing import exposed
 from lite.program import Target
+from lite.tools.agreement import has_classes, top_class
 from lite.tools.autotune import accuracy
 from lite.tools.autotune.autotuner import engine_for
 from lite.tools.autotune.samples import Samples
 from lite.tools.comparing import is_label, overall_errors
+from lite.tools.gates import percent
 from lite.tuning.record import Int8, Tuning
 
 _PERCENTILES = (99.99, 99.9)
 _KEPT_NUMBERS = 2**17  # of each value, over all samples
 _MOST_GROUPS = 24  # each takes a session to weigh
 _FOR_RANGES, _FOR_LAYERS = 32, 8  # the most samples to compare them on
+
+
+Item = TypeVar("Item")
+Progress = Callable[[str, float], object]  # It gets a step's name, and the share that is done.
+
+
+class _Cost(NamedTuple):
+    error: float
+    top1: float | None  # the least share of the same top classes, among the outputs that have any
 
 
 class Calibration:
@@ -41,30 +53,44 @@ class Calibration:
         unseen: Samples,
         analysis: accuracy.OutputAnalysis,
         max_error: float,
+        min_top1: float | None = None,
+        progress: Progress = lambda step, share: None,
     ) -> None:
+        self._min_top1, self._progress = min_top1, progress
         self._graph, self._default, self._max_error = loaded(model).graph, default, max_error
         self._seen, self._unseen = seen, unseen
         self._plan = int8_plan(self._graph)
         pairs = zip(self._graph.outputs, model.outputs, strict=True)
         whole = [output.variable for output, info in pairs if info.dtype.kind != "f"]
         self._watched = exposed(self._graph, analysis.watched(whole))
-        self._known: dict[Tuning, float] = {}
+        self._known: dict[Tuning, _Cost] = {}
         self._expected: list[list[Array]] = []
         self._choices: list[dict[str, Range]] = []
 
-    def _runs(self, candidate: Tuning, samples: Samples) -> list[list[Array]]:
+    def _counted(self, step: str, items: Sequence[Item]) -> Iterator[Item]:
+        for done, item in enumerate(items):
+            self._progress(step, done / len(items))
+            yield item
+
+    def _runs(self, candidate: Tuning, samples: Iterable[list[Array]]) -> list[list[Array]]:
         return list(map(engine_for(self._watched, candidate).run, samples))
 
-    def error(self, candidate: Tuning) -> float:
+    def cost(self, candidate: Tuning) -> _Cost:
+        """Measures a candidate on the samples that were left out."""
         if candidate not in self._known:
             self._expected = self._expected or self._runs(self._default, self._unseen)
-            self._known[candidate] = max(
-                overall_errors(self._runs(candidate, self._unseen), self._expected)
+            got = self._runs(candidate, self._counted("measuring the error", self._unseen))
+            shares = (
+                _same_classes(got, self._expected, n) for n in range(len(self._graph.outputs))
             )
+            top1 = min((share for share in shares if share is not None), default=None)
+            self._known[candidate] = _Cost(max(overall_errors(got, self._expected)), top1)
         return self._known[candidate]
 
     def allows(self, candidate: Tuning) -> bool:
-        return self.error(candidate) <= min(self._max_error, 1e30)
+        error, top1 = self.cost(candidate)
+        keeps_classes = self._min_top1 is None or (top1 or 0) >= self._min_top1 - 1e-12
+        return error <= min(self._max_error, 1e30) and keeps_classes
 
     def candidate(self, int8: Int8, layers: Collection[int]) -> Tuning:
         """Returns a tuning with only these layers in int8, and the ranges that they need."""
@@ -97,7 +123,8 @@ class Calibration:
         def harm(int8: Int8) -> float:
             return harm_of(self.candidate(int8, layers))
 
-        best = min((Int8(layers, ranges, True, 0.0, reduced) for ranges in choices), key=harm)
+        counted = self._counted("comparing the ranges", choices)
+        best = min((Int8(layers, ranges, True, 0.0, reduced) for ranges in counted), key=harm)
         return min(best, best._replace(carry=False), key=harm)
 
     def search(self, log: Callable[[str], object], reduced: bool = False) -> Int8 | str:
@@ -110,9 +137,12 @@ class Calibration:
 
         def attempt(layers: Collection[int]) -> Int8 | None:
             candidate = self.candidate(whole, layers)
-            error = self.error(candidate)
+            error, top1 = self.cost(candidate)
             form = "7 bits" if reduced else "int8"
-            log(f"{len(layers)} of {len(whole.layers)} layers in {form}: error {error:.3g}")
+            same = "" if top1 is None else f", top-1 agreement {percent(top1)}"
+            beyond = "" if self.allows(candidate) else ", which is past the bound"
+            tried = f"{len(layers)} of {len(whole.layers)} layers in {form}"
+            log(f"{tried}: error {error:.3g}{same}{beyond}")
             return candidate.int8 if self.allows(candidate) else None
 
         if best := attempt(whole.layers):
@@ -125,7 +155,10 @@ class Calibration:
                 best, within = found, middle
             else:
                 beyond = middle
-        return best or f"even the least sensitive layers bring more error than {self._max_error:g}"
+        bound = f"bring more error than {self._max_error:g}"
+        if self._min_top1 is not None:
+            bound += f", or a top-1 agreement under {100 * self._min_top1:g}%"
+        return best or f"even the least sensitive layers {bound}"
 
     def _ranked(self, whole: Int8) -> list[list[int]]:
         """Groups neighbouring layers, and sorts the groups by their harm for each FLOP."""
@@ -137,7 +170,9 @@ class Calibration:
             return harm_of(self.candidate(whole, group)) ** 2 / max(sum(flops[n] for n in group), 1)
 
         parts = np.array_split(whole.layers, min(len(whole.layers), _MOST_GROUPS))
-        return sorted((part.tolist() for part in parts), key=price)
+        groups = [part.tolist() for part in parts]
+        prices = [price(group) for group in self._counted("ranking the layers", groups)]
+        return [groups[at] for at in np.argsort(prices, kind="stable")]
 
     def _ranges(self) -> list[dict[str, Range]]:
         """Returns the choices of ranges: each value's whole range, and one for each percentile.
@@ -152,7 +187,7 @@ class Calibration:
         share = _KEPT_NUMBERS // len(self._seen)
         kept: dict[str, list[Array]] = {name: [] for name in held}
         extremes: dict[str, list[float]] = {name: [] for name in held}
-        for sample in self._seen:
+        for sample in self._counted("measuring the ranges", self._seen):
             for name, value in zip(held, engine.run(sample), strict=True):
                 if (flat := value.ravel()).size and flat.dtype == np.float32:
                     extremes[name] += [float(flat.min()), float(flat.max())]
@@ -167,6 +202,17 @@ class Calibration:
                 low, high = np.clip(ranges[name], *self._plan.useful[name]).tolist()
                 ranges[name] = low, high
         return choices
+
+
+def _same_classes(got: Samples, expected: Samples, output: int) -> float | None:
+    """Returns the share of an output's items that keep their top class, if it has classes."""
+    pairs = [(mine[output], theirs[output]) for mine, theirs in zip(got, expected, strict=True)]
+    if not all(has_classes(theirs) for _, theirs in pairs):
+        return None
+    same = (
+        np.equal(*map(top_class, pair)).sum() for pair in pairs if pair[0].shape == pair[1].shape
+    )
+    return int(sum(same)) / sum(len(theirs) for _, theirs in pairs)
 
 
 def _clipped(numbers: Mapping[str, Array], percentile: float) -> dict[str, Range]:

@@ -12,16 +12,19 @@ from lite.execution.ort.cpus import usable_cpus
 from lite.execution.ort.providers import PROVIDERS, device_named
 from lite.inputs.seeded import completed
 from lite.kernels import libraries
-from lite.model import Model, Source, as_model, loaded
+from lite.model import Model, Source, as_model, loaded, untuned
 from lite.network import Feed, Network
 from lite.network.feeds import input_arrays
+from lite.tools.agreement import has_classes
 from lite.tools.autotune.autotuner import Autotuner, settings_for
 from lite.tools.autotune.calibration import Calibration
 from lite.tools.autotune.samples import named, split
+from lite.tools.gates import require_share
 from lite.tuning.record import Tuning
 from lite.variants import VARIANTS
 
 _RUNS_OF_LAYERS = 6  # each takes a session to time
+_WORTH_INT8 = 0.9  # int8 changes the results, so it may take at most this share of the time.
 
 
 def tune(
@@ -32,29 +35,38 @@ def tune(
     devices: Sequence[str] | None = None,
     samples: Feed | Iterable[Feed] | None = None,
     max_error: float = 0.05,
+    min_top1: float | None = None,
     log: Callable[[str], object] = lambda _: None,
+    progress: Callable[[str, float], object] = lambda step, share: None,
 ) -> Tuning:
     """Finds the fastest settings for `model` on inputs like `feed` that keep the default's outputs.
 
     `threads` and `devices` narrow the search. With `samples`, which are feeds, or arrays whose
-    first axis counts them, layers may run in int8 as far as the error stays within `max_error`.
+    first axis counts them, layers may run in int8 as far as the error stays within `max_error`,
+    and the share `min_top1` of a classifier's top classes stays the same. int8 must gain 10%.
     `feed` and the samples give each other the inputs that they lack.
-    `log` gets a line for each step.
+    `log` gets a line for each trial, and `progress` a long step's name and the share that is done.
     """
-    model = as_model(model)
+    model = untuned(as_model(model))
     if not isinstance(max_error, int | float) or not max_error >= 0:
         raise InvalidInput(f"max_error must be a number from 0 up, not {max_error!r}")
     if not isinstance(feed, Mapping | None):
         raise InvalidInput(f"inputs are a dict by name, not a {type(feed).__name__}")
     require_function("log", log)
+    require_function("progress", progress)
+    require_share("min_top1", min_top1)
+    if min_top1 is not None and samples is None:
+        raise InvalidInput("`min_top1` bounds what int8 costs, and needs `samples`")
     places = _places(devices)
     if samples is not None and "cpu" not in places:
         raise InvalidInput('int8 runs on the device "cpu", which is not among those to try')
     with Network(model, "cpu", threads, assertions=False) as network:
-        default = Tuning(loaded(model).sha256, "cpu", network.threads)
+        default = Tuning(loaded(model).identities[0], "cpu", network.threads)
         parts = None if samples is None else split(network, samples, feed or {})
         if parts is not None:
             feed = {**named(network, parts[0][0]), **(feed or {})}
+        if min_top1 is not None and not any(map(has_classes, network.run(feed or {}).values())):
+            raise InvalidInput("no output holds scores of classes or indices, for `min_top1`")
     feed = completed(model, {})[0] if feed is None else feed
     arrays = input_arrays(loaded(model).graph, model.inputs, feed)
     with loaded(model).named_errors("tune"):
@@ -63,7 +75,8 @@ def tune(
         best = search.across([replace(default, device=place) for place in places])
         if parts is not None and autotuner.can_check:
             autotuner.close()
-            calibration = Calibration(model, default, *parts, autotuner.analysis, max_error)
+            bounds = max_error, min_top1
+            calibration = Calibration(model, default, *parts, autotuner.analysis, *bounds, progress)
             best = search.int8(best, default, calibration, log)
     return replace(best, trials=autotuner.trials, notes=tuple(autotuner.notes))
 
@@ -81,10 +94,15 @@ def _places(devices: Sequence[str] | None) -> list[str]:
 class _Search:
     def __init__(self, autotuner: Autotuner, pinned: bool) -> None:
         self._autotuner, self._pinned = autotuner, pinned
+        self._too_little = "is no faster"  # It says why int8 has lost to float.
 
     def _better(self, best: Tuning, challenger: Tuning) -> Tuning:
-        result = self._autotuner.challenge(best, challenger)
-        return challenger if result and result.wins else best
+        if not (result := self._autotuner.challenge(best, challenger)) or not result.wins:
+            return best
+        if challenger.int8 and not best.int8 and result.ratio > _WORTH_INT8:
+            self._too_little = f"gains only {1 - result.ratio:.0%}, and must gain 10%"
+            return best
+        return challenger
 
     def across(self, starts: list[Tuning]) -> Tuning:
         first, *others = starts
@@ -153,9 +171,10 @@ class _Search:
                 start = self._better(start, replace(default, int8=found))
             winner = self._better(best, self._refined(self._thinned(start, calibration)))
         if winner.int8 is None:
-            self._autotuner.note("it stays in float: int8 within the bound is no faster")
+            self._autotuner.note(f"it stays in float: int8 within the bound {self._too_little}")
             return best
-        return replace(winner, int8=winner.int8._replace(error=calibration.error(winner)))
+        error, top1 = calibration.cost(winner)
+        return replace(winner, int8=winner.int8._replace(error=error), top1=top1)
 
     def _thinned(self, best: Tuning, calibration: Calibration) -> Tuning:
         """Puts each group of neighbouring layers back into float if that is faster."""

@@ -70,8 +70,9 @@ def convert(
 ) -> Conversion:
     """Writes a dump of a checkpoint or TracedModule to `path`, if lite runs it as the module runs.
 
-    This EXECUTES the checkpoint, which is a pickle, and the code: in a subprocess, under the
-    interpreter `python`, which has MegEngine. `code` is as in "net.py:Net" or
+    The checkpoint may also be a .safetensors or .npz file of weights. This EXECUTES the code, and
+    a checkpoint that is a pickle: in a subprocess, under the interpreter `python`, which has
+    MegEngine. `code` is as in "net.py:Net" or
     "models.resnet:make(depth=18)". `inputs` gives a shape or a sample array by name. With
     `quantize`, the checkpoint is one of quantization-aware training, and the dump is int8.
     docs/converting.md explains the other options.

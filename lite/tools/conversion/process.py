@@ -36,9 +36,13 @@ _SETUP = (
 )
 
 
-def no_interpreter(reason: str) -> InvalidInput:
+def worker_environment() -> dict[str, str]:
+    return os.environ | {"CUDA_VISIBLE_DEVICES": ""}  # a GPU would round to TF32
+
+
+def no_interpreter(reason: str, argument: str = "python") -> InvalidInput:
     return InvalidInput(
-        f"{reason}. Give ./megengine-env/bin/python as `python`, after making it with these "
+        f"{reason}. Give ./megengine-env/bin/python as `{argument}`, after making it with these "
         "commands (conda can stand for micromamba)\n  " + "\n  ".join(_SETUP)
     )
 
@@ -88,24 +92,26 @@ def run_worker(
                 stdin=lifeline,
                 stdout=log,
                 stderr=log,
-                env=os.environ | {"CUDA_VISIBLE_DEVICES": ""},  # a GPU would round to TF32
+                env=worker_environment(),
             ).returncode
         except OSError as error:
             raise no_interpreter(f"cannot run {quoted_path(python)}: {error.strerror}") from None
+    how = ending(status, (folder / "log").read_bytes())
     if not (folder / "report.json").exists():
-        raise no_interpreter(f"{quoted_path(python)} has no MegEngine: {_ending(status, folder)}")
+        raise no_interpreter(f"{quoted_path(python)} has no MegEngine: {how}")
     report = json.loads((folder / "report.json").read_text())
     if "failure" in report:
         raise InvalidInput(printable(report["failure"], 10_000))
     if "done" not in report:
         step = printable(report["step"], 1000)
         hint = ". With `fixed`, no other sizes are tried" if report["runs"][1:] else ""
-        raise RunFailed(f"MegEngine's process died while {step}: {_ending(status, folder)}{hint}")
+        raise RunFailed(f"MegEngine's process died while {step}: {how}{hint}")
     return Results(folder, list(samples[0]), report)
 
 
-def _ending(status: int, folder: Path) -> str:
+def ending(status: int, log: bytes) -> str:
+    """Says why a worker ended: by its signal, or by the last line that it printed."""
     if status < 0:
         return signal.strsignal(-status) or f"signal {-status}"
-    lines = (folder / "log").read_text(errors="replace").strip().splitlines()
+    lines = log.decode(errors="replace").strip().splitlines()
     return printable(lines[-1], 400) if lines else f"it ended with the status {status}"

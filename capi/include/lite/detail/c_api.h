@@ -117,6 +117,10 @@ LITE_API int LITE_IMPORT(LITE_get_all_output_name, const LiteNetwork network, si
     char** names);
 LITE_API int LITE_IMPORT(LITE_get_model_extra_info, const LiteNetwork network, const char** info,
     int* size);
+LITE_API int LITE_IMPORT(LITE_get_model_labels, const LiteNetwork network, size_t* size, const
+    char** labels);
+LITE_API int LITE_IMPORT(LITE_get_model_preprocessing, const LiteNetwork network, const char**
+    options);
 LITE_API int LITE_IMPORT(LITE_get_device_type, const LiteNetwork network, LiteDeviceType*
     device_type);
 LITE_API int LITE_IMPORT(LITE_get_device_id, const LiteNetwork network, int* device_id);

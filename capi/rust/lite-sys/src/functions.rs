@@ -112,6 +112,8 @@ functions! {
     fn LITE_get_all_input_name(LiteNetwork, *mut usize, *mut *const c_char) -> c_int;
     fn LITE_get_all_output_name(LiteNetwork, *mut usize, *mut *const c_char) -> c_int;
     fn LITE_get_model_extra_info(LiteNetwork, *mut *const c_char, *mut c_int) -> c_int;
+    fn LITE_get_model_labels(LiteNetwork, *mut usize, *mut *const c_char) -> c_int;
+    fn LITE_get_model_preprocessing(LiteNetwork, *mut *const c_char) -> c_int;
     fn LITE_get_device_type(LiteNetwork, *mut LiteDeviceType) -> c_int;
     fn LITE_get_device_id(LiteNetwork, *mut c_int) -> c_int;
     fn LITE_get_stream_id(LiteNetwork, *mut c_int) -> c_int;

@@ -41,13 +41,18 @@ impl RawNetwork {
         started.and(ended)
     }
 
-    fn ports(&self, list: ListNames, phase: sys::LiteTensorPhase) -> Result<Ports> {
+    /// Lists C strings that live as long as the network.
+    fn names(&self, list: ListNames) -> Result<Vec<*const c_char>> {
         let mut count = 0;
         // SAFETY: with no array, only `count` is written.
         check(self.api, unsafe { list(self.raw, &mut count, ptr::null_mut()) })?;
         let mut names = vec![ptr::null(); count];
         // SAFETY: the array has room for all names.
         check(self.api, unsafe { list(self.raw, &mut count, names.as_mut_ptr()) })?;
+        Ok(names)
+    }
+
+    fn ports(&self, list: ListNames, phase: sys::LiteTensorPhase) -> Result<Ports> {
         let port = |name: *const c_char| {
             let mut tensor = ptr::null_mut();
             // SAFETY: the name is the network's own, and `tensor` is writable.
@@ -56,7 +61,7 @@ impl RawNetwork {
             let name = unsafe { CStr::from_ptr(name) }.to_string_lossy().into_owned();
             Ok((name, Handle::unowned(self.api, tensor)))
         };
-        names.into_iter().map(port).collect::<Result<_>>().map(Ports)
+        self.names(list)?.into_iter().map(port).collect::<Result<_>>().map(Ports)
     }
 
     fn device(&self) -> Result<Device> {
@@ -144,6 +149,27 @@ impl Network {
     /// The names of the outputs.
     pub fn output_names(&self) -> impl ExactSizeIterator<Item = &str> {
         self.outputs.names()
+    }
+
+    /// The names of the classes that the model stores. The list is empty if it has none.
+    pub fn labels(&self) -> Result<Vec<String>> {
+        let raw = self.settled();
+        // SAFETY: each label is a C string that lives as long as the network.
+        let owned = |label| unsafe { CStr::from_ptr(label) }.to_string_lossy().into_owned();
+        Ok(raw.names(raw.api.LITE_get_model_labels)?.into_iter().map(owned).collect())
+    }
+
+    /// The options for pictures that the model stores, as JSON.
+    ///
+    /// If they have a `picture_input`, the model takes decoded pictures of any size, as bytes of
+    /// the shape `[n, height, width, channels]`, and applies the other options itself.
+    pub fn preprocessing(&self) -> Result<Option<String>> {
+        let (raw, mut text) = (self.settled(), ptr::null());
+        // SAFETY: `text` is writable.
+        unsafe { call!(raw.api, LITE_get_model_preprocessing(raw.raw, &mut text)) }?;
+        // SAFETY: it is a C string that lives as long as the network.
+        let text = unsafe { CStr::from_ptr(text) }.to_string_lossy();
+        Ok((!text.is_empty()).then(|| text.into_owned()))
     }
 
     /// The tensor that a run reads. It starts in the dumped shape, and keeps its values.

@@ -13,6 +13,7 @@ from lite.frontends.megengine.dump.formats import is_dump, read_dump
 from lite.frontends.megengine.dump.input_order import listed_order
 from lite.frontends.megengine.dump.settings import PackSettings, read_settings
 from lite.frontends.megengine.dump.writers import Hints
+from lite.metadata import PARSER
 
 PACKED = b"packed_model"
 _WITH_TESTS = b"mgbtest0"
@@ -26,6 +27,7 @@ class ModelFile(NamedTuple):
     settings: PackSettings
     test_cases: tuple[OperatorGraph, ...]  # each gives the model's inputs, sorted by name
     cipher: str | None  # that of its weights
+    plain: memoryview  # the dump or the ONNX file, unpacked and decrypted
 
 
 class Contents(NamedTuple):
@@ -86,7 +88,7 @@ def read_dumps(contents: Contents, compressed: bool, hints: Hints) -> ModelFile:
     inputs = {item.name: item for item in dump.graph.inputs}
     graph = dump.graph._replace(inputs=tuple(inputs[name] for name in listed_order(list(inputs))))
     graph = with_settings(graph, settings)
-    return ModelFile(graph, dump.format, dump.writer, settings, tuple(cases), cipher)
+    return ModelFile(graph, dump.format, dump.writer, settings, tuple(cases), cipher, contents.data)
 
 
 def _plain(data: memoryview, cipher: str, is_model: Callable[[memoryview], bool]) -> memoryview:
@@ -120,7 +122,7 @@ def _unpack(data: memoryview, use_settings: bool) -> tuple[memoryview, str, Pack
         ) from None
     settings = PackSettings()
     if text:
-        if parser != "LITE_default":
+        if parser not in ("LITE_default", PARSER):
             raise UnsupportedModel(
                 f"its settings need the parser {quoted(parser)}, and lite has only LITE_default. "
                 "Load it without its settings"

@@ -7,6 +7,7 @@ from lite.errors import InvalidInput
 from lite.frontends.megengine.dump import ciphers
 from lite.frontends.megengine.dump.container import PACKED
 from lite.frontends.megengine.dump.settings import parsed
+from lite.metadata import KEY, PARSER, Metadata
 
 _ALIGNMENT = 16  # of the dump and the other contents
 
@@ -50,8 +51,10 @@ def pack(
     if (size := len(dump) + len(settings) + len(kernel_cache)) >= 2**31 - 2**16:
         raise InvalidInput("a packed model holds less than 2 GB")
     plain = ciphers.decrypt(memoryview(settings), settings_cipher or "NONE") if settings else b"{}"
-    name = str(parsed(bytes(plain)).get("name", "model"))
-    methods = (settings_cipher or "NONE", "LITE_default", cipher or "NONE", "LITE_parse_cache")
+    document = parsed(bytes(plain))
+    name = str(document.get("name", "model"))
+    parser = PARSER if Metadata(document.get(KEY)).changes_inputs else "LITE_default"
+    methods = (settings_cipher or "NONE", parser, cipher or "NONE", "LITE_parse_cache")
     builder = flatbuffers.Builder(size + 1024)
     stored = _table(builder, _contents(builder, dump))
     extras = _contents(builder, settings), _contents(builder, kernel_cache)

@@ -7,6 +7,7 @@ from lite.errors import ShapeError
 from lite.frontends.graph import Operator, OperatorGraph
 from lite.frontends.megengine.lowering import casts
 from lite.frontends.megengine.lowering.registry import LOWERINGS, OperatorBuilder
+from lite.frontends.picture_inputs import own_input
 from lite.ir import arrays as a
 from lite.ir import quantization as q
 from lite.ir.faults import Mismatch, NeedsSize, SizesNeeded, Unsupported, UnsupportedOps
@@ -25,7 +26,8 @@ def build(graph: OperatorGraph, shapes: Sequence[Shape], memory_limit: int | Non
     b, inputs, values = OperatorBuilder(allowance(weight_bytes, memory_limit)), [], {}
     for item, shape in zip(graph.inputs, shapes, strict=True):
         x = b.input(item.dtype.numpy, shape)
-        values[item.variable] = casts.from_model(x, item.dtype)
+        dtype = item.picture.dtype if item.picture else item.dtype
+        values[item.variable] = casts.from_model(own_input(graph, item, x), dtype)
         inputs.append(values[item.variable] if item.dtype.quantized else x)
     for variable, constant in graph.constants.items():
         values[variable] = casts.from_model(b.const(constant.value), constant.dtype)

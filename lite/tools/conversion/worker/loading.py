@@ -13,6 +13,7 @@ from typing import Any
 import megengine
 from megengine.module import Module
 
+from .array_files import read_arrays
 from .failures import Refusal, listed
 from .weights import held, load_weights
 
@@ -47,6 +48,9 @@ def read_checkpoint(path: str, code: ModuleType | None) -> Any:
                     f"({error}). Name its file as `code`, or install its package"
                 ) from None
 
+    arrays = read_arrays(path)
+    if arrays is not None:
+        return arrays
     reader = SimpleNamespace(load=lambda file: Unpickler(file).load())
     return megengine.load(path, map_location="xpux", pickle_module=reader)
 

@@ -65,7 +65,13 @@ def _best(entries: Mapping[str, Any], wanted: Mapping[str, Any]) -> dict[str, An
 def _fitted(value: Any, own: Any) -> Any:
     """Returns a weight in the module's own shape and float type, or None if it does not fit."""
     sizes, own_sizes = ([size for size in array.shape if size != 1] for array in (value, own))
-    if value.shape != own.shape and (sizes != own_sizes or len(sizes) > _PER_CHANNEL):
+    # MegEngine's filters have an axis for the groups, which PyTorch's have within their first.
+    is_grouped = own.ndim == 5 and value.shape == (own.shape[0] * own.shape[1], *own.shape[2:])
+    if (
+        value.shape != own.shape
+        and not is_grouped
+        and (sizes != own_sizes or len(sizes) > _PER_CHANNEL)
+    ):
         return None
     value = value.reshape(own.shape)
     return value.astype(own.dtype) if value.dtype.kind == own.dtype.kind == "f" else value
