@@ -18,7 +18,7 @@ from dumps import Writer, affine, branches, double_rc4, slow
 from lite.frontends.megengine import params
 from lite.frontends.megengine.dump import ciphers
 from lite.program import COMPILED_MAGIC
-from recorded import Case
+from recorded import ROOT, Case
 
 ffi = cffi.FFI()
 ffi.cdef(c.declarations().replace("LITE_API", ""))
@@ -174,7 +174,7 @@ OPTIONAL = re.compile(r"\* (user_data|step|key|index|tensors)$")
         for name, parameters in PROTOTYPES.items()
         for index, text in enumerate(parameters)
         if re.search(r"\*|Callback", text) and not OPTIONAL.search(text)
-        if name not in REFUSED and not name.startswith("get_all")
+        if name not in REFUSED and not name.startswith(("get_all", "get_model_labels"))
     ],
 )
 def test_every_function_refuses_a_null_pointer(api, name, index):
@@ -378,6 +378,22 @@ def test_an_old_callers_config_may_end_in_garbage(api):
     )
     assert (ffi.string(first.inputs.name), first.output_size) == (b"x", 1)
     assert first.inputs == again.inputs
+
+
+def test_a_model_brings_its_labels_and_prepares_pictures_itself(api):
+    network = api.network((ROOT / "tests/packs/version_3.lite").read_bytes())
+    size, labels = ffi.new("size_t*"), ffi.new("char*[2]")
+    api.get_model_labels(network, size, NULL)
+    api.get_model_labels(network, NULL, labels)
+    assert (size[0], [ffi.string(label).decode() for label in labels]) == (2, ["cat", "Bär"])
+    options = json.loads(ffi.string(api.get("get_model_preprocessing", "char*", network)))
+    assert options["picture_input"] == "rgb" and options["crop_ratio"] == 0.8
+    api.set_tensor_layout(api.io(network, "x"), ([1, 6, 7, 3], 4, 5))
+    got = api.run(network, x=np.arange(0, 252, 2).reshape(1, 6, 7, 3))
+    np.testing.assert_allclose(got.ravel(), [1.157, 0.454], atol=0.02)  # In float it is 2.005.
+
+    api.get_model_labels(network := api.network(affine()), size, NULL)
+    assert (size[0], ffi.string(api.get("get_model_preprocessing", "char*", network))) == (0, b"")
 
 
 def test_a_packed_models_settings(api):

@@ -1,6 +1,8 @@
 """`lite.convert`. The tests that need MegEngine run if LITE_TEST_MEGENGINE names its Python."""
 
 import ast
+import io
+import json
 import os
 import pickle
 import re
@@ -58,7 +60,7 @@ def convert(host, tmp_path, monkeypatch):
     def convert(saved=WEIGHTS, call="Affine", inputs=None, **options):
         checkpoint = host.folder / saved if isinstance(saved, str) else tmp_path / "w.pkl"
         if not isinstance(saved, str):
-            checkpoint.write_bytes(pickle.dumps(saved, 4))
+            checkpoint.write_bytes(saved if isinstance(saved, bytes) else pickle.dumps(saved, 4))
         path.write_bytes(b"old")
         code, inputs = call and f"{NETS}:{call}", inputs or {"x": (1, 3)}
         try:
@@ -102,6 +104,49 @@ def test_a_saved_module_takes_its_inputs_by_name(convert, saved, call):
     done, network = convert(saved, call, {"b": (1, 3), "a": (1, 3)})
     assert (network.run({"a": X, "b": X * X})["output"] == (Y - X * X).clip(-1, 1)).all()
     assert done.warnings == () and 0 in done.free_axes["a"]
+
+
+def safetensors(arrays, kind="F32"):
+    header, data = {"__metadata__": {"format": "pt"}}, b""
+    for name, values in arrays.items():
+        halves = (values.view("<u4") >> 16).astype("<u2")
+        stored = {"BF16": halves, "F16": values.astype("<f2")}.get(kind, values).tobytes()
+        ends = [len(data), len(data := data + stored)]
+        header[name] = {"dtype": kind, "shape": values.shape, "data_offsets": ends}
+    return len(text := json.dumps(header).encode()).to_bytes(8, "little") + text + data
+
+
+def npz(arrays):
+    np.savez_compressed(file := io.BytesIO(), **arrays)
+    return file.getvalue()
+
+
+OF_PYTORCH = WEIGHTS | {"norm.num_batches_tracked": np.float32([7])}
+ARRAY_FILES = {kind: safetensors(OF_PYTORCH, kind) for kind in ("F32", "F16", "BF16")}
+ARRAY_FILES["npz"] = npz(OF_PYTORCH)
+
+
+@pytest.mark.parametrize("kind", ARRAY_FILES)
+def test_weights_in_a_file_of_arrays(convert, kind):
+    done, network = convert(ARRAY_FILES[kind])
+    assert (network.run({"x": X})["output"] == Y).all() and done.warnings == ()
+    with pytest.raises(lite.InvalidInput, match="cut short"):
+        convert(ARRAY_FILES[kind][:-9])
+
+
+def test_pytorchs_grouped_filters_get_their_axis(convert):
+    filters = np.arange(12, dtype=np.float32).reshape(6, 2, 1, 1)
+    call, x = "M.Conv2d(4, 6, 1, groups=2, bias=False)", np.float32([1, 10, 100, 1000])
+    network = convert(safetensors({"weight": filters}), call, {"inp": (1, 4, 2, 2)})[1]
+    got = network.run({"inp": x.reshape(1, 4, 1, 1)})["output"]
+    assert got.ravel().tolist() == [10, 32, 54, 7600, 9800, 12000]
+
+
+def test_a_file_of_arrays_holds_nothing_else(convert):
+    with pytest.raises(lite.InvalidInput, match="more than arrays"):
+        convert(npz({"scale": np.array([print], object)}))
+    with pytest.raises(lite.InvalidInput, match='"scale" has the type F8_E4M3'):
+        convert(safetensors(WEIGHTS, "F8_E4M3"))
 
 
 def test_weights_that_fit_equally_are_chosen_by_key(convert):

@@ -62,8 +62,22 @@ def test_a_flag_replaces_only_its_own_option():
 
 def test_a_server_uses_them(tmp_path):
     with serving("m.lite") as server:
-        status, answer = server.request("/?top=1", (tmp_path / "in/7.bmp").read_bytes())[:2]
+        picture = (tmp_path / "in/7.bmp").read_bytes()
+        status, answer = server.request("/?top=1", picture)[:2]
+        assert set(answer) == {"digit", "probabilities_top"}
+        for path in ("/", "/?top=1&scores=true", "/?top=1&scores"):
+            assert set(server.request(path, picture)[1]) == {*answer, "probabilities"}
+        assert server.request("/?top=1&scores=all", picture)[0] == 400
     assert (status, [top["label"] for top in answer["probabilities_top"]]) == (200, ["seven"])
+
+
+def test_a_server_gives_the_top_classes_of_a_model_with_no_labels():
+    with serving(DIGITS) as server:
+        whole, top = (server.request(path, SEVEN.read_bytes())[1] for path in ("/", "/?top=2"))
+    assert set(whole) == {"digit", "probabilities"} and set(top) == {"digit", "probabilities_top"}
+    assert [entry["index"] for entry in top["probabilities_top"]] == np.argsort(
+        whole["probabilities"][0]
+    )[:-3:-1].tolist()
 
 
 def test_the_form_of_version_2():

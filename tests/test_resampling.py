@@ -56,12 +56,14 @@ def as_trained(x, size, resample, crop=False, crop_ratio=None, letterbox=None):
 
 
 def across_first():
-    """Pillow 13 resizes a tall picture down its columns first. Earlier ones and a graph never do."""
+    """Pillow 13 resizes a tall picture down its columns first. A graph never does."""
     resize = Image.Image.resize
 
     def in_two_steps(picture, size, resample, box=None):
         left, top, right, bottom = box or (0, 0, *picture.size)
-        rows = resize(picture, (size[0], picture.height), resample, (left, 0, right, picture.height))
+        rows = resize(
+            picture, (size[0], picture.height), resample, (left, 0, right, picture.height)
+        )
         return resize(rows, size, resample, (0, top, size[0], bottom))
 
     return mock.patch.object(Image.Image, "resize", in_two_steps)
@@ -89,7 +91,9 @@ def test_a_file_and_each_graph_give_the_pixels_of_training(options, tmp_path):
                 "runtime": runtime.run(feed)["y"][0],
             }
             if x.size < 300:
-                routes["fixed"] = lite.Network(model.with_io({"x": (1, *x.shape)})).run(feed)["y"][0]
+                routes["fixed"] = lite.Network(model.with_io({"x": (1, *x.shape)})).run(feed)["y"][
+                    0
+                ]
             for route, got in routes.items():
                 with contextlib.nullcontext() if route == "file" else across_first():
                     expected = as_trained(x, SIZE, **options)

@@ -16,6 +16,7 @@ from runtime import manual
 
 WORKSPACE, DIGITS = ROOT / "capi" / "rust", MODELS / "digits.mge"
 CONTAINERS = [CASES / f"containers/{name}_v1.mge" for name in ("output_is_input", "encrypted_aes")]
+SAVED = ("saved/onnx/scorer.onnx", "packs/version_3.lite")
 LINKED = WORKSPACE / "target/runtime"  # or its example would replace the other tests'
 PYTHON_FOLDER = str(Path(sys.executable).parent)
 
@@ -42,7 +43,7 @@ def test_cargo_test():
 
 def test_cargo_test_on_the_runtime(tmp_path):
     c.runtime()
-    for path in (DIGITS, ROOT / "tests/saved/onnx/scorer.onnx", *CONTAINERS):
+    for path in (DIGITS, *(ROOT / "tests" / name for name in SAVED), *CONTAINERS):
         target = tmp_path / path.relative_to(ROOT)
         target.parent.mkdir(parents=True, exist_ok=True)
         lite.compile(

@@ -162,6 +162,58 @@ def test_a_large_part_of_an_output_hides_no_small_one(challengers_win):
     assert tune(model, samples=noise(model)).int8.error > 0.003
 
 
+@pytest.mark.parametrize(("ratio", "is_kept"), [(0.95, False), (0.89, True)])
+def test_int8_must_gain_a_tenth(challengers_win, monkeypatch, ratio, is_kept):
+    result = benchmark.Result(ratio, True, ([1.0], [ratio]))
+    monkeypatch.setattr(autotuner, "compare_speed", lambda *_: result)
+    tuning = tune(DIGITS, samples=noise(lite.Model(DIGITS)), max_error=1)
+    assert (tuning.int8 is not None) == is_kept
+    assert is_kept or "gains only 5%, and must gain 10%" in tuning.notes[0]
+
+
+def close_classes():
+    """Its classes differ by so little that int8 changes many top ones, with a tiny error."""
+    w = Layers()
+    x = w.op(
+        "Reshape",
+        p.OptionalAxis(),
+        w.conv(w.input("x", (1, 16, 4, 4)), 16, 16),
+        w.const(np.int32([1, 256])),
+    )
+    weights = w.random.standard_normal((256, 1)) + 0.003 * w.random.standard_normal((256, 10))
+    return lite.Model(w.v2(y=w.op("MatrixMul", p.MatrixMul(), x, w.const(weights))))
+
+
+def test_the_top_classes_are_reported_and_can_be_bounded(challengers_win):
+    model, lines, steps = close_classes(), [], set()
+    samples = noise(model, 90)
+    free = tune(model, samples=samples, log=lines.append, progress=lambda step, _: steps.add(step))
+    networks = [lite.Network(model, tuning=each) for each in (free, None)]
+    same = [len({int(n.run(x)["y"].argmax()) for n in networks}) == 1 for x in samples[1::3]]
+    assert free.top1 == np.mean(same) < 0.9 and free.int8.error < 0.05
+    assert any("top-1 agreement" in line for line in lines) and "measuring the error" in steps
+    bound = tune(model, samples=samples, min_top1=0.9)
+    assert bound.top1 >= 0.9 and len(bound.int8.layers) < len(free.int8.layers)
+
+
+def test_a_bound_on_top_classes_needs_classes():
+    w = Layers()
+    model = lite.Model(w.v2(y=w.conv(w.input("x", (1, 4, 4, 4)), 4, 4)))
+    with pytest.raises(lite.InvalidInput, match="no output holds scores"):
+        tune(model, samples=noise(model), min_top1=0.9)
+    with pytest.raises(lite.InvalidInput, match="share from 0 to 1"):
+        tune(model, samples=noise(model), min_top1=99)
+
+
+def test_each_line_of_the_log_names_another_trial(monkeypatch):
+    lost = benchmark.Result(1.1, False, ([1.0], [1.1]))
+    monkeypatch.setattr(autotuner, "compare_speed", lambda *_: lost)
+    monkeypatch.setattr(search, "VARIANTS", {})
+    tune(DIGITS, samples=noise(lite.Model(DIGITS)), max_error=1, log=(lines := []).append)
+    thinned = [line.partition(":")[0] for line in lines if " in float:" in line and "#" in line]
+    assert len(set(thinned)) == len(thinned) == 3
+
+
 def test_int8_that_is_no_faster_is_not_kept(monkeypatch):
     monkeypatch.setattr(
         autotuner, "compare_speed", lambda *_: benchmark.Result(1.0, False, ([1.0], [1.0]))
@@ -183,7 +235,8 @@ def test_each_layer_gets_the_form_that_is_fastest(monkeypatch, has_vnni):
         return sum(1 if n == first else -2 - int8.reduced for n in int8.layers) if int8 else 0
 
     def challenge(self, best, challenger):
-        return benchmark.Result(1, cost(challenger.int8) < cost(best.int8), ([1.0], [1.0]))
+        wins = cost(challenger.int8) < cost(best.int8)
+        return benchmark.Result(0.5 if wins else 1, wins, ([1.0], [1.0]))
 
     monkeypatch.setattr(autotuner.Autotuner, "challenge", challenge)
     library = SimpleNamespace(has_dot_products=lambda: has_vnni)

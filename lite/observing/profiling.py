@@ -18,6 +18,7 @@ from lite.execution.ort.origins import KernelTime, end_profile
 from lite.execution.ort.session import Session
 from lite.files import whole_file
 from lite.frontends.graph import Operator, OperatorGraph
+from lite.frontends.picture_inputs import with_preparations
 from lite.ir.dtypes import Array
 from lite.kernels import libraries
 from lite.model import Model, TensorInfo, loaded
@@ -184,13 +185,14 @@ def profile(model: Model, engine: Engine, arrays: Sequence[Array], runs: int) ->
             operator.name, operator.type, seconds, flops[operator.position], *ports
         )
 
-    entries = {operator.position: entry(operator) for operator in graph.operators}
+    listed = with_preparations(graph)
+    entries = {operator.position: entry(operator) for operator in listed.operators}
     last = timed[-1] if timed else {}
     steps = [_step(entries[at], last[at]) for at in reversed(last) if at in entries and last[at]]
     timeline.record(timeline.spans_of_run(start, end, steps))
     models = [stage.model for stage in session.program.stages if isinstance(stage, OnnxStage)]
     names = (library.name for model in models for library in libraries.named_in(model))
-    return Profile(graph, list(entries.values()), next(names, libraries.NONE))
+    return Profile(listed, list(entries.values()), next(names, libraries.NONE))
 
 
 def _step(entry: OperatorProfile, seconds: float) -> timeline.OperatorTime:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from lite.arguments import require_type
 from lite.errors import InvalidInput, quoted, require_known
 from lite.ir.dtypes import DType
+from lite.ir.origin import Origin
 from lite.program import Shape
 
 MOST_PIXELS = 89_478_485  # Pillow's own: 256 MiB of RGB
@@ -140,3 +141,4 @@ class PictureInput(NamedTuple):
     order: str  # of the colours in the picture
     dtype: DType  # of the model's own input
     channels: int
+    origin: Origin  # It stands for an operator, in messages and in profiles.

@@ -43,6 +43,7 @@ static const Floats X = {0, 1, 2, 3, 4, 5}, Y = {1, 3, 5, 7, 9, 11};
 
 static void recorded_case() {
     auto network = loaded("case.mge");
+    CHECK(network->get_model_labels().empty() && network->get_model_preprocessing().empty());
     std::vector<char> given = read_file("case.in");
     network->get_input_tensor(0)->reset(given.data(), given.size());
     Floats result = run(*network, network->get_output_name(0).c_str());

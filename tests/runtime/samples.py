@@ -14,7 +14,6 @@ from pathlib import Path
 
 import lite
 import recorded
-from lite.aot.file import VERSION
 from lite.aot.routines import RoutineCompiler
 from lite.aot.targets import ISAS
 from lite.compilation import Compiler
@@ -48,7 +47,8 @@ def write(folder):
             found, key=lambda each: len(each[2] - held) / (len(each[1]) + 8000)
         )
         held |= features
-        with open(folder / f"{name.replace('/', '+')}.v{VERSION}.lite", "xb") as file:
+        version = int.from_bytes(data[8:16], "little")
+        with open(folder / f"{name.replace('/', '+')}.v{version}.lite", "xb") as file:
             file.write(data)
 
 

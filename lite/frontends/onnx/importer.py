@@ -37,7 +37,7 @@ def build(graph: OperatorGraph, shapes: Sequence[InputShape], memory_limit: int 
     importer, refused = Importer(b), list[tuple[Origin, str]]()
     inputs = _inputs(b, graph, shapes)
     pairs = zip(graph.inputs, inputs, strict=True)
-    values = importer.sources(graph, [own_input(graph, item, x) for item, x in pairs])
+    values = importer.sources(graph, [own_input(item, x) for item, x in pairs])
     for operator in graph.operators:
         if not all(variable in values for variable in operator.inputs):
             continue  # It reads an operator that was refused.

@@ -24,7 +24,7 @@ from lite.errors import (
 )
 from lite.files import whole_file
 from lite.frontends.megengine.dump.container import PACKED
-from lite.frontends.megengine.dump.diagnosis import failed_download
+from lite.frontends.megengine.dump.diagnosis import failed_download, is_of_pytorch
 from lite.frontends.megengine.dump.formats import is_dump
 from lite.ir.dtypes import Array
 from lite.model import TensorInfo
@@ -146,7 +146,12 @@ def _require_checkpoint(path: str) -> None:
         head = file.read(4096)
     if is_dump(memoryview(head)) or head.startswith((PACKED, b"mgbtest0")):
         raise InvalidInput(f"{quoted_path(path)} is a dump already, and needs no conversion")
-    if reason := failed_download(head):
+    if is_of_pytorch(head):
+        raise InvalidModel(
+            f"{quoted_path(path)} is a file of PyTorch's own: save its weights as .safetensors"
+        )
+    is_npz = head.startswith(b"PK") and b".npy" in head[:512]
+    if not is_npz and (reason := failed_download(head)):
         raise InvalidModel(f"cannot convert {quoted_path(path)}: {reason}")
 
 

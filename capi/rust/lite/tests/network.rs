@@ -24,6 +24,20 @@ fn a_network_runs_at_any_batch_size() -> Result<()> {
 }
 
 #[test]
+fn a_model_brings_its_labels_and_prepares_pictures_itself() -> Result<()> {
+    let mut network = Network::builder().build(model("tests/packs/version_3.lite"))?;
+    assert_eq!(network.labels()?, ["cat", "Bär"]);
+    assert!(network.preprocessing()?.unwrap().contains(r#""picture_input":"rgb""#));
+    let pixels = Vec::from_iter((0..126_u8).map(|n| 2 * n));
+    network.input("x")?.copy_from(&Tensor::from_slice(&[1, 6, 7, 3], &pixels)?)?;
+    network.run()?;
+    let scores = network.output("y")?.as_slice::<f32>()?.to_vec();
+    assert!((scores[0] - 1.157).abs() < 0.02 && (scores[1] - 0.454).abs() < 0.02, "{scores:?}");
+    assert_eq!((digits()?.labels()?, digits()?.preprocessing()?), (vec![], None));
+    Ok(())
+}
+
+#[test]
 fn an_onnx_file_has_wide_types_and_scalars() -> Result<()> {
     let mut network = Network::builder().build(model("tests/saved/onnx/scorer.onnx"))?;
     network.input("tokens")?.copy_from(&Tensor::from_slice(&[1, 2], &[(1_i64 << 53) + 1, 7])?)?;

@@ -31,9 +31,13 @@ def failed_download(head: bytes) -> str | None:
     return None
 
 
+def is_of_pytorch(head: bytes) -> bool:
+    return head.startswith(b"PK") and bool(re.search(rb"/(data\.pkl|data/\d|code/__torch__)", head))
+
+
 def diagnose(data: memoryview) -> str:
     head = bytes(data[:4096])
-    if head.startswith(b"PK") and re.search(rb"/(data\.pkl|data/\d|code/__torch__)", head):
+    if is_of_pytorch(head):
         return "this is a file of PyTorch's own. Write the model with `torch.onnx.export`"
     if head.startswith(COMPILED_MAGIC):
         return (

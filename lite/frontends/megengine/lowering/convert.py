@@ -27,7 +27,7 @@ def build(graph: OperatorGraph, shapes: Sequence[Shape], memory_limit: int | Non
     for item, shape in zip(graph.inputs, shapes, strict=True):
         x = b.input(item.dtype.numpy, shape)
         dtype = item.picture.dtype if item.picture else item.dtype
-        values[item.variable] = casts.from_model(own_input(graph, item, x), dtype)
+        values[item.variable] = casts.from_model(own_input(item, x), dtype)
         inputs.append(values[item.variable] if item.dtype.quantized else x)
     for variable, constant in graph.constants.items():
         values[variable] = casts.from_model(b.const(constant.value), constant.dtype)

@@ -32,9 +32,6 @@ def _safetensors(path: str, header_size: int) -> dict[str, Any]:
 
 
 def _npz(path: str) -> dict[str, Any]:
-    with zipfile.ZipFile(path) as archive:
-        if any(name.endswith("data.pkl") for name in archive.namelist()):
-            raise Refusal("it is a checkpoint of PyTorch: save its weights as .safetensors or .npz")
     with np.load(path, allow_pickle=False) as held:
         return {name: array for name, array in held.items() if isinstance(array, np.ndarray)}
 
