@@ -174,7 +174,7 @@ def test_a_file_takes_decoded_pictures(photos, command, order):
         model = lite.Model("made")
         assert str(model.inputs[0]) == '"data" uint8[?,?,?,3]' and model.picture_input == order
         assert (model.labels[2], model.pictures) == ("c", lite.Pictures(**OPTIONS))
-        lite.batch.run("made", "in", "out", batch_size=2)
+        lite.batch.run("made", "in", "out", batch_size=2 if command == "pack" else None)
         for name, y in results("out", "logits").items():
             np.testing.assert_allclose(y, photos[name][1], atol=1e-5)
         lite.compile(pickle.loads(pickle.dumps(model)), "made")

@@ -6,6 +6,7 @@ from unittest import mock
 import cv2
 import numpy as np
 import onnxruntime
+import PIL
 import pytest
 from PIL import Image, ImageOps
 
@@ -55,18 +56,19 @@ def as_trained(x, size, resample, crop=False, crop_ratio=None, letterbox=None):
     return whole[top : top + height, left : left + width]
 
 
-def across_first():
-    """Pillow 13 resizes a tall picture down its columns first. A graph never does."""
+def as_pillow_13():
+    """That release resizes a tall picture's columns first, and so does a graph."""
     resize = Image.Image.resize
 
     def in_two_steps(picture, size, resample, box=None):
-        left, top, right, bottom = box or (0, 0, *picture.size)
-        rows = resize(
-            picture, (size[0], picture.height), resample, (left, 0, right, picture.height)
-        )
-        return resize(rows, size, resample, (0, top, size[0], bottom))
+        (width, height), (left, top, right, bottom) = picture.size, box or (0, 0, *picture.size)
+        if height - size[1] <= max(2 * (width - size[0]), 0):
+            return resize(picture, size, resample, box)
+        columns = resize(picture, (width, size[1]), resample, (0, top, width, bottom))
+        return resize(columns, size, resample, (left, 0, right, size[1]))
 
-    return mock.patch.object(Image.Image, "resize", in_two_steps)
+    is_older = int(PIL.__version__.partition(".")[0]) < 13
+    return mock.patch.object(Image.Image, "resize", in_two_steps if is_older else resize)
 
 
 def taking_pictures(shape, dtype="float32", order="rgb", **options):
@@ -95,13 +97,15 @@ def test_a_file_and_each_graph_give_the_pixels_of_training(options, tmp_path):
                     0
                 ]
             for route, got in routes.items():
-                with contextlib.nullcontext() if route == "file" else across_first():
+                with contextlib.nullcontext() if route == "file" else as_pillow_13():
                     expected = as_trained(x, SIZE, **options)
                 np.testing.assert_array_equal(got, expected, f"{route} on {x.shape}")
 
 
 @pytest.mark.parametrize("resample", ["opencv", "bilinear", "bicubic"])
-@pytest.mark.parametrize("sides", [(375, 500), (500, 333), (3000, 4000), (257, 256), (100, 75)])
+@pytest.mark.parametrize(
+    "sides", [(375, 500), (500, 333), (3000, 4000), (257, 256), (100, 75), (685, 320)]
+)
 def test_resize_256_and_center_crop_224_at_full_size(resample, sides):
     x, options = noise(*sides), {"resample": resample, "crop_ratio": 0.875}
     mean, scale = [103.5, 116.3, 123.7], [57.4, 57.1, 58.4]

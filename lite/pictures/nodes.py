@@ -1,17 +1,17 @@
 """Builds the nodes that make a model's input of a batch of decoded pictures, of any size.
 
 They follow the fixed-point arithmetic of Pillow and OpenCV, in which every sum is exact. So each
-device and each runtime gives the same pixels. Pillow's filters resize the rows first, as all its
-releases before 13 do for any usual picture.
+device and each runtime gives the same pixels. They work on whole rows of bytes where they can,
+since kernels are slow on a last axis of three channels.
 """
 
-import numpy as np
+from collections.abc import Sequence
 
 from lite.ir import arrays as a
 from lite.ir import maths as m
-from lite.ir.builder import Builder
+from lite.ir.builder import Builder, known
 from lite.ir.faults import Mismatch
-from lite.ir.value import DOUBLE, FLOAT, INT32, INT64, UINT8, Operand, Value, differ, shown
+from lite.ir.value import DOUBLE, FLOAT, INT32, INT64, UINT8, Operand, Size, Value, differ, shown
 from lite.pictures.framing import Span, framed
 from lite.pictures.options import PictureInput, Pictures
 
@@ -25,9 +25,14 @@ def _double(b: Builder, number: Operand) -> Value:
     return number.cast(DOUBLE) if isinstance(number, Value) else b.const(number, DOUBLE)
 
 
-def _centres(b: Builder, span: Span, count: int) -> Value:
+def _centres(b: Builder, span: Span, count: Size) -> Value:
     """Returns the centres of the input's pixels along one axis, among the resized ones."""
-    return b.const(np.arange(count) + 0.5) + _double(b, span.first)
+    return a.arange(b, count).cast(DOUBLE) + 0.5 + _double(b, span.first)
+
+
+def _for_each_channel(x: Value, channels: int) -> Value:
+    """Repeats each of a row's numbers, so that they suit its bytes."""
+    return a.flatten(a.expand(a.unsqueeze(x, 1), (x.shape[0], channels)))
 
 
 def _filter(distance: Value, name: str) -> Value:
@@ -40,7 +45,7 @@ def _filter(distance: Value, name: str) -> Value:
     )
 
 
-def _pillow_taps(b: Builder, span: Span, count: int, own: Value, name: str) -> tuple[Value, Value]:
+def _pillow_taps(b: Builder, span: Span, count: Size, own: Value, name: str) -> tuple[Value, Value]:
     """Returns the pixels that each of `count` results is blended from, and their weights."""
     start, stop = (_double(b, end).cast(FLOAT) for end in (span.start, span.stop))
     step = (stop - start).cast(DOUBLE) / _double(b, span.size)
@@ -58,17 +63,50 @@ def _pillow_taps(b: Builder, span: Span, count: int, own: Value, name: str) -> t
     return m.minimum(places, last), rounded.cast(INT32)
 
 
-def _pillow_pass(x: Value, span: Span, count: int, name: str) -> Value:
-    """Resizes axis 2 of the bytes `x`, and exchanges it with axis 1."""
-    batch, other, own, channels = x.shape
-    places, weights = _pillow_taps(x.b, span, count, x.b.size(own), name)
+def _pillow_pass(lines: Value, span: Span, count: Size, name: str) -> Value:
+    """Resizes axis 1 of bytes that have three axes."""
+    places, weights = _pillow_taps(lines.b, span, count, lines.b.size(lines.shape[1]), name)
     high = weights / _LOW
     parts = a.stack([high, weights - high * _LOW], 1).cast(FLOAT)
-    lines = a.reshape(a.transpose(x, 0, 2, 1, 3), (batch, own, other * channels))
     sums = m.matmul(parts, a.pick(lines, 1, places).cast(FLOAT)).cast(INT32)
     whole = a.take(sums, 2, 0) * _LOW + a.take(sums, 2, 1) + _PILLOW_ONE // 2
-    pixels = m.clip(whole / _PILLOW_ONE, 0, 255).cast(UINT8)
-    return a.reshape(pixels, (batch, count, other, channels))
+    return m.clip(whole / _PILLOW_ONE, 0, 255).cast(UINT8)
+
+
+def _pillow(x: Value, across: Span, down: Span, size: Sequence[int], name: str) -> Value:
+    """Resizes one axis and then the other. The order changes how the pixels are rounded.
+
+    Pillow 13 begins with the columns if they shrink far more than the rows. Earlier ones do not.
+    """
+    b, (batch, height, width, channels) = x.b, x.shape
+    is_tall = b.size(height - down.size) > m.maximum(b.size(2 * (width - across.size)), 0)
+    tall = known(is_tall.cast(INT64))
+
+    def whole(usual: Size, otherwise: Size) -> Size:
+        return usual + (otherwise - usual) * tall
+
+    def span(usual: Span, otherwise: Span) -> Span:
+        share = _double(b, tall)
+        pairs = zip(usual[:2], otherwise[:2], strict=True)
+        start, stop = ((1 - share) * one + share * another for one, another in pairs)
+        return Span(start, stop, *map(whole, usual[2:], otherwise[2:]))
+
+    def chosen(usual: Value, otherwise: Value) -> Value:
+        if isinstance(tall, int):
+            return otherwise if tall else usual
+        flat = (batch, a.product(usual.shape[1:]))
+        return a.pick(a.stack([a.reshape(y, flat) for y in (usual, otherwise)], 1), 1, tall)
+
+    rows = a.reshape(x, (batch, height, width * channels))
+    own, other = whole(width, height), whole(height, width)
+    first, second = whole(*size), whole(*size[::-1])
+    y = a.reshape(chosen(m.swapped(rows), rows), (batch, own, other * channels))
+    y = _pillow_pass(y, span(across, down), first, name)
+    y = a.reshape(y, (batch, first * whole(channels, 1), other * whole(1, channels)))
+    y = a.reshape(m.swapped(y), (batch, other, first * channels))
+    y = _pillow_pass(y, span(down, across), second, name)
+    turned = m.swapped(a.reshape(y, (batch, size[0] * channels, size[1])))
+    return a.reshape(chosen(y, turned), (batch, size[1], size[0] * channels))
 
 
 def _opencv_taps(x: Value, axis: int, span: Span, count: int) -> list[tuple[Value, Value]]:
@@ -82,36 +120,40 @@ def _opencv_taps(x: Value, axis: int, span: Span, count: int) -> list[tuple[Valu
     places = [m.clip(before.cast(INT64) + n, 0, own - 1) for n in (0, 1)]
     shares = [1 - (at - before), at - before]
     weights = [(share * _OPENCV_ONE).apply("Round").cast(INT32) for share in shares]
-    return [(place, a.along(w, axis, 4)) for place, w in zip(places, weights, strict=True)]
+    return list(zip(places, weights, strict=True))
 
 
-def _opencv(x: Value, across: Span, down: Span, width: int, height: int) -> Value:
-    columns, terms = _opencv_taps(x, 2, across, width), []
-    for places, weights in _opencv_taps(x, 1, down, height):
+def _opencv(x: Value, across: Span, down: Span, size: Sequence[int]) -> Value:
+    channels, terms = int(x.shape[3]), []
+    columns, shape = _opencv_taps(x, 2, across, size[0]), (x.shape[0], size[1], size[0] * channels)
+    for places, weights in _opencv_taps(x, 1, down, size[1]):
         rows = a.pick(x, 1, places)
-        blended = m.added(a.pick(rows, 2, at).cast(INT32) * share for at, share in columns)
-        terms.append(blended / 2**4 * weights / 2**16)
+        blended = m.added(
+            a.reshape(a.pick(rows, 2, at), shape).cast(INT32) * _for_each_channel(shares, channels)
+            for at, shares in columns
+        )
+        terms.append(blended / 2**4 * a.unsqueeze(weights, 1) / 2**16)
     return (m.added(terms) + 2) / 4
 
 
 def _resized(x: Value, options: Pictures) -> Value:
     """Brings the pictures to the size of the options, as floats."""
-    if not options.size:
+    if not (size := options.size):
         return x.cast(FLOAT)
-    b, (width, height) = x.b, options.size
-    across, down = framed((x.shape[2], x.shape[1]), options.size, options)
+    b, channels = x.b, int(x.shape[3])
+    across, down = framed((x.shape[2], x.shape[1]), size, options)
     if options.resample == "opencv":
-        y = _opencv(x, across, down, width, height).cast(FLOAT)
+        y = _opencv(x, across, down, size).cast(FLOAT)
     else:
-        y = _pillow_pass(x, across, width, options.resample)
-        y = _pillow_pass(y, down, height, options.resample).cast(FLOAT)
-    if options.letterbox is None:
-        return y
-    rows, columns = (
-        a.along(_centres(b, span, count) < _double(b, span.size), axis, 4).cast(FLOAT)
-        for span, count, axis in ((down, height, 1), (across, width, 2))
-    )
-    return (y - options.letterbox) * (rows * columns) + options.letterbox
+        y = _pillow(x, across, down, size, options.resample).cast(FLOAT)
+    if options.letterbox is not None:
+        columns, rows = (
+            (_centres(b, span, count) < _double(b, span.size)).cast(FLOAT)
+            for span, count in zip((across, down), size, strict=True)
+        )
+        is_inside = a.unsqueeze(rows, 1) * _for_each_channel(columns, channels)
+        y = (y - options.letterbox) * is_inside + options.letterbox
+    return a.reshape(y, (x.shape[0], size[1], size[0], channels))
 
 
 def prepared(x: Value, picture: PictureInput) -> Value:
