@@ -74,7 +74,7 @@ FOR_CLI = """
     lite.errors lite.files lite.inputs lite.inputs.arrays lite.inputs.labels lite.installation
     lite.metadata lite.inputs.samples lite.inputs.seeded lite.inputs.texts lite.ir.dtypes
     lite.tools lite.tools.conversion.samples lite.tools.doctor lite.tools.packaging
-    lite.tools.cores_and_memory lite.tools.gates lite.tools.verifying
+    lite.tools.annotating lite.tools.cores_and_memory lite.tools.gates lite.tools.verifying
 """.split()
 FOLDERS = {"lite": ".", "megenginelite": "capi", "lite_capi": "capi", "lite_cli": "cli"}
 MODULES = {

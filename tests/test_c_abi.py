@@ -11,6 +11,7 @@ from lite_capi import locations
 from recorded import ROOT
 
 ADDED = ("LITE_set_tuning", "LITE_set_option", "LITE_get_last_error_kind")
+ADDED += ("LITE_get_model_labels", "LITE_get_model_preprocessing")
 
 
 @c.on_both
@@ -29,7 +30,7 @@ def test_the_exports_are_those_of_the_headers_and_of_megengine_lite(library):
     exported = [line.split()[0] for line in symbols.splitlines()]
     original = re.findall(r"\b(?:LITE|default)_[a-z_]+", (c.HERE / "abi_client.c").read_text())
     assert sorted(declared) == sorted(exported) == sorted({*original, *ADDED})
-    assert len(exported) == 90
+    assert len(exported) == 92
 
 
 def test_it_is_the_only_library_in_its_folder():

@@ -9,6 +9,7 @@ import re
 import shlex
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -21,7 +22,6 @@ from command_line import DIGITS
 from lite.tools.conversion import process
 from lite.tools.conversion.samples import resizings
 from lite_cli.commands import SUBCOMMANDS
-from recorded import MODELS
 
 PYTHON = os.environ.get("LITE_TEST_MEGENGINE")
 needs_megengine = pytest.mark.skipif(not PYTHON, reason="LITE_TEST_MEGENGINE is not set")
@@ -381,7 +381,6 @@ def test_without_megengine_it_tells_how_to_install_it(checkpoint, flags, reason)
     ("change", "message"),
     [
         ({"checkpoint": DIGITS}, "is a dump already"),
-        ({"checkpoint": MODELS / "digits_held_out.npz"}, "zip archive"),
         ({"path": "w.pkl"}, "write to another file"),
         ({"code": "net.py:Net("}, "`code` is as in"),
         ({"code": "net.txt Net"}, "`code` is as in"),
@@ -397,6 +396,16 @@ def test_bad_arguments(checkpoint, change, message):
     arguments = {"checkpoint": checkpoint, "path": "m.mge", "inputs": {"x": (1, 3)}}
     with pytest.raises(lite.Error, match=message):
         lite.convert(**arguments | change, python="nowhere")
+
+
+@pytest.mark.parametrize(
+    ("member", "message"), [("w.pkl", "zip archive"), ("m/data.pkl", "PyTorch's own")]
+)
+def test_other_archives_than_numpys_are_named(tmp_path, member, message):
+    with zipfile.ZipFile(tmp_path / "w.zip", "w") as archive:
+        archive.writestr(member, b"?")
+    with pytest.raises(lite.InvalidModel, match=message):
+        lite.convert(tmp_path / "w.zip", tmp_path / "m.mge", {"x": (1, 3)}, python="nowhere")
 
 
 def test_the_help_says_that_the_file_is_executed():

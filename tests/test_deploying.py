@@ -247,6 +247,12 @@ def test_an_export_with_named_axes_keeps_a_pictures_sides_open():
     )
 
 
+@pytest.mark.parametrize("label", ["a\0b", "\ud800"], ids=ascii)
+def test_a_label_that_c_cannot_have_is_not_compiled(label):
+    with pytest.raises(lite.InvalidInput, match="C cannot have it"):
+        lite.compile(DIGITS, "c", labels=[label, *"123456789"])
+
+
 def test_two_preprocessings_never_share_a_cache_entry(monkeypatch):
     monkeypatch.setenv("LITE_CACHE_DIR", "cache")
     for scale in (2, 4):

@@ -5,9 +5,10 @@ import re
 import pytest
 
 import fuzz_passes
-from lite.compiler.cpu import exactness, stems
+from lite.compiler.cpu import exactness
 from lite.compiler.cpu.channels_last import ChannelsLast
 from lite.compiler.ort.workarounds import TanhBounds
+from lite.compiler.passes import stems
 from lite.compiler.passes.long_sums import LongSums
 from lite.execution.ort import opening
 from lite.kernels import operands

@@ -16,7 +16,7 @@ from command_line import DIGITS, in_process
 from dumps import Writer
 from lite.tools.packaging import packed
 from onnx_files import classifier
-from recorded import MODELS
+from recorded import MODELS, Case
 from test_convert import PYTHON, needs_megengine
 from test_verify import files, scaled  # noqa: F401  (The fixture serves these tests too.)
 
@@ -171,6 +171,15 @@ def test_against_the_real_megengine():
     tuning = Path(__file__).with_name("saved") / "0.2.0/int8.tuning.json"
     in_process("verify", DIGITS, *flags, "--tuning", tuning, "--tolerance", 1e-6, status=1)
     assert lite.verify(digits_taking_pictures(), "photos", against_megengine=PYTHON)
+
+
+@needs_megengine
+@pytest.mark.parametrize(
+    "name", ["testcases_no_assert_v1", "encrypted_aes_v1", "packed_full_info_v2"]
+)
+def test_megengine_gets_the_dump_out_of_any_container(name):
+    case = Case(f"containers/{name}")
+    assert lite.verify(case.model(), case.feeds, against_megengine=PYTHON)
 
 
 @needs_megengine

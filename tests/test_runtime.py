@@ -144,7 +144,7 @@ def with_checksum(file):
         (lambda f: f.replace(b"pixels", b"pixelz"), lite.InvalidModel, "checksum"),
         (lambda f: with_word(f, 4, 2**63), lite.InvalidModel, "header is damaged"),
         (lambda f: with_checksum(with_word(f, 8, 2**40)), lite.InvalidModel, "tables are damaged"),
-        (lambda f: with_word(f, 1, 2), lite.UnsupportedModel, "version 2, and this .* version 1"),
+        (lambda f: with_word(f, 1, 3), lite.UnsupportedModel, "version 3, and this .* version 2"),
         (
             lambda f: with_checksum(f.replace(b"Softmax\0", b"Sof\x1b[2J\0")),
             lite.UnsupportedModel,

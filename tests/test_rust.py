@@ -209,7 +209,7 @@ def drift(rust):
 
 
 def test_the_declarations_are_the_headers():
-    assert len(c_functions()) == 90
+    assert len(c_functions()) == 92
     assert drift(rust_declarations()) == set()
 
 

@@ -87,8 +87,8 @@ SUBCOMMANDS = {
     "convert": command(
         "convert",
         "Make a dump from MODEL, a checkpoint, a TracedModule, or weights as .safetensors or .npz, "
-        "and write it only if lite's results match the eager module's.\n\nThis executes the code, "
-        "and a file that is a pickle, in a subprocess: convert only what you trust.",
+        "and write it only if lite's results match the eager module's.\n\nThis executes the file, "
+        "if it is a pickle, and the code, in a subprocess: convert only what you trust.",
         [
             option("-o --output", "OUT.mge", "The file to write.", required=True),
             option(

@@ -8,7 +8,8 @@ import click
 
 import lite
 from lite.errors import quoted_path
-from lite.tools.packaging import annotated, set_built_in_key
+from lite.tools.annotating import annotated
+from lite.tools.packaging import set_built_in_key
 from lite_cli.options import DEVICE, Options
 from lite_cli.pictures import picture_options
 

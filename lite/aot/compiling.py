@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -38,7 +39,7 @@ from lite.network.feeds import feeds_of
 from lite.network.shape_ranges import checked_ranges
 from lite.program import MAX_RANK, Shape
 from lite.settings import Settings
-from lite.tools.packaging import annotated
+from lite.tools.annotating import annotated
 from lite.tuning.record import Tuning
 
 
@@ -150,8 +151,10 @@ def _preferences(model: Model, tuning: Tuning | None) -> Preferences:
     extra = "" if model.extra_info is None else json.dumps(model.extra_info, separators=(",", ":"))
     tuned_threads = tuning.threads if tuning and tuning.device == "cpu" else 0
     labels = labels_for(model, None) or []
-    if any("\0" in label for label in labels):
-        raise InvalidInput("a label holds a NUL, which ends a name in C")
+    if odd := [label for label in labels if re.search("[\0\ud800-\udfff]", label)]:
+        raise InvalidInput(
+            f"the label {quoted(odd[0])} holds a NUL or is no text, so C cannot have it"
+        )
     return Preferences(model.threads or 0, tuned_threads, extra, preprocessing_text(model), labels)
 
 

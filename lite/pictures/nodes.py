@@ -12,7 +12,7 @@ from lite.ir import maths as m
 from lite.ir.builder import Builder, known
 from lite.ir.faults import Mismatch
 from lite.ir.value import DOUBLE, FLOAT, INT32, INT64, UINT8, Operand, Size, Value, differ, shown
-from lite.pictures.framing import Span, framed
+from lite.pictures.framing import Stretch, framed
 from lite.pictures.options import PictureInput, Pictures
 
 MOST_SIDE = 65_535  # It is JPEG's limit too. A thin picture costs more than its pixels tell.
@@ -25,7 +25,7 @@ def _double(b: Builder, number: Operand) -> Value:
     return number.cast(DOUBLE) if isinstance(number, Value) else b.const(number, DOUBLE)
 
 
-def _centres(b: Builder, span: Span, count: Size) -> Value:
+def _centres(b: Builder, span: Stretch, count: Size) -> Value:
     """Returns the centres of the input's pixels along one axis, among the resized ones."""
     return a.arange(b, count).cast(DOUBLE) + 0.5 + _double(b, span.first)
 
@@ -45,7 +45,9 @@ def _filter(distance: Value, name: str) -> Value:
     )
 
 
-def _pillow_taps(b: Builder, span: Span, count: Size, own: Value, name: str) -> tuple[Value, Value]:
+def _pillow_taps(
+    b: Builder, span: Stretch, count: Size, own: Value, name: str
+) -> tuple[Value, Value]:
     """Returns the pixels that each of `count` results is blended from, and their weights."""
     start, stop = (_double(b, end).cast(FLOAT) for end in (span.start, span.stop))
     step = (stop - start).cast(DOUBLE) / _double(b, span.size)
@@ -63,7 +65,7 @@ def _pillow_taps(b: Builder, span: Span, count: Size, own: Value, name: str) -> 
     return m.minimum(places, last), rounded.cast(INT32)
 
 
-def _pillow_pass(lines: Value, span: Span, count: Size, name: str) -> Value:
+def _pillow_pass(lines: Value, span: Stretch, count: Size, name: str) -> Value:
     """Resizes axis 1 of bytes that have three axes."""
     places, weights = _pillow_taps(lines.b, span, count, lines.b.size(lines.shape[1]), name)
     high = weights / _LOW
@@ -73,7 +75,7 @@ def _pillow_pass(lines: Value, span: Span, count: Size, name: str) -> Value:
     return m.clip(whole / _PILLOW_ONE, 0, 255).cast(UINT8)
 
 
-def _pillow(x: Value, across: Span, down: Span, size: Sequence[int], name: str) -> Value:
+def _pillow(x: Value, across: Stretch, down: Stretch, size: Sequence[int], name: str) -> Value:
     """Resizes one axis and then the other. The order changes how the pixels are rounded.
 
     Pillow 13 begins with the columns if they shrink far more than the rows. Earlier ones do not.
@@ -85,11 +87,11 @@ def _pillow(x: Value, across: Span, down: Span, size: Sequence[int], name: str) 
     def whole(usual: Size, otherwise: Size) -> Size:
         return usual + (otherwise - usual) * tall
 
-    def span(usual: Span, otherwise: Span) -> Span:
+    def span(usual: Stretch, otherwise: Stretch) -> Stretch:
         share = _double(b, tall)
         pairs = zip(usual[:2], otherwise[:2], strict=True)
         start, stop = ((1 - share) * one + share * another for one, another in pairs)
-        return Span(start, stop, *map(whole, usual[2:], otherwise[2:]))
+        return Stretch(start, stop, *map(whole, usual[2:], otherwise[2:]))
 
     def chosen(usual: Value, otherwise: Value) -> Value:
         if isinstance(tall, int):
@@ -109,7 +111,7 @@ def _pillow(x: Value, across: Span, down: Span, size: Sequence[int], name: str) 
     return a.reshape(chosen(y, turned), (batch, size[1], size[0] * channels))
 
 
-def _opencv_taps(x: Value, axis: int, span: Span, count: int) -> list[tuple[Value, Value]]:
+def _opencv_taps(x: Value, axis: int, span: Stretch, count: int) -> list[tuple[Value, Value]]:
     """Returns the two neighbours of each result along an axis, each with its weights."""
     b, own = x.b, x.b.size(x.shape[axis])
     step = 1 / (_double(b, span.size) / own.cast(DOUBLE))
@@ -123,7 +125,7 @@ def _opencv_taps(x: Value, axis: int, span: Span, count: int) -> list[tuple[Valu
     return list(zip(places, weights, strict=True))
 
 
-def _opencv(x: Value, across: Span, down: Span, size: Sequence[int]) -> Value:
+def _opencv(x: Value, across: Stretch, down: Stretch, size: Sequence[int]) -> Value:
     channels, terms = int(x.shape[3]), []
     columns, shape = _opencv_taps(x, 2, across, size[0]), (x.shape[0], size[1], size[0] * channels)
     for places, weights in _opencv_taps(x, 1, down, size[1]):

@@ -15,7 +15,7 @@ import numpy as np
 from lite.errors import InvalidInput, quoted
 from lite.inputs.feeds import Feed
 from lite.inputs.room import Room, require_within, weight
-from lite.model import usual_inputs
+from lite.model import loaded, usual_inputs
 from lite.network import Network, footprint
 from lite.serving.limits import Limits
 from lite.serving.questions import Extent, Question
@@ -48,6 +48,9 @@ class Costs:
         self._input_bytes = sum(weight(self._shapes[i.name], i.dtype) for i in spec.inputs)
         most = max(limits.max_input_bytes, self._input_bytes)
         self.room = Room(limits.max_request_bytes, limits.max_pixels, most)
+        # The sides of these pictures change none of the model's own tensors.
+        inputs = loaded(spec.model).graph.inputs
+        self._resized = {item.name for item in inputs if item.picture and item.picture.options.size}
         self._lowered: dict[object, _Sizes] = {}
         # A model that only runs at its dumped sizes is spared the lowering, and its imports.
         self._is_lowered = False
@@ -88,8 +91,11 @@ class Costs:
         size, growth = 0, 1.0
         for name, values in question.feed.items():
             size += weight(values.shape, values.dtype)
-            if (values.shape or (1,)) != (usual := self._shapes[name] or (1,)):
-                growth = max(growth, _growth(values.shape, usual))
+            shape, usual = values.shape or (1,), self._shapes[name] or (1,)
+            if name in self._resized:
+                shape = (shape[0], *usual[1:3], *shape[3:])
+            if shape != usual:
+                growth = max(growth, _growth(values.shape and shape, usual))
                 if values.shape[:1] > usual[:1]:
                     rows = f"input {quoted(name)} has {{}} rows"
                     require_within(values.shape[0], self._limits.max_rows, "max_rows", rows)

@@ -29,8 +29,8 @@ from lite.network.feeds import feeds_of
 from lite.program import Shape
 from lite.settings import Settings
 from lite.tools.agreement import Agreement
+from lite.tools.annotating import annotated
 from lite.tools.dynamic_axes import DynamicAxes, Named
-from lite.tools.packaging import annotated
 from lite.tools.verifying import Verifier
 from lite.tuning.record import Tuning
 

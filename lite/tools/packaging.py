@@ -1,4 +1,4 @@
-"""Makes packed and encrypted models that MegEngine Lite loads too. Each is read back first."""
+"""Makes packed and encrypted models, in MegEngine Lite's own formats. Each is read back first."""
 
 import json
 from collections.abc import Collection, Mapping
@@ -11,16 +11,16 @@ from lite.frontends.megengine.dump import ciphers
 from lite.frontends.megengine.dump.container import PACKED
 from lite.frontends.megengine.dump.packing import pack
 from lite.frontends.megengine.dump.settings_schema import require_sound
-from lite.inputs.labels import Labels, class_outputs, labels_for
-from lite.inputs.preprocessing import Preprocessing, merged, pictures_for, require_picture_input
+from lite.inputs.labels import Labels
+from lite.inputs.preprocessing import Preprocessing
 from lite.inputs.texts import read_json
 from lite.metadata import KEY
-from lite.model import Model, loaded, self_contained, unchecked, with_metadata
+from lite.model import Model, loaded, self_contained, unchecked
 from lite.network import Network
 from lite.network.choices import tuning_for
 from lite.network.shape_ranges import checked_ranges
-from lite.pictures.options import ORDERS, stated
 from lite.settings import DEFAULT
+from lite.tools.annotating import annotated, require_usable_metadata
 from lite.tuning.record import Tuning, tuning_text
 
 
@@ -73,29 +73,6 @@ def encrypted(model: Model, cipher: str) -> Model:
     return unchecked(data, decryption=cipher, compressed=compressed, writer=writer)
 
 
-def annotated(
-    model: Model,
-    pictures: Preprocessing | None = None,
-    labels: Labels | None = None,
-    picture_input: str | None = None,
-) -> Model:
-    """Returns the model as if it stored these too. With `picture_input`, it takes pictures."""
-    if not pictures and labels is None and picture_input is None:
-        return model
-    if picture_input not in (None, *ORDERS):
-        raise InvalidInput('`picture_input` is "rgb" or "bgr"')
-    parts: dict[str, Any] = {"labels": labels_for(model, labels)}
-    if model.picture_input is None:
-        parts |= {"pictures": stated(merged(model, pictures)), "picture_input": picture_input}
-    elif picture_input in (None, model.picture_input):
-        pictures_for(model, pictures)  # It refuses other options than the model's own.
-    else:
-        raise InvalidInput(f"{loaded(model).label} takes {model.picture_input} pictures already")
-    result = with_metadata(model, loaded(model).metadata.with_parts(**parts))
-    _require_usable_metadata(result)
-    return result
-
-
 def packed(
     model: Model,
     settings: Mapping[str, Any],
@@ -135,7 +112,7 @@ def packed(
     if loaded(model).side_files:  # Putting them into the file changes its hash.
         metadata = metadata.with_parts(source_sha256=loaded(model).identities[0])
     result = pack_with({**({KEY: metadata.entry} if metadata.entry else {}), **settings}, cipher)
-    _require_usable_metadata(result)
+    require_usable_metadata(result)
     _require_usable_ranges(result)
     return result
 
@@ -149,13 +126,6 @@ def _read_back(data: bytes, model: Model) -> Model:
         except UnsupportedModel as error:
             raise InvalidInput(f"with the input shapes of the settings, lite {error}") from None
     return result
-
-
-def _require_usable_metadata(model: Model) -> None:
-    if (labels := labels_for(model, None)) is not None:
-        class_outputs({info.name: info.shape for info in model.outputs}, labels)
-    if model.pictures is not None and model.picture_input is None:
-        require_picture_input(model, model.pictures)
 
 
 def _require_usable_ranges(model: Model) -> None:

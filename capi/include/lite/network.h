@@ -121,11 +121,7 @@ public:
         return extra_info_ = info;
     }
     std::vector<std::string> get_model_labels() const {
-        size_t count = 0;
-        checked(detail::LITE_get_model_labels(raw(), &count, nullptr));
-        std::vector<const char*> labels(count);
-        checked(detail::LITE_get_model_labels(raw(), &count, labels.data()));
-        return {labels.begin(), labels.end()};
+        return names(detail::LITE_get_model_labels);
     }
     std::string get_model_preprocessing() const {
         return detail::get<const char*>(detail::LITE_get_model_preprocessing, raw());

@@ -13,6 +13,7 @@ from typing import IO
 import numpy as np
 
 from lite.errors import InvalidInput, RunFailed, printable, quoted_path
+from lite.frontends.megengine.dump.container import without_test_header
 from lite.ir.dtypes import Array
 from lite.model import Model, loaded
 from lite.tools.conversion.process import ending, no_interpreter, worker_environment
@@ -67,7 +68,7 @@ class MegEngineProcess:
         stated = own.file.settings.compressed
         job = {"compressed": own.reading.compressed if stated is None else stated}
         text = json.dumps(job | {"outputs": self._outputs}).encode()
-        self._ask("loading the dump", text, own.file.plain)
+        self._ask("loading the dump", text, without_test_header(own.file.plain))
 
     def run(self, feed: Mapping[str, Array]) -> dict[str, Array]:
         np.savez(arrays := io.BytesIO(), *feed.values())

@@ -42,6 +42,11 @@ def holds_dump(data: memoryview) -> bool:
     return is_dump(data) or (data[:8] == _WITH_TESTS and len(data) >= 12)
 
 
+def without_test_header(data: memoryview) -> memoryview:
+    """Skips the count of embedded test cases, if there is one. The model's own dump follows it."""
+    return data[12:] if data[:8] == _WITH_TESTS else data
+
+
 def opened(
     data: memoryview,
     decryption: str | None,
@@ -70,9 +75,8 @@ def read_dumps(contents: Contents, compressed: bool, hints: Hints) -> ModelFile:
     data, settings, cipher = contents
     if settings.compressed is not None:
         compressed = settings.compressed
-    case_count = 0
-    if data[:8] == _WITH_TESTS:
-        case_count, data = struct.unpack_from("<I", data, 8)[0], data[12:]
+    case_count = struct.unpack_from("<I", data, 8)[0] if data[:8] == _WITH_TESTS else 0
+    data = without_test_header(data)
     dump = read_dump(data, compressed, hints)
     cases: list[OperatorGraph] = []
     at = dump.size

@@ -7,6 +7,7 @@ messages: an error's text, which is empty if there is none, and the result.
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import io
 import json
 import os
@@ -37,7 +38,13 @@ def run(network: Any, inputs: list[str], arrays: bytes, outputs: list[str]) -> b
 
     with np.load(io.BytesIO(arrays)) as held:
         for name, values in zip(inputs, held.values()):
-            network.get_io_tensor(name).set_data_by_copy(np.ascontiguousarray(values))
+            # MegEngine's own setters know only some of its types.
+            tensor = network.get_io_tensor(name)
+            layout = tensor.layout
+            layout.shapes, layout.ndim = list(values.shape), values.ndim
+            tensor.layout = layout
+            if values.size:
+                ctypes.memmove(tensor.get_ctypes_memory(), values.tobytes(), values.nbytes)
     network.forward()
     network.wait()
     results = io.BytesIO()
