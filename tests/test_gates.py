@@ -99,6 +99,7 @@ CLASSES = {
     "bare.txt": "0\r\n2\r\n1\r\n1\r\n\r\n",
     "c.csv": '\ufefffile,class\n"in\\d.npy","big dog"\n./c.npy, big dog\nb.npy;eel\na.npy\tcat\n',
     "c.json": '{"a.npy": 0, "b.npy": "eel", "c.npy": 1, "in/d.npy": 1}',
+    "savetxt.txt": "0.0e+00,\n2.0e+00,\n1.0e+00,\n1.0e+00,\n",
     "list.json": "[0, 2, 1, 1]",
 }
 

@@ -1,9 +1,9 @@
 """Reads the true class of each input of a classifier."""
 
+import contextlib
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from numbers import Integral
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -65,12 +65,14 @@ def _by_file(table: Mapping[str, Any], paths: Sequence[str]) -> list[Any]:
 
 def _number(entry: object, labels: Mapping[str, list[int]]) -> int:
     """Returns a class's number. A label comes first, since it may be a number too."""
+    entry = entry.item() if isinstance(entry, np.generic) else entry
     if isinstance(entry, str):
-        entry = entry.strip().strip('"')
+        entry = entry.strip(" \t,;").strip('"')
         if len(places := labels.get(entry, [])) > 1:
             raise InvalidInput(f"the label {quoted(entry)} names several classes: give its number")
-        entry = places[0] if places else int(entry) if re.fullmatch("[0-9]{1,9}", entry) else entry
-    if not isinstance(entry, Integral) or int(entry) < 0:
+        with contextlib.suppress(ValueError):
+            entry = places[0] if places else float(entry)
+    if not (isinstance(entry, int | float) and 0 <= entry < 2**31 and entry == int(entry)):
         shown = quoted(entry) if isinstance(entry, str) else printable(repr(entry))
         raise InvalidInput(f"{shown} in `classes` is no number from 0, and none of the `labels`")
     return int(entry)
