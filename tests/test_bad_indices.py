@@ -159,3 +159,14 @@ def test_indices_in_a_subgraph_that_lite_leaves_alone_are_refused_by_name():
     data = f.bytes(f.op("Scan", f.input("i", [2], "int64"), body=rows, num_scan_inputs=1))
     with pytest.raises(lite.UnsupportedModel, match=r"Scan.*cannot check the indices"):
         compiled(lite.Model(data), None, GPU).program()
+
+
+def test_a_constant_index_there_can_be_out_of_range_too():
+    f = File()
+    body = f.inner()
+    picked = body.op("Gather", body.input("", ["width"]), np.int64(5))
+    rows = body.graph(port(picked, "float32", []))
+    data = f.bytes(f.op("Scan", f.input("x", [2, "width"]), body=rows, num_scan_inputs=1))
+    assert lite.Network(data).run({"x": np.ones((2, 6), np.float32)})
+    with pytest.raises(lite.UnsupportedModel, match=r"Scan.*cannot check the indices"):
+        compiled(lite.Model(data), None, GPU).program()

@@ -17,6 +17,7 @@ from batches import results, saved
 from command_line import DIGITS, SEVEN, in_process, report
 from lite.aot.runner import RuntimeNetwork
 from lite.frontends.megengine.dump import ciphers
+from lite.inputs.preprocessing import merged
 from lite.model import loaded
 from lite.tools.packaging import packed
 from onnx_files import File, classifier
@@ -265,6 +266,14 @@ def test_a_crop_or_a_letterbox_replaces_the_stored_one(photos):
     lite.batch.run("m.lite", "in", "a", pictures={"letterbox": 3})
     lite.batch.run("net.onnx", "in", "b", pictures=OPTIONS | {"crop_ratio": None, "letterbox": 3})
     np.testing.assert_equal(results("a", "logits"), results("b", "logits"))
+
+
+@pytest.mark.parametrize(
+    ("stored", "kept"), [({"letterbox": 3}, True), ({"crop_ratio": 0.9}, False)], ids=str
+)
+def test_no_crop_undoes_a_stored_crop_and_no_letterbox(stored, kept):
+    model = packed(echo((1, 5, 5)), {}, pictures=stored)
+    assert merged(model, {"crop": False}) == lite.Pictures(**(stored if kept else {}))
 
 
 def test_the_saved_files_keep_their_meaning():

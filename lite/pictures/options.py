@@ -90,7 +90,11 @@ def changed(pictures: Pictures, fields: Mapping[str, Any]) -> Pictures:
     """Replaces some options by name. A crop or a letterbox replaces any earlier one."""
     require_known("picture option", fields, [field.name for field in dataclasses.fields(Pictures)])
     require_type("crop", fields.get("crop", False), bool, "true or false")
-    undone = _STRETCHED if _STRETCHED.keys() & fields else {}
+    undone: dict[str, Any] = {"crop_ratio": None} if "crop" in fields else {}
+    if fields.get("crop") or any(
+        fields.get(name) is not None for name in ("crop_ratio", "letterbox")
+    ):
+        undone = _STRETCHED
     return dataclasses.replace(pictures, **{**undone, **fields})
 
 

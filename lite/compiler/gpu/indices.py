@@ -5,7 +5,6 @@ read whatever lies there. Indices that are an input of the model, as tokens are,
 host before the run. Computed ones are counted on the device, which sends the count back.
 """
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,10 +61,8 @@ class IndexChecks(Rewriter):
         if node.outputs[0].name in self.b.in_range:
             return
         written, inputs = node.as_onnx, list(node.inputs)
-        pairs = zip(written.captured[::-1], node.inputs[::-1], strict=False)
-        known = {name for name, x in pairs if x is not None and x.const is not None}
         for item in written.attributes.values():
-            if isinstance(item, onnx.AttributeProto) and any(_computed_indices(item.g, known)):
+            if isinstance(item, onnx.AttributeProto) and _has_indices(item.g):
                 reason = f"{self.settings.device} cannot check the indices inside its subgraph"
                 raise UnsupportedOps([(node.origin, reason)])
         for how in _INDEX_OPERANDS.get(written.op, ()):
@@ -157,12 +154,10 @@ class IndexChecks(Rewriter):
         return first.shape[node.attributes.get("axis", -1)], False
 
 
-def _computed_indices(graph: onnx.GraphProto, outer: set[str]) -> Iterator[str]:
-    """Yields the indices that are no constants, in a subgraph that is still as its file has it."""
-    known = outer | {tensor.name for tensor in graph.initializer}
-    known |= {node.output[0] for node in graph.node if node.op_type == "Constant"}
-    for node in graph.node:
-        for how in _INDEX_OPERANDS.get(f"{node.domain}:{node.op_type}".removeprefix(":"), ()):
-            yield from set(node.input[how.indices : how.indices + 1]) - known
-        for item in node.attribute:
-            yield from _computed_indices(item.g, known)
+def _has_indices(graph: onnx.GraphProto) -> bool:
+    """Tells whether a subgraph that is still as its file has it reads or writes at any indices."""
+    return any(
+        f"{node.domain}:{node.op_type}".removeprefix(":") in _INDEX_OPERANDS
+        or any(_has_indices(item.g) for item in node.attribute)
+        for node in graph.node
+    )
