@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from lite.arguments import require_type
 from lite.errors import InvalidInput, InvalidModel, printable
-from lite.pictures.options import ORDERS, Pictures, changed, stated
+from lite.pictures.options import Pictures, changed, checked_order, stated
 from lite.tuning.record import Tuning, parsed_tuning
 
 KEY = "lite_metadata"  # MegEngine Lite passes over keys that it does not know.
@@ -78,9 +78,7 @@ class Metadata(NamedTuple):
         """Gives the order of the colours in the decoded pictures that the model takes."""
         order = self._checked().get("picture_input")
         with self.reading("picture options"):
-            if order not in (None, *ORDERS):
-                raise InvalidInput('`picture_input` is "rgb" or "bgr"')
-        return None if order is None else str(order)
+            return checked_order(order)
 
     @property
     def changes_inputs(self) -> bool:

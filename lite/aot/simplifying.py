@@ -45,12 +45,7 @@ def _real(x: Value) -> Value:
 
 @simplifies("MatMul")
 def _product_with_a_vector(b: Builder, x: Value, y: Value) -> Value | None:
-    if min(x.rank, y.rank) != 1:
-        return None
-    made = m.matmul(
-        a.unsqueeze(x, 0) if x.rank == 1 else x, a.unsqueeze(y, 1) if y.rank == 1 else y
-    )
-    return a.squeeze(made, *[-2] * (x.rank == 1), *[-1] * (y.rank == 1))
+    return m.vector_matmul(x, y) if min(x.rank, y.rank) == 1 else None
 
 
 @simplifies("Gemm")

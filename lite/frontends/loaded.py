@@ -105,6 +105,13 @@ class LoadedModel:
             self._identities = tuple(found)
         return self._identities
 
+    def is_named_by(self, digest: str) -> bool:
+        """Tells whether a hash is among the `identities`, or is that of the whole file."""
+        is_plain = len(self.file.plain) == len(self.data) and not self.file.cipher
+        if is_plain:  # The cache needs this hash too, so the file is read only once.
+            return digest == self.sha256 or digest in self.identities
+        return digest in self.identities or digest == self.sha256
+
     def taking_pictures(self) -> "LoadedModel":
         """Returns the model with the preprocessing of its metadata before its graph."""
         options, order = self.metadata.pictures or Pictures(), self.metadata.picture_input

@@ -80,11 +80,11 @@ def with_preparations(graph: OperatorGraph) -> OperatorGraph:
 
 def own_input(item: Input, x: Value) -> Value:
     """Returns what the graph's operators read for an input whose caller gives `x`."""
+    if item.picture is None:
+        return x
     from lite.ir.faults import Mismatch
     from lite.pictures.nodes import prepared
 
-    if item.picture is None:
-        return x
     earlier, x.b.origin = x.b.origin, item.picture.origin
     try:
         return prepared(x, item.picture)

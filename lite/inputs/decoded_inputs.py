@@ -10,7 +10,7 @@ from lite.inputs.decoding import Decoded, as_image
 from lite.inputs.pictures import picture_values
 from lite.ir.dtypes import Array
 from lite.model import Model, TensorInfo, loaded
-from lite.pictures.options import PictureInput
+from lite.pictures.options import PictureInput, swapped_colours
 
 
 def _prepared(name: str, picture: PictureInput, batch: Array) -> Array:
@@ -18,8 +18,8 @@ def _prepared(name: str, picture: PictureInput, batch: Array) -> Array:
     width, height = options.size or batch.shape[2:0:-1]
     shape = (channels, height, width) if options.layout == "nchw" else (height, width, channels)
     info = TensorInfo(name, shape, picture.dtype.numpy)
-    if picture.order == "bgr" and channels > 1:
-        batch = batch[..., [2, 1, 0, 3][:channels]]
+    if picture.order == "bgr":
+        batch = batch[..., swapped_colours(channels)]
     images = (Decoded(as_image(np.ascontiguousarray(pixels))) for pixels in batch)
     values = np.stack([picture_values(image, what, info, options) for image in images])
     return converted(values, info.dtype, what)

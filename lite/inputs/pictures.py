@@ -16,7 +16,7 @@ from lite.inputs.resampling import resized
 from lite.inputs.room import Room, weight
 from lite.ir.dtypes import Array
 from lite.model import TensorInfo
-from lite.pictures.options import Pictures, canvas_of, stated
+from lite.pictures.options import Pictures, canvas_of, stated, swapped_colours
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _GREY_MODES = ("1", "L", "LA")
@@ -177,7 +177,7 @@ def picture_values(
             limits = np.iinfo(pixels.dtype)  # A bicubic filter overshoots.
             values = np.rint(values.astype(np.float64)).clip(limits.min, limits.max)
     if options.channels == "bgr" and channels > 1:
-        values = values[..., [2, 1, 0, 3][:channels]]
+        values = values[..., swapped_colours(channels)]
     if options.mean:
         values = values - np.array(options.mean)
     if options.scale:

@@ -128,6 +128,12 @@ def matmul(x: Value, y: Value) -> Value:
     return x.b.op("MatMul", x, y, shape=(*batch, x.shape[-2], y.shape[-1]))
 
 
+def vector_matmul(x: Value, y: Value) -> Value:
+    """Multiplies as numpy does, where a vector counts as one row or one column."""
+    left, right = a.unsqueeze(x, 0) if x.rank == 1 else x, a.unsqueeze(y, 1) if y.rank == 1 else y
+    return a.squeeze(matmul(left, right), *[-2] * (x.rank == 1), *[-1] * (y.rank == 1))
+
+
 def linear(x: Value, weight: Value, bias: Value | None = None) -> Value:
     """Computes `x @ weight.T + bias`, over any leading axes."""
     rows = a.reshape(x, (a.product(x.shape[:-1]), x.shape[-1]))

@@ -45,6 +45,11 @@ class Rounding(NamedTuple):
     to_even: bool = False
 
     @property
+    def suits_onnx(self) -> bool:
+        """Tells whether ONNX's own quantized operators may do this rounding."""
+        return self.to_even or not self.is_exact
+
+    @property
     def zero(self) -> int:
         """Returns the uint8 that stands for zero."""
         return self.dtype.zero_point + shift(self.dtype)

@@ -54,7 +54,7 @@ def tuning_for(model: Model, given: Tuning | str | os.PathLike[str] | None) -> T
     A tuning names the graph and its weights, or the whole file that was tuned.
     """
     tuning, own = as_tuning(given) or model.tuning, loaded(model)
-    if tuning and tuning.model_sha256 not in own.identities and tuning.model_sha256 != own.sha256:
+    if tuning and not own.is_named_by(tuning.model_sha256):
         raise InvalidInput(f"the tuning was made for another model than {own.label}. Tune this one")
     return tuning
 

@@ -1,8 +1,8 @@
 """Builds the nodes that make a model's input of a batch of decoded pictures, of any size.
 
-They follow the fixed-point arithmetic of Pillow and OpenCV, in which every sum is exact. So each
-device and each runtime gives the same pixels. They work on whole rows of bytes where they can,
-since kernels are slow on a last axis of three channels.
+They follow the fixed-point arithmetic of Pillow and OpenCV, so that the order of a sum does not
+change a pixel. They work on whole rows of bytes where they can, since kernels are slow on a last
+axis of three channels.
 """
 
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from lite.ir.builder import Builder, known
 from lite.ir.faults import Mismatch
 from lite.ir.value import DOUBLE, FLOAT, INT32, INT64, UINT8, Operand, Size, Value, differ, shown
 from lite.pictures.framing import Stretch, framed
-from lite.pictures.options import PictureInput, Pictures
+from lite.pictures.options import PictureInput, Pictures, swapped_colours
 
 MOST_SIDE = 65_535  # It is JPEG's limit too. A thin picture costs more than its pixels tell.
 
@@ -172,7 +172,7 @@ def prepared(x: Value, picture: PictureInput) -> Value:
     if options.layout == "nchw":
         y, axis = a.transpose(y, 0, 3, 1, 2), 1
     if channels > 1 and picture.order != options.channels:
-        y = a.pick(y, axis, b.const([2, 1, 0, 3][:channels], INT64))
+        y = a.pick(y, axis, b.const(swapped_colours(channels), INT64))
     if options.mean:
         y = y - a.along(b.const(options.mean, FLOAT), axis, 4)
     if options.scale:

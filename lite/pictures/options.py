@@ -13,8 +13,8 @@ from lite.ir.origin import Origin
 from lite.program import Shape
 
 MOST_PIXELS = 89_478_485  # Pillow's own: 256 MiB of RGB
-ORDERS = ("rgb", "bgr")
 
+_ORDERS = ("rgb", "bgr")
 _DEPTHS = ("8", "16", "float", "any")
 _FILTERS = ("bilinear", "bicubic", "opencv")
 _CHANNEL_COUNTS = (1, 3, 4)
@@ -61,7 +61,7 @@ class Pictures:
             raise InvalidInput(f"`size` is over the limit of {MOST_PIXELS:,} pixels")
         if self.size is not None:
             object.__setattr__(self, "size", tuple(size))
-        if self.layout not in (None, "nchw", "nhwc") or self.channels not in (None, *ORDERS):
+        if self.layout not in (None, "nchw", "nhwc") or self.channels not in (None, *_ORDERS):
             raise InvalidInput('layout is "nchw" or "nhwc", and channels is "rgb" or "bgr"')
         if self.depth is not None:
             object.__setattr__(self, "depth", str(self.depth))
@@ -102,6 +102,18 @@ def stated(pictures: Pictures) -> dict[str, Any]:
     """Returns the options that do not have their default."""
     values = ((field, getattr(pictures, field.name)) for field in dataclasses.fields(Pictures))
     return {field.name: value for field, value in values if value != field.default}
+
+
+def checked_order(order: object) -> str | None:
+    """Checks a `picture_input`, which names the order of a decoded picture's colours."""
+    if order not in (None, *_ORDERS):
+        raise InvalidInput('`picture_input` is "rgb" or "bgr"')
+    return None if order is None else str(order)
+
+
+def swapped_colours(channels: int) -> list[int]:
+    """Lists the channels in the order that turns RGB into BGR, or back. Grey and alpha stay."""
+    return [2, 1, 0, 3][:channels] if channels > 1 else [0]
 
 
 class Canvas(NamedTuple):

@@ -6,7 +6,7 @@ from lite.errors import InvalidInput
 from lite.inputs.labels import Labels, class_outputs, labels_for
 from lite.inputs.preprocessing import Preprocessing, merged, pictures_for, require_picture_input
 from lite.model import Model, loaded, with_metadata
-from lite.pictures.options import ORDERS, stated
+from lite.pictures.options import checked_order, stated
 
 
 def annotated(
@@ -18,8 +18,7 @@ def annotated(
     """Returns the model as if it stored these too. With `picture_input`, it takes pictures."""
     if not pictures and labels is None and picture_input is None:
         return model
-    if picture_input not in (None, *ORDERS):
-        raise InvalidInput('`picture_input` is "rgb" or "bgr"')
+    picture_input = checked_order(picture_input)
     parts: dict[str, Any] = {"labels": labels_for(model, labels)}
     if model.picture_input is None:
         parts |= {"pictures": stated(merged(model, pictures)), "picture_input": picture_input}

@@ -55,7 +55,7 @@ class Fallback(Rewriter):
         if node.op in self.needs:
             self.replace(node.outputs[0], lambda: self._computed(node))
         rounding, step = rounding_of(node), node.op == q.QUANTIZE and step_of(self, node)
-        if step and rounding and (rounding.to_even or not rounding.is_exact):
+        if step and rounding and rounding.suits_onnx:
             # A reader of the step's shape takes that of the bytes, so the floats need not be made.
             self.graph.size_sources[step.node.outputs[0].name] = lambda: node.outputs[0]
 
@@ -64,7 +64,7 @@ class Fallback(Rewriter):
         is_exported = not self.target.own_runtime
         if node.op == CONV:
             c = QuantizedConv.of(node)
-            if (then := c.requantization) and (then.rounding.to_even or not then.rounding.is_exact):
+            if (then := c.requantization) and then.rounding.suits_onnx:
                 return qlinear.tuned_convolution(c, then, signed)
             if then and is_exported:  # Other runtimes are fast only with QLinearConv.
                 return qlinear.convolution(c, then, signed)

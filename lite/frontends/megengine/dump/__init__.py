@@ -1,5 +1,1 @@
 """Reads untrusted bytes into a graph, through containers, ciphers and both dump formats."""
-
-from lite.frontends.megengine.dump.container import ModelFile, read_model
-
-__all__ = ["ModelFile", "read_model"]

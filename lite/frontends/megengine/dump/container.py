@@ -17,7 +17,6 @@ from lite.metadata import PARSER
 
 PACKED = b"packed_model"
 _WITH_TESTS = b"mgbtest0"
-_NO_HINTS = Hints()
 
 
 class ModelFile(NamedTuple):
@@ -51,23 +50,13 @@ def opened(
     data: memoryview,
     decryption: str | None,
     use_settings: bool,
-    is_model: Callable[[memoryview], bool] = holds_dump,
+    is_model: Callable[[memoryview], bool],
 ) -> Contents:
     """Unpacks and decrypts a file. `is_model` recognises the bytes that must come of that."""
     settings, cipher = PackSettings(), decryption or "NONE"
     if data[: len(PACKED)] == PACKED:
         data, cipher, settings = _unpack(data[len(PACKED) :], use_settings)
     return Contents(_plain(data, cipher, is_model), settings, None if cipher == "NONE" else cipher)
-
-
-def read_model(
-    data: memoryview,
-    decryption: str | None = None,
-    compressed: bool = False,
-    use_settings: bool = True,
-    hints: Hints = _NO_HINTS,
-) -> ModelFile:
-    return read_dumps(opened(data, decryption, use_settings), compressed, hints)
 
 
 def read_dumps(contents: Contents, compressed: bool, hints: Hints) -> ModelFile:
@@ -86,7 +75,7 @@ def read_dumps(contents: Contents, compressed: bool, hints: Hints) -> ModelFile:
                 f"the file is cut short: it has {len(cases)} of its {case_count:,} test cases. "
                 "Copy or download it again"
             )
-        case = read_dump(data[at:], compressed, _NO_HINTS)
+        case = read_dump(data[at:], compressed, Hints())
         cases.append(case.graph)
         at += case.size
     inputs = {item.name: item for item in dump.graph.inputs}

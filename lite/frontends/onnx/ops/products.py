@@ -13,8 +13,7 @@ from lite.ir.value import INT64, Value, differ, shown
 @imports("MatMul")
 def matmul(at: Site, x: Value, y: Value) -> Value:
     require(x.dtype == y.dtype and x.rank and y.rank and 0 not in x.shape + y.shape)
-    left, right = a.unsqueeze(x, 0) if x.rank == 1 else x, a.unsqueeze(y, 1) if y.rank == 1 else y
-    return a.squeeze(m.matmul(left, right), *[-2] * (x.rank == 1), *[-1] * (y.rank == 1))
+    return m.vector_matmul(x, y)
 
 
 @imports("FusedMatMul", CONTRIB)
